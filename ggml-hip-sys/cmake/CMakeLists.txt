@@ -1,0 +1,32 @@
+# Wraps an unpatched llama.cpp tree. One configuration builds one part:
+#   core  ggml, the CPU back end, llama and our shim, with the host's compiler
+#   hip   the ggml-hip module alone, with ROCm's clang
+# Build the target `llama-hip-part`; its libraries land in bin/.
+cmake_minimum_required(VERSION 3.21)
+project(llama-hip C CXX)
+
+set(LLAMA_CPP_SRC "" CACHE PATH "The llama.cpp tree")
+set(LLAMA_HIP_PART core CACHE STRING "What to build: core or hip")
+
+set(BUILD_SHARED_LIBS ON CACHE BOOL "")
+set(GGML_BACKEND_DL ON CACHE BOOL "")
+set(GGML_NATIVE OFF CACHE BOOL "")
+# The build script chooses the compiler cache, through CMAKE_<LANG>_COMPILER_LAUNCHER.
+set(GGML_CCACHE OFF CACHE BOOL "")
+set(LLAMA_ALL_WARNINGS OFF CACHE BOOL "")
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+# A build-tree rpath ends in an empty entry, which the loader reads as the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+# One real file per library: links survive neither archives nor Windows.
+set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
+
+# Upstream asks git for its commit, and would get that of whichever repository holds the tree.
+set(GIT_EXE "" CACHE FILEPATH "")
+set(LLAMA_BUILD_NUMBER 0)
+set(LLAMA_BUILD_COMMIT unknown)
+
+include("${CMAKE_CURRENT_LIST_DIR}/${LLAMA_HIP_PART}.cmake")

@@ -1,0 +1,1 @@
+//! Builds llama.cpp for AMD GPUs and loads it at run time.

@@ -1,0 +1,1 @@
+//! Local language models on AMD GPUs: a safe API over llama.cpp.

@@ -1,0 +1,3 @@
+//! Set-up, vendoring, bindings and test lanes.
+
+fn main() {}
