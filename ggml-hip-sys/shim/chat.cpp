@@ -1,0 +1,178 @@
+#include "grammar.h"
+#include "guard.h"
+
+#include "chat.h"
+#include "reasoning-budget.h"
+
+#include <climits>
+
+using namespace lh;
+
+struct lh_template {
+    const llama_vocab * vocab;
+    common_chat_templates_ptr templates;
+};
+
+struct lh_turn {
+    const llama_vocab * vocab;
+    common_chat_session session;
+    common_params_sampling sampling;
+    std::string prompt;
+    std::string settings;
+    std::vector<lh_tool_call> tool_calls;
+    bool finished = false;
+};
+
+namespace {
+
+common_chat_templates_inputs parse_request(const common_json & request) {
+    common_chat_templates_inputs inputs;
+    inputs.messages = common_chat_msgs_parse_oaicompat(request.at("messages"));
+    inputs.tools = common_chat_tools_parse_oaicompat(request.at("tools"));
+    inputs.tool_choice = common_chat_tool_choice_parse_oaicompat(request.at("tool_choice").get<std::string>());
+    inputs.parallel_tool_calls = true;
+    inputs.reasoning_format = COMMON_REASONING_FORMAT_AUTO;
+    inputs.enable_thinking = request.at("reasoning").get<bool>();
+    for (const auto & variable : request.at("variables").items()) {
+        inputs.chat_template_kwargs[variable.key()] = variable.value().dump();
+    }
+    return inputs;
+}
+
+// A grammar that stays out of the way until the model opens a tool call.
+llama_sampler * lazy_rules(const lh_turn & turn) {
+    std::vector<std::string> patterns;
+    llama_tokens tokens;
+    for (const auto & trigger : turn.sampling.grammar_triggers) {
+        switch (trigger.type) {
+            case COMMON_GRAMMAR_TRIGGER_TYPE_TOKEN:        tokens.push_back(trigger.token); break;
+            case COMMON_GRAMMAR_TRIGGER_TYPE_WORD:         patterns.push_back(regex_escape(trigger.value)); break;
+            case COMMON_GRAMMAR_TRIGGER_TYPE_PATTERN:      patterns.push_back(trigger.value); break;
+            case COMMON_GRAMMAR_TRIGGER_TYPE_PATTERN_FULL: patterns.push_back("^" + trigger.value + "$"); break;
+        }
+    }
+    std::vector<const char *> pointers;
+    for (const auto & pattern : patterns) {
+        pointers.push_back(pattern.c_str());
+    }
+    return llama_sampler_init_grammar_lazy_patterns(turn.vocab, turn.session.grammar().c_str(), "root", pointers.data(),
+                                                    pointers.size(), tokens.data(), tokens.size());
+}
+
+llama_sampler * reasoning_tracker(const lh_turn & turn) {
+    const auto & start = turn.session.thinking_start_tag();
+    std::vector<llama_tokens> ends;
+    for (const auto & tag : turn.session.thinking_end_tags()) {
+        ends.push_back(common_tokenize(turn.vocab, tag, false, true));
+    }
+    if (start.empty() || ends.empty()) {
+        return nullptr;
+    }
+    return common_reasoning_budget_init(turn.vocab, { common_tokenize(turn.vocab, start, false, true) }, ends, {}, INT_MAX);
+}
+
+// A reply's grammar begins at the opening that the template wrote for it, such as "<|im_start|>assistant\n".
+void accept_opening(const lh_turn & turn, llama_sampler * sampler) {
+    for (const auto token : common_chat_input_tokenize(turn.vocab, turn.session.generation_prompt()).tokens) {
+        if (token != LLAMA_TOKEN_NULL) {
+            llama_sampler_accept(sampler, token);
+        }
+    }
+}
+
+} // namespace
+
+lh_template * lh_template_new(const llama_model * model, lh_text source) {
+    return guard([&] {
+        auto templates = common_chat_templates_init(model, copy(source));
+        return new lh_template{ llama_model_get_vocab(model), std::move(templates) };
+    });
+}
+
+void lh_template_free(lh_template * chat_template) {
+    delete chat_template;
+}
+
+bool lh_template_supports_tools(const lh_template * chat_template, bool * supported) {
+    return guard([&] {
+        *supported = common_chat_templates_get_caps(chat_template->templates.get()).at("supports_tool_calls").get<bool>();
+        return true;
+    });
+}
+
+lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request) {
+    return guard([&] {
+        auto turn = std::make_unique<lh_turn>();
+        turn->vocab = chat_template->vocab;
+        turn->session = { chat_template->templates.get(), turn->vocab, parse_request(common_json::parse(copy(request))) };
+        turn->session.apply_sampling(turn->sampling);
+        turn->prompt = turn->session.prompt().str();
+
+        auto stops = common_json::array();
+        for (const auto & stop : turn->session.additional_stops()) {
+            stops.push_back(stop);
+        }
+        auto visible = common_json::array();
+        for (const auto token : turn->sampling.preserved_tokens) {
+            visible.push_back(token);
+        }
+        auto settings = common_json::object();
+        settings["stops"] = stops;
+        settings["visible_tokens"] = visible;
+        turn->settings = settings.dump_safe();
+        return turn.release();
+    });
+}
+
+void lh_turn_free(lh_turn * turn) {
+    delete turn;
+}
+
+lh_text lh_turn_prompt(const lh_turn * turn) {
+    return borrow(turn->prompt);
+}
+
+lh_text lh_turn_settings(const lh_turn * turn) {
+    return borrow(turn->settings);
+}
+
+bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
+    return guard([&] {
+        *grammar = nullptr;
+        const auto & gbnf = turn->session.grammar();
+        if (gbnf.empty()) {
+            return true;
+        }
+        const bool lazy = turn->sampling.grammar_lazy;
+        auto made = std::make_unique<lh_grammar>();
+        made->rules.reset(lazy ? lazy_rules(*turn) : llama_sampler_init_grammar(turn->vocab, gbnf.c_str(), "root"));
+        require(made->rules.get(), "the tools' parameters give no valid grammar");
+        if (!lazy) {
+            accept_opening(*turn, made->rules.get());
+        } else if (auto * tracker = reasoning_tracker(*turn)) {
+            made->reasoning.reset(tracker);
+            accept_opening(*turn, tracker);
+        }
+        *grammar = made.release();
+        return true;
+    });
+}
+
+bool lh_turn_feed(lh_turn * turn, lh_text text, const llama_token * tokens, bool last, lh_reply * reply) {
+    return guard([&] {
+        require(!turn->finished, "the reply has ended");
+        turn->finished = last;
+        common_chat_input chunk;
+        chunk.text = copy(text);
+        chunk.tokens.assign(tokens, tokens + text.size);
+        const auto & message = last ? turn->session.finish(chunk) : turn->session.feed(chunk);
+
+        turn->tool_calls.clear();
+        for (const auto & call : message.tool_calls) {
+            turn->tool_calls.push_back({ borrow(call.id), borrow(call.name), borrow(call.arguments) });
+        }
+        *reply = { borrow(message.content), borrow(message.reasoning_content), turn->tool_calls.data(),
+                   turn->tool_calls.size() };
+        return true;
+    });
+}

@@ -1,0 +1,62 @@
+#include "guard.h"
+
+using namespace lh;
+
+llama_context * lh_context_new(llama_model * model, const llama_context_params * params) {
+    return guard([&] { return require(llama_init_from_model(model, *params), "no context was created"); });
+}
+
+bool lh_context_set_adapters(llama_context * context, llama_adapter_lora ** adapters, float * scales, size_t count) {
+    return guard([&] {
+        return require(llama_set_adapters_lora(context, adapters, count, scales) == 0, "the adapters were refused");
+    });
+}
+
+bool lh_decode(llama_context * context, const llama_batch * batch) {
+    return guard([&] {
+        switch (llama_decode(context, *batch)) {
+            case 0:  return true;
+            case 1:  throw std::runtime_error("the context is full");
+            case 2:  throw std::runtime_error("the computation was aborted");
+            case -1: throw std::runtime_error("the batch is invalid");
+            case -2: throw std::runtime_error("failed to allocate memory for the computation");
+            default: throw std::runtime_error("the computation failed");
+        }
+    });
+}
+
+float * lh_logits(llama_context * context, int32_t index) {
+    return guard([&] { return require(llama_get_logits_ith(context, index), "the model gave no logits"); });
+}
+
+const float * lh_embedding(llama_context * context, llama_seq_id sequence) {
+    return guard([&] { return require(llama_get_embeddings_seq(context, sequence), "the model gave no embedding"); });
+}
+
+bool lh_sequence_truncate(llama_context * context, llama_seq_id sequence, llama_pos position) {
+    return guard([&] {
+        return require(llama_memory_seq_rm(llama_get_memory(context), sequence, position, -1),
+                       "this model's memory cannot be rewound");
+    });
+}
+
+bool lh_sequence_copy(llama_context * context, llama_seq_id from, llama_seq_id to, llama_pos length) {
+    return guard([&] {
+        llama_memory_seq_cp(llama_get_memory(context), from, to, 0, length);
+        return true;
+    });
+}
+
+bool lh_sequence_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {
+    return guard([&] {
+        *size = data ? llama_state_seq_get_data(context, data, *size, sequence)
+                     : llama_state_seq_get_size(context, sequence);
+        return require(*size > 0, "the state cannot be saved");
+    });
+}
+
+bool lh_sequence_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
+    return guard([&] {
+        return require(llama_state_seq_set_data(context, data, size, sequence) == size, "the state does not match");
+    });
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "llama-cpp.h"
+
+struct lh_grammar {
+    llama_sampler_ptr rules;
+    // Follows the model in and out of its reasoning, where a tool call's opening is only text. May be null.
+    llama_sampler_ptr reasoning;
+};

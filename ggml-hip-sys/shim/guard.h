@@ -1,0 +1,44 @@
+#pragma once
+
+#include "shim.h"
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+
+namespace lh {
+
+// Forgets the errors logged on this thread.
+void begin_call() noexcept;
+void fail(const char * reason) noexcept;
+
+// Runs `body`. If it throws, records why and returns NULL or false.
+template <typename Body> auto guard(Body && body) noexcept -> decltype(body()) {
+    begin_call();
+    try {
+        return body();
+    } catch (const std::exception & error) {
+        fail(error.what());
+    } catch (...) {
+        fail("unknown C++ exception");
+    }
+    return {};
+}
+
+// For the calls that report failure by value: throws if `value` is NULL, zero or false.
+template <typename T> T require(T value, const char * reason) {
+    if (!value) {
+        throw std::runtime_error(reason);
+    }
+    return value;
+}
+
+inline lh_text borrow(const std::string & text) {
+    return { text.data(), text.size() };
+}
+
+inline std::string copy(lh_text text) {
+    return { text.data, text.size };
+}
+
+} // namespace lh
