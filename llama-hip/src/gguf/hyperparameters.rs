@@ -1,0 +1,136 @@
+//! The hyperparameters that all architectures share. An absent or mistyped key passes: llama.cpp
+//! reports those, and an unknown architecture, as errors of its own.
+
+use std::ops::RangeInclusive;
+
+use super::metadata::Metadata;
+
+const MAX_LAYERS: i128 = 512;
+const MAX_EXPERTS: i128 = 1024;
+/// llama.cpp keeps positions and sizes in `int`.
+const MAX_EXTENT: i128 = 1 << 30;
+
+pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), String> {
+    let model = Hyperparameters {
+        metadata,
+        architecture,
+    };
+    model.within("block_count", 1..=MAX_LAYERS)?;
+    model.within("nextn_predict_layers", 0..=model.largest("block_count") - 1)?;
+    model.within("context_length", 1..=MAX_EXTENT)?;
+    model.within("embedding_length", 1..=MAX_EXTENT)?;
+    model.within("pooling_type", 0..=4)?;
+    model.check_attention()?;
+    model.check_experts()?;
+    model.check_floats()?;
+    model.check_rope_scaling()
+}
+
+struct Hyperparameters<'a> {
+    metadata: &'a Metadata,
+    architecture: &'a str,
+}
+
+impl Hyperparameters<'_> {
+    fn key(&self, name: &str) -> String {
+        format!("{}.{name}", self.architecture)
+    }
+
+    /// A value for the whole model, or one for each layer.
+    fn values(&self, name: &str) -> impl Iterator<Item = i128> {
+        self.metadata.integers(&self.key(name))
+    }
+
+    fn largest(&self, name: &str) -> i128 {
+        self.values(name).max().unwrap_or(0)
+    }
+
+    fn within(&self, name: &str, range: RangeInclusive<i128>) -> Result<(), String> {
+        match self.values(name).find(|value| !range.contains(value)) {
+            Some(value) => {
+                let (key, least, most) = (self.key(name), range.start(), range.end());
+                Err(format!(
+                    "{key} is {value}, and must be from {least} to {most}"
+                ))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_attention(&self) -> Result<(), String> {
+        for name in ["head_count", "head_count_kv", "key_length", "value_length"] {
+            self.within(&format!("attention.{name}"), 0..=MAX_EXTENT)?;
+        }
+        let single = |name| {
+            self.metadata
+                .integer(&self.key(name))
+                .filter(|&count| count > 0)
+        };
+        match (
+            single("attention.head_count"),
+            single("attention.head_count_kv"),
+        ) {
+            (Some(heads), Some(kv_heads)) if heads % kv_heads != 0 => Err(format!(
+                "{heads} attention heads cannot share {kv_heads} key-value heads"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_experts(&self) -> Result<(), String> {
+        self.within("expert_count", 0..=MAX_EXPERTS)?;
+        let experts = self.largest("expert_count");
+        // Dense Hunyuan models count their one feed-forward network as an expert.
+        if experts <= 1 && matches!(self.architecture, "hunyuan-dense" | "hunyuan_vl") {
+            return Ok(());
+        }
+        self.within("expert_used_count", 0..=experts)?;
+        if experts > 0 && self.largest("expert_used_count") == 0 {
+            return Err(format!(
+                "it has {experts} experts, and its expert_used_count is 0"
+            ));
+        }
+        self.within("expert_group_count", 0..=(experts - 1).max(0))?;
+        let (groups, used) = (
+            self.largest("expert_group_count"),
+            self.largest("expert_group_used_count"),
+        );
+        if groups > 1 && (experts % groups != 0 || !(1..groups).contains(&used)) {
+            return Err(format!(
+                "{experts} experts cannot form {groups} groups of which {used} are used"
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_floats(&self) -> Result<(), String> {
+        let is_magnitude = |key: &&String| {
+            key.ends_with("norm_epsilon")
+                || key.ends_with("rms_epsilon")
+                || key.contains(".rope.freq_base")
+        };
+        for key in self.metadata.0.keys().filter(is_magnitude) {
+            if let Some(value) = self
+                .metadata
+                .float(key)
+                .filter(|value| !(0.0..f64::INFINITY).contains(value))
+            {
+                return Err(format!(
+                    "{} is {value}, and must be finite and not negative",
+                    key.escape_debug()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_rope_scaling(&self) -> Result<(), String> {
+        let key = self.key("rope.scaling.type");
+        match self.metadata.text(&key).as_deref() {
+            None | Some("none" | "linear" | "yarn" | "longrope") => Ok(()),
+            Some(other) => Err(format!(
+                "{key} is {other:?}, and must be none, linear, yarn or longrope"
+            )),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::header::Header;
+use super::metadata::Metadata;
+use super::{GgufError, MetadataValue, split, vocabulary};
+
+/// What a GGUF file says about its model. Reading it loads no weights and no native library.
+///
+/// ```no_run
+/// let info = llama_hip::ModelInfo::read("Qwen3-8B-Q4_K_M.gguf")?;
+/// println!("{}, {} MB", info.architecture(), info.weight_bytes() / 1_000_000);
+/// if let Some(licence) = info.get("general.license") {
+///     println!("licence: {licence}");
+/// }
+/// # Ok::<(), llama_hip::GgufError>(())
+/// ```
+#[derive(Clone)]
+pub struct ModelInfo {
+    metadata: Arc<Metadata>,
+    architecture: String,
+    name: Option<String>,
+    chat_template: Option<Arc<str>>,
+    parameter_count: u64,
+    weight_bytes: u64,
+}
+
+impl ModelInfo {
+    /// Reads the header of a GGUF file, or of every part of a split model given its first.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, GgufError> {
+        Self::of(&split::read_all(path.as_ref())?)
+    }
+
+    pub(super) fn of(parts: &[Header]) -> Result<Self, GgufError> {
+        let Header { path, metadata, .. } = &parts[0];
+        let architecture = metadata
+            .text("general.architecture")
+            .ok_or_else(|| GgufError::malformed(path, "it has no general.architecture"))?;
+        let tensors = || parts.iter().flat_map(|part| &part.tensors);
+        Ok(Self {
+            architecture: architecture.into(),
+            name: metadata.text("general.name").map(Into::into),
+            chat_template: metadata.text("tokenizer.chat_template").map(Into::into),
+            parameter_count: tensors().map(|tensor| tensor.values).sum(),
+            weight_bytes: tensors().map(|tensor| tensor.bytes).sum(),
+            metadata: Arc::clone(metadata),
+        })
+    }
+
+    /// llama.cpp's name for the model's family, such as `llama` or `qwen3`.
+    pub fn architecture(&self) -> &str {
+        &self.architecture
+    }
+
+    /// The name that the model's publisher gave it.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The longest input, in tokens, that the model was made for.
+    pub fn context_length(&self) -> Option<u32> {
+        self.hyperparameter("context_length")
+    }
+
+    /// The number of transformer or recurrent blocks.
+    pub fn layer_count(&self) -> Option<u32> {
+        self.hyperparameter("block_count")
+    }
+
+    /// The width of the model's hidden state.
+    pub fn embedding_length(&self) -> Option<u32> {
+        self.hyperparameter("embedding_length")
+    }
+
+    /// The number of tokens that the model knows.
+    pub fn vocabulary_size(&self) -> usize {
+        self.metadata.list_len(vocabulary::TOKENS).unwrap_or(0)
+    }
+
+    /// The number of values in all tensors.
+    pub fn parameter_count(&self) -> u64 {
+        self.parameter_count
+    }
+
+    /// The size of all tensors as stored, which is what they take in memory.
+    pub fn weight_bytes(&self) -> u64 {
+        self.weight_bytes
+    }
+
+    /// The model's default chat template, in Jinja.
+    pub fn chat_template(&self) -> Option<&str> {
+        self.chat_template.as_deref()
+    }
+
+    /// Any metadata value, by its full key, such as `qwen3.attention.head_count`.
+    pub fn get(&self, key: &str) -> Option<MetadataValue<'_>> {
+        self.metadata.get(key)
+    }
+
+    /// Every metadata key, in alphabetical order.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.metadata.0.keys().map(String::as_str)
+    }
+
+    /// An integer under the architecture's prefix, such as `pooling_type`.
+    pub(crate) fn hyperparameter(&self, key: &str) -> Option<u32> {
+        self.metadata
+            .integer(&format!("{}.{key}", self.architecture))?
+            .try_into()
+            .ok()
+    }
+}
+
+impl fmt::Debug for ModelInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelInfo")
+            .field("architecture", &self.architecture)
+            .field("name", &self.name)
+            .field("parameter_count", &self.parameter_count)
+            .field("weight_bytes", &self.weight_bytes)
+            .finish_non_exhaustive()
+    }
+}
