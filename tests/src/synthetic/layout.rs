@@ -1,0 +1,240 @@
+//! The hyperparameters and tensors that llama.cpp expects of each architecture.
+
+use std::ops::Range;
+
+use super::{Architecture, Gguf, Synthetic, Tensor, Value, WeightType};
+
+/// The deviation of the logits: sampling has real choices, and greedy decoding few near-ties.
+const LOGIT_DEVIATION: f32 = 2.5;
+const ADAPTER_RANK: usize = 4;
+
+pub(super) struct Layout<'a> {
+    pub model: &'a Synthetic,
+    pub gguf: &'a mut Gguf,
+}
+
+impl Layout<'_> {
+    /// The special tokens' logits are zero, which makes them unlikely.
+    pub fn model(&mut self, vocabulary_size: usize, special_tokens: Range<usize>) {
+        let &Synthetic {
+            architecture,
+            layers,
+            width,
+            ..
+        } = self.model;
+        self.count("block_count", layers);
+        self.count("embedding_length", width);
+        self.set("context_length", self.model.context_length);
+        // Gemma scales its embeddings up by the root of its width.
+        let deviation = if architecture == Architecture::Gemma3 {
+            (width as f32).sqrt().recip()
+        } else {
+            1.0
+        };
+        self.matrix("token_embd", width, vocabulary_size).deviation = deviation;
+
+        match architecture {
+            Architecture::Bert => return self.encoder(),
+            Architecture::Mamba => self.recurrent(),
+            _ => self.decoder(),
+        }
+        self.set("attention.layer_norm_rms_epsilon", 1e-6f32);
+        self.norm("output_norm", width);
+        let output = self.matrix("output", width, vocabulary_size);
+        output.deviation *= LOGIT_DEVIATION;
+        output.zero_rows = special_tokens;
+        promote(output);
+    }
+
+    pub fn adapter(&mut self) {
+        let &Synthetic {
+            layers,
+            width,
+            feed_forward,
+            ..
+        } = self.model;
+        self.gguf.set("general.type", "adapter");
+        self.gguf.set("adapter.type", "lora");
+        self.gguf.set("adapter.lora.alpha", ADAPTER_RANK as f32);
+        for layer in 0..layers {
+            for (name, inputs) in [("attn_output", width), ("ffn_down", feed_forward)] {
+                for (half, inputs, outputs) in
+                    [('a', inputs, ADAPTER_RANK), ('b', ADAPTER_RANK, width)]
+                {
+                    let name = format!("blk.{layer}.{name}.weight.lora_{half}");
+                    self.floats(
+                        name,
+                        &[inputs, outputs],
+                        0.0,
+                        (inputs as f32).sqrt().recip(),
+                    );
+                }
+            }
+        }
+    }
+
+    fn decoder(&mut self) {
+        let &Synthetic {
+            architecture,
+            layers,
+            width,
+            head_width,
+            ..
+        } = self.model;
+        self.attention_hyperparameters();
+        self.count("attention.key_length", head_width);
+        self.count("attention.value_length", head_width);
+        self.set("rope.freq_base", 10_000f32);
+        if architecture == Architecture::Gemma3 {
+            self.count("attention.sliding_window", 16);
+            self.count("attention.sliding_window_pattern", 2);
+        }
+        for layer in 0..layers {
+            let name = |part: &str| format!("blk.{layer}.{part}");
+            self.norm(&name("attn_norm"), width);
+            self.norm(&name("ffn_norm"), width);
+            self.projections(layer);
+            self.matrix(&name("ffn_gate"), width, self.model.feed_forward);
+            if architecture != Architecture::Llama {
+                self.norm(&name("attn_q_norm"), head_width);
+                self.norm(&name("attn_k_norm"), head_width);
+            }
+            if architecture == Architecture::Gemma3 {
+                self.norm(&name("post_attention_norm"), width);
+                self.norm(&name("post_ffw_norm"), width);
+            }
+        }
+    }
+
+    fn encoder(&mut self) {
+        let &Synthetic {
+            layers,
+            width,
+            context_length,
+            ..
+        } = self.model;
+        self.attention_hyperparameters();
+        self.set("attention.layer_norm_epsilon", 1e-12f32);
+        self.set("attention.causal", false);
+        self.count("pooling_type", 1);
+        self.floats("token_types.weight".into(), &[width, 2], 0.0, 0.1);
+        self.floats(
+            "position_embd.weight".into(),
+            &[width, context_length as usize],
+            0.0,
+            0.5,
+        );
+        let mut norms = vec!["token_embd_norm".to_owned()];
+        for layer in 0..layers {
+            self.projections(layer);
+            norms.extend(["attn", "layer"].map(|part| format!("blk.{layer}.{part}_output_norm")));
+        }
+        for name in norms {
+            self.norm(&name, width);
+            self.floats(format!("{name}.bias"), &[width], 0.0, 0.1);
+        }
+    }
+
+    fn recurrent(&mut self) {
+        let &Synthetic { layers, width, .. } = self.model;
+        let (kernel, inner, state, step_rank) = (4, 2 * width, 16, 32);
+        self.count("feed_forward_length", 0);
+        self.count("attention.head_count", 0);
+        self.count("ssm.conv_kernel", kernel);
+        self.count("ssm.inner_size", inner);
+        self.count("ssm.state_size", state);
+        self.count("ssm.time_step_rank", step_rank);
+        for layer in 0..layers {
+            let name = |part: &str| format!("blk.{layer}.{part}");
+            self.norm(&name("attn_norm"), width);
+            self.matrix(&name("ssm_in"), width, 2 * inner);
+            self.floats(name("ssm_conv1d.weight"), &[kernel, inner], 0.0, 0.5);
+            self.floats(name("ssm_conv1d.bias"), &[inner], 0.0, 0.1);
+            self.matrix(&name("ssm_x"), inner, step_rank + 2 * state)
+                .deviation *= 3.0;
+            self.matrix(&name("ssm_dt"), step_rank, inner);
+            // Short steps and slow decay, so that early tokens still sway the output.
+            self.floats(name("ssm_dt.bias"), &[inner], -2.0, 0.5);
+            self.floats(name("ssm_a"), &[state, inner], -0.1, 0.05);
+            self.floats(name("ssm_d"), &[inner], 1.0, 0.1);
+            self.matrix(&name("ssm_out"), inner, width);
+        }
+    }
+
+    fn attention_hyperparameters(&mut self) {
+        self.count("feed_forward_length", self.model.feed_forward);
+        self.count(
+            "attention.head_count",
+            self.model.width / self.model.head_width,
+        );
+        self.count("attention.head_count_kv", self.model.kv_heads);
+    }
+
+    fn projections(&mut self, layer: usize) {
+        let &Synthetic {
+            width,
+            feed_forward,
+            ..
+        } = self.model;
+        let kv_width = self.model.kv_heads * self.model.head_width;
+        for (part, inputs, outputs) in [
+            ("attn_q", width, width),
+            ("attn_k", width, kv_width),
+            ("attn_v", width, kv_width),
+            ("attn_output", width, width),
+            ("ffn_up", width, feed_forward),
+            ("ffn_down", feed_forward, width),
+        ] {
+            let matrix = self.matrix(&format!("blk.{layer}.{part}"), inputs, outputs);
+            if layer.is_multiple_of(2) && matches!(part, "attn_v" | "ffn_down") {
+                promote(matrix);
+            }
+        }
+    }
+
+    fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.gguf
+            .set(&format!("{}.{key}", self.model.architecture.name()), value);
+    }
+
+    fn count(&mut self, key: &str, value: usize) {
+        self.set(key, value as u32);
+    }
+
+    fn norm(&mut self, name: &str, width: usize) {
+        self.floats(format!("{name}.weight"), &[width], 1.0, 0.1);
+    }
+
+    /// A matrix that keeps the scale of its input.
+    fn matrix(&mut self, name: &str, inputs: usize, outputs: usize) -> &mut Tensor {
+        let kind = self.model.weights;
+        let matrix = self.floats(
+            format!("{name}.weight"),
+            &[inputs, outputs],
+            0.0,
+            (inputs as f32).sqrt().recip(),
+        );
+        matrix.kind = kind;
+        matrix
+    }
+
+    fn floats(&mut self, name: String, shape: &[usize], mean: f32, deviation: f32) -> &mut Tensor {
+        let kind = WeightType::F32;
+        self.gguf.tensors.push(Tensor {
+            name,
+            shape: shape.to_vec(),
+            kind,
+            mean,
+            deviation,
+            zero_rows: 0..0,
+        });
+        self.gguf.tensors.last_mut().expect("just pushed")
+    }
+}
+
+/// Q4_K_M keeps its most sensitive matrices in Q6_K.
+fn promote(matrix: &mut Tensor) {
+    if matrix.kind == WeightType::Q4K {
+        matrix.kind = WeightType::Q6K;
+    }
+}

@@ -1,0 +1,278 @@
+//! Models with seeded random weights. They say nothing sensible, and say it the same way each time.
+
+mod gguf;
+mod layout;
+pub(crate) mod vocabulary;
+mod weights;
+
+use std::io;
+use std::path::Path;
+
+use tempfile::TempPath;
+
+pub use gguf::{Gguf, Value};
+pub use weights::{Tensor, WeightType};
+
+use layout::Layout;
+use vocabulary::Vocabulary;
+
+/// The chat template that generated models have by default.
+pub const CHATML: &str = "{% for message in messages %}\
+    {{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}\
+    {% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Architecture {
+    Llama,
+    Qwen3,
+    Gemma3,
+    Mamba,
+    Bert,
+}
+
+impl Architecture {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Tokenizer {
+    /// Padded with random pieces to this size.
+    ByteLevel(usize),
+    SentencePiece,
+    WordPiece,
+}
+
+/// A builder of synthetic GGUF files.
+///
+/// Every generating model has ChatML's control tokens, and `<think>`, `<tool_call>`,
+/// `<tool_response>` and their closers as user-defined tokens. It seldom picks any of them, so it
+/// runs until its token limit. In the byte-level vocabularies, token `n` below 256 is the byte `n`.
+///
+/// ```
+/// let file = tests::Synthetic::llama().context_length(64).seed(7).file();
+/// assert!(file.is_file());
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Synthetic {
+    architecture: Architecture,
+    tokenizer: Tokenizer,
+    is_adapter: bool,
+    layers: usize,
+    width: usize,
+    feed_forward: usize,
+    head_width: usize,
+    kv_heads: usize,
+    context_length: u32,
+    weights: WeightType,
+    seed: u64,
+    edits: Vec<(String, Option<Value>)>,
+}
+
+impl Synthetic {
+    /// An F16 Llama of 2 layers, width 128 and 2,048 tokens of context, with byte-level BPE.
+    pub fn llama() -> Self {
+        Self {
+            architecture: Architecture::Llama,
+            tokenizer: Tokenizer::ByteLevel(0),
+            is_adapter: false,
+            layers: 2,
+            width: 128,
+            feed_forward: 256,
+            head_width: 64,
+            kv_heads: 1,
+            context_length: 2048,
+            weights: WeightType::F16,
+            seed: 1,
+            edits: Vec::new(),
+        }
+    }
+
+    /// The Llama with a SentencePiece vocabulary that adds `<s>`.
+    pub fn sentencepiece_llama() -> Self {
+        Self {
+            tokenizer: Tokenizer::SentencePiece,
+            ..Self::llama()
+        }
+    }
+
+    /// A Gemma 3 whose first layer sees only the last 16 tokens.
+    pub fn sliding_window() -> Self {
+        Self {
+            architecture: Architecture::Gemma3,
+            ..Self::llama()
+        }
+    }
+
+    /// A Mamba, whose state cannot be rolled back.
+    pub fn recurrent() -> Self {
+        Self {
+            architecture: Architecture::Mamba,
+            ..Self::llama()
+        }
+    }
+
+    /// A BERT with mean pooling and a window of 128 tokens.
+    pub fn encoder() -> Self {
+        let (architecture, tokenizer) = (Architecture::Bert, Tokenizer::WordPiece);
+        Self {
+            architecture,
+            tokenizer,
+            kv_heads: 2,
+            context_length: 128,
+            ..Self::llama()
+        }
+    }
+
+    /// A LoRA adapter that changes the output of [`Synthetic::llama`].
+    pub fn lora() -> Self {
+        Self {
+            is_adapter: true,
+            ..Self::llama()
+        }
+    }
+
+    /// An F16 Llama of 4 layers, width 512 and 4,096 tokens, for comparing back ends' logits.
+    pub fn medium() -> Self {
+        Self {
+            tokenizer: Tokenizer::ByteLevel(4096),
+            layers: 4,
+            kv_heads: 4,
+            ..Self::llama()
+        }
+        .width(512)
+    }
+
+    /// Qwen3-8B's shape in Q4_K_M, 4.7 GiB, for timing.
+    pub fn qwen3_8b() -> Self {
+        Self {
+            architecture: Architecture::Qwen3,
+            tokenizer: Tokenizer::ByteLevel(151_936),
+            layers: 36,
+            width: 4096,
+            feed_forward: 12_288,
+            head_width: 128,
+            kv_heads: 8,
+            context_length: 40_960,
+            weights: WeightType::Q4K,
+            ..Self::llama()
+        }
+    }
+
+    /// The number of layers.
+    pub fn layers(self, layers: usize) -> Self {
+        Self { layers, ..self }
+    }
+
+    /// The width, a multiple of 64. The feed-forward network gets twice that.
+    pub fn width(self, width: usize) -> Self {
+        Self {
+            width,
+            feed_forward: 2 * width,
+            ..self
+        }
+    }
+
+    /// The context length that the model claims.
+    pub fn context_length(self, context_length: u32) -> Self {
+        Self {
+            context_length,
+            ..self
+        }
+    }
+
+    /// How matrices are stored. [`WeightType::Q4K`] gives the mix that is called Q4_K_M.
+    pub fn weights(self, weights: WeightType) -> Self {
+        Self { weights, ..self }
+    }
+
+    /// The seed of the weights.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Replaces [`CHATML`].
+    pub fn chat_template(self, template: &str) -> Self {
+        self.set("tokenizer.chat_template", template)
+    }
+
+    /// Adds or replaces a metadata value. The Rust type is the stored type: most counts are `u32`.
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.edits.push((key.to_owned(), Some(value.into())));
+        self
+    }
+
+    /// Leaves a metadata key out.
+    pub fn remove(mut self, key: &str) -> Self {
+        self.edits.push((key.to_owned(), None));
+        self
+    }
+
+    /// The tokens as the file spells them, in the order of their ids.
+    pub fn tokens(&self) -> Vec<String> {
+        self.vocabulary().tokens
+    }
+
+    /// The file's contents, for edits that the builder does not offer.
+    pub fn gguf(&self) -> Gguf {
+        let mut gguf = Gguf {
+            seed: self.seed,
+            ..Gguf::default()
+        };
+        gguf.set("general.architecture", self.architecture.name());
+        gguf.set(
+            "general.name",
+            format!("synthetic {}", self.architecture.name()),
+        );
+        if self.is_adapter {
+            Layout {
+                model: self,
+                gguf: &mut gguf,
+            }
+            .adapter();
+        } else {
+            let vocabulary = self.vocabulary();
+            vocabulary.describe(&mut gguf);
+            gguf.set("general.file_type", self.weights.file_type());
+            if self.architecture != Architecture::Bert {
+                gguf.set("tokenizer.chat_template", CHATML);
+            }
+            Layout {
+                model: self,
+                gguf: &mut gguf,
+            }
+            .model(vocabulary.tokens.len(), vocabulary.special);
+        }
+        for (key, value) in self.edits.iter().cloned() {
+            match value {
+                Some(value) => gguf.metadata.insert(key, value),
+                None => gguf.metadata.remove(&key),
+            };
+        }
+        gguf
+    }
+
+    /// Writes the file.
+    pub fn write(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        self.gguf().write(path.as_ref())
+    }
+
+    /// Writes a temporary file, which is deleted when the result is dropped.
+    pub fn file(&self) -> TempPath {
+        let file = tempfile::NamedTempFile::with_suffix(".gguf")
+            .expect("a temporary file")
+            .into_temp_path();
+        self.write(&file).expect("writing a temporary file");
+        file
+    }
+
+    fn vocabulary(&self) -> Vocabulary {
+        match self.tokenizer {
+            Tokenizer::ByteLevel(size) => Vocabulary::byte_level(size),
+            Tokenizer::SentencePiece => Vocabulary::sentencepiece(),
+            Tokenizer::WordPiece => Vocabulary::wordpiece(),
+        }
+    }
+}
