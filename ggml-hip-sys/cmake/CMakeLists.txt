@@ -23,6 +23,11 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN")
 # One real file per library: links survive neither archives nor Windows.
 set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
+# ggml drops MinGW's `lib` prefix from its own DLLs only.
+if (WIN32)
+    set(CMAKE_SHARED_LIBRARY_PREFIX "")
+    set(CMAKE_SHARED_LIBRARY_PREFIX_CXX "")
+endif()
 
 # Upstream asks git for its commit, and would get that of whichever repository holds the tree.
 set(GIT_EXE "" CACHE FILEPATH "")

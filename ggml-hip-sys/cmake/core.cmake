@@ -1,11 +1,33 @@
 add_subdirectory("${LLAMA_CPP_SRC}" llama.cpp EXCLUDE_FROM_ALL)
 
+# A portable build asks for every CPU variant, and the newest need a newer compiler than many
+# systems have (ARM's SME needs GCC 14). Those become empty libraries outside bin/.
+if (GGML_CPU_ALL_VARIANTS AND NOT MSVC)
+    include(CheckCXXCompilerFlag)
+    file(CONFIGURE OUTPUT empty.c CONTENT "typedef int empty;\n")
+    foreach(variant IN LISTS GGML_AVAILABLE_BACKENDS)
+        get_target_property(flags ${variant} COMPILE_OPTIONS)
+        list(FILTER flags INCLUDE REGEX "^-m")
+        if (variant MATCHES "^ggml-cpu-" AND flags)
+            list(JOIN flags " " flags)
+            string(MAKE_C_IDENTIFIER "can_build_${variant}" can_build)
+            check_cxx_compiler_flag("${flags}" ${can_build})
+            if (NOT ${can_build})
+                message(STATUS "Leaving out ${variant}: the compiler does not know ${flags}")
+                set_target_properties(${variant} PROPERTIES
+                    SOURCES "${CMAKE_BINARY_DIR}/empty.c" COMPILE_OPTIONS "" LINK_LIBRARIES ""
+                    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/left-out")
+            endif()
+        endif()
+    endforeach()
+endif()
+
 # Upstream's `common` target also holds its argument parser, HTTP client and console. The shim
 # needs chat templates and fitting, so only those and what they refer to are compiled.
 set(common "${LLAMA_CPP_SRC}/common")
 file(GLOB parsers "${common}/parsers/*.cpp")
 file(GLOB chat "${common}/chat*.cpp" "${common}/jinja/*.cpp" "${common}/json*.cpp" "${common}/ngram-*.cpp")
-set(support common fit llguidance log peg-parser reasoning-budget sampling speculative trie unicode)
+set(support common llguidance peg-parser reasoning-budget sampling speculative trie unicode)
 list(TRANSFORM support REPLACE "(.+)" "${common}/\\1.cpp")
 set(BUILD_COMPILER unknown)
 set(BUILD_TARGET unknown)
@@ -29,6 +51,17 @@ if (MSVC)
     target_compile_options(llama-hip-common PUBLIC /utf-8 /bigobj)
 elseif (MINGW)
     target_compile_options(llama-hip-common PUBLIC -Wa,-mbig-obj)
+    # Windows does not come with MinGW's C++ runtime.
+    foreach(dll libstdc++-6.dll libgcc_s_seh-1.dll libwinpthread-1.dll)
+        execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=${dll}
+            OUTPUT_VARIABLE printed OUTPUT_STRIP_TRAILING_WHITESPACE)
+        cmake_path(GET printed PARENT_PATH printed)
+        cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH beside_compiler)
+        find_file(${dll}_path ${dll} PATHS "${printed}" "${beside_compiler}" NO_DEFAULT_PATH)
+        if (${dll}_path)
+            configure_file("${${dll}_path}" bin/${dll} COPYONLY)
+        endif()
+    endforeach()
 else()
     target_link_options(llama-hip-shim PRIVATE LINKER:--no-undefined)
 endif()

@@ -1,0 +1,77 @@
+//! Installs CMake and Ninja from their makers' wheels, into the folder that the build script searches last.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::script::cache::Cache;
+use crate::script::env::Env;
+use crate::script::tools::{Finder, OLDEST_CMAKE};
+use crate::script::tree;
+use crate::util;
+
+pub fn ensure() -> Result<()> {
+    let env = Env::current();
+    let cache = Cache::locate(&env)?;
+    let _lock = cache.lock("tools", || {})?;
+    let finder = Finder::new(&env, &cache, []);
+    if finder.cmake().is_err() {
+        let (major, minor) = OLDEST_CMAKE;
+        install(&cache.tools(), "cmake", &format!(">={major}.{minor}"))?;
+    }
+    if finder.ninja().is_err() {
+        install(&cache.tools(), "ninja", "")?;
+    }
+    Ok(())
+}
+
+fn install(tools: &Path, name: &str, versions: &str) -> Result<()> {
+    let (folder, aside) = (tools.join(name), tools.join(format!("{name}.part")));
+    eprintln!(
+        "No usable {name} was found. Installing its wheel from PyPI into {}",
+        folder.display()
+    );
+    tree::remove(&aside)?;
+    util::run(
+        Command::new(python_with_pip(tools)?)
+            .args([
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--only-binary=:all:",
+                "--target",
+            ])
+            .arg(&aside)
+            .arg(format!("{name}{versions}"))
+            // Neither setting suits a private folder, and pip refuses the first with --target.
+            .envs([
+                ("PIP_USER", "0"),
+                ("PIP_REQUIRE_VIRTUALENV", "0"),
+                ("PIP_ROOT_USER_ACTION", "ignore"),
+            ]),
+    )?;
+    tree::remove(&folder)?;
+    fs::rename(&aside, &folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+fn python_with_pip(tools: &Path) -> Result<PathBuf> {
+    let works =
+        |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    let pythons = ["python3", "python", "py"];
+    let has_pip = |python: &&str| works(Command::new(python).args(["-m", "pip", "--version"]));
+    if let Some(python) = pythons.into_iter().find(has_pip) {
+        return Ok(python.into());
+    }
+    let venv = tools.join("venv");
+    pythons
+        .into_iter()
+        .find(|python| works(Command::new(python).args(["-m", "venv"]).arg(&venv)))
+        .map(|_| venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" }))
+        .context(
+            "CMake or Ninja is missing, and no Python with pip was found to install it\n\
+             fix: install pip, or CMake and Ninja themselves (on Debian: sudo apt install cmake ninja-build)",
+        )
+}
