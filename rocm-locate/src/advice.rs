@@ -1,0 +1,252 @@
+//! The commands that fixes quote, for each operating system and kind of install.
+
+use std::collections::BTreeSet;
+
+use crate::install::wheels;
+use crate::probe::Probe;
+use crate::{Arch, Gfx, Install, InstallKind, Os};
+
+const WHEEL_INDEX: &str = "https://repo.amd.com/rocm/whl-multi-arch/";
+
+/// A part of ROCm that is packaged on its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Component {
+    Compiler,
+    Bitcode,
+    Hip,
+    HipBlas,
+    HipBlasCommon,
+    RocBlas,
+    Comgr,
+    HsaRuntime,
+}
+
+/// Package names, in the order of [`Component`].
+fn packages(kind: InstallKind, uses_apt: bool) -> Option<(&'static str, [&'static str; 8])> {
+    Some(match kind {
+        InstallKind::Debian => (
+            "sudo apt install",
+            [
+                "hipcc",
+                "rocm-device-libs",
+                "libamdhip64-dev",
+                "libhipblas-dev",
+                "libhipblas-common-dev",
+                "librocblas-dev",
+                "libamd-comgr-dev",
+                "libhsa-runtime-dev",
+            ],
+        ),
+        InstallKind::Fedora => (
+            "sudo dnf install",
+            [
+                "hipcc",
+                "rocm-device-libs",
+                "rocm-hip-devel",
+                "hipblas-devel",
+                "hipblas-common-devel",
+                "rocblas-devel",
+                "rocm-comgr-devel",
+                "rocm-runtime-devel",
+            ],
+        ),
+        InstallKind::Arch => (
+            "sudo pacman -S",
+            [
+                "rocm-llvm",
+                "rocm-device-libs",
+                "hip-runtime-amd",
+                "hipblas",
+                "hipblas-common",
+                "rocblas",
+                "comgr",
+                "hsa-rocr",
+            ],
+        ),
+        InstallKind::Classic if uses_apt => (
+            "sudo apt install",
+            [
+                "rocm-llvm",
+                "rocm-device-libs",
+                "hip-dev",
+                "hipblas-dev",
+                "hipblas-common-dev",
+                "rocblas-dev",
+                "comgr",
+                "hsa-rocr-dev",
+            ],
+        ),
+        InstallKind::Classic => (
+            "sudo dnf install",
+            [
+                "rocm-llvm",
+                "rocm-device-libs",
+                "hip-devel",
+                "hipblas-devel",
+                "hipblas-common-devel",
+                "rocblas-devel",
+                "comgr",
+                "hsa-rocr-devel",
+            ],
+        ),
+        _ => return None,
+    })
+}
+
+pub(crate) fn uses_apt(probe: &Probe) -> bool {
+    probe
+        .first(&probe.path("/"), &["usr/bin/dnf", "etc/redhat-release"])
+        .is_none()
+}
+
+pub(crate) fn add_components(
+    probe: &Probe,
+    install: &Install,
+    missing: &BTreeSet<Component>,
+) -> String {
+    if let Some((command, names)) = packages(install.kind, uses_apt(probe)) {
+        let mut names: Vec<String> = missing
+            .iter()
+            .map(|component| names[*component as usize].to_owned())
+            .collect();
+        // Debian names its bitcode package after the clang that it is for, and hipcc brings the right one.
+        if install.kind == InstallKind::Debian && missing.contains(&Component::Bitcode) {
+            names.retain(|name| name != "rocm-device-libs" && name != "hipcc");
+            return format!(
+                "run `{command} hipcc {}`, which brings the matching clang and rocm-device-libs",
+                names.join(" ")
+            )
+            .replace(" `,", "`,");
+        }
+        return format!("run `{command} {}`", names.join(" "));
+    }
+    match install.kind {
+        InstallKind::HipSdk => "run the HIP SDK's installer again, and choose the full install with its libraries and development files".to_owned(),
+        InstallKind::TheRockWheels => format!("delete {}, then {}", install.root.display(), Pip::of(probe, install).install_again("libraries,devel")),
+        InstallKind::TheRockPackages => "install the `amdrocm-core-sdk` package of the same release".to_owned(),
+        InstallKind::Conda => format!("conda-forge's `hip` package has the compiler and HIP, but hipBLAS and rocBLAS come with AMD's wheels: {}", install_rocm(probe, &[])),
+        InstallKind::Nix => "add `rocmPackages.clr`, `rocmPackages.hipblas` and `rocmPackages.rocblas` to the shell's `buildInputs`, and `cmake` to its `nativeBuildInputs`".to_owned(),
+        _ => reinstall(install.kind).to_owned(),
+    }
+}
+
+pub(crate) fn reinstall(kind: InstallKind) -> &'static str {
+    match kind {
+        InstallKind::TheRockWheels => {
+            "make a new venv, install all of ROCm's wheels (and PyTorch, if you use it) with one pip command from one index, then run `rocm-sdk init`"
+        }
+        InstallKind::TheRockTarball => "unpack one whole tarball into an empty folder",
+        InstallKind::HipSdk => "uninstall this HIP SDK, delete its folder, and install one version",
+        _ => "remove these ROCm packages, then install all of them from one release",
+    }
+}
+
+pub(crate) fn upgrade(kind: InstallKind) -> String {
+    let own_way = match kind {
+        InstallKind::HipSdk => "install a current HIP SDK",
+        InstallKind::Debian | InstallKind::Fedora => {
+            "move to a release of the distribution that has HIP 6.1 or later"
+        }
+        _ => "upgrade ROCm",
+    };
+    format!(
+        "{own_way}, or install AMD's wheels beside it, in a venv: `pip install --index-url {WHEEL_INDEX} \"rocm[libraries,devel,device-<gfx>]\"`, then `rocm-sdk init`"
+    )
+}
+
+pub(crate) fn unset(os: Os, variable: &str) -> String {
+    match os {
+        Os::Linux => format!("run `unset {variable}`"),
+        Os::Windows => format!(
+            "remove {variable} from the environment (PowerShell: `Remove-Item Env:{variable}`)"
+        ),
+    }
+}
+
+/// The `device-<gfx>` extras that pip needs for `targets`.
+pub(crate) fn device_extras(targets: &[Gfx]) -> String {
+    targets
+        .iter()
+        .map(|gfx| format!("device-{gfx}"))
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
+pub(crate) fn lacks_wheel(gfx: &Gfx) -> bool {
+    gfx.chip().is_some_and(|chip| !chip.has_wheel)
+}
+
+/// How to get a whole ROCm for `targets`.
+pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
+    let needs_debian = probe.host.arch != Arch::X86_64 || targets.iter().any(lacks_wheel);
+    if needs_debian && probe.is_windows() {
+        return "AMD publishes no ROCm for this GPU and CPU on Windows; use the CPU, or llama.cpp's Vulkan back end".to_owned();
+    }
+    if needs_debian {
+        return "AMD publishes no wheels for this GPU and CPU; try a distribution's packages of HIP 6.1 or later, \
+                such as Debian's: `sudo apt install hipcc libamdhip64-dev libhipblas-dev librocblas-dev`"
+            .to_owned();
+    }
+    let (python, activate) = if probe.is_windows() {
+        ("python", r".venv\Scripts\activate")
+    } else {
+        ("python3", ". .venv/bin/activate")
+    };
+    let (devices, remark) = match targets {
+        [] => (
+            "device-<gfx>".to_owned(),
+            ", with your GPU's target for <gfx>",
+        ),
+        _ => (device_extras(targets), ""),
+    };
+    format!(
+        "in your project's folder, run `{python} -m venv .venv`, `{activate}`, \
+         `pip install --index-url {WHEEL_INDEX} \"rocm[libraries,devel,{devices}]\"` and `rocm-sdk init`{remark}"
+    )
+}
+
+/// Commands for the Python environment that holds an install's wheels.
+pub(crate) struct Pip {
+    /// Pins the release, since pip would otherwise mix in a newer one.
+    version: String,
+}
+
+impl Pip {
+    pub fn of(probe: &Probe, install: &Install) -> Self {
+        let version = install
+            .root
+            .parent()
+            .and_then(|site| wheels::core_version(&wheels::distributions(probe, site)));
+        let is_plain = |version: &String| {
+            version
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".+".contains(c))
+        };
+        Self {
+            version: version
+                .filter(is_plain)
+                .map(|version| format!("=={version}"))
+                .unwrap_or_default(),
+        }
+    }
+
+    pub fn init(&self) -> &'static str {
+        "`rocm-sdk init` in that Python environment"
+    }
+
+    pub fn install(&self, extras: &str) -> String {
+        self.command("", extras)
+    }
+
+    pub fn install_again(&self, extras: &str) -> String {
+        self.command("--force-reinstall ", extras)
+    }
+
+    fn command(&self, flags: &str, extras: &str) -> String {
+        format!(
+            "run `pip install {flags}--index-url {WHEEL_INDEX} \"rocm[{extras}]{}\"` (or use the index that the other wheels came from), then {}",
+            self.version,
+            self.init()
+        )
+    }
+}

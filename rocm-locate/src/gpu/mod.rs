@@ -1,0 +1,273 @@
+//! AMD GPUs, found with or without ROCm.
+//!
+//! Linux: the KFD topology, then the PCI bus. Windows: the system's device list, checked against
+//! the HIP runtime's. WSL2: the runtime alone.
+
+mod access;
+mod linux;
+mod overrides;
+mod pci;
+mod visibility;
+mod windows;
+mod wsl;
+
+use std::fmt;
+
+pub use pci::PciAddress;
+
+use crate::probe::Probe;
+use crate::target::as_set;
+use crate::target::table::{Chip, MI300A_DEVICE_ID};
+use crate::{Gfx, Install, Problem, ProblemKind};
+
+/// What told of a GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
+#[non_exhaustive]
+pub enum GpuSource {
+    /// Linux's compute driver.
+    Kfd,
+    /// Linux's PCI bus alone: the compute driver does not list the GPU.
+    Pci,
+    /// Windows's device list alone.
+    DeviceList,
+    /// `hipInfo`.
+    HipInfo,
+    /// `offload-arch` or `amdgpu-arch`.
+    OffloadArch,
+    /// `rocminfo`.
+    Rocminfo,
+}
+
+impl fmt::Display for GpuSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Kfd => "the KFD topology",
+            Self::Pci => "the PCI bus",
+            Self::DeviceList => "the device list",
+            Self::HipInfo => "hipInfo",
+            Self::OffloadArch => "offload-arch",
+            Self::Rocminfo => "rocminfo",
+        })
+    }
+}
+
+/// The pools of memory that a GPU draws on, in bytes. `None` means unknown.
+///
+/// They overlap, so never add them all: shared memory is a part of system memory.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Memory {
+    /// A card's VRAM, or the carve-out that the firmware gives an integrated GPU.
+    pub dedicated: Option<u64>,
+    /// How much of `dedicated` is in use, by graphics too.
+    pub dedicated_used: Option<u64>,
+    /// GTT: the most system memory that the driver lets the GPU map.
+    pub shared: Option<u64>,
+    /// How much of `shared` is in use.
+    pub shared_used: Option<u64>,
+    /// System memory, which does not include the carve-out.
+    pub system: Option<u64>,
+    /// How much of `system` can be had without swapping.
+    pub system_available: Option<u64>,
+}
+
+/// One AMD GPU, or one partition of an Instinct card.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Gpu {
+    gfx: Option<Gfx>,
+    effective_gfx: Option<Gfx>,
+    name: String,
+    integrated: bool,
+    visible: bool,
+    hip_index: Option<usize>,
+    pci_address: Option<PciAddress>,
+    memory: Memory,
+    source: GpuSource,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    device_id: Option<u16>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    uuid: Option<String>,
+    /// The runtime's node number, which counts CPU nodes too.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) node: Option<usize>,
+}
+
+impl Gpu {
+    fn new(source: GpuSource, gfx: Option<Gfx>, device_id: Option<u16>) -> Self {
+        let gfx = gfx.or_else(|| Chip::with_device_id(device_id?).map(Chip::gfx));
+        let chip = gfx.as_ref().and_then(Gfx::chip);
+        Self {
+            name: match (chip, device_id) {
+                (Some(chip), _) => format!("AMD {}", chip.code_name),
+                (None, Some(id)) => format!("AMD GPU 1002:{id:04x}"),
+                (None, None) => "AMD GPU".to_owned(),
+            },
+            integrated: chip.is_some_and(|chip| chip.integrated)
+                || device_id == Some(MI300A_DEVICE_ID),
+            effective_gfx: gfx.clone(),
+            gfx,
+            visible: true,
+            hip_index: None,
+            pci_address: None,
+            memory: Memory::default(),
+            source,
+            device_id,
+            uuid: None,
+            node: None,
+        }
+    }
+
+    fn rename(&mut self, name: Option<&str>) {
+        if let Some(name) = name.map(str::trim).filter(|name| !name.is_empty()) {
+            self.name = name.chars().filter(|c| !c.is_control()).take(128).collect();
+        }
+    }
+
+    /// The chip's own target. It is `None` rather than a guess.
+    pub fn gfx(&self) -> Option<&Gfx> {
+        self.gfx.as_ref()
+    }
+
+    /// The target to build for: the chip's own, unless `HSA_OVERRIDE_GFX_VERSION` replaces it.
+    pub fn effective_gfx(&self) -> Option<&Gfx> {
+        self.effective_gfx.as_ref()
+    }
+
+    /// The product name where the system has one, else the chip's.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is a part of the processor, and shares system memory.
+    pub fn is_integrated(&self) -> bool {
+        self.integrated
+    }
+
+    /// False if a variable hides it, or if the runtime can reach other GPUs but not this one.
+    pub fn is_visible(&self) -> bool {
+        self.visible
+    }
+
+    /// The device number that HIP gives it, if it is visible and the runtime's order is known.
+    pub fn hip_index(&self) -> Option<usize> {
+        self.hip_index
+    }
+
+    /// Its place on the PCI bus.
+    pub fn pci_address(&self) -> Option<PciAddress> {
+        self.pci_address
+    }
+
+    /// Its memory, at the time of discovery.
+    pub fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    /// What told of it.
+    pub fn source(&self) -> GpuSource {
+        self.source
+    }
+}
+
+/// Displays as `AMD Radeon RX 7800 XT (gfx1101)`.
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} ({})",
+            self.name,
+            self.gfx.as_ref().map_or("unknown target", Gfx::as_str)
+        )
+    }
+}
+
+/// A host's GPUs, hidden ones included, and what stands between them and a program.
+///
+/// It dereferences to a slice of [`Gpu`].
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Gpus {
+    gpus: Vec<Gpu>,
+    problems: Vec<Problem>,
+}
+
+impl Gpus {
+    /// Errors first. If no GPU can be used, the first says why.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// The GPU at an address, such as the one that `hipDeviceGetPCIBusId` gives.
+    pub fn at(&self, address: PciAddress) -> Option<&Gpu> {
+        self.gpus
+            .iter()
+            .find(|gpu| gpu.pci_address == Some(address))
+    }
+
+    /// The effective targets of the visible discrete GPUs, else of the visible integrated ones.
+    pub fn default_targets(&self) -> Vec<Gfx> {
+        let targets_of = |integrated| {
+            let chosen = self
+                .gpus
+                .iter()
+                .filter(|gpu| gpu.visible && gpu.integrated == integrated);
+            as_set(chosen.filter_map(|gpu| gpu.effective_gfx.clone()))
+        };
+        Some(targets_of(false))
+            .filter(|discrete| !discrete.is_empty())
+            .unwrap_or_else(|| targets_of(true))
+    }
+}
+
+impl std::ops::Deref for Gpus {
+    type Target = [Gpu];
+
+    fn deref(&self) -> &[Gpu] {
+        &self.gpus
+    }
+}
+
+/// `installs` supply the runtime's tools on Windows and WSL2, best first.
+pub(crate) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
+    let mut found = if probe.is_windows() {
+        windows::discover(probe, installs)
+    } else if wsl::is_wsl(probe) {
+        wsl::discover(probe, installs)
+    } else {
+        linux::discover(probe)
+    };
+    visibility::apply(probe.host, &mut found);
+    overrides::apply(probe.host, &mut found);
+    found.problems.extend(found.gpus.iter().filter(|gpu| gpu.gfx.is_none()).map(|gpu| {
+        Problem::warning(
+            ProblemKind::UnknownGpu,
+            format!("the gfx target of {} is not known: it is too old for ROCm, or newer than this program", gpu.name),
+            "if ROCm supports it, set GGML_GPU_TARGETS to the target that `rocminfo` or `hipInfo` prints",
+        )
+    }));
+    found.problems.sort_by_key(Problem::severity);
+    found
+}
+
+/// Makes one of the runtime's tools list every GPU as it really is.
+fn clear_gpu_variables(probe: &Probe, command: &mut std::process::Command) {
+    for name in probe.host.variables.keys() {
+        let upper = name.to_ascii_uppercase();
+        if upper.ends_with("_VISIBLE_DEVICES") || upper.starts_with(overrides::VARIABLE) {
+            command.env_remove(name);
+        }
+    }
+}
+
+/// The text after `label` on the first line that starts with it.
+fn labelled<'t>(text: &'t str, label: &str) -> Option<&'t str> {
+    text.lines()
+        .find_map(|line| line.trim_start().strip_prefix(label))
+        .map(str::trim)
+}

@@ -1,0 +1,168 @@
+//! Puts installs and GPUs together, and chooses an install.
+
+use std::cmp::Reverse;
+
+use crate::install::{self, Search};
+use crate::probe::Probe;
+use crate::problem::list;
+use crate::target::as_set;
+use crate::{Gfx, Gpus, Install, Origin, Problem, ProblemKind, Skipped, advice, diagnosis, gpu};
+
+/// All that was found on a [`Host`](crate::Host).
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Report {
+    installs: Vec<Install>,
+    /// Why no install is chosen. If there is no such reason, the first is.
+    failure: Option<Problem>,
+    gpus: Gpus,
+    targets: Vec<Gfx>,
+    problems: Vec<Problem>,
+    skipped: Vec<Skipped>,
+}
+
+impl Report {
+    /// The install to build with.
+    ///
+    /// It may lack kernels for a target, which still compiles: see [`Install::serves`].
+    ///
+    /// # Errors
+    /// If no install is usable, or if the one that the user named is not. Another is never put in
+    /// the place of a named one.
+    pub fn install(&self) -> Result<&Install, Problem> {
+        self.failure
+            .clone()
+            .map_or_else(|| Ok(&self.installs[0]), Err)
+    }
+
+    /// Every install, best first. Rejected ones keep their reasons in [`Install::problems`].
+    pub fn installs(&self) -> &[Install] {
+        &self.installs
+    }
+
+    /// Every AMD GPU.
+    pub fn gpus(&self) -> &Gpus {
+        &self.gpus
+    }
+
+    /// What a build would compile for: the requested targets, else [`Gpus::default_targets`].
+    ///
+    /// Empty if there are neither, or if the request is malformed.
+    pub fn targets(&self) -> &[Gfx] {
+        &self.targets
+    }
+
+    /// What is wrong with the host, its GPUs and the chosen install, errors first.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// The files and programs that could not be used.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+}
+
+pub(crate) fn compile(probe: &Probe, given: &[Gfx]) -> Report {
+    let Search {
+        mut installs,
+        bad_path,
+    } = install::search(probe);
+    rank(&mut installs, &[]);
+    let gpus = gpu::discover(probe, &installs);
+    let (targets, bad_request) = match given {
+        [] => match probe.host.requested_targets() {
+            Ok(Some(request)) => (request.targets().to_vec(), None),
+            Ok(None) => (gpus.default_targets(), None),
+            Err(problem) => (Vec::new(), Some(problem)),
+        },
+        given => (as_set(given.iter().cloned()), None),
+    };
+    for install in &mut installs {
+        install
+            .problems
+            .extend(diagnosis::of_install(probe, install, &targets, &gpus));
+        install.problems.sort_by_key(Problem::severity);
+    }
+    rank(&mut installs, &targets);
+
+    let failure = failure(probe, &installs, bad_path, &targets);
+    let mut problems: Vec<Problem> = bad_request.into_iter().chain(failure.clone()).collect();
+    if let (None, [chosen, others @ ..]) = (&failure, &installs[..]) {
+        problems.extend(chosen.problems.iter().cloned());
+        problems.extend(diagnosis::of_surroundings(probe, chosen, others));
+    }
+    problems.extend(diagnosis::of_targets(&targets, &gpus));
+    problems.extend(gpus.problems().iter().cloned());
+    problems.sort_by_key(Problem::severity);
+    Report {
+        installs,
+        failure,
+        gpus,
+        targets,
+        problems,
+        skipped: probe.skipped(),
+    }
+}
+
+/// The sort is stable, so the order of search decides the rest.
+fn rank(installs: &mut [Install], targets: &[Gfx]) {
+    installs.sort_by_key(|install| {
+        Reverse((
+            matches!(install.origin, Origin::Named(_)),
+            install.is_usable(),
+            targets
+                .iter()
+                .filter(|target| install.serves(target))
+                .count(),
+            install
+                .problems
+                .iter()
+                .all(|problem| problem.kind() != ProblemKind::MixedReleases),
+        ))
+    });
+}
+
+fn failure(
+    probe: &Probe,
+    installs: &[Install],
+    bad_path: Option<Problem>,
+    targets: &[Gfx],
+) -> Option<Problem> {
+    let mut problem = match (bad_path, installs.first()) {
+        (Some(problem), _) => problem,
+        (None, None) => {
+            let message = if targets.is_empty() {
+                String::new()
+            } else {
+                format!(" to build for {}", list(targets))
+            };
+            Problem::error(
+                ProblemKind::NoRocm,
+                format!("no ROCm install was found{message}"),
+                advice::install_rocm(probe, targets)
+                    + "; if ROCm is installed, set ROCM_PATH to it",
+            )
+        }
+        (None, Some(best)) => {
+            let mut problem = best
+                .problems
+                .iter()
+                .find(|problem| problem.is_error())?
+                .clone();
+            if let Origin::Named(variable) = &best.origin {
+                problem.message = format!(
+                    "{variable} names an install that cannot be used: {}",
+                    problem.message
+                );
+            }
+            problem
+        }
+    };
+    if let Some(usable) = installs.iter().find(|install| install.is_usable()) {
+        problem.fix += &format!(
+            "; without the variable, {} would be used",
+            usable.root.display()
+        );
+    }
+    Some(problem)
+}
