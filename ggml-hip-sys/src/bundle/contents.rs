@@ -1,0 +1,272 @@
+//! Decides what a bundle holds, and where.
+//!
+//! ```text
+//! bin/        the program, our libraries and the manifest; on Windows, ROCm too
+//! lib/        ROCm on Linux, in the shape of its own `lib`
+//! .kpack/     ROCm's kernel packs
+//! licenses/
+//! ```
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use rocm_locate::Gfx;
+
+use super::licenses;
+use crate::manifest::{Cpu, Hip, Manifest, Rocm};
+use crate::stage::binary::Binary;
+use crate::stage::files::{self, Entry};
+use crate::stage::imports::{Closure, Library, Walk, system32};
+use crate::stage::os::{CORE, stem};
+use crate::stage::{Error, Os, file_name, folder, kernels};
+
+pub(super) struct Contents {
+    /// The program comes first.
+    pub files: Vec<Entry>,
+    pub manifest: Manifest,
+    pub system_libraries: BTreeSet<String>,
+    pub symbol_versions: BTreeSet<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Contents {
+    pub fn gather(
+        program: &Path,
+        dir: &Path,
+        manifest: Manifest,
+        with_rocm: bool,
+    ) -> Result<Self, Error> {
+        let mut contents = Self {
+            files: Vec::new(),
+            warnings: warnings_about(&manifest),
+            manifest,
+            system_libraries: BTreeSet::new(),
+            symbol_versions: BTreeSet::new(),
+        };
+        let os = Os::of_target(&contents.manifest.build.target);
+        let fallback = system_dirs(&contents.manifest.build.target);
+        let walk = |roots: &[PathBuf], dirs: &[PathBuf]| {
+            Walk::new(dirs)
+                .or_in(&fallback)
+                .from(roots)?
+                .complete(system32().as_deref())
+        };
+        let ours = [dir.to_owned()];
+
+        contents.add_alone(program)?;
+        if os == Os::Windows {
+            // Windows finds a program's DLLs beside it. Linux would need an rpath in the program.
+            contents.system_libraries.clear();
+            contents.add(
+                walk(
+                    &[std::path::absolute(program).map_err(Error::read(program))?],
+                    &ours,
+                )?,
+                in_bin,
+            );
+        }
+        contents.files.extend(files::tree(
+            &dir.with_file_name("licenses"),
+            Path::new("licenses"),
+        ));
+
+        let (cpu, mut others): (Vec<_>, Vec<_>) = folder::modules(dir, os)
+            .into_iter()
+            .partition(|(name, _)| folder::is_cpu(name));
+        let core = CORE
+            .iter()
+            .map(|stem| dir.join(os.file_name(stem)))
+            .chain(cpu.into_iter().map(|(_, path)| path));
+        let core: Vec<_> = core.collect();
+        let mut foreign = contents.add(walk(&core, &ours)?, in_bin);
+        foreign.retain(|library| !core.contains(&library.from));
+
+        let mut library_dirs = BTreeSet::new();
+        if let Some((targets, rocm)) = contents.manifest.clone().hip() {
+            let module = dir.join(os.file_name("ggml-hip"));
+            others.retain(|(_, path)| *path != module);
+            contents.add_file(&module)?;
+            if with_rocm {
+                let dirs: Vec<_> = rocm
+                    .library_dirs
+                    .iter()
+                    .flat_map(|rocm| dir.join(rocm).canonicalize())
+                    .collect();
+                let closure = walk(&[module], &[&ours, &dirs[..]].concat())?;
+                let libraries = contents.add(closure, |library| in_rocm_folder(library, os, &dirs));
+                library_dirs.extend(
+                    libraries
+                        .iter()
+                        .filter_map(|file| Some(format!("../{}", slashed(file.to.parent()?)))),
+                );
+                foreign.extend(contents.add_kernels_and_licenses(libraries, targets, rocm));
+            } else {
+                others.push((String::new(), module));
+            }
+        }
+        for (_, module) in others {
+            contents.add_alone(&module)?;
+        }
+        if let Hip::Built { rocm, .. } = &mut contents.manifest.build.hip {
+            rocm.library_dirs = library_dirs.into_iter().map(PathBuf::from).collect();
+        }
+        contents.add_package_licenses(&foreign);
+
+        let mut seen = BTreeSet::new();
+        contents.files.retain(|file| seen.insert(file.to.clone()));
+        contents
+            .system_libraries
+            .retain(|name| !seen.contains(&Path::new("bin").join(name)));
+        Ok(contents)
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<Binary, Error> {
+        let binary = Binary::read(path)?;
+        self.symbol_versions
+            .extend(binary.symbol_versions.iter().cloned());
+        self.files.push(Entry {
+            to: Path::new("bin").join(file_name(path)),
+            from: path.into(),
+        });
+        Ok(binary)
+    }
+
+    /// Adds a binary, and leaves its imports to the other machine.
+    fn add_alone(&mut self, path: &Path) -> Result<(), Error> {
+        let imports = self.add_file(path)?.imports;
+        self.system_libraries.extend(imports);
+        Ok(())
+    }
+
+    /// Adds the libraries that are not there yet, and returns them.
+    fn add(&mut self, closure: Closure, place: impl Fn(&Library) -> PathBuf) -> Vec<Entry> {
+        self.system_libraries.extend(closure.system);
+        let mut added = Vec::new();
+        for library in closure.libraries {
+            if !self.files.iter().any(|file| file.to == in_bin(&library)) {
+                added.push(Entry {
+                    to: place(&library),
+                    from: library.path,
+                });
+                self.symbol_versions.extend(library.binary.symbol_versions);
+            }
+        }
+        self.files.extend_from_slice(&added);
+        added
+    }
+
+    /// Returns the libraries whose licences are still to be found.
+    fn add_kernels_and_licenses(
+        &mut self,
+        mut libraries: Vec<Entry>,
+        targets: &[Gfx],
+        rocm: &Rocm,
+    ) -> Vec<Entry> {
+        for library in &libraries {
+            self.files.extend(kernels::files_for(library, targets));
+            if stem(&file_name(&library.to)).as_deref() == Some("rocblas") {
+                self.warn_of_missing_kernels(library, targets);
+            }
+        }
+        let texts = licenses::of_install(&rocm.root);
+        if !texts.is_empty() {
+            // On Windows all were staged from the install. On Linux some are the distribution's.
+            let root = rocm.root.canonicalize().unwrap_or_default();
+            libraries.retain(|library| {
+                library.to.starts_with("lib") && !library.from.starts_with(&root)
+            });
+        }
+        self.files.extend(texts);
+        libraries
+    }
+
+    fn warn_of_missing_kernels(&mut self, rocblas: &Entry, targets: &[Gfx]) {
+        let dirs =
+            kernels::dirs_of(rocblas).filter_map(|dir| rocm_locate::kernels::rocblas_dir(&dir));
+        let served: Vec<_> = dirs
+            .flat_map(|dir| rocm_locate::kernels::targets(&dir))
+            .collect();
+        for target in targets
+            .iter()
+            .filter(|target| !served.iter().any(|gpu| target.runs_on(gpu)))
+        {
+            self.warnings.push(format!(
+                "this rocBLAS has no kernels for {target}, so the program will not use such a GPU\n\
+                 fix: build against a ROCm that has them; `llama-hip doctor` lists each install's targets"
+            ));
+        }
+    }
+
+    fn add_package_licenses(&mut self, libraries: &[Entry]) {
+        let mut unknown = Vec::new();
+        for library in libraries {
+            let texts = licenses::of_package(&library.from);
+            if texts.is_empty() {
+                unknown.push(file_name(&library.to));
+            }
+            self.files.extend(texts);
+        }
+        if !unknown.is_empty() {
+            self.warnings.push(format!(
+                "no licence text was found for {}\nfix: add the texts to `licenses` before you distribute the bundle",
+                unknown.join(", ")
+            ));
+        }
+    }
+}
+
+fn warnings_about(manifest: &Manifest) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Cpu::Native { features } = manifest.cpu()
+        && !features.is_empty()
+    {
+        warnings.push(format!(
+            "this is a `native` CPU build, which runs only on processors with {}\n\
+             fix: rebuild with GGML_CPU=portable",
+            features.join(", ")
+        ));
+    }
+    if let Hip::Absent { reason, fix } = &manifest.build.hip {
+        warnings.push(format!(
+            "the bundle has no HIP module: {reason}\nfix: {fix}"
+        ));
+    }
+    warnings
+}
+
+fn in_bin(library: &Library) -> PathBuf {
+    Path::new("bin").join(&library.name)
+}
+
+/// Keeps folders such as `lib/llvm/lib`, since the rpaths in ROCm's libraries point to them.
+fn in_rocm_folder(library: &Library, os: Os, rocm_dirs: &[PathBuf]) -> PathBuf {
+    let below = rocm_dirs
+        .iter()
+        .filter_map(|dir| library.path.strip_prefix(dir).ok());
+    let deepest = below.max_by_key(|path| path.components().count());
+    Path::new(os.rocm_folder()).join(deepest.unwrap_or(Path::new(&library.name)))
+}
+
+/// Where distributions keep a target's libraries, with Debian's folder for cross-compiling.
+fn system_dirs(target: &str) -> Vec<PathBuf> {
+    if Os::of_target(target) == Os::Windows {
+        return Vec::new();
+    }
+    let triplet = target.replace("-unknown", "");
+    [
+        &format!("/usr/lib/{triplet}"),
+        &format!("/usr/{triplet}/lib"),
+        "/usr/lib64",
+        "/usr/lib",
+    ]
+    .map(PathBuf::from)
+    .into()
+}
+
+/// A relative path with `/` between its parts, on any system.
+pub(super) fn slashed(path: &Path) -> String {
+    path.iter()
+        .map(|part| part.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join("/")
+}

@@ -1,0 +1,104 @@
+//! Opens llama.cpp and the shim, and checks that they are the ones that the bindings describe.
+
+use std::ffi::{CStr, c_void};
+use std::path::Path;
+
+use libloading::Library;
+
+use super::error::{LoadError, LoadErrorKind, system_message};
+use super::{library, system};
+use crate::raw::{LH_ABI_VERSION, Llama, Shim};
+use crate::stage::Os;
+use crate::stage::os::{CORE, stem_of};
+
+/// Returns the two tables and llama.cpp's version, which must be the `expected` one.
+///
+/// # Safety
+/// `dir` must hold a build of llama.cpp and the shim, whose initialisers run.
+pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, String), LoadError> {
+    let is_ours = |path: &Path| {
+        path.parent().and_then(|parent| parent.canonicalize().ok()) == dir.canonicalize().ok()
+    };
+    let is_core = |path: &Path| stem_of(path).is_some_and(|stem| CORE.contains(&stem.as_str()));
+    if let Some(other) = system::loaded_libraries()
+        .iter()
+        .find(|path| is_core(path) && !is_ours(path))
+    {
+        return Err(foreign_ggml(&other.display().to_string()));
+    }
+
+    let open = |stem| {
+        let path = dir.join(Os::HOST.file_name(stem));
+        // SAFETY: passed on to the caller.
+        unsafe { library::open(&path, &library::plan(&path, &[dir.into()])?) }
+    };
+    let [base, ggml, llama, shim] = CORE;
+    let (base, _ggml, llama, shim) = (open(base)?, open(ggml)?, open(llama)?, open(shim)?);
+
+    let mismatch = |what: String| {
+        LoadError::new(
+            LoadErrorKind::Mismatch,
+            format!(
+                "the libraries in {} come from another release of llama-hip: {what}",
+                dir.display()
+            ),
+            "remove them or unset LLAMA_HIP_LIB_DIR, and use the libraries that were built with this program",
+        )
+    };
+    let lacks_symbol = |error| mismatch(system_message(&error));
+
+    // SAFETY: every release of the shim has this function with this type. It is checked first, as
+    // it vouches for the types in the two tables.
+    let (llama, shim) = unsafe {
+        let abi = shim
+            .get::<extern "C" fn() -> u32>("lh_abi_version")
+            .map_err(lacks_symbol)?();
+        if abi != LH_ABI_VERSION {
+            return Err(mismatch(format!(
+                "their interface is version {abi}, not {LH_ABI_VERSION}"
+            )));
+        }
+        (
+            Llama::from_library(llama).map_err(lacks_symbol)?,
+            Shim::from_library(shim).map_err(lacks_symbol)?,
+        )
+    };
+
+    // SAFETY: llama.cpp returns a string literal.
+    let version = unsafe { CStr::from_ptr(llama.llama_version()) }.to_string_lossy();
+    let version = release(&version).to_owned();
+    if version != release(expected) {
+        return Err(mismatch(format!(
+            "they hold llama.cpp {version}, not {expected}"
+        )));
+    }
+
+    // On Linux an executable or a library that exports ggml's symbols takes the place of ours.
+    // SAFETY: the function only returns an address.
+    if cfg!(unix) && Some(unsafe { shim.lh_ggml_anchor() }) != address(&base, "ggml_init") {
+        return Err(foreign_ggml(
+            "exported by the program or by one of its libraries",
+        ));
+    }
+    Ok((llama, shim, version))
+}
+
+/// `0.8.0`, for `0.8.0-dev` and for `0.8.0 (785322d17f)`.
+fn release(version: &str) -> &str {
+    version.split(['-', ' ']).next().unwrap_or(version)
+}
+
+fn address(library: &Library, symbol: &str) -> Option<*const c_void> {
+    // SAFETY: the address is never read or called.
+    unsafe { library.get(symbol) }.ok().map(|symbol| *symbol)
+}
+
+fn foreign_ggml(which: &str) -> LoadError {
+    LoadError::new(
+        LoadErrorKind::Mismatch,
+        format!(
+            "this process already has another shared ggml ({which}), and mixing the two would crash"
+        ),
+        "link the other ggml statically and do not export its symbols, as whisper-rs does by default",
+    )
+}

@@ -1,0 +1,88 @@
+use std::path::PathBuf;
+
+use crate::stage;
+
+/// Why a native library could not be loaded. It displays as the cause, then a line with the fix.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}\nfix: {fix}")]
+pub struct LoadError {
+    kind: LoadErrorKind,
+    cause: String,
+    fix: String,
+}
+
+/// The kinds of [`LoadError`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoadErrorKind {
+    /// No folder holds the libraries.
+    NotFound,
+    /// A library is damaged, lacks a dependency or was refused by the system.
+    Unloadable,
+    /// The libraries come from another release, or the process already has another ggml.
+    Mismatch,
+    /// The build needs instructions that this processor lacks.
+    UnsupportedCpu,
+    /// An environment variable has a value that means nothing.
+    Setting,
+}
+
+impl LoadError {
+    pub(super) fn new(
+        kind: LoadErrorKind,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            kind,
+            cause: cause.into(),
+            fix: fix.into(),
+        }
+    }
+
+    pub(super) fn not_found(searched: &[PathBuf], rebuild: &str) -> Self {
+        let searched: Vec<_> = searched
+            .iter()
+            .map(|dir| dir.display().to_string())
+            .collect();
+        Self::new(
+            LoadErrorKind::NotFound,
+            format!("llama.cpp's libraries are not in {}", searched.join(" or ")),
+            format!(
+                "{rebuild}; to run it on another machine, copy the folder that `llama-hip bundle` makes"
+            ),
+        )
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> LoadErrorKind {
+        self.kind
+    }
+
+    /// What went wrong.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &str {
+        &self.fix
+    }
+}
+
+pub(super) fn from_stage(error: stage::Error) -> LoadError {
+    let kind = match error {
+        stage::Error::NotALibraryFolder { .. } => LoadErrorKind::NotFound,
+        _ => LoadErrorKind::Unloadable,
+    };
+    let message = error.to_string();
+    let (cause, fix) = message.rsplit_once("\nfix: ").unwrap_or((&message, ""));
+    LoadError::new(kind, cause, fix)
+}
+
+/// `libloading` keeps the system's own words in the error's source.
+pub(super) fn system_message(error: &libloading::Error) -> String {
+    std::error::Error::source(error)
+        .unwrap_or(error)
+        .to_string()
+}

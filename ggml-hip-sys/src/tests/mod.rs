@@ -1,0 +1,8 @@
+//! Staging, bundling and loading, on trees in the shapes of ROCm's installs.
+
+#[cfg(feature = "bundle")]
+mod bundling;
+mod fixtures;
+mod loading;
+mod parsing;
+mod staging;
