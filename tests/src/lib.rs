@@ -1,9 +1,13 @@
 //! End-to-end tests and the synthetic model generator.
 
+#[cfg(feature = "product")]
+mod real;
 mod reference;
 mod rng;
 mod synthetic;
 
+#[cfg(feature = "product")]
+pub use real::{minilm, smollm2};
 pub use reference::{
     ChatCase, CompleteCase, EmbedCase, Reference, TokenizeCase, cosine, reference,
 };

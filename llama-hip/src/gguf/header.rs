@@ -17,7 +17,7 @@ const MAX_KEY_BYTES: u64 = 1024;
 /// ggml keeps a name and its NUL in 64 bytes.
 const MAX_TENSOR_NAME_BYTES: u64 = 63;
 /// The default alignment, and the least that ggml's CPU buffers accept.
-pub(super) const ALIGNMENT: u64 = 32;
+pub(crate) const ALIGNMENT: u64 = 32;
 
 pub(super) struct Header {
     pub path: PathBuf,

@@ -94,7 +94,7 @@ impl fmt::Debug for MetadataList<'_> {
 
 /// The stored type of a single value, with GGUF's number for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     U8 = 0,
     I8 = 1,
     U16 = 2,

@@ -18,8 +18,10 @@ pub use error::GgufError;
 pub use info::ModelInfo;
 pub use metadata::{MetadataList, MetadataValue};
 
+#[cfg(feature = "import")]
+pub(crate) use header::ALIGNMENT;
 use header::Header;
-use metadata::Kind;
+pub(crate) use metadata::Kind;
 
 /// Reads a model's headers and checks that it can be handed to llama.cpp.
 pub(crate) fn validate(path: &Path) -> Result<ModelInfo, GgufError> {

@@ -1,0 +1,230 @@
+//! `config.json`, with the defaults that transformers gives its absent keys.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::folder::read_json;
+use super::pooling::Pooling;
+use super::rope::{Rope, RopeSettings};
+use super::writer::Metadata;
+use crate::SourceError;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Architecture {
+    Llama,
+    Qwen2,
+    Qwen3,
+    Bert,
+}
+
+impl Architecture {
+    /// The same in transformers and llama.cpp.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Llama => "llama",
+            Self::Qwen2 => "qwen2",
+            Self::Qwen3 => "qwen3",
+            Self::Bert => "bert",
+        }
+    }
+}
+
+/// Read alone first, because other architectures name the rest differently.
+#[derive(Deserialize)]
+struct Identity {
+    model_type: String,
+    architectures: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Saved {
+    vocab_size: NonZeroU32,
+    hidden_size: NonZeroU32,
+    intermediate_size: NonZeroU32,
+    num_hidden_layers: NonZeroU32,
+    num_attention_heads: NonZeroU32,
+    num_key_value_heads: Option<NonZeroU32>,
+    head_dim: Option<NonZeroU32>,
+    max_position_embeddings: NonZeroU32,
+    type_vocab_size: Option<NonZeroU32>,
+    rms_norm_eps: Option<f32>,
+    layer_norm_eps: Option<f32>,
+    hidden_act: Option<String>,
+    position_embedding_type: Option<String>,
+    tie_word_embeddings: Option<bool>,
+    use_sliding_window: Option<bool>,
+    is_decoder: Option<bool>,
+    quantization_config: Option<Value>,
+    rope_theta: Option<f32>,
+    rope_scaling: Option<RopeSettings>,
+    rope_parameters: Option<RopeSettings>,
+    #[serde(default)]
+    bos_token_id: Value,
+    #[serde(default)]
+    eos_token_id: Value,
+}
+
+pub(super) struct Config {
+    pub architecture: Architecture,
+    pub vocabulary_size: u32,
+    pub width: u32,
+    pub feed_forward: u32,
+    pub layers: u32,
+    pub heads: u32,
+    pub kv_heads: u32,
+    pub head_width: u32,
+    pub positions: u32,
+    pub token_types: u32,
+    pub has_tied_output: bool,
+    pub rope: Rope,
+    /// An id, a list of ids, or null.
+    pub bos: Value,
+    pub eos: Value,
+    epsilon: f32,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self, SourceError> {
+        let architecture = architecture(read_json(path)?)?;
+        let saved: Saved = read_json(path)?;
+        saved.check_supported(architecture)?;
+        let is_bert = architecture == Architecture::Bert;
+        let (width, heads) = (saved.hidden_size.get(), saved.num_attention_heads.get());
+        let default_head_width = if architecture == Architecture::Qwen3 {
+            128
+        } else {
+            width / heads
+        };
+        let head_width = saved.head_dim.map_or(default_head_width, NonZeroU32::get);
+        if head_width == 0 || !(is_bert || head_width.is_multiple_of(2)) {
+            return Err(SourceError::damaged(
+                path,
+                format!("an attention head cannot have width {head_width}"),
+            ));
+        }
+        // llama.cpp's graphs for these two take the one product for the other.
+        if matches!(architecture, Architecture::Qwen2 | Architecture::Bert)
+            && heads.checked_mul(head_width) != Some(width)
+        {
+            return Err(SourceError::unsupported(format!(
+                "a width of {width} with {heads} heads of {head_width}"
+            )));
+        }
+        Ok(Self {
+            architecture,
+            vocabulary_size: saved.vocab_size.get(),
+            width,
+            feed_forward: saved.intermediate_size.get(),
+            layers: saved.num_hidden_layers.get(),
+            heads,
+            kv_heads: saved.num_key_value_heads.map_or(heads, NonZeroU32::get),
+            head_width,
+            positions: saved.max_position_embeddings.get(),
+            token_types: saved.type_vocab_size.map_or(2, NonZeroU32::get),
+            has_tied_output: saved.tie_word_embeddings.unwrap_or(false),
+            rope: Rope::new(
+                saved.rope_theta,
+                saved.rope_scaling.or(saved.rope_parameters),
+                path,
+            )?,
+            bos: saved.bos_token_id,
+            eos: saved.eos_token_id,
+            epsilon: if is_bert {
+                saved.layer_norm_eps.unwrap_or(1e-12)
+            } else {
+                saved.rms_norm_eps.unwrap_or(1e-6)
+            },
+        })
+    }
+
+    pub fn describe(&self, pooling: Option<&Pooling>, metadata: &mut Metadata) {
+        metadata.set_own(
+            "context_length",
+            pooling.map_or(self.positions, |pooling| pooling.window),
+        );
+        metadata.set_own("embedding_length", self.width);
+        metadata.set_own("feed_forward_length", self.feed_forward);
+        metadata.set_own("block_count", self.layers);
+        metadata.set_own("attention.head_count", self.heads);
+        metadata.set_own("attention.head_count_kv", self.kv_heads);
+        if let Some(pooling) = pooling {
+            metadata.set_own("pooling_type", pooling.mode as u32);
+        }
+        if self.architecture == Architecture::Bert {
+            metadata.set_own("attention.layer_norm_epsilon", self.epsilon);
+            metadata.set_own("attention.causal", false);
+            metadata.set("tokenizer.ggml.token_type_count", self.token_types);
+        } else {
+            metadata.set_own("attention.layer_norm_rms_epsilon", self.epsilon);
+            metadata.set_own("attention.key_length", self.head_width);
+            metadata.set_own("attention.value_length", self.head_width);
+            self.rope.describe(self.positions, metadata);
+        }
+    }
+}
+
+fn architecture(
+    Identity {
+        model_type,
+        architectures,
+    }: Identity,
+) -> Result<Architecture, SourceError> {
+    let known = [
+        Architecture::Llama,
+        Architecture::Qwen2,
+        Architecture::Qwen3,
+        Architecture::Bert,
+    ];
+    let class = architectures.into_iter().flatten().next();
+    let is_language_model = class.as_ref().is_none_or(|class| {
+        ["Model", "ForCausalLM", "ForMaskedLM", "ForPreTraining"]
+            .iter()
+            .any(|head| class.ends_with(head))
+    });
+    known
+        .into_iter()
+        .find(|known| known.name() == model_type && is_language_model)
+        .ok_or_else(|| {
+            let class = class.map_or(String::new(), |class| {
+                format!(" ({})", class.escape_debug())
+            });
+            SourceError::unsupported(format!("importing the architecture {model_type:?}{class}"))
+        })
+}
+
+impl Saved {
+    fn check_supported(&self, architecture: Architecture) -> Result<(), SourceError> {
+        let activations: &[_] = match architecture {
+            Architecture::Bert => &["gelu", "gelu_new", "gelu_pytorch_tanh"],
+            _ => &["silu", "swish"],
+        };
+        let what = if self.quantization_config.is_some() {
+            "weights that are already quantised (quantization_config)".to_owned()
+        } else if let Some(other) = self
+            .hidden_act
+            .as_deref()
+            .filter(|name| !activations.contains(name))
+        {
+            format!("the activation {other:?}")
+        } else if let Some(other) = self
+            .position_embedding_type
+            .as_deref()
+            .filter(|&kind| kind != "absolute")
+        {
+            format!("the position embedding {other:?}")
+        } else if self.use_sliding_window == Some(true) {
+            "use_sliding_window".to_owned()
+        } else if architecture == Architecture::Bert && self.is_decoder == Some(true) {
+            "is_decoder".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(SourceError::unsupported(format!(
+            "importing a {} model with {what}",
+            architecture.name()
+        )))
+    }
+}

@@ -1,0 +1,102 @@
+//! What sentence-transformers adds to a model: how token vectors become one, and its real window.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::config::{Architecture, Config};
+use super::folder::{Folder, read_json};
+use crate::SourceError;
+
+const MODULES: &str = "modules.json";
+
+/// With llama.cpp's numbers.
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Mean = 1,
+    FirstToken = 2,
+    LastToken = 3,
+}
+
+pub(super) struct Pooling {
+    pub mode: Mode,
+    /// Often fewer tokens than the model has positions for.
+    pub window: u32,
+    pub lowercase: bool,
+}
+
+#[derive(Deserialize)]
+struct Module {
+    path: String,
+    r#type: String,
+}
+
+#[derive(Default, Deserialize)]
+struct TransformerSettings {
+    max_seq_length: Option<u32>,
+    do_lower_case: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct TokenizerLimit {
+    /// 1e30 stands for no limit.
+    model_max_length: Option<f64>,
+}
+
+impl Pooling {
+    /// `None` for a model that generates text. A plain BERT gets sentence-transformers' default.
+    pub fn read(folder: Folder<'_>, config: &Config) -> Result<Option<Self>, SourceError> {
+        let mut mode = (config.architecture == Architecture::Bert).then_some(Mode::Mean);
+        for module in folder
+            .optional_json::<Vec<Module>>(MODULES)?
+            .unwrap_or_default()
+        {
+            match module.r#type.rsplit('.').next() {
+                Some("Transformer" | "Normalize") => {}
+                Some("Pooling") => {
+                    let settings =
+                        read_json(&folder.inside(&module.path, MODULES)?.join("config.json"))?;
+                    mode = Some(chosen_mode(&settings)?);
+                }
+                _ => {
+                    return Err(SourceError::unsupported(format!(
+                        "importing the module {:?}",
+                        module.r#type
+                    )));
+                }
+            }
+        }
+        let Some(mode) = mode else { return Ok(None) };
+        let settings: TransformerSettings = folder
+            .optional_json("sentence_bert_config.json")?
+            .unwrap_or_default();
+        let tokenizer = folder.optional_json::<TokenizerLimit>("tokenizer_config.json")?;
+        let stated = settings
+            .max_seq_length
+            .or_else(|| Some(tokenizer?.model_max_length? as u32));
+        let window = stated
+            .filter(|&window| window > 0)
+            .map_or(config.positions, |window| window.min(config.positions));
+        Ok(Some(Self {
+            mode,
+            window,
+            lowercase: settings.do_lower_case.unwrap_or(false),
+        }))
+    }
+}
+
+/// Older releases save a flag for each mode, and newer ones its name.
+fn chosen_mode(settings: &Map<String, Value>) -> Result<Mode, SourceError> {
+    let modes = settings.iter().filter_map(|(key, value)| match value {
+        Value::String(mode) if key == "pooling_mode" => Some(mode.as_str()),
+        Value::Bool(true) => key.strip_prefix("pooling_mode_"),
+        _ => None,
+    });
+    match modes.collect::<Vec<_>>()[..] {
+        ["mean" | "mean_tokens"] => Ok(Mode::Mean),
+        ["cls" | "cls_token"] => Ok(Mode::FirstToken),
+        ["lasttoken"] => Ok(Mode::LastToken),
+        ref other => Err(SourceError::unsupported(format!(
+            "importing the pooling {other:?}"
+        ))),
+    }
+}

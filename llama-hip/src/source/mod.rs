@@ -1,0 +1,201 @@
+//! Turns the name of a model into the path of a GGUF file.
+
+mod error;
+#[cfg(any(feature = "hub", feature = "import"))]
+pub(crate) mod files;
+#[cfg(feature = "hub")]
+mod hub;
+mod name;
+mod ollama;
+mod progress;
+pub(crate) mod settings;
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+pub use error::SourceError;
+pub(crate) use progress::Reporter;
+pub use progress::{FetchProgress, FetchStage};
+
+use name::Name;
+use settings::Settings;
+
+/// Where a model comes from.
+///
+/// | Name | Meaning | Cargo features |
+/// |---|---|---|
+/// | `FILE` | a GGUF file, or the first part of a split one | |
+/// | `FOLDER[:QUANT]` | safetensors, imported once | `import` |
+/// | `hf:OWNER/REPO[:QUANT]` | a GGUF on Hugging Face, else its safetensors | `hub`, and `import` for safetensors |
+/// | `ollama:NAME[:TAG]` | a model that Ollama has pulled | |
+///
+/// ```no_run
+/// use std::ops::ControlFlow;
+///
+/// let source = llama_hip::Source::parse("hf:Qwen/Qwen3-8B-GGUF:Q4_K_M")?;
+/// let path = source.fetch_with_progress(|progress| {
+///     eprintln!("{}: {} of {} bytes", progress.name, progress.done, progress.total);
+///     ControlFlow::Continue(())
+/// })?;
+/// # Ok::<(), llama_hip::SourceError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: Name,
+    settings: Settings,
+}
+
+impl Source {
+    /// Reads a model's name. Whatever exists as a path is that path, and so is any text that starts
+    /// with neither `hf:` nor `ollama:`.
+    pub fn parse(name: impl AsRef<OsStr>) -> Result<Self, SourceError> {
+        Ok(Self {
+            name: Name::parse(name.as_ref())?,
+            settings: Settings::default(),
+        })
+    }
+
+    /// Downloads from this address, in place of `HF_ENDPOINT`.
+    #[must_use]
+    pub fn hub_endpoint(mut self, url: impl Into<String>) -> Self {
+        self.settings.endpoint = Some(url.into());
+        self
+    }
+
+    /// Signs in with this token, in place of `HF_TOKEN` or the one that `hf auth login` saved.
+    #[must_use]
+    pub fn hub_token(mut self, token: impl Into<String>) -> Self {
+        self.settings.token = Some(settings::Token(token.into()));
+        self
+    }
+
+    /// Keeps downloads in this folder, in place of `HF_HUB_CACHE`.
+    #[must_use]
+    pub fn hub_cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.hub_cache = Some(folder.into());
+        self
+    }
+
+    /// Whether to use only what is already downloaded, in place of `HF_HUB_OFFLINE`.
+    #[must_use]
+    pub fn offline(mut self, offline: bool) -> Self {
+        self.settings.offline = Some(offline);
+        self
+    }
+
+    /// Keeps imported models in this folder, in place of `models` in `LLAMA_HIP_CACHE`.
+    #[must_use]
+    pub fn import_cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.import_cache = Some(folder.into());
+        self
+    }
+
+    /// Looks for Ollama's models in this folder, in place of `OLLAMA_MODELS`.
+    #[must_use]
+    pub fn ollama_store(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.ollama_store = Some(folder.into());
+        self
+    }
+
+    /// Downloads or imports the model if that has not been done, and returns its GGUF file, whose
+    /// header and size have been checked.
+    pub fn fetch(&self) -> Result<PathBuf, SourceError> {
+        self.fetch_with_progress(|_| ControlFlow::Continue(()))
+    }
+
+    /// [`fetch`](Self::fetch), with reports. A `Break` ends it with [`SourceError::Cancelled`], and
+    /// the next call resumes the download.
+    pub fn fetch_with_progress(
+        &self,
+        mut progress: impl FnMut(FetchProgress<'_>) -> ControlFlow<()>,
+    ) -> Result<PathBuf, SourceError> {
+        let path = self.locate(&mut progress)?;
+        crate::ModelInfo::read(&path)?;
+        Ok(path)
+    }
+
+    /// Fetches without the final check, for a caller that validates the file itself.
+    pub(crate) fn locate(
+        &self,
+        progress: &mut dyn FnMut(FetchProgress<'_>) -> ControlFlow<()>,
+    ) -> Result<PathBuf, SourceError> {
+        let reporter = &mut Reporter(progress);
+        match &self.name {
+            Name::Path { path, quantization } if path.is_dir() => {
+                let absolute =
+                    std::fs::canonicalize(path).map_err(SourceError::io("read", path))?;
+                let title = absolute.file_name().unwrap_or_default().to_string_lossy();
+                self.import(path, &title, quantization.as_deref(), reporter)
+            }
+            Name::Path { path, .. } => Ok(path.clone()),
+            Name::Ollama(name) => ollama::find(name, &self.settings.ollama_stores()),
+            #[cfg(feature = "hub")]
+            Name::Hub {
+                repository,
+                quantization,
+            } => {
+                let quantization = quantization.as_deref();
+                match hub::fetch(repository, quantization, &self.settings, reporter)? {
+                    hub::Fetched::Gguf(path) => Ok(path),
+                    hub::Fetched::Safetensors(folder) => {
+                        let title = repository.rsplit('/').next().unwrap_or(repository);
+                        self.import(&folder, title, quantization, reporter)
+                    }
+                }
+            }
+            #[cfg(not(feature = "hub"))]
+            Name::Hub { .. } => Err(SourceError::FeatureDisabled {
+                name: self.to_string(),
+                feature: "hub",
+            }),
+        }
+    }
+
+    #[cfg_attr(
+        not(feature = "import"),
+        expect(unused_variables, reason = "only the importer needs them")
+    )]
+    fn import(
+        &self,
+        folder: &Path,
+        title: &str,
+        quantization: Option<&str>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<PathBuf, SourceError> {
+        if !folder.join("config.json").is_file() {
+            return Err(SourceError::NotAModelFolder {
+                path: folder.into(),
+            });
+        }
+        #[cfg(feature = "import")]
+        return crate::import::import(
+            folder,
+            title,
+            quantization,
+            &self.settings.import_cache()?,
+            reporter,
+        );
+        #[cfg(not(feature = "import"))]
+        Err(SourceError::FeatureDisabled {
+            name: self.to_string(),
+            feature: "import",
+        })
+    }
+}
+
+impl FromStr for Source {
+    type Err = SourceError;
+
+    fn from_str(name: &str) -> Result<Self, SourceError> {
+        Self::parse(name)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}

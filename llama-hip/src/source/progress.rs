@@ -1,0 +1,58 @@
+use std::ops::ControlFlow;
+
+/// How far [`Source::fetch_with_progress`](super::Source::fetch_with_progress) has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct FetchProgress<'a> {
+    /// What is being done.
+    pub stage: FetchStage,
+    /// The file or model that it is being done to.
+    pub name: &'a str,
+    /// Bytes finished, with those of an earlier, interrupted download.
+    pub done: u64,
+    /// Bytes in all, or 0 for a stage that cannot be measured.
+    pub total: u64,
+}
+
+/// A step in fetching a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FetchStage {
+    /// Another process or thread is fetching the same file.
+    Wait,
+    /// A file is being downloaded.
+    Download,
+    /// A download is being compared with its checksum.
+    Verify,
+    /// Safetensors are being converted to GGUF.
+    Import,
+    /// The converted model is being quantised.
+    Quantize,
+}
+
+#[cfg_attr(
+    not(any(feature = "hub", feature = "import")),
+    expect(dead_code, reason = "nothing is slow without them")
+)]
+pub(crate) struct Reporter<'a>(pub &'a mut dyn FnMut(FetchProgress<'_>) -> ControlFlow<()>);
+
+#[cfg(any(feature = "hub", feature = "import"))]
+impl Reporter<'_> {
+    pub fn report(
+        &mut self,
+        stage: FetchStage,
+        name: &str,
+        done: u64,
+        total: u64,
+    ) -> Result<(), super::SourceError> {
+        match self.0(FetchProgress {
+            stage,
+            name,
+            done,
+            total,
+        }) {
+            ControlFlow::Continue(()) => Ok(()),
+            ControlFlow::Break(()) => Err(super::SourceError::Cancelled),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Each setting is the caller's option, else the variable that the hub's own tools or Ollama
+//! read, else their default.
+
+use std::path::PathBuf;
+use std::{env, fmt};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub endpoint: Option<String>,
+    pub token: Option<Token>,
+    pub hub_cache: Option<PathBuf>,
+    pub offline: Option<bool>,
+    pub import_cache: Option<PathBuf>,
+    pub ollama_store: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+#[cfg_attr(
+    not(feature = "hub"),
+    expect(dead_code, reason = "only the hub takes a token")
+)]
+pub(crate) struct Token(pub String);
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+impl Settings {
+    /// Ollama's Linux installers run it as a user of its own.
+    pub fn ollama_stores(&self) -> Vec<PathBuf> {
+        if let Some(store) = self
+            .ollama_store
+            .clone()
+            .or_else(|| folder("OLLAMA_MODELS"))
+        {
+            return vec![store];
+        }
+        let services = [
+            "/usr/share/ollama/.ollama/models",
+            "/var/lib/ollama/.ollama/models",
+            "/var/lib/ollama",
+        ];
+        let services = services
+            .into_iter()
+            .filter(|_| cfg!(target_os = "linux"))
+            .map(PathBuf::from);
+        env::home_dir()
+            .map(|home| home.join(".ollama").join("models"))
+            .into_iter()
+            .chain(services)
+            .collect()
+    }
+
+    #[cfg(feature = "import")]
+    pub fn import_cache(&self) -> Result<PathBuf, super::SourceError> {
+        let platform = if cfg!(windows) {
+            "LOCALAPPDATA"
+        } else {
+            "XDG_CACHE_HOME"
+        };
+        let root =
+            || folder("LLAMA_HIP_CACHE").or_else(|| Some(user_cache(platform)?.join("llama-hip")));
+        self.import_cache
+            .clone()
+            .or_else(|| Some(root()?.join("models")))
+            .ok_or(no_home("LLAMA_HIP_CACHE"))
+    }
+}
+
+#[cfg(feature = "hub")]
+impl Settings {
+    pub fn endpoint(&self) -> String {
+        let endpoint = self.endpoint.clone().or_else(|| variable("HF_ENDPOINT"));
+        match endpoint
+            .as_deref()
+            .map(|endpoint| unquoted(endpoint).trim_end_matches('/'))
+        {
+            None => "https://huggingface.co".to_owned(),
+            Some(url) if url.contains("://") => url.to_owned(),
+            Some(host) => format!("https://{host}"),
+        }
+    }
+
+    pub fn token(&self) -> Option<Token> {
+        let saved = || {
+            let path = folder("HF_TOKEN_PATH").or_else(|| Some(Self::hub_home()?.join("token")))?;
+            std::fs::read_to_string(path).ok()
+        };
+        let token = self
+            .token
+            .clone()
+            .map(|token| token.0)
+            .or_else(|| variable("HF_TOKEN"))
+            .or_else(saved)?;
+        Some(Token(unquoted(&token).to_owned())).filter(|token| !token.0.is_empty())
+    }
+
+    pub fn is_offline(&self) -> bool {
+        let is_set =
+            |value: String| matches!(&*value.to_ascii_lowercase(), "1" | "on" | "yes" | "true");
+        self.offline
+            .unwrap_or_else(|| variable("HF_HUB_OFFLINE").is_some_and(is_set))
+    }
+
+    pub fn hub_cache(&self) -> Result<PathBuf, super::SourceError> {
+        (self.hub_cache.clone())
+            .or_else(|| folder("HF_HUB_CACHE"))
+            .or_else(|| folder("HUGGINGFACE_HUB_CACHE"))
+            .or_else(|| Some(Self::hub_home()?.join("hub")))
+            .ok_or(no_home("HF_HUB_CACHE"))
+    }
+
+    fn hub_home() -> Option<PathBuf> {
+        folder("HF_HOME").or_else(|| Some(user_cache("XDG_CACHE_HOME")?.join("huggingface")))
+    }
+}
+
+/// Without the space, quotes and byte-order mark that `set` in cmd.exe, Notepad and pasting leave.
+pub(super) fn unquoted(text: &str) -> &str {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(unquoted(&env::var(name).ok()?).to_owned()).filter(|value| !value.is_empty())
+}
+
+fn folder(name: &str) -> Option<PathBuf> {
+    let path = match env::var(name) {
+        Err(env::VarError::NotUnicode(path)) => PathBuf::from(path),
+        _ => variable(name)?.into(),
+    };
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(env::home_dir()?.join(rest)),
+        Err(_) => Some(path),
+    }
+}
+
+#[cfg(any(feature = "hub", feature = "import"))]
+fn user_cache(variable: &str) -> Option<PathBuf> {
+    folder(variable)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+}
+
+#[cfg(any(feature = "hub", feature = "import"))]
+fn no_home(variable: &'static str) -> super::SourceError {
+    let problem = "there is no home folder to keep models in";
+    super::SourceError::Setting {
+        problem,
+        variable,
+        expected: "a writable folder",
+    }
+}
