@@ -51,6 +51,15 @@ if (MSVC)
     target_compile_options(llama-hip-common PUBLIC /utf-8 /bigobj)
 elseif (MINGW)
     target_compile_options(llama-hip-common PUBLIC -Wa,-mbig-obj)
+    # Older MinGW headers declare power throttling for processes only. A thread's has the same form.
+    include(CheckSymbolExists)
+    check_symbol_exists(THREAD_POWER_THROTTLING_CURRENT_VERSION windows.h has_thread_throttling)
+    if (NOT has_thread_throttling)
+        foreach(name STATE CURRENT_VERSION EXECUTION_SPEED)
+            set_property(SOURCE "${LLAMA_CPP_SRC}/ggml/src/ggml-cpu/ggml-cpu.c" TARGET_DIRECTORY ggml-base
+                APPEND PROPERTY COMPILE_DEFINITIONS THREAD_POWER_THROTTLING_${name}=PROCESS_POWER_THROTTLING_${name})
+        endforeach()
+    endif()
     # Windows does not come with MinGW's C++ runtime.
     foreach(dll libstdc++-6.dll libgcc_s_seh-1.dll libwinpthread-1.dll)
         execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=${dll}
