@@ -1,7 +1,9 @@
 //! The per-user cache. Its layout is in docs/building.md.
 
 use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::env::Env;
 use super::error::{Error, IoContext, Result};
@@ -99,19 +101,19 @@ impl Entry {
         fs::create_dir_all(&aside).cannot("create", &aside)?;
         for file in files {
             let copy = aside.join(file.file_name().unwrap_or_default());
-            fs::copy(file, &copy).cannot("write", &copy)?;
+            copy_backdated(file, &copy).cannot("write", &copy)?;
         }
         tree::write(&aside.join(SEAL), listing(&aside)?)?;
         tree::remove(&self.0)?;
         fs::rename(&aside, &self.0).cannot("create", &self.0)
     }
+}
 
-    pub fn files(&self) -> Result<Vec<PathBuf>> {
-        Ok(tree::list(&self.0)?
-            .iter()
-            .map(|name| self.0.join(name))
-            .collect())
-    }
+/// Cargo reruns a build script if a file that it watches is newer than the script's start.
+fn copy_backdated(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    let copy = File::options().write(true).open(to)?;
+    copy.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000))
 }
 
 fn listing(folder: &Path) -> Result<String> {

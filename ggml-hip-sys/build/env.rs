@@ -1,17 +1,18 @@
 //! The environment as a value, so that tests can supply their own.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::error::{Error, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct Env {
     variables: BTreeMap<OsString, OsString>,
-    watched: RefCell<BTreeSet<String>>,
+    /// Shared with clones.
+    watched: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Env {
@@ -37,7 +38,7 @@ impl Env {
 
     /// A variable whose change reruns the build, less surrounding spaces and quotes.
     pub fn setting(&self, name: &str) -> Option<String> {
-        self.watched.borrow_mut().insert(name.to_owned());
+        self.watch_list().insert(name.to_owned());
         let value = self.get(name)?.to_string_lossy();
         let value = unquote(value.trim()).trim();
         (!value.is_empty()).then(|| value.to_owned())
@@ -65,7 +66,11 @@ impl Env {
 
     /// The names that [`Self::setting`] was asked for.
     pub fn watched(&self) -> BTreeSet<String> {
-        self.watched.borrow().clone()
+        self.watch_list().clone()
+    }
+
+    fn watch_list(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The folders in a list such as `PATH`.

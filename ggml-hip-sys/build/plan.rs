@@ -1,12 +1,13 @@
 //! What one native build does, as plain data.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::cpu;
 use super::env::Env;
 use super::error::{Error, Result};
 use super::settings::{CpuMode, Options, Settings};
+use super::studio::Studio;
 use super::target::Target;
 use super::tools::{self, Compiler, Compilers};
 
@@ -69,9 +70,17 @@ pub struct Plan {
     pub options: Options,
     /// The names among them that the user set.
     pub users: Vec<String>,
-    /// Definitions that say where programs are. `identity` stands for them in the key.
+    /// The CMake packages whose folders are among them.
+    pub packages: Vec<String>,
+    /// Definitions that say where programs are. They are not in the key; `compilers` is.
     pub programs: Options,
+    /// What each compiler says of itself.
+    pub compilers: Vec<String>,
+    /// Whatever else shapes the result.
     pub identity: Vec<String>,
+    pub studio: Option<Studio>,
+    /// Folders to put first on `PATH`.
+    pub folders: Vec<PathBuf>,
     /// Variables to set, after the foreign ones are removed.
     pub variables: BTreeMap<&'static str, String>,
     /// Files that the build must produce.
@@ -79,14 +88,21 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(part: Part, title: String, target: &Target) -> Self {
+    pub fn new(part: Part, title: String, target: &Target, studio: Option<&Studio>) -> Self {
         let mut plan = Self {
             part,
             title,
             options: Options::new(),
             users: Vec::new(),
             programs: Options::new(),
-            identity: vec![target.triple.clone()],
+            packages: Vec::new(),
+            compilers: Vec::new(),
+            identity: [target.triple.clone()]
+                .into_iter()
+                .chain(studio.map(Studio::version))
+                .collect(),
+            studio: studio.cloned(),
+            folders: Vec::new(),
             variables: BTreeMap::new(),
             products: Vec::new(),
         };
@@ -105,8 +121,14 @@ impl Plan {
         settings: &Settings,
         compilers: &Compilers,
         features: &cpu::Features,
+        studio: Option<&Studio>,
     ) -> Result<Self> {
-        let mut plan = Self::new(Part::Core, "llama.cpp (some minutes)".to_owned(), target);
+        let mut plan = Self::new(
+            Part::Core,
+            "llama.cpp (some minutes)".to_owned(),
+            target,
+            studio,
+        );
         plan.use_compilers(compilers)?;
         for (variable, option) in [
             ("CFLAGS", "CMAKE_C_FLAGS_INIT"),
@@ -167,7 +189,7 @@ impl Plan {
             format!("CMAKE_{language}_COMPILER"),
             cmake_path(&compiler.path)?,
         );
-        self.identity.push(compiler.version.clone());
+        self.compilers.push(compiler.version.clone());
         if !compiler.flags.is_empty() {
             self.append(
                 &format!("CMAKE_{language}_FLAGS_INIT"),
@@ -181,13 +203,24 @@ impl Plan {
     pub fn apply(&mut self, users: &Options) {
         let part = self.part;
         for (name, value) in users.iter().filter(|(name, _)| part.takes(name, users)) {
-            if name.ends_with("_FLAGS") {
+            if matches!(name.as_str(), "CMAKE_C_FLAGS" | "CMAKE_CXX_FLAGS") {
+                // Set directly, these would also replace CMake's own, such as MSVC's /EHsc.
+                self.append(&format!("{name}_INIT"), value);
+            } else if name.ends_with("_FLAGS") || name.ends_with("_FLAGS_INIT") {
                 self.append(name, value);
             } else {
                 self.define(name, value);
             }
             self.users.push(name.clone());
         }
+    }
+
+    /// Stands for the plan in cache keys.
+    pub fn key(&self) -> String {
+        format!(
+            "{:?} {:?} {:?}",
+            self.identity, self.compilers, self.options
+        )
     }
 
     /// The options as CMake's arguments.
@@ -202,6 +235,10 @@ impl Plan {
         self.variables
             .iter()
             .for_each(|(name, value)| env.set(name, value));
+        if let Some(studio) = &self.studio {
+            studio.activate(&mut env);
+        }
+        env.prepend("PATH", self.folders.iter().cloned());
         env
     }
 }

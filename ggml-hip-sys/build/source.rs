@@ -76,6 +76,48 @@ impl Source {
         }
     }
 
+    /// The version to record.
+    pub fn version(&self) -> String {
+        match self {
+            Self::Pinned { .. } => format!("{} ({})", pin::VERSION, pin::COMMIT),
+            Self::Own(tree) => {
+                let project =
+                    fs::read_to_string(tree.root().join("CMakeLists.txt")).unwrap_or_default();
+                let number = |part| {
+                    let (_, rest) = project.split_once(&format!("set(LLAMA_VERSION_{part} "))?;
+                    Some(rest.split_once(')')?.0.trim())
+                };
+                let numbers = ["MAJOR", "MINOR", "PATCH"].map(|part| number(part).unwrap_or("0"));
+                format!(
+                    "{} (LLAMA_CPP_SRC, files {})",
+                    numbers.join("."),
+                    &tree.digest()[..10]
+                )
+            }
+        }
+    }
+
+    /// The paths whose change calls for a new build.
+    pub fn watched(&self) -> Vec<PathBuf> {
+        let Self::Own(tree) = self else {
+            return Vec::new();
+        };
+        USED.iter()
+            .map(|name| tree.root().join(name))
+            .filter(|path| path.exists())
+            .collect()
+    }
+
+    /// A copy to take licence texts from, without the cost of verifying all of it.
+    pub fn licensed_folder(&self, env: &Env, cache: &Cache) -> Result<PathBuf> {
+        let folder = cache.path("src", &self.name());
+        if folder.join("LICENSE").is_file() {
+            Ok(folder)
+        } else {
+            Ok(self.provide(env, cache)?.folder)
+        }
+    }
+
     /// Creates or repairs the cache's copy.
     pub fn provide(&self, env: &Env, cache: &Cache) -> Result<Provided> {
         let lock = cache.lock(&format!("src-{}", self.name()), || {})?;

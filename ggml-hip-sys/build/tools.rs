@@ -60,10 +60,10 @@ pub struct Finder<'a> {
 impl<'a> Finder<'a> {
     pub fn new(env: &'a Env, cache: &Cache, more: impl IntoIterator<Item = PathBuf>) -> Self {
         let mut folders = env.folders("PATH");
-        let venv = env.get("VIRTUAL_ENV").map(Path::new);
         folders.extend(
-            venv.into_iter()
-                .flat_map(|venv| [venv.join("bin"), venv.join("Scripts")]),
+            env.get("VIRTUAL_ENV")
+                .into_iter()
+                .flat_map(|venv| venv_programs(venv.as_ref())),
         );
         folders.extend(more);
         folders.extend(["cmake/cmake/data/bin", "ninja/bin"].map(|bin| cache.tools().join(bin)));
@@ -194,6 +194,10 @@ impl<'a> Finder<'a> {
         let what = format!("the resource compiler ({})", names.join(" or "));
         found.map(Some).ok_or(Missing(Package::Compiler, what))
     }
+}
+
+pub fn venv_programs(venv: &Path) -> [PathBuf; 2] {
+    [venv.join("bin"), venv.join("Scripts")]
 }
 
 /// The most specific of `CXX_<triple>`, `TARGET_CXX` or `HOST_CXX`, and `CXX`, as the `cc` crate reads them.

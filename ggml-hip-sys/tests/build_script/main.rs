@@ -1,0 +1,18 @@
+//! Tests of the build script. Stand-ins play CMake, Ninja and the compilers, so nothing native is built.
+
+#[allow(dead_code, reason = "the script's `main` uses the rest")]
+mod script;
+#[allow(dead_code, reason = "a program of its own, listed here to be linted")]
+mod stand_in;
+
+mod cache;
+mod failures;
+mod installs;
+mod plans;
+mod sandbox;
+mod settings;
+mod sources;
+mod tools;
+
+// The library's modules look for each other at the root of a crate.
+use script::{manifest, stage};
