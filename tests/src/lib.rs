@@ -1,11 +1,13 @@
 //! End-to-end tests and the synthetic model generator.
 
+mod checkpoint;
 #[cfg(feature = "product")]
 mod real;
 mod reference;
 mod rng;
 mod synthetic;
 
+pub use checkpoint::Checkpoint;
 #[cfg(feature = "product")]
 pub use real::{minilm, smollm2};
 pub use reference::{

@@ -1,9 +1,10 @@
-//! Writes a synthetic model: `synth NAME FILE`.
+//! Writes a synthetic model by name: a GGUF file, or a folder as transformers saves one.
 
 use std::env;
+use std::path::Path;
 use std::process::ExitCode;
 
-use tests::Synthetic;
+use tests::{Checkpoint, Synthetic};
 
 fn main() -> ExitCode {
     let models = [
@@ -17,18 +18,30 @@ fn main() -> ExitCode {
         ("qwen3-8b", Synthetic::qwen3_8b()),
     ];
     let arguments: Vec<_> = env::args_os().skip(1).collect();
-    let chosen = models
-        .iter()
-        .find(|(name, _)| arguments.len() == 2 && arguments[0] == *name);
-    let Some((_, model)) = chosen else {
+    let (name, path) = match &arguments[..] {
+        [name, path] => (name.to_str().unwrap_or_default(), Path::new(path)),
+        _ => ("", Path::new("")),
+    };
+    let written = if let Some((_, model)) = models.iter().find(|(known, _)| *known == name) {
+        model.write(path)
+    } else if let Some(checkpoint) = name
+        .strip_prefix("safetensors-")
+        .and_then(Checkpoint::named)
+    {
+        checkpoint.write(path)
+    } else {
         eprintln!(
             "usage: synth {} FILE",
             models.map(|(name, _)| name).join("|")
         );
+        eprintln!(
+            "       synth safetensors-{{{}}} FOLDER",
+            Checkpoint::NAMES.join("|")
+        );
         return ExitCode::from(2);
     };
-    if let Err(error) = model.write(&arguments[1]) {
-        eprintln!("cannot write {}: {error}", arguments[1].display());
+    if let Err(error) = written {
+        eprintln!("cannot write {}: {error}", path.display());
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS

@@ -270,7 +270,7 @@ impl Synthetic {
 
     fn vocabulary(&self) -> Vocabulary {
         match self.tokenizer {
-            Tokenizer::ByteLevel(size) => Vocabulary::byte_level(size),
+            Tokenizer::ByteLevel(size) => Vocabulary::byte_level(size, &[]),
             Tokenizer::SentencePiece => Vocabulary::sentencepiece(),
             Tokenizer::WordPiece => Vocabulary::wordpiece(),
         }

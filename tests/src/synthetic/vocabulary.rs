@@ -57,10 +57,11 @@ pub(crate) struct Vocabulary {
 
 impl Vocabulary {
     /// Every byte, a few words, random pieces up to `size` tokens, and ChatML's tokens last.
-    pub fn byte_level(size: usize) -> Self {
+    pub fn byte_level(size: usize, more_words: &[&str]) -> Self {
         let mut this = Self::default();
         this.add(Kind::Normal, byte_alphabet());
-        this.add_words(&["", "Ġ"]);
+        this.add_words(&["", "Ġ"], &WORDS);
+        this.add_words(&[""], more_words);
         this.add_random_pieces(
             size.saturating_sub(CONTROL_TOKENS.len() + USER_DEFINED_TOKENS.len()),
         );
@@ -78,7 +79,7 @@ impl Vocabulary {
             (0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>")),
         );
         this.add(Kind::Normal, ('!'..='~').chain(['▁']));
-        this.add_words(&["▁"]);
+        this.add_words(&["▁"], &WORDS);
         this
     }
 
@@ -101,6 +102,10 @@ impl Vocabulary {
             .iter()
             .position(|known| known == token)
             .expect("a known token") as u32
+    }
+
+    pub fn is_user_defined(&self, id: usize) -> bool {
+        self.kinds[id] == Kind::UserDefined
     }
 
     pub fn describe(&self, gguf: &mut Gguf) {
@@ -176,10 +181,10 @@ impl Vocabulary {
         Some(token)
     }
 
-    fn add_words(&mut self, prefixes: &[&str]) {
+    fn add_words(&mut self, prefixes: &[&str], words: &[&str]) {
         for word in prefixes
             .iter()
-            .flat_map(|prefix| WORDS.map(|word| format!("{prefix}{word}")))
+            .flat_map(|prefix| words.iter().map(move |word| format!("{prefix}{word}")))
         {
             for (at, letter) in word.char_indices().skip(1) {
                 self.add_merge(&word[..at], letter);

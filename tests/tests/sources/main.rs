@@ -1,0 +1,29 @@
+//! Where models come from, and which files are refused.
+
+mod hub;
+mod hub_server;
+mod import;
+mod metadata;
+mod names;
+mod ollama;
+mod probe;
+mod variables;
+
+use std::fmt::{Debug, Display};
+
+/// Asserts an error whose cause has these words, and that ends with a fix.
+#[track_caller]
+fn assert_refused<T: Debug>(result: Result<T, impl Display>, cause: &str) {
+    let message = match result {
+        Ok(value) => panic!("expected an error about {cause:?}, got {value:?}"),
+        Err(error) => error.to_string(),
+    };
+    assert!(message.contains(cause), "expected {cause:?} in: {message}");
+    assert!(
+        message
+            .lines()
+            .last()
+            .is_some_and(|line| line.starts_with("fix: ")),
+        "no fix in: {message}"
+    );
+}

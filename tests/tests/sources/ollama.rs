@@ -1,0 +1,102 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use llama_hip::{Source, SourceError};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::assert_refused;
+use crate::hub::GGUF;
+use crate::hub_server::sha256;
+use crate::probe::Probe;
+
+const QWEN: &str = "registry.ollama.ai/library/qwen3/latest";
+
+fn blob(store: &Path) -> PathBuf {
+    store
+        .join("blobs")
+        .join(format!("sha256-{}", sha256(&GGUF)))
+}
+
+/// Stores a manifest with a template layer and these others, which are all the tiny model.
+fn pull(store: &Path, manifest: &str, kinds: &[&str]) {
+    let layer = |kind, digest| json!({ "mediaType": format!("application/vnd.ollama.image.{kind}"), "digest": format!("sha256:{digest}") });
+    let mut layers = vec![layer("template", sha256(b""))];
+    layers.extend(kinds.iter().map(|kind| layer(kind, sha256(&GGUF))));
+    let manifest_json = json!({ "schemaVersion": 2, "layers": layers }).to_string();
+    for (path, bytes) in [
+        (
+            store.join("manifests").join(manifest),
+            manifest_json.as_bytes(),
+        ),
+        (blob(store), &GGUF),
+    ] {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+}
+
+fn fetch(store: &TempDir, name: &str) -> Result<PathBuf, SourceError> {
+    Source::parse(format!("ollama:{name}"))?
+        .ollama_store(store.path())
+        .fetch()
+}
+
+#[test]
+fn each_form_of_name_finds_its_blob() {
+    for (name, manifest) in [
+        ("qwen3", QWEN),
+        (
+            "Qwen3:8B-q4_k_m",
+            "registry.ollama.ai/library/qwen3/8b-q4_K_M",
+        ),
+        ("someone/tuned:v2", "registry.ollama.ai/someone/tuned/v2"),
+        ("hf.co/Owner/Repo-GGUF:Q8_0", "hf.co/Owner/Repo-GGUF/Q8_0"),
+    ] {
+        let store = tempfile::tempdir().unwrap();
+        pull(store.path(), manifest, &["model"]);
+        assert_eq!(fetch(&store, name).unwrap(), blob(store.path()));
+    }
+}
+
+#[test]
+fn the_store_is_where_ollama_models_says_or_else_at_home() {
+    let home = tempfile::tempdir().unwrap();
+    let store = home.path().join(".ollama").join("models");
+    pull(&store, QWEN, &["model"]);
+    let home_variable = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+    for (variable, folder) in [("OLLAMA_MODELS", &*store), (home_variable, home.path())] {
+        assert_eq!(
+            Path::new(
+                &Probe::fetching(&[(variable, &folder)])
+                    .ask("ollama:qwen3")
+                    .unwrap()
+            ),
+            blob(&store)
+        );
+    }
+}
+
+#[test]
+fn what_the_store_cannot_give_is_named() {
+    let store = tempfile::tempdir().unwrap();
+    assert_refused(fetch(&store, "qwen3"), "ollama pull qwen3:latest");
+    pull(store.path(), QWEN, &[]);
+    assert_refused(fetch(&store, "qwen3"), "no local GGUF weights");
+    pull(store.path(), QWEN, &["model", "adapter"]);
+    assert_refused(fetch(&store, "qwen3"), "with an adapter");
+    pull(store.path(), QWEN, &["model"]);
+    assert_refused(fetch(&store, "qwen3:8b"), "ollama pull qwen3:8b");
+    fs::write(blob(store.path()), &GGUF[..GGUF.len() / 2]).unwrap();
+    assert_refused(fetch(&store, "qwen3"), "truncated");
+    fs::remove_file(blob(store.path())).unwrap();
+    assert_refused(fetch(&store, "qwen3"), "blob of its weights is missing");
+
+    let escape = json!({ "layers": [{ "mediaType": "application/vnd.ollama.image.model", "digest": "sha256:/../x" }] });
+    fs::write(
+        store.path().join("manifests").join(QWEN),
+        escape.to_string(),
+    )
+    .unwrap();
+    assert_refused(fetch(&store, "qwen3"), "no SHA-256");
+}
