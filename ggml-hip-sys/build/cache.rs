@@ -55,6 +55,11 @@ impl Cache {
         self.root.join("tools")
     }
 
+    /// Where their wheels put the programs.
+    pub fn tool_programs(&self) -> [PathBuf; 2] {
+        ["cmake/cmake/data/bin", "ninja/bin"].map(|folder| self.tools().join(folder))
+    }
+
     /// Takes the lock called `name`, until the file is dropped or the process dies.
     pub fn lock(&self, name: &str, on_wait: impl FnOnce()) -> Result<File> {
         let folder = self.root.join("locks");

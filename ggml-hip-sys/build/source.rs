@@ -81,18 +81,8 @@ impl Source {
         match self {
             Self::Pinned { .. } => format!("{} ({})", pin::VERSION, pin::COMMIT),
             Self::Own(tree) => {
-                let project =
-                    fs::read_to_string(tree.root().join("CMakeLists.txt")).unwrap_or_default();
-                let number = |part| {
-                    let (_, rest) = project.split_once(&format!("set(LLAMA_VERSION_{part} "))?;
-                    Some(rest.split_once(')')?.0.trim())
-                };
-                let numbers = ["MAJOR", "MINOR", "PATCH"].map(|part| number(part).unwrap_or("0"));
-                format!(
-                    "{} (LLAMA_CPP_SRC, files {})",
-                    numbers.join("."),
-                    &tree.digest()[..10]
-                )
+                let version = version_of(tree.root()).unwrap_or_else(|| "0.0.0".to_owned());
+                format!("{version} (LLAMA_CPP_SRC, files {})", &tree.digest()[..10])
             }
         }
     }
@@ -152,6 +142,16 @@ impl Source {
 pub struct Provided {
     pub folder: PathBuf,
     _lock: Option<File>,
+}
+
+/// The version that a tree's CMake project states.
+pub fn version_of(folder: &Path) -> Option<String> {
+    let project = fs::read_to_string(folder.join("CMakeLists.txt")).ok()?;
+    let number = |part| {
+        let (_, rest) = project.split_once(&format!("set(LLAMA_VERSION_{part} "))?;
+        Some(rest.split_once(')')?.0.trim())
+    };
+    Some([number("MAJOR")?, number("MINOR")?, number("PATCH")?].join("."))
 }
 
 fn pinned_tree(env: &Env, vendored: &Path, download_from: &Path) -> Result<Tree> {

@@ -66,7 +66,7 @@ impl<'a> Finder<'a> {
                 .flat_map(|venv| venv_programs(venv.as_ref())),
         );
         folders.extend(more);
-        folders.extend(["cmake/cmake/data/bin", "ninja/bin"].map(|bin| cache.tools().join(bin)));
+        folders.extend(cache.tool_programs());
         Self { env, folders }
     }
 

@@ -67,8 +67,8 @@ impl Root {
     pub fn with_rust(mut self) -> Result<Self> {
         let env = Env::current();
         let home = env.home().context("there is no home folder")?;
-        let sysroot = util::output(Command::new("rustc").args(["--print", "sysroot"]))?;
-        self.search_path = format!("{sysroot}/bin:{}", self.search_path);
+        let sysroot = util::sysroot()?;
+        self.search_path = format!("{}/bin:{}", sysroot.display(), self.search_path);
         let cargo_home = env
             .get("CARGO_HOME")
             .map_or_else(|| home.join(".cargo"), PathBuf::from);
@@ -77,7 +77,7 @@ impl Root {
             .into_iter()
             .filter_map(|name| env.get(name).map(PathBuf::from));
         let folders = [
-            sysroot.into(),
+            sysroot,
             cargo_home,
             util::workspace().into(),
             home.join(".cache"),

@@ -1,9 +1,13 @@
 //! Set-up, vendoring, bindings and test lanes. docs/testing.md describes each command.
 
 mod bindings;
-#[allow(dead_code, reason = "no lane uses it yet")]
+#[allow(dead_code, reason = "the shipping lanes use the rest")]
 mod debian;
 mod demo;
+mod msvc;
+mod pin;
+mod projects;
+mod rocm;
 mod script;
 mod test;
 mod tools;
@@ -25,6 +29,15 @@ enum Task {
     /// Copy the pinned llama.cpp into ggml-hip-sys, for offline builds and packaging.
     Vendor,
     Bindings(bindings::Args),
+    Pin(pin::Args),
+    /// Package the crates for publishing, with llama.cpp inside.
+    Package,
+    /// Build and run projects outside the checkout, from the packaged crates and from a git URL.
+    Projects,
+    /// Build for gfx1103 with real ROCm: the machine's, else Debian's in a chroot (needs root).
+    Rocm,
+    /// Lint the workspace for x86_64-pc-windows-msvc.
+    Msvc,
 }
 
 fn main() -> ExitCode {
@@ -34,6 +47,11 @@ fn main() -> ExitCode {
         Task::Tools => tools::ensure(),
         Task::Vendor => vendor::run(),
         Task::Bindings(args) => bindings::run(args),
+        Task::Pin(args) => pin::run(args),
+        Task::Package => projects::package().map(drop),
+        Task::Projects => projects::run(),
+        Task::Rocm => rocm::run(),
+        Task::Msvc => msvc::run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,5 +1,6 @@
 //! Installs CMake and Ninja from their makers' wheels, into the folder that the build script searches last.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,6 +26,15 @@ pub fn ensure() -> Result<()> {
         install(&cache.tools(), "ninja", "")?;
     }
     Ok(())
+}
+
+/// `PATH`, and then the tools that `ensure` installed.
+pub fn search_path() -> Result<OsString> {
+    let env = Env::current();
+    let private = Cache::locate(&env)?.tool_programs();
+    Ok(std::env::join_paths(
+        env.folders("PATH").into_iter().chain(private),
+    )?)
 }
 
 fn install(tools: &Path, name: &str, versions: &str) -> Result<()> {

@@ -1,12 +1,15 @@
 //! Running programs, and the folders that tasks work in.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::script::cache::Cache;
 use crate::script::env::Env;
+use crate::script::tree;
 
 pub fn workspace() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -58,4 +61,89 @@ fn describe(command: &Command) -> String {
             .collect::<Vec<_>>()
             .join(" ")
     )
+}
+
+/// An empty folder for a lane's files.
+pub fn scratch(lane: &str) -> Result<PathBuf> {
+    let folder = workspace().join("target/lanes").join(lane);
+    tree::remove(&folder)?;
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+/// Runs a Cargo command to success, and returns its JSON messages.
+pub fn messages(cargo: &mut Command) -> Result<Vec<Value>> {
+    let lines = output(cargo.arg("--message-format=json-render-diagnostics"))?;
+    Ok(lines
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect())
+}
+
+/// The executable that Cargo built last.
+pub fn executable(messages: &[Value]) -> Result<PathBuf> {
+    let path = messages
+        .iter()
+        .rev()
+        .find_map(|message| message["executable"].as_str());
+    path.map(PathBuf::from).context("Cargo built no executable")
+}
+
+/// Runs a command that must exit with `code`, and returns its standard error.
+pub fn failure(command: &mut Command, code: i32) -> Result<String> {
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {}", describe(command)))?;
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    ensure!(
+        output.status.code() == Some(code),
+        "{} gave {}, not {code}:\n{said}",
+        describe(command),
+        output.status
+    );
+    Ok(said)
+}
+
+/// Writes a project that belongs to no workspace. It starts from our lock file, to reuse what is compiled.
+pub fn write_project(folder: &Path, dependencies: &str, main: &str) -> Result<()> {
+    let package = "[workspace]\n\n[package]\nname = \"outside\"\nedition = \"2024\"\n";
+    tree::write(
+        &folder.join("Cargo.toml"),
+        format!("{package}\n[dependencies]\n{dependencies}\n"),
+    )?;
+    tree::write(
+        &folder.join("Cargo.lock"),
+        fs::read(workspace().join("Cargo.lock"))?,
+    )?;
+    Ok(tree::write(&folder.join("src/main.rs"), main)?)
+}
+
+/// The toolchain's own folder.
+pub fn sysroot() -> Result<PathBuf> {
+    Ok(output(Command::new("rustc").args(["--print", "sysroot"]))?.into())
+}
+
+/// The toolchain's version, such as `1.95.0`.
+pub fn rust_version() -> Result<String> {
+    let said = output(Command::new("rustc").arg("--version"))?;
+    Ok(said
+        .split(' ')
+        .nth(1)
+        .context("rustc printed no version")?
+        .to_owned())
+}
+
+/// Installs one package of conda-forge, without its dependencies, under `prefix`.
+pub fn conda(prefix: &Path, package: &str) -> Result<()> {
+    run(Command::new("micromamba")
+        .args([
+            "create",
+            "--quiet",
+            "--yes",
+            "--no-deps",
+            "--channel=conda-forge",
+            "--prefix",
+        ])
+        .arg(prefix)
+        .arg(package))
 }

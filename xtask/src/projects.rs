@@ -1,0 +1,187 @@
+//! Uses llama-hip as its users do: from projects outside the checkout.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::script::pin;
+use crate::script::source::{FOLDER, USED};
+use crate::script::tree::{self, Tree};
+use crate::{demo, tools, util, vendor};
+
+const CRATES: [&str; 4] = ["rocm-locate", "ggml-hip-sys", "llama-hip", "llama-hip-cli"];
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The most that crates.io takes.
+const LARGEST_CRATE: u64 = 10_000_000;
+
+const PROGRAM: &str = r#"fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let model = llama_hip::Model::load("model.gguf")?;
+    let mut chat = model.chat()?;
+    for line in std::io::stdin().lines() {
+        for piece in chat.send(&line?)? {
+            print!("{}", piece?);
+        }
+    }
+    Ok(())
+}
+"#;
+
+/// Returns the archives.
+pub fn package() -> Result<[PathBuf; 4]> {
+    vendor::run()?;
+    let target = util::workspace().join("target");
+    util::run(
+        util::cargo()
+            // Cargo counts the vendored tree as uncommitted. `projects` does the verifying.
+            .args([
+                "package",
+                "--quiet",
+                "--allow-dirty",
+                "--no-verify",
+                "--target-dir",
+            ])
+            .arg(&target)
+            .args(CRATES.map(|name| format!("--package={name}"))),
+    )?;
+    let archives = CRATES.map(|name| target.join(format!("package/{name}-{VERSION}.crate")));
+    for archive in &archives {
+        let size = fs::metadata(archive)?.len();
+        ensure!(
+            size < LARGEST_CRATE,
+            "{} is {size} bytes, more than crates.io takes",
+            archive.display()
+        );
+        eprintln!("{} is {:.2} MB", archive.display(), size as f64 / 1e6);
+    }
+    Ok(archives)
+}
+
+pub fn run() -> Result<()> {
+    tools::ensure()?;
+    let outside = tempfile::tempdir()?;
+    let elsewhere = outside.path().join("another folder");
+    tree::write(
+        &elsewhere.join("question"),
+        "What is the capital of Japan?\n",
+    )?;
+    let model = util::output(util::cargo().args([
+        "run",
+        "--quiet",
+        "--package=llama-hip-cli",
+        "--",
+        "pull",
+        demo::MODEL,
+    ]))?;
+    fs::copy(model, elsewhere.join("model.gguf"))?;
+
+    from_git(outside.path(), &elsewhere)?;
+    from_packages(outside.path(), &elsewhere)
+}
+
+/// Tests the last commit. It has no vendored tree, and must find the checkout's build in the cache.
+fn from_git(outside: &Path, elsewhere: &Path) -> Result<()> {
+    let checkout = util::workspace().to_string_lossy().replace('\\', "/");
+    let commit = util::output(
+        Command::new("git")
+            .current_dir(&checkout)
+            .args(["rev-parse", "HEAD"]),
+    )?;
+    let url = format!("file:///{}", checkout.trim_start_matches('/'));
+    let project = outside.join("from git");
+    util::write_project(
+        &project,
+        &format!("llama-hip = {{ git = {url:?}, rev = {commit:?} }}"),
+        PROGRAM,
+    )?;
+    chat(
+        &util::executable(&util::messages(&mut build(&project))?)?,
+        elsewhere,
+    )?;
+    eprintln!(
+        "ok: a project that depends on a git URL runs from another folder, with no variables"
+    );
+    Ok(())
+}
+
+/// Builds from nothing but the archives: offline, with an empty cache.
+fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
+    let mut dependencies = format!("llama-hip = \"{VERSION}\"\n\n[patch.crates-io]\n");
+    let folders = CRATES.map(|name| format!("{name}-{VERSION}"));
+    for archive in package()? {
+        util::run(
+            Command::new("tar")
+                .current_dir(outside)
+                .arg("-xzf")
+                .arg(archive),
+        )?;
+    }
+    for (name, folder) in CRATES
+        .iter()
+        .zip(&folders)
+        .filter(|(name, _)| !name.ends_with("-cli"))
+    {
+        dependencies += &format!("{name} = {{ path = \"../{folder}\" }}\n");
+    }
+    let carried = Tree::read(
+        &outside.join(format!("ggml-hip-sys-{VERSION}")).join(FOLDER),
+        &USED,
+    )?;
+    ensure!(
+        carried.digest() == pin::TREE_SHA256,
+        "the packaged llama.cpp is not the whole pinned tree"
+    );
+
+    let project = outside.join("from packages");
+    util::write_project(&project, &dependencies, PROGRAM)?;
+    let before = Tree::read(outside, &folders)?.digest();
+    let mut cargo = build(&project);
+    cargo
+        .arg("--offline")
+        .env("LLAMA_HIP_CACHE", outside.join("缓存 cache"));
+    // Tools that xtask installed lie in the usual cache.
+    cargo.env("PATH", tools::search_path()?);
+    let program = util::executable(&util::messages(&mut cargo)?)?;
+    // Permissions would not stop root, so the check is that nothing was written.
+    ensure!(
+        Tree::read(outside, &folders)?.digest() == before,
+        "the build wrote into a crate's source"
+    );
+    ensure!(
+        !fs::read_to_string(project.join("Cargo.lock"))?.contains("clang-sys"),
+        "the build needs libclang"
+    );
+    chat(&program, elsewhere)?;
+    eprintln!(
+        "ok: the packaged crates build offline, without libclang, and leave their source as it was"
+    );
+    Ok(())
+}
+
+fn build(project: &Path) -> Command {
+    let mut cargo = util::cargo();
+    cargo.current_dir(project).arg("build").env(
+        "CARGO_TARGET_DIR",
+        util::workspace().join("target/projects"),
+    );
+    cargo.env("GGML_HIP", "off");
+    cargo
+}
+
+fn chat(program: &Path, folder: &Path) -> Result<()> {
+    let question = File::open(folder.join("question"))?;
+    let answer = util::output(
+        Command::new(program)
+            .env_clear()
+            .current_dir(folder)
+            .stdin(question),
+    )?;
+    ensure!(
+        answer.contains(char::is_alphabetic),
+        "{} answered {answer:?}",
+        program.display()
+    );
+    eprintln!("{answer}");
+    Ok(())
+}

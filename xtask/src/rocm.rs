@@ -1,0 +1,292 @@
+//! Builds for an AMD GPU with a real ROCm: the machine's own, else Debian testing's. No GPU is needed.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use rocm_locate::Host;
+use serde_json::Value;
+
+use crate::debian::Root;
+use crate::script::tree;
+use crate::{demo, tools, util, vendor};
+
+const PACKAGES: [&str; 9] = [
+    "hipcc",
+    "libamdhip64-dev",
+    "libhipblas-dev",
+    "librocblas-dev",
+    "cmake",
+    "ninja-build",
+    "g++",
+    "ccache",
+    "ca-certificates",
+];
+const TARGET: &str = "gfx1103";
+/// A rare one, which no cache is likely to hold.
+const OTHER_TARGET: &str = "gfx1011";
+const CLI: [&str; 2] = ["build", "--package=llama-hip-cli"];
+/// Cargo's exit status when a build script fails.
+const BUILD_FAILED: i32 = 101;
+
+/// A Debian root that has ROCm, and shares our toolchain and workspace.
+pub fn root() -> Result<Root> {
+    Root::ensure("rocm", "testing", &PACKAGES)?.with_rust()
+}
+
+struct Lane {
+    root: Option<Root>,
+    scratch: PathBuf,
+}
+
+pub fn run() -> Result<()> {
+    ensure!(
+        cfg!(target_os = "linux"),
+        "this lane runs on Linux\nfix: elsewhere, run `cargo xtask test` with GGML_HIP=on"
+    );
+    let host = Host::current();
+    let root = if host.locate().install().is_ok() {
+        tools::ensure().map(|()| None)?
+    } else {
+        Some(root()?)
+    };
+    // The lane's Cargo then needs no network.
+    vendor::pinned()?;
+    util::run(util::cargo().args(["fetch", "--quiet"]))?;
+    let lane = Lane {
+        root,
+        scratch: util::scratch("rocm")?,
+    };
+
+    eprintln!(
+        "Building for {TARGET}; logs are in {}",
+        util::cache()?.join("logs").display()
+    );
+    let messages = util::messages(lane.cargo(TARGET).args(CLI))?;
+    check_module(&messages, TARGET)?;
+    if host.gpus().default_targets().is_empty() {
+        lane.check_cpu_fallback(&util::executable(&messages)?)?;
+    } else {
+        eprintln!("skipped: running with no GPU, as this machine has one");
+    }
+    lane.check_second_build_is_idle()?;
+    lane.check_target_changes()?;
+    lane.check_nothing_is_recompiled()
+}
+
+impl Lane {
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        self.root
+            .as_ref()
+            .map_or_else(|| Command::new(&program), |root| root.command(&program))
+    }
+
+    /// Cargo with `GGML_GPU_TARGETS` as the only one of our variables, and `$FIRST`, if set, first on `PATH`.
+    fn cargo(&self, targets: &str) -> Command {
+        let mut cargo = self.command("sh");
+        cargo
+            .args(["-c", r#"PATH=${FIRST:+$FIRST:}$PATH exec cargo "$@""#, "sh"])
+            .env("CARGO_NET_OFFLINE", "true");
+        for name in [
+            "GGML_HIP",
+            "GGML_CPU",
+            "GGML_CMAKE_ARGS",
+            "LLAMA_CPP_SRC",
+            "LLAMA_HIP_LIB_DIR",
+        ] {
+            cargo.env_remove(name);
+        }
+        // A folder of its own, as what is linked in the root may not run outside it.
+        cargo
+            .current_dir(util::workspace())
+            .env("CARGO_TARGET_DIR", "target/rocm")
+            .env("GGML_GPU_TARGETS", targets);
+        cargo
+    }
+
+    /// Cargo with no working CMake, so that it fails unless the cache has everything.
+    fn cached_cargo(&self, targets: &str) -> Command {
+        let mut cargo = self.cargo(targets);
+        cargo.env("CMAKE", "false");
+        cargo
+    }
+
+    fn check_cpu_fallback(&self, program: &Path) -> Result<()> {
+        let ask = |device| {
+            let mut command = self.command(program);
+            command.args([
+                "run",
+                "--json",
+                "--temperature=0",
+                "--max-tokens=16",
+                "--device",
+                device,
+            ]);
+            command.args([demo::MODEL, "What is the capital of Japan?"]);
+            command
+        };
+        let loader_log = self.scratch.join("loader");
+        let answer = util::output(
+            ask("auto")
+                .env("LD_DEBUG", "libs")
+                .env("LD_DEBUG_OUTPUT", &loader_log),
+        )?;
+        let answer: Value = serde_json::from_str(&answer)?;
+        let reason = answer["cpu_reason"]
+            .as_str()
+            .with_context(|| format!("no reason for the CPU in {answer}"))?;
+        ensure!(
+            answer["text"] == "The capital of Japan is Tokyo.",
+            "wrong answer: {answer}"
+        );
+
+        let logs = tree::list(&self.scratch)?
+            .into_iter()
+            .filter_map(|name| fs::read_to_string(self.scratch.join(name)).ok());
+        let logs: String = logs.collect();
+        let loaded = logs
+            .lines()
+            .any(|line| line.contains("calling init") && line.ends_with("libggml-hip.so"));
+        ensure!(
+            loaded,
+            "the program never loaded the HIP module; it said: {reason}"
+        );
+
+        let cause = reason.lines().next().unwrap_or_default();
+        let refusal = util::failure(&mut ask("gpu"), 1)?;
+        ensure!(
+            refusal.contains(cause),
+            "--device gpu did not say {cause:?}:\n{refusal}"
+        );
+        eprintln!("ok: the module loads, the CPU answers, and --device gpu refuses: {cause}");
+        Ok(())
+    }
+
+    fn check_second_build_is_idle(&self) -> Result<()> {
+        // An editor and a terminal differ in PATH.
+        let messages = util::messages(self.cargo(TARGET).args(CLI).env("FIRST", "/elsewhere"))?;
+        let redone = messages.iter().find(|message| message["fresh"] == false);
+        ensure!(redone.is_none(), "a second build did work: {redone:?}");
+        eprintln!("ok: a second build, with another PATH, does nothing");
+        Ok(())
+    }
+
+    fn check_target_changes(&self) -> Result<()> {
+        for (wrong, complaint) in [
+            ("gxf1103", "gxf1103"),
+            ("gfx2999", "cannot compile for gfx2999"),
+        ] {
+            let said = util::failure(self.cargo(wrong).args(CLI), BUILD_FAILED)?;
+            ensure!(
+                said.contains(complaint) && said.contains("fix: "),
+                "{wrong} gave:\n{said}"
+            );
+        }
+
+        // A compiler cache that always fails stops the build once CMake has laid it out.
+        util::run(
+            Command::new("ln")
+                .args(["-s", "/bin/false"])
+                .arg(self.scratch.join("ccache")),
+        )?;
+        let said = util::failure(
+            self.cargo(OTHER_TARGET)
+                .args(CLI)
+                .env("FIRST", &self.scratch),
+            BUILD_FAILED,
+        )?;
+        let (_, folder) = said
+            .rsplit_once("afresh, delete ")
+            .with_context(|| format!("no build began:\n{said}"))?;
+        let folder = Path::new(folder.lines().next().unwrap_or_default());
+        let planned = targets_in(&fs::read(folder.join("build.ninja"))?, "--offload-arch=");
+        ensure!(
+            planned == [OTHER_TARGET.to_owned()].into(),
+            "asked for {OTHER_TARGET}, but planned {planned:?}"
+        );
+
+        check_module(
+            &util::messages(self.cached_cargo(TARGET).args(CLI))?,
+            TARGET,
+        )?;
+        eprintln!("ok: a wrong target fails clearly, and a new or corrected one takes effect");
+        Ok(())
+    }
+
+    fn check_nothing_is_recompiled(&self) -> Result<()> {
+        let project = self.scratch.join("second project");
+        let sys = util::workspace().join("ggml-hip-sys");
+        util::write_project(
+            &project,
+            &format!("ggml-hip-sys = {{ path = {sys:?} }}"),
+            "fn main() {}",
+        )?;
+        let second = format!("--manifest-path={}", project.join("Cargo.toml").display());
+        for arguments in [
+            &["clippy", "--package=ggml-hip-sys"][..],
+            &["check", "--package=ggml-hip-sys", "--release"],
+            &["clean", "--package=ggml-hip-sys"],
+            &["check", "--package=ggml-hip-sys"],
+            &["check", &second],
+        ] {
+            util::run(self.cached_cargo(TARGET).args(arguments))?;
+        }
+        eprintln!(
+            "ok: clippy, another profile, cargo clean and a second project compile no llama.cpp file"
+        );
+        Ok(())
+    }
+}
+
+/// Checks that the module which Cargo's messages lead to has code for `target` alone.
+fn check_module(messages: &[Value], target: &str) -> Result<()> {
+    let variables = messages
+        .iter()
+        .filter_map(|message| message["env"].as_array())
+        .flatten();
+    let record = variables
+        .filter(|pair| pair[0] == "LLAMA_HIP_BUILD_RECORD")
+        .find_map(|pair| pair[1].as_str());
+    let (_, record) = record
+        .and_then(|record| record.split_once(':'))
+        .context("the build left no record")?;
+    let record: Value = serde_json::from_str(record)?;
+    let module = Path::new(
+        record["dir"]
+            .as_str()
+            .context("the record names no folder")?,
+    )
+    .join("libggml-hip.so");
+    let bytes = fs::read(&module).with_context(|| format!("cannot read {}", module.display()))?;
+    let found = targets_in(&bytes, "amdgcn-amd-amdhsa--");
+    ensure!(
+        found == [target.to_owned()].into(),
+        "{} has code for {found:?}",
+        module.display()
+    );
+    eprintln!(
+        "ok: the module ({} MB) holds {target} code and no other",
+        bytes.len() / 1_000_000
+    );
+    Ok(())
+}
+
+/// Every gfx name that follows `prefix`.
+fn targets_in(bytes: &[u8], prefix: &str) -> BTreeSet<String> {
+    let name_at = |start: usize| {
+        let rest = bytes[start + prefix.len() + 3..].iter().take(4);
+        "gfx"
+            .chars()
+            .chain(
+                rest.map(|&byte| char::from(byte))
+                    .take_while(char::is_ascii_hexdigit),
+            )
+            .collect()
+    };
+    memchr::memmem::find_iter(bytes, &format!("{prefix}gfx"))
+        .map(name_at)
+        .collect()
+}
