@@ -56,6 +56,8 @@ typedef struct lh_device {
 LH_API bool lh_backend_load(const char * path);
 LH_API size_t lh_device_count(void);
 LH_API bool lh_device_get(size_t index, lh_device * device);
+// Multiplies small matrices on the device, and checks the results.
+LH_API bool lh_device_self_test(ggml_backend_dev_t device);
 LH_API ggml_threadpool_t lh_threadpool_new(int32_t threads);
 LH_API void lh_threadpool_free(ggml_threadpool_t pool);
 

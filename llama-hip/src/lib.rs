@@ -1,10 +1,89 @@
 //! Local language models on AMD GPUs: a safe API over llama.cpp.
+//!
+//! ```no_run
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let model = llama_hip::Model::load("Qwen3-8B-Q4_K_M.gguf")?;
+//!     let mut chat = model.chat()?;
+//!     for line in std::io::stdin().lines() {
+//!         for piece in chat.send(&line?)? {
+//!             print!("{}", piece?);
+//!         }
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The build finds ROCm and the GPU, and compiles llama.cpp for them; `GGML_GPU_TARGETS=gfx1103`
+//! names the target instead. A model that cannot use a GPU runs on the CPU, and
+//! [`Model::placement`] says why. The `ggml-hip-sys` crate lists the build's variables.
+//!
+//! | To | Use |
+//! |---|---|
+//! | choose devices, memory, adapters | [`ModelOptions`], [`gpus`] |
+//! | hold a conversation, call tools | [`Chat`], [`ChatOptions`], [`Tool`] |
+//! | continue raw text | [`Model::complete`], [`Session`] |
+//! | sample, stop, cancel | [`GenerateOptions`], [`Cancel`] |
+//! | get JSON, or text in a grammar | [`Constraint`] |
+//! | embed texts | [`Model::embed`] |
+//! | read metadata, fetch by name | [`ModelInfo`], [`Source`] |
+//! | serve many requests at once | `Engine` |
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `hub` | downloads of `hf:OWNER/REPO` |
+//! | `import` | safetensors models |
+//! | `json` | output held to a type, a JSON Schema or a regex; tools made from types |
+//! | `engine` | continuous batching |
+//!
+//! # Failures
+//!
+//! Misuse of this API gives an [`Error`]. Two things can still end the process from inside
+//! llama.cpp: a fault of the GPU or its driver, and a malformed model that passes our checks. Load
+//! a model that you do not trust in a process of its own.
+//!
+//! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`.
 
-#[allow(dead_code, reason = "the loader is about to call the validators")]
+mod cancel;
+mod chat;
+mod constraint;
+mod device;
+mod embed;
+#[cfg(feature = "engine")]
+mod engine;
+mod error;
+mod generate;
 mod gguf;
 #[cfg(feature = "import")]
 mod import;
+mod json;
+#[cfg(doctest)]
+mod misuse;
+mod model;
+mod native;
+mod sample;
+mod session;
 mod source;
+mod text;
 
+pub use cancel::Cancel;
+pub use chat::{Chat, ChatOptions, Message, Overflow, Role, Tool, ToolCall, ToolChoice};
+pub use constraint::Constraint;
+pub use device::{CpuReason, Device, Gpu, Placement, gpus, no_gpu_reason};
+pub use embed::{EmbedOptions, Embeddings, Pooling};
+#[cfg(feature = "engine")]
+pub use engine::{Engine, EngineOptions, Response};
+pub use error::{Error, Result};
+pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
+pub use ggml_hip_sys::LoadError;
 pub use gguf::{GgufError, MetadataList, MetadataValue, ModelInfo};
+pub use model::{Fit, KvCache, Model, ModelOptions, Shortfall};
+pub use sample::TokenLogprobs;
+pub use session::Session;
 pub use source::{FetchProgress, FetchStage, Source, SourceError};
+
+/// A token's id in a model's vocabulary.
+pub type Token = u32;

@@ -6,6 +6,7 @@ mod real;
 mod reference;
 mod rng;
 mod synthetic;
+mod templates;
 
 pub use checkpoint::Checkpoint;
 #[cfg(feature = "product")]
@@ -15,3 +16,4 @@ pub use reference::{
 };
 pub use rng::Rng;
 pub use synthetic::{CHATML, Gguf, Synthetic, Tensor, Value, WeightType};
+pub use templates::TOOL_TEMPLATE;

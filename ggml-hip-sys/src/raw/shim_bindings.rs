@@ -114,6 +114,7 @@ pub struct Shim {
     pub lh_backend_load: unsafe extern "C" fn(path: *const ::std::os::raw::c_char) -> bool,
     pub lh_device_count: unsafe extern "C" fn() -> usize,
     pub lh_device_get: unsafe extern "C" fn(index: usize, device: *mut lh_device) -> bool,
+    pub lh_device_self_test: unsafe extern "C" fn(device: ggml_backend_dev_t) -> bool,
     pub lh_threadpool_new: unsafe extern "C" fn(threads: i32) -> ggml_threadpool_t,
     pub lh_threadpool_free: unsafe extern "C" fn(pool: ggml_threadpool_t),
     pub lh_model_load: unsafe extern "C" fn(
@@ -254,6 +255,8 @@ impl Shim {
         let lh_backend_load = unsafe { __library.get(b"lh_backend_load\0") }.map(|sym| *sym)?;
         let lh_device_count = unsafe { __library.get(b"lh_device_count\0") }.map(|sym| *sym)?;
         let lh_device_get = unsafe { __library.get(b"lh_device_get\0") }.map(|sym| *sym)?;
+        let lh_device_self_test =
+            unsafe { __library.get(b"lh_device_self_test\0") }.map(|sym| *sym)?;
         let lh_threadpool_new = unsafe { __library.get(b"lh_threadpool_new\0") }.map(|sym| *sym)?;
         let lh_threadpool_free =
             unsafe { __library.get(b"lh_threadpool_free\0") }.map(|sym| *sym)?;
@@ -301,6 +304,7 @@ impl Shim {
             lh_backend_load,
             lh_device_count,
             lh_device_get,
+            lh_device_self_test,
             lh_threadpool_new,
             lh_threadpool_free,
             lh_model_load,
@@ -358,6 +362,9 @@ impl Shim {
     }
     pub unsafe fn lh_device_get(&self, index: usize, device: *mut lh_device) -> bool {
         unsafe { (self.lh_device_get)(index, device) }
+    }
+    pub unsafe fn lh_device_self_test(&self, device: ggml_backend_dev_t) -> bool {
+        unsafe { (self.lh_device_self_test)(device) }
     }
     pub unsafe fn lh_threadpool_new(&self, threads: i32) -> ggml_threadpool_t {
         unsafe { (self.lh_threadpool_new)(threads) }

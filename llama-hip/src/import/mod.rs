@@ -69,7 +69,7 @@ pub(crate) fn import(
     if format.is_quantized() {
         reporter.report(FetchStage::Quantize, title, 0, 0)?;
         let quantized = Scratch(entry("quantizing"));
-        Err::<(), _>("the native library is not wired in yet").map_err(|error| {
+        crate::native::quantize(&converted.0, &quantized.0, format.name).map_err(|error| {
             SourceError::Quantize {
                 quantization: format.name,
                 message: error.to_string(),

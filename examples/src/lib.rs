@@ -1,1 +1,0 @@
-//! Example programs and benchmarks for llama-hip.

@@ -1,0 +1,42 @@
+//! Stopping work from another thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// A flag that stops a load, a generation or an embedding, also in the middle of a long prompt.
+///
+/// Clones share the flag. It stays raised until [`reset`](Self::reset).
+///
+/// ```
+/// # use llama_hip::{Cancel, FinishReason, GenerateOptions};
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+/// let cancel = Cancel::new();
+/// let reply = model.complete("Once upon a time", &GenerateOptions::new().cancel(&cancel))?;
+/// std::thread::spawn(move || cancel.cancel()).join().unwrap();
+/// assert_eq!(reply.finish()?.finish_reason, FinishReason::Cancelled);
+/// # Ok::<(), llama_hip::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// A flag that is not raised.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Raises the flag.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Lowers the flag, for use with new work.
+    pub fn reset(&self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+
+    /// Whether the flag is raised.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}

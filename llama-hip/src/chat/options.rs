@@ -1,0 +1,114 @@
+//! The settings of a conversation.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::text::without_bom;
+use crate::{GenerateOptions, Tool};
+
+/// What a chat does when its history no longer fits the context.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// Leaves the oldest turns out of the prompt; the history keeps them.
+    ///
+    /// This happens when less than a quarter of the context, or `max_tokens` if that is less, would
+    /// remain for the reply. Turns go until half is free, so that the cache serves for a while again.
+    /// The system prompt and the newest turn always stay.
+    #[default]
+    DropOldest,
+    /// Fails with [`Error::TooLong`](crate::Error::TooLong).
+    Error,
+}
+
+/// How a conversation is put to the model.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ChatOptions {
+    pub(crate) generate: GenerateOptions,
+    pub(super) template: Option<String>,
+    pub(super) variables: BTreeMap<String, Value>,
+    pub(super) tools: Vec<Tool>,
+    pub(super) skip_reasoning: bool,
+    pub(super) overflow: Overflow,
+}
+
+impl ChatOptions {
+    /// The model's own template, with no tools.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How replies are generated.
+    pub fn generate(mut self, options: GenerateOptions) -> Self {
+        self.generate = options;
+        self
+    }
+
+    /// Uses this Jinja template, of up to 1 MiB, in place of the model's. It is trusted: it writes
+    /// control tokens.
+    ///
+    /// ```
+    /// # use llama_hip::ChatOptions;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// let template = "Today is {{ day }}.\n{% for m in messages %}{{ m.role }}: {{ m.content }}\n\
+    ///                 {% endfor %}{% if add_generation_prompt %}assistant:{% endif %}";
+    /// let mut chat = model.chat_with(ChatOptions::new().template(template).variable("day", "Friday"))?;
+    /// let prompt = chat.send("Hi")?.finish()?.prompt_tokens;
+    /// assert_eq!(model.detokenize(&prompt)?, "Today is Friday.\nuser: Hi\nassistant:");
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn template(mut self, jinja: impl AsRef<str>) -> Self {
+        self.template = Some(without_bom(jinja.as_ref()).replace("\r\n", "\n"));
+        self
+    }
+
+    /// Sets a variable that the template reads. Its text never becomes a control token.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// Offers the model a tool, through its template. A call that it opens is held to the tool's schema.
+    ///
+    /// ```
+    /// # use llama_hip::{ChatOptions, Message, Tool};
+    /// # #[cfg(feature = "json")] {
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(2048).chat_template(tests::TOOL_TEMPLATE).file())?;
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Weather {
+    ///     city: String,
+    /// }
+    ///
+    /// let options = ChatOptions::new().tool(Tool::of::<Weather>("weather", "The weather now"));
+    /// # let options = options.generate(llama_hip::GenerateOptions::new().max_tokens(8));
+    /// let mut chat = model.chat_with(options)?;
+    /// let mut output = chat.send("Do I need an umbrella in Oslo?")?.finish()?;
+    /// while !output.tool_calls.is_empty() {
+    ///     for call in &output.tool_calls {
+    ///         let Weather { city } = call.parse()?;
+    ///         chat.push(Message::tool_result(&call.id, format!("Rain in {city}")));
+    ///     }
+    ///     output = chat.reply()?.finish()?;
+    /// }
+    /// # }
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Whether a model that can think before it answers should. The default is yes.
+    pub fn reasoning(mut self, enabled: bool) -> Self {
+        self.skip_reasoning = !enabled;
+        self
+    }
+
+    /// What to do when the history no longer fits the context.
+    pub fn overflow(mut self, policy: Overflow) -> Self {
+        self.overflow = policy;
+        self
+    }
+}

@@ -1,0 +1,116 @@
+//! Functions that a model may call.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Error, Result, json};
+
+const MAX_NAME: usize = 128;
+
+/// A function that the model may ask the application to run. See [`ChatOptions::tool`](crate::ChatOptions::tool).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tool {
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) parameters: Value,
+}
+
+impl Tool {
+    /// A tool whose arguments are an object that the JSON Schema `parameters` describes.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+        }
+    }
+
+    /// A tool whose arguments are the fields of `Arguments`. Their doc comments describe them to the model.
+    #[cfg(feature = "json")]
+    pub fn of<Arguments: schemars::JsonSchema>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+    ) -> Self {
+        Self::new(
+            name,
+            description,
+            crate::constraint::schema::of::<Arguments>(),
+        )
+    }
+
+    /// The name by which the model calls it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let is_allowed =
+            |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
+        if !(1..=MAX_NAME).contains(&self.name.len()) || !self.name.chars().all(is_allowed) {
+            let fix = format!("use 1 to {MAX_NAME} ASCII letters, digits, `_`, `-` and `.`");
+            return Err(Error::invalid(
+                "a tool's name",
+                format!("{:.MAX_NAME$?} cannot be used", self.name),
+                fix,
+            ));
+        }
+        if !self.parameters.is_object() {
+            return Err(Error::invalid(
+                "a tool's parameters",
+                "they are not a JSON Schema object",
+                "use {} for none",
+            ));
+        }
+        json::check_limits("a tool's parameters", &self.parameters)
+    }
+}
+
+/// Whether a reply calls tools.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// The reply cannot end before it has called one.
+    Required,
+    /// The reply is text.
+    None,
+}
+
+/// The model's request to run a tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// What the [result](crate::Message::tool_result) must refer to.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// A JSON object, as text.
+    pub arguments: String,
+}
+
+impl ToolCall {
+    /// A call, for writing a history by hand.
+    pub fn new(
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments: arguments.into(),
+        }
+    }
+
+    /// Reads the arguments.
+    pub fn parse<Arguments: DeserializeOwned>(&self) -> Result<Arguments> {
+        json::parse_output(
+            &self.arguments,
+            "use the type that the tool was made from, or send this error back as the tool's result",
+        )
+    }
+}

@@ -1,0 +1,237 @@
+//! Which GPU may be used, which is best, and how much of its memory is really free.
+
+use rocm_locate::{Gfx, Memory};
+
+use crate::{CpuReason, Error, Result};
+
+/// What an integrated GPU leaves to the rest of the system.
+const SYSTEM_RESERVE: u64 = 1 << 30;
+
+/// The targets that there is code for. `None` is unknown, and does not count against a GPU.
+pub(super) struct Kernels<'a> {
+    pub(super) built: Option<&'a [Gfx]>,
+    pub(super) blas: Option<Vec<Gfx>>,
+}
+
+impl Kernels<'_> {
+    /// The check before the first kernel. Without it ROCm aborts the process, at the first large product.
+    pub(super) fn problem(&self, name: &str, target: Option<&Gfx>) -> Option<CpuReason> {
+        let Some(target) = target else {
+            return Some(CpuReason::new(
+                format!("the HIP runtime gives no gfx target for {name}"),
+                "update ROCm; `llama-hip doctor` shows what is loaded",
+            ));
+        };
+        let lacks = |targets: Option<&[Gfx]>| {
+            targets.is_some_and(|targets| !targets.iter().any(|built| built.runs_on(target)))
+        };
+        let fix = if lacks(self.blas.as_deref()) {
+            format!(
+                "install a ROCm whose rocBLAS has {target} kernels (`llama-hip doctor` gives the command), and build with GGML_GPU_TARGETS={target}"
+            )
+        } else if lacks(self.built) {
+            format!("build again with GGML_GPU_TARGETS={target}")
+        } else {
+            return None;
+        };
+        let list = |targets: Option<&[Gfx]>| match targets {
+            None => "unknown targets".to_owned(),
+            Some([]) => "no target".to_owned(),
+            Some(targets) => targets
+                .iter()
+                .map(Gfx::as_str)
+                .collect::<Vec<_>>()
+                .join(", "),
+        };
+        let (built, blas) = (list(self.built), list(self.blas.as_deref()));
+        Some(CpuReason::new(
+            format!(
+                "{name} is {target}, but this build has code for {built}, and rocBLAS has kernels for {blas}"
+            ),
+            fix,
+        ))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Standing<'a> {
+    pub(super) problem: Option<&'a CpuReason>,
+    pub(super) integrated: bool,
+    pub(super) memory: u64,
+}
+
+/// A usable GPU before any other, then a discrete one, then the largest, then the first.
+/// If none is usable, the reason is that of the one that would have been best.
+pub(super) fn best<T>(gpus: &[T], standing: impl Fn(&T) -> Standing<'_>) -> Result<&T, CpuReason> {
+    let rank = |gpu: &&T| {
+        let Standing {
+            problem,
+            integrated,
+            memory,
+        } = standing(gpu);
+        (problem.is_some(), integrated, std::cmp::Reverse(memory))
+    };
+    let best = gpus
+        .iter()
+        .min_by_key(rank)
+        .ok_or_else(|| CpuReason::new("there is no GPU", "run `llama-hip doctor`"))?;
+    standing(best).problem.cloned().map_or(Ok(best), Err)
+}
+
+pub(super) fn check_indices(named: &[usize], count: usize) -> Result<()> {
+    match named
+        .iter()
+        .enumerate()
+        .find(|&(place, index)| *index >= count || named[..place].contains(index))
+    {
+        Some((_, index)) => Err(Error::invalid(
+            "gpus",
+            format!("{index} is out of range, or named twice"),
+            format!("use indices below {count}, each once"),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The driver's figure, lowered to what the system's own accounts allow.
+pub(super) fn free_memory(reported: Option<u64>, integrated: bool, pools: Memory) -> Option<u64> {
+    let unused =
+        |size: Option<u64>, used: Option<u64>| Some(size?.saturating_sub(used.unwrap_or(0)));
+    let dedicated = unused(pools.dedicated, pools.dedicated_used);
+    let accounted = if integrated {
+        // Beyond its carve-out it borrows RAM, which the driver counts as free whoever holds it.
+        let ram = pools
+            .system_available
+            .map(|bytes| bytes.saturating_sub(SYSTEM_RESERVE));
+        let borrowed =
+            ram.map(|ram| ram.min(unused(pools.shared, pools.shared_used).unwrap_or(ram)));
+        dedicated
+            .zip(borrowed)
+            .map(|(dedicated, borrowed)| dedicated + borrowed)
+    } else {
+        dedicated
+    };
+    reported.into_iter().chain(accounted).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GIB: u64 = 1 << 30;
+
+    fn targets(list: &str) -> Vec<Gfx> {
+        list.split_whitespace()
+            .map(|name| name.parse().unwrap())
+            .collect()
+    }
+
+    fn problem(gpu: &str, built: &str, blas: &str) -> Option<CpuReason> {
+        Kernels {
+            built: Some(&targets(built)),
+            blas: Some(targets(blas)),
+        }
+        .problem("Radeon", gpu.parse().ok().as_ref())
+    }
+
+    #[test]
+    fn a_gpu_needs_kernels_in_both_the_build_and_blas() {
+        assert_eq!(problem("gfx1100", "gfx1030 gfx1100", "gfx1100"), None);
+
+        let not_built = problem("gfx1101", "gfx1100", "gfx1100 gfx1101").unwrap();
+        assert_eq!(
+            not_built.cause(),
+            "Radeon is gfx1101, but this build has code for gfx1100, and rocBLAS has kernels for gfx1100, gfx1101"
+        );
+        assert_eq!(not_built.fix(), "build again with GGML_GPU_TARGETS=gfx1101");
+
+        assert!(
+            problem("gfx1103", "gfx1103", "gfx1100")
+                .unwrap()
+                .fix()
+                .contains("rocBLAS has gfx1103")
+        );
+        assert!(
+            problem("gfx1103", "gfx1103", "")
+                .unwrap()
+                .cause()
+                .ends_with("no target")
+        );
+        assert!(
+            problem("", "gfx1103", "gfx1103")
+                .unwrap()
+                .cause()
+                .contains("no gfx target")
+        );
+    }
+
+    #[test]
+    fn the_best_gpu_is_usable_then_discrete_then_large() {
+        let broken = CpuReason::new("no kernels", "build again");
+        let gpu = |problem, integrated, gib| Standing {
+            problem,
+            integrated,
+            memory: gib * GIB,
+        };
+        let pick = |gpus: &[Standing<'_>]| best(gpus, |gpu| *gpu).map(|gpu| gpu.memory / GIB);
+
+        assert_eq!(
+            pick(&[
+                gpu(None, true, 96),
+                gpu(None, false, 8),
+                gpu(None, false, 16)
+            ]),
+            Ok(16)
+        );
+        assert_eq!(
+            pick(&[gpu(Some(&broken), false, 24), gpu(None, true, 4)]),
+            Ok(4)
+        );
+        assert_eq!(pick(&[gpu(Some(&broken), false, 24)]), Err(broken.clone()));
+    }
+
+    #[test]
+    fn named_gpus_exist_and_differ() {
+        assert!(check_indices(&[1, 0], 2).is_ok());
+        assert!(check_indices(&[2], 2).is_err());
+        assert!(check_indices(&[0, 1, 0], 2).is_err());
+    }
+
+    fn pools(dedicated: (u64, u64), shared: u64, system_available: u64) -> Memory {
+        let mut pools = Memory::default();
+        (pools.dedicated, pools.dedicated_used) =
+            (Some(dedicated.0 * GIB), Some(dedicated.1 * GIB));
+        (pools.shared, pools.system_available) = (Some(shared * GIB), Some(system_available * GIB));
+        pools
+    }
+
+    #[test]
+    fn an_integrated_gpu_gets_no_more_than_the_system_can_spare() {
+        assert_eq!(
+            free_memory(Some(132 * GIB), true, pools((1, 0), 128, 40)),
+            Some(40 * GIB)
+        );
+        assert_eq!(
+            free_memory(Some(132 * GIB), true, pools((1, 0), 16, 40)),
+            Some(17 * GIB)
+        );
+        assert_eq!(
+            free_memory(Some(96 * GIB), true, pools((96, 0), 16, 1)),
+            Some(96 * GIB)
+        );
+    }
+
+    #[test]
+    fn a_discrete_gpu_loses_what_graphics_use_and_borrows_no_ram() {
+        assert_eq!(
+            free_memory(Some(16 * GIB), false, pools((16, 3), 32, 60)),
+            Some(13 * GIB)
+        );
+    }
+
+    #[test]
+    fn a_driver_that_reports_nothing_leaves_the_memory_unknown_not_zero() {
+        assert_eq!(free_memory(None, false, Memory::default()), None);
+        assert_eq!(free_memory(None, false, pools((8, 1), 0, 0)), Some(7 * GIB));
+    }
+}

@@ -1,0 +1,192 @@
+//! Continuous batching: each step gives every running job its next token, and fills the rest of the
+//! batch with waiting prompts. A session is a batcher with one slot.
+
+use super::cache::Cache;
+use super::{Job, Update};
+use crate::native::{ContextParams, Failure};
+use crate::{Error, Model, Result};
+
+pub(crate) struct Batcher {
+    cache: Cache,
+    /// A slot is the cache's sequence of the same number.
+    slots: Vec<Option<Job>>,
+    /// The slots that the running batch gives logits for, in its order. Some may since have emptied.
+    awaited: Vec<Option<usize>>,
+    /// Slots by when they last started a job, oldest first.
+    by_age: Vec<usize>,
+}
+
+impl Batcher {
+    pub(crate) fn new(model: &Model, params: ContextParams) -> Result<Self> {
+        Ok(Self {
+            cache: Cache::new(model, params)?,
+            slots: (0..params.sequences).map(|_| None).collect(),
+            awaited: Vec::new(),
+            by_age: (0..params.sequences).collect(),
+        })
+    }
+
+    /// The most tokens in one slot.
+    pub(crate) fn limit(&self) -> usize {
+        self.cache.limit()
+    }
+
+    /// The cache, with every job dropped so that none relies on it.
+    pub(crate) fn cache(&mut self) -> &mut Cache {
+        (0..self.slots.len()).for_each(|slot| self.abandon(slot));
+        &mut self.cache
+    }
+
+    /// The idle slot in which `job` would destroy the least: one that it continues, else the oldest.
+    #[cfg(feature = "engine")]
+    pub(crate) fn best_slot(&self, job: &Job) -> Option<usize> {
+        let idle = self
+            .by_age
+            .iter()
+            .copied()
+            .filter(|&slot| self.slots[slot].is_none());
+        let overlap = |slot| self.cache.overlap(slot, job.sequence());
+        let continued = idle
+            .clone()
+            .filter(|&slot| 2 * overlap(slot) > self.cache.tokens(slot).len());
+        continued
+            .max_by_key(|&slot| overlap(slot))
+            .or(idle.clone().next())
+    }
+
+    /// Replaces whatever job the slot has.
+    pub(crate) fn start(&mut self, slot: usize, mut job: Job) -> Result<()> {
+        self.abandon(slot);
+        self.cache.reuse(slot, job.sequence())?;
+        job.begin(self.cache.tokens(slot).len());
+        self.slots[slot] = Some(job);
+        self.by_age.retain(|&other| other != slot);
+        self.by_age.push(slot);
+        Ok(())
+    }
+
+    /// Drops a slot's job. What it evaluated stays cached.
+    pub(crate) fn abandon(&mut self, slot: usize) {
+        self.slots[slot] = None;
+        self.awaited
+            .iter_mut()
+            .filter(|awaited| **awaited == Some(slot))
+            .for_each(|awaited| *awaited = None);
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.slots.iter().all(Option::is_none)
+    }
+
+    /// Samples from the running batch and starts the next, so that a GPU is at work while the
+    /// caller handles the updates. A slot is idle again after its last update.
+    pub(crate) fn step(&mut self) -> Vec<(usize, Update)> {
+        let mut updates = self.sample();
+        for (slot, update) in &updates {
+            if !matches!(update, Ok(step) if step.finish.is_none()) {
+                self.slots[*slot] = None;
+            }
+        }
+        self.launch(&mut updates);
+        let awaited = take_jobs(&mut self.slots, &self.awaited).flatten();
+        each(awaited.collect(), |(_, job)| job.look_ahead());
+        updates
+    }
+
+    fn sample(&mut self) -> Vec<(usize, Update)> {
+        let awaited = std::mem::take(&mut self.awaited);
+        if awaited.iter().all(Option::is_none) {
+            return Vec::new();
+        }
+        let jobs = take_jobs(&mut self.slots, &awaited);
+        match self.cache.logits() {
+            Ok(rows) => each(
+                jobs.zip(rows)
+                    .filter_map(|(job, row)| job.zip(Some(row)))
+                    .collect(),
+                |((slot, job), row)| (slot, job.advance(row)),
+            ),
+            Err(failure) => jobs
+                .flatten()
+                .map(|(slot, _)| (slot, Err(Error::inference(failure.clone()))))
+                .collect(),
+        }
+    }
+
+    fn launch(&mut self, updates: &mut Vec<(usize, Update)>) {
+        let mut running = Vec::new();
+        for &slot in &self.by_age {
+            let Some(job) = &mut self.slots[slot] else {
+                continue;
+            };
+            let ending = job
+                .interruption()
+                .map(Ok)
+                .or_else(|| self.cache.reserve(job.sequence().len()).err().map(Err));
+            match ending {
+                Some(update) => {
+                    updates.push((slot, update));
+                    self.slots[slot] = None;
+                }
+                None => running.push((job.is_reading_prompt(), slot)),
+            }
+        }
+        // Jobs that are generating go first, so that a long prompt stalls none of them.
+        running.sort_by_key(|&(is_reading_prompt, _)| is_reading_prompt);
+
+        let mut batched = Vec::new();
+        for (_, slot) in running {
+            let Some(job) = self.slots[slot].as_ref().filter(|_| self.cache.room() > 0) else {
+                break;
+            };
+            if self.cache.queue(slot, job.sequence()) {
+                self.awaited.push(Some(slot));
+            }
+            batched.push(slot);
+        }
+        let cancel = match batched[..] {
+            [] => return,
+            // Aborting spoils the whole batch and what came before it, so only a lone prompt may.
+            [slot] => self.slots[slot]
+                .as_ref()
+                .filter(|job| job.is_reading_prompt())
+                .and_then(Job::cancel),
+            _ => None,
+        };
+        if let Err(failure) = self.cache.submit(cancel) {
+            self.fail(&batched, &failure, updates);
+        }
+    }
+
+    fn fail(&mut self, slots: &[usize], failure: &Failure, updates: &mut Vec<(usize, Update)>) {
+        self.awaited.clear();
+        for &slot in slots {
+            let interruption = self.slots[slot]
+                .take()
+                .and_then(|mut job| job.interruption());
+            updates.push((
+                slot,
+                interruption.ok_or_else(|| Error::inference(failure.clone())),
+            ));
+        }
+    }
+}
+
+/// Borrows the job of each slot in `order`, in which no slot stands twice.
+fn take_jobs<'a>(
+    slots: &'a mut [Option<Job>],
+    order: &'a [Option<usize>],
+) -> impl Iterator<Item = Option<(usize, &'a mut Job)>> {
+    let mut jobs: Vec<_> = slots.iter_mut().map(Option::as_mut).collect();
+    order.iter().map(move |&slot| slot.zip(jobs[slot?].take()))
+}
+
+/// Maps `items`, on all cores where there are several: a GPU waits while the logits are read.
+fn each<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
+    #[cfg(feature = "engine")]
+    if items.len() > 2 {
+        use rayon::prelude::*;
+        return items.into_par_iter().map(work).collect();
+    }
+    items.into_iter().map(work).collect()
+}

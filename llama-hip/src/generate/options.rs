@@ -1,0 +1,156 @@
+//! The settings for one generation.
+
+use crate::sample::Sampling;
+use crate::{Cancel, Constraint, Error, Result, ToolChoice};
+
+const MAX_STOPS: usize = 64;
+const MAX_STOP_BYTES: usize = 1024;
+const MAX_ALTERNATIVES: usize = 100;
+
+/// How to choose tokens, and when to stop.
+///
+/// The sampling steps apply in this order: penalties, top-k, top-p, min-p, temperature. They and
+/// their defaults are llama.cpp's. Values are checked when a generation starts.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct GenerateOptions {
+    pub(crate) sampling: Sampling,
+    pub(crate) max_tokens: Option<usize>,
+    pub(crate) stops: Vec<String>,
+    pub(crate) ignore_end: bool,
+    pub(crate) logprobs: Option<usize>,
+    pub(crate) constraint: Option<Constraint>,
+    pub(crate) tool_choice: ToolChoice,
+    pub(crate) cancel: Option<Cancel>,
+}
+
+impl GenerateOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// From 0, which always takes the likeliest token, to 100. The default is 0.8.
+    pub fn temperature(mut self, temperature: f32) -> Self {
+        self.sampling.temperature = temperature;
+        self
+    }
+
+    /// Keeps the `k` likeliest tokens; 0 keeps all. The default is 40.
+    pub fn top_k(mut self, k: usize) -> Self {
+        self.sampling.top_k = k;
+        self
+    }
+
+    /// Keeps the fewest tokens whose probabilities sum to `p`; 1 keeps all. The default is 0.95.
+    pub fn top_p(mut self, p: f32) -> Self {
+        self.sampling.top_p = p;
+        self
+    }
+
+    /// Keeps the tokens that are at least `p` times as likely as the best; 0 keeps all. The default is 0.05.
+    pub fn min_p(mut self, p: f32) -> Self {
+        self.sampling.min_p = p;
+        self
+    }
+
+    /// Scales down the logit of each recent token by this factor. The default, 1, does nothing.
+    pub fn repeat_penalty(mut self, factor: f32) -> Self {
+        self.sampling.repeat_penalty = factor;
+        self
+    }
+
+    /// Lowers a recent token's logit by this much for each time it appeared. The default is 0.
+    pub fn frequency_penalty(mut self, penalty: f32) -> Self {
+        self.sampling.frequency_penalty = penalty;
+        self
+    }
+
+    /// Lowers each recent token's logit by this much. The default is 0.
+    pub fn presence_penalty(mut self, penalty: f32) -> Self {
+        self.sampling.presence_penalty = penalty;
+        self
+    }
+
+    /// How many tokens, of the prompt too, the penalties count as recent. The default is 64.
+    pub fn penalty_window(mut self, tokens: usize) -> Self {
+        self.sampling.penalty_window = tokens;
+        self
+    }
+
+    /// Makes sampling repeatable. By default each generation has a new seed.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.sampling.seed = Some(seed);
+        self
+    }
+
+    /// Ends after this many tokens. By default only the context limits them.
+    pub fn max_tokens(mut self, tokens: usize) -> Self {
+        self.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Ends just before `text`, no part of which is shown. Up to 64 can be added, of 1,024 bytes each.
+    pub fn stop(mut self, text: impl Into<String>) -> Self {
+        self.stops.push(text.into());
+        self
+    }
+
+    /// Never lets the model end the text itself, as benchmarks need.
+    pub fn ignore_end(mut self, ignore: bool) -> Self {
+        self.ignore_end = ignore;
+        self
+    }
+
+    /// Records each token's log-probability, with those of the `alternatives` likeliest, up to 100.
+    ///
+    /// ```
+    /// # use llama_hip::GenerateOptions;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// let options = GenerateOptions::new().max_tokens(1).logprobs(5);
+    /// let output = model.complete("The answer is", &options)?.finish()?;
+    /// for &(token, logprob) in &output.logprobs[0].top {
+    ///     println!("{:?}: {:.2}", model.detokenize(&[token])?, logprob.exp());
+    /// }
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn logprobs(mut self, alternatives: usize) -> Self {
+        self.logprobs = Some(alternatives);
+        self
+    }
+
+    /// Allows only text that meets `constraint`. Such a reply has no reasoning and no tool calls.
+    pub fn constraint(mut self, constraint: Constraint) -> Self {
+        self.constraint = Some(constraint);
+        self
+    }
+
+    /// Whether a chat's reply may, must or must not call a tool.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.tool_choice = choice;
+        self
+    }
+
+    /// Ends with [`FinishReason::Cancelled`](crate::FinishReason::Cancelled) when `cancel` is raised.
+    pub fn cancel(mut self, cancel: &Cancel) -> Self {
+        self.cancel = Some(cancel.clone());
+        self
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.sampling.validate()?;
+        Error::check_range("logprobs", self.logprobs.unwrap_or(0), 0..=MAX_ALTERNATIVES)?;
+        Error::check_range(
+            "the number of stop strings",
+            self.stops.len(),
+            0..=MAX_STOPS,
+        )?;
+        self.stops.iter().try_for_each(|stop| {
+            Error::check_range(
+                "the length of a stop string",
+                stop.len(),
+                1..=MAX_STOP_BYTES,
+            )
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! What a generation gives.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result, Token, TokenLogprobs, ToolCall};
+
+/// One step of a reply, as it is generated.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// More of the answer, in whole characters.
+    Text(String),
+    /// More of the reasoning that comes before the answer.
+    Reasoning(String),
+    /// The model has begun to call a tool.
+    #[non_exhaustive]
+    ToolCall {
+        /// Its place among this reply's calls.
+        index: usize,
+        /// What its result must refer to.
+        id: String,
+        /// The tool's name.
+        name: String,
+    },
+    /// More of the JSON text of a call's arguments.
+    #[non_exhaustive]
+    ToolArguments {
+        /// The call's place among this reply's calls.
+        index: usize,
+        /// The text to append.
+        text: String,
+    },
+    /// A token's log-probability, if they were asked for. It comes before that token's text.
+    Logprobs(TokenLogprobs),
+}
+
+/// Why a generation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// The model ended it, a stop string appeared, or the constraint is complete.
+    Stop,
+    /// It reached the token limit or the end of the context.
+    Length,
+    /// It was cancelled.
+    Cancelled,
+}
+
+/// Token counts and timings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The tokens of the whole input.
+    pub prompt_tokens: usize,
+    /// How many of them were remembered from earlier work, and so not evaluated.
+    pub cached_tokens: usize,
+    /// The tokens that were generated.
+    pub generated_tokens: usize,
+    /// The time to evaluate the input.
+    pub prompt_time: Duration,
+    /// The time from then to the end.
+    pub generation_time: Duration,
+}
+
+/// A finished generation.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// The answer.
+    pub text: String,
+    /// What the model thought before answering, if it is one that does.
+    pub reasoning: String,
+    /// The complete calls that the model made.
+    pub tool_calls: Vec<ToolCall>,
+    /// The generated tokens, without the one by which the model ended.
+    pub tokens: Vec<Token>,
+    /// The tokens that the model was given.
+    pub prompt_tokens: Vec<Token>,
+    /// One for each of `tokens`, if they were asked for.
+    pub logprobs: Vec<TokenLogprobs>,
+    /// Why it ended.
+    pub finish_reason: FinishReason,
+    /// Token counts and timings.
+    pub usage: Usage,
+}
+
+impl Output {
+    /// Reads the answer as JSON. One that was cut short is an error, even if it would parse.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        match self.finish_reason {
+            FinishReason::Stop => {
+                crate::json::parse_output(&self.text, "constrain the reply to this type's schema")
+            }
+            FinishReason::Cancelled => Err(Error::Cancelled),
+            FinishReason::Length => Err(Error::Output {
+                text: self.text.clone(),
+                reason: "the token limit cut it short".into(),
+                fix: "allow more tokens, or bound the schema's strings and arrays",
+            }),
+        }
+    }
+}

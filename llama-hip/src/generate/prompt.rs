@@ -1,0 +1,79 @@
+//! What a generation starts from.
+
+use std::borrow::Cow;
+
+use super::{Job, Reader};
+use crate::{Error, GenerateOptions, Model, Result, Token};
+
+/// The start of a completion: plain text, or tokens.
+///
+/// Text gets the model's opening token, if it has one, and never yields another control token.
+/// Tokens are used exactly as they are; see [`Model::tokenize_markup`].
+#[derive(Clone, Debug)]
+pub struct Prompt<'a>(Input<'a>);
+
+#[derive(Clone, Debug)]
+enum Input<'a> {
+    Text(Cow<'a, str>),
+    Tokens(Cow<'a, [Token]>),
+}
+
+macro_rules! prompt_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl<'a> From<$source> for Prompt<'a> {
+            fn from(input: $source) -> Self {
+                Self(Input::$variant(input.into()))
+            }
+        }
+    )*};
+}
+
+prompt_from!(&'a str => Text, &'a String => Text, String => Text);
+prompt_from!(&'a [Token] => Tokens, &'a Vec<Token> => Tokens, Vec<Token> => Tokens);
+
+/// The two halves of a generation that is ready to start.
+pub(crate) struct Prepared {
+    pub(crate) job: Job,
+    pub(crate) reader: Reader,
+}
+
+impl Prompt<'_> {
+    /// Tokens that are in the vocabulary, and fit a context of `limit`.
+    pub(crate) fn into_tokens(self, model: &Model, limit: usize) -> Result<Vec<Token>> {
+        let tokenizer = &model.loaded().tokenizer;
+        let tokens = match self.0 {
+            Input::Text(text) => {
+                check_length(tokenizer.fewest_tokens(text.len()), limit)?;
+                tokenizer.open(tokenizer.encode_text(&text)?)
+            }
+            Input::Tokens(tokens) => tokens.into_owned(),
+        };
+        check_length(tokens.len(), limit)?;
+        tokenizer.check(&tokens)?;
+        Ok(tokens)
+    }
+
+    pub(crate) fn prepare(
+        self,
+        model: &Model,
+        options: &GenerateOptions,
+        limit: usize,
+    ) -> Result<Prepared> {
+        let tokens = self.into_tokens(model, limit)?;
+        Ok(Prepared {
+            job: Job::new(model, tokens.clone(), options, limit)?,
+            reader: Reader::new(tokens, None),
+        })
+    }
+}
+
+pub(crate) fn check_length(tokens: usize, limit: usize) -> Result<()> {
+    if tokens > limit {
+        return Err(Error::TooLong {
+            tokens,
+            limit,
+            fix: "shorten the prompt, or set a larger context size",
+        });
+    }
+    Ok(())
+}

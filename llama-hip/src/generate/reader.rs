@@ -1,0 +1,111 @@
+//! Collects a job's updates into events and an output. It runs on the thread that reads the reply.
+
+use std::collections::VecDeque;
+
+use super::Update;
+use super::job::Step;
+use crate::chat::ReplyParser;
+use crate::{Error, Event, FinishReason, Output, Result, Token, Usage};
+
+pub(crate) struct Reader {
+    /// Without one, all text is the answer.
+    parser: Option<ReplyParser>,
+    events: VecDeque<Event>,
+    output: Output,
+    state: State,
+}
+
+enum State {
+    Running,
+    Finished,
+    /// The error is `None` once it has been given out.
+    Failed(Option<Error>),
+}
+
+impl Reader {
+    pub(crate) fn new(prompt_tokens: Vec<Token>, parser: Option<ReplyParser>) -> Self {
+        let output = Output {
+            text: String::new(),
+            reasoning: String::new(),
+            tool_calls: Vec::new(),
+            tokens: Vec::new(),
+            logprobs: Vec::new(),
+            // Until it ends by itself.
+            finish_reason: FinishReason::Cancelled,
+            usage: Usage {
+                prompt_tokens: prompt_tokens.len(),
+                ..Usage::default()
+            },
+            prompt_tokens,
+        };
+        Self {
+            parser,
+            events: VecDeque::new(),
+            output,
+            state: State::Running,
+        }
+    }
+
+    /// Whether there is nothing to give out until another update comes.
+    pub(crate) fn needs_update(&self) -> bool {
+        self.events.is_empty() && matches!(self.state, State::Running)
+    }
+
+    /// `None` stands for a source that has gone without ending the job.
+    pub(crate) fn absorb(&mut self, update: Option<Update>) {
+        let update = update.unwrap_or_else(|| {
+            Err(Error::Inference {
+                reason: "generation stopped unexpectedly".into(),
+            })
+        });
+        if let Err(error) = update.and_then(|step| self.apply(step)) {
+            self.state = State::Failed(Some(error));
+        }
+    }
+
+    fn apply(&mut self, step: Step) -> Result<()> {
+        self.output.tokens.extend(step.tokens);
+        self.output.usage = step.usage;
+        self.output.logprobs.extend(step.logprobs.clone());
+        self.events.extend(step.logprobs.map(Event::Logprobs));
+        if let Some(reason) = step.finish {
+            self.output.finish_reason = reason;
+            self.state = State::Finished;
+        }
+        match &mut self.parser {
+            Some(parser) => {
+                parser.feed(step.span, step.finish, &mut self.output, &mut self.events)?
+            }
+            None if step.span.text.is_empty() => {}
+            None => {
+                self.output.text += &step.span.text;
+                self.events.push_back(Event::Text(step.span.text));
+            }
+        }
+        Ok(())
+    }
+
+    /// Call when no update is needed; `None` is then the end.
+    pub(crate) fn next_event(&mut self) -> Option<Result<Event>> {
+        match (self.events.pop_front(), &mut self.state) {
+            (Some(event), _) => Some(Ok(event)),
+            (None, State::Failed(error)) => error.take().map(Err),
+            (None, _) => None,
+        }
+    }
+
+    /// What has been generated so far.
+    pub(crate) fn output(&self) -> &Output {
+        &self.output
+    }
+
+    /// Call after the last event.
+    pub(crate) fn finish(&self) -> Result<Output> {
+        match self.state {
+            State::Failed(_) => Err(Error::Inference {
+                reason: "the reply has already ended with an error".into(),
+            }),
+            State::Running | State::Finished => Ok(self.output.clone()),
+        }
+    }
+}

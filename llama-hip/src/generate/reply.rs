@@ -1,0 +1,133 @@
+//! A generation in progress.
+
+use std::borrow::BorrowMut;
+use std::collections::VecDeque;
+use std::fmt;
+
+use super::{Batcher, Prepared, Reader, Update};
+use crate::{Event, Message, Output, Result};
+
+/// Where a reply's updates come from. Dropping it stops the job.
+pub(crate) trait Updates: Send {
+    /// Blocks until there is one.
+    fn next_update(&mut self) -> Option<Update>;
+}
+
+/// Runs a batcher's one slot on the reading thread.
+struct Local<B> {
+    batcher: B,
+    ready: VecDeque<Update>,
+}
+
+impl<B: BorrowMut<Batcher> + Send> Updates for Local<B> {
+    fn next_update(&mut self) -> Option<Update> {
+        let batcher = self.batcher.borrow_mut();
+        while self.ready.is_empty() && !batcher.is_idle() {
+            self.ready
+                .extend(batcher.step().into_iter().map(|(_, update)| update));
+        }
+        self.ready.pop_front()
+    }
+}
+
+/// A generation in progress: an iterator over the pieces of the answer, each of whole characters.
+///
+/// [`events`](Self::events) also shows reasoning and tool calls, and [`finish`](Self::finish) gives
+/// everything at once. Dropping it stops the generation.
+#[must_use = "nothing is generated until the reply is read"]
+pub struct Reply<'a> {
+    updates: Box<dyn Updates + 'a>,
+    reader: Reader,
+    /// The chat history that gets this reply, as far as it came, when it is dropped.
+    history: Option<&'a mut Vec<Message>>,
+}
+
+impl<'a> Reply<'a> {
+    pub(crate) fn new(updates: impl Updates + 'a, reader: Reader) -> Self {
+        Self {
+            updates: Box::new(updates),
+            reader,
+            history: None,
+        }
+    }
+
+    pub(crate) fn start(
+        mut batcher: impl BorrowMut<Batcher> + Send + 'a,
+        prepared: Prepared,
+    ) -> Result<Self> {
+        batcher.borrow_mut().start(0, prepared.job)?;
+        Ok(Self::new(
+            Local {
+                batcher,
+                ready: VecDeque::new(),
+            },
+            prepared.reader,
+        ))
+    }
+
+    pub(crate) fn recorded_in(mut self, history: &'a mut Vec<Message>) -> Self {
+        self.history = Some(history);
+        self
+    }
+
+    /// Everything that happens in the reply, in order.
+    ///
+    /// ```
+    /// # use llama_hip::Event;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let mut chat = model.chat()?;
+    /// for event in chat.send("Is 91 prime?")?.events() {
+    ///     match event? {
+    ///         Event::Reasoning(text) => eprint!("{text}"),
+    ///         Event::Text(text) => print!("{text}"),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn events(&mut self) -> impl Iterator<Item = Result<Event>> + Send {
+        std::iter::from_fn(|| {
+            while self.reader.needs_update() {
+                self.reader.absorb(self.updates.next_update());
+            }
+            self.reader.next_event()
+        })
+    }
+
+    /// Generates the rest, and gives the whole output, including what was already read.
+    pub fn finish(mut self) -> Result<Output> {
+        self.events().try_for_each(|event| event.map(drop))?;
+        self.reader.finish()
+    }
+}
+
+impl Iterator for Reply<'_> {
+    type Item = Result<String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.events().find_map(|event| match event {
+            Ok(Event::Text(text)) => Some(Ok(text)),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        })
+    }
+}
+
+impl std::iter::FusedIterator for Reply<'_> {}
+
+impl Drop for Reply<'_> {
+    fn drop(&mut self) {
+        if let Some(history) = &mut self.history {
+            history.push(self.reader.output().into());
+        }
+    }
+}
+
+impl fmt::Debug for Reply<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Reply")
+            .field("text", &self.reader.output().text)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,221 @@
+//! The settings for loading a model.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{Cancel, Device, Error, Model, Result};
+
+/// ggml's own limit.
+const MAX_THREADS: usize = 512;
+pub(super) const MAX_CONTEXT: usize = 1 << 24;
+
+/// How the attention cache stores its numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KvCache {
+    /// Twice the memory of the default.
+    F32,
+    /// The default.
+    #[default]
+    F16,
+    /// About half the memory, with little loss. Needs flash attention.
+    Q8_0,
+    /// About a quarter of the memory, with some loss. Needs flash attention.
+    Q4_0,
+}
+
+#[derive(Clone)]
+pub(super) struct OnProgress(pub(super) Arc<dyn Fn(f32) + Send + Sync>);
+
+impl fmt::Debug for OnProgress {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Fn(f32)")
+    }
+}
+
+/// How to load a [`Model`]. Whatever is left unset is fitted to the machine.
+///
+/// ```
+/// # use llama_hip::{Device, KvCache, ModelOptions};
+/// # let path = tests::Synthetic::llama().file();
+/// let model = ModelOptions::new()
+///     .device(Device::Auto)
+///     .memory_budget(6 << 30)
+///     .kv_cache(KvCache::F16)
+///     .on_progress(|fraction| eprint!("\r{:.0}%", fraction * 100.0))
+///     .load(&path)?;
+/// println!("{} tokens of context on {}", model.context_size(), model.placement());
+/// # Ok::<(), llama_hip::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ModelOptions {
+    pub(super) device: Device,
+    pub(super) gpus: Vec<usize>,
+    pub(super) gpu_split: Vec<f32>,
+    pub(super) gpu_layers: Option<usize>,
+    pub(super) context_size: Option<usize>,
+    pub(super) memory_budget: Option<u64>,
+    pub(super) kv_cache: KvCache,
+    pub(super) flash_attention: Option<bool>,
+    pub(super) mmap: Option<bool>,
+    pub(super) threads: Option<usize>,
+    pub(super) adapters: Vec<(PathBuf, f32)>,
+    pub(super) on_progress: Option<OnProgress>,
+    pub(super) cancel: Cancel,
+}
+
+impl ModelOptions {
+    /// The defaults, which [`Model::load`] uses.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to prefer, require or avoid a GPU.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// Uses exactly these GPUs, by their [`index`](crate::Gpu::index), and spreads the layers over them.
+    /// The default is the best discrete GPU, or else the integrated one.
+    pub fn gpus(mut self, indices: impl IntoIterator<Item = usize>) -> Self {
+        self.gpus = indices.into_iter().collect();
+        self
+    }
+
+    /// The share of the layers for each of [`gpus`](Self::gpus), such as `[3.0, 1.0]`.
+    /// The default follows their free memory.
+    pub fn gpu_split(mut self, shares: impl IntoIterator<Item = f32>) -> Self {
+        self.gpu_split = shares.into_iter().collect();
+        self
+    }
+
+    /// Puts this many layers on the GPU, or all if there are fewer. The default is as many as fit.
+    pub fn gpu_layers(mut self, layers: usize) -> Self {
+        self.gpu_layers = Some(layers);
+        self
+    }
+
+    /// The most tokens in a prompt and its reply, allocated at once for each chat or session.
+    ///
+    /// The default is the model's trained length, or as much of it as fits; such a context starts
+    /// small and grows as it fills.
+    pub fn context_size(mut self, tokens: usize) -> Self {
+        self.context_size = Some(tokens);
+        self
+    }
+
+    /// The most bytes that the model and one context may take on the GPUs, or in RAM on a CPU run.
+    pub fn memory_budget(mut self, bytes: u64) -> Self {
+        self.memory_budget = Some(bytes);
+        self
+    }
+
+    /// How to store the attention cache.
+    pub fn kv_cache(mut self, kind: KvCache) -> Self {
+        self.kv_cache = kind;
+        self
+    }
+
+    /// Turns flash attention on or off. By default it is on where the device has it.
+    pub fn flash_attention(mut self, enabled: bool) -> Self {
+        self.flash_attention = Some(enabled);
+        self
+    }
+
+    /// Maps the file into memory, or reads it. By default it is mapped where the device allows.
+    pub fn mmap(mut self, enabled: bool) -> Self {
+        self.mmap = Some(enabled);
+        self
+    }
+
+    /// The number of threads that compute on the CPU. The default is one for each physical core.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.threads = Some(count);
+        self
+    }
+
+    /// Adds a LoRA adapter from a GGUF file. A `scale` of 1 applies it as it was trained.
+    ///
+    /// ```
+    /// # let (base, adapter) = (tests::Synthetic::llama().file(), tests::Synthetic::lora().file());
+    /// let model = llama_hip::ModelOptions::new().lora(&adapter, 1.0).load(&base)?;
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn lora(mut self, path: impl Into<PathBuf>, scale: f32) -> Self {
+        self.adapters.push((path.into(), scale));
+        self
+    }
+
+    /// Calls `report` with the fraction of the weights that is loaded, from 0 to 1.
+    pub fn on_progress(mut self, report: impl Fn(f32) + Send + Sync + 'static) -> Self {
+        self.on_progress = Some(OnProgress(Arc::new(report)));
+        self
+    }
+
+    /// Ends a download, an import or the load with [`Error::Cancelled`] when `cancel` is raised.
+    pub fn cancel(mut self, cancel: &Cancel) -> Self {
+        self.cancel = cancel.clone();
+        self
+    }
+
+    /// Loads the model. `source` is as for [`Model::load`].
+    pub fn load(&self, source: impl AsRef<OsStr>) -> Result<Model> {
+        self.validate()?;
+        super::load::load(source.as_ref(), self)
+    }
+
+    fn validate(&self) -> Result<()> {
+        Error::check_range(
+            "context_size",
+            self.context_size.unwrap_or(2),
+            2..=MAX_CONTEXT,
+        )?;
+        Error::check_range("threads", self.threads.unwrap_or(1), 1..=MAX_THREADS)?;
+        for &(_, scale) in &self.adapters {
+            Error::check_range("lora", scale, -100.0..=100.0)?;
+        }
+        for &share in &self.gpu_split {
+            Error::check_range("gpu_split", share, 1e-6..=1e12)?;
+        }
+        if !self.gpu_split.is_empty() && self.gpu_split.len() != self.gpus.len() {
+            let problem = format!(
+                "there are {} shares for {} GPUs",
+                self.gpu_split.len(),
+                self.gpus.len()
+            );
+            return Err(Error::invalid(
+                "gpu_split",
+                problem,
+                "name the GPUs, and give one share for each",
+            ));
+        }
+        if self.device == Device::Cpu && !self.gpus.is_empty() {
+            return Err(Error::invalid(
+                "gpus",
+                "the device is the CPU",
+                "choose either GPUs or the CPU",
+            ));
+        }
+        if self.device == Device::Gpu && self.gpu_layers == Some(0) {
+            return Err(Error::invalid(
+                "gpu_layers",
+                "it is 0, and a GPU is required",
+                "leave it unset, or choose the CPU",
+            ));
+        }
+        if self.flash_attention == Some(false)
+            && matches!(self.kv_cache, KvCache::Q8_0 | KvCache::Q4_0)
+        {
+            return Err(Error::invalid(
+                "kv_cache",
+                "a quantised cache needs flash attention",
+                "leave flash attention on, or use F16",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,276 @@
+//! A context: the model's memory of some sequences, and the threads that compute on it.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, PoisonError};
+
+use ggml_hip_sys::raw;
+
+use super::{Batch, ContextParams, Failure, Model, Native};
+use crate::Cancel;
+
+struct ThreadPool(Native, NonNull<raw::ggml_threadpool>);
+
+impl Drop for ThreadPool {
+    fn drop(&mut self) {
+        // SAFETY: the context that used the pool is freed before its fields are.
+        self.0
+            .call(|shim| unsafe { shim.lh_threadpool_free(self.1.as_ptr()) });
+    }
+}
+
+pub(crate) struct Context {
+    pointer: NonNull<raw::llama_context>,
+    sequences: usize,
+    max_outputs: usize,
+    /// The batch indices that have output after the last `decode`.
+    outputs: Vec<i32>,
+    /// Null outside `decode`. Shared, not boxed, since C++ holds its address while `self` moves.
+    watched: Arc<AtomicPtr<Cancel>>,
+    _threads: ThreadPool,
+    model: Arc<Model>,
+}
+
+// SAFETY: llama.cpp ties no context to a thread: its GPU back ends select their device on each call.
+unsafe impl Send for Context {}
+
+unsafe extern "C" fn is_cancelled(watched: *mut c_void) -> bool {
+    // SAFETY: this is `Context::watched`, which outlives the context. It points at a `Cancel` only
+    // during `decode`, which borrows that, and returns after all work on the CPU is done.
+    unsafe {
+        (*watched.cast::<AtomicPtr<Cancel>>())
+            .load(Ordering::Acquire)
+            .as_ref()
+    }
+    .is_some_and(Cancel::is_cancelled)
+}
+
+impl Context {
+    pub(crate) fn new(model: &Arc<Model>, params: ContextParams) -> Result<Self, Failure> {
+        let native = model.native;
+        let watched = Arc::new(AtomicPtr::default());
+        let params = raw::llama_context_params {
+            abort_callback: Some(is_cancelled),
+            abort_callback_data: Arc::as_ptr(&watched).cast_mut().cast(),
+            ..params.to_raw(native)
+        };
+        // SAFETY: the shim checks the count.
+        let threads = ThreadPool(
+            native,
+            native.pointer(|shim| unsafe { shim.lh_threadpool_new(params.n_threads) })?,
+        );
+        let pool = threads.1.as_ptr();
+
+        let _creating = model
+            .creating_context
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: the model is live, and the context keeps it and `watched` so.
+        let pointer = native
+            .pointer(|shim| unsafe { shim.lh_context_new(model.pointer.as_ptr(), &params) })?;
+        let context = Self {
+            pointer,
+            sequences: params.n_seq_max as usize,
+            max_outputs: params.n_outputs_max as usize,
+            outputs: Vec::new(),
+            watched,
+            _threads: threads,
+            model: Arc::clone(model),
+        };
+        // SAFETY: the pool outlives the context.
+        native.call(|_| unsafe {
+            native
+                .llama()
+                .llama_attach_threadpool(context.raw(), pool, ptr::null_mut())
+        });
+        if !model.adapters.is_empty() {
+            let (mut adapters, mut scales): (Vec<_>, Vec<_>) = model
+                .adapters
+                .iter()
+                .map(|&(adapter, scale)| (adapter.as_ptr(), scale))
+                .unzip();
+            // SAFETY: the adapters belong to this model, and the two lists have one length.
+            native.check(|shim| unsafe {
+                shim.lh_context_set_adapters(
+                    context.raw(),
+                    adapters.as_mut_ptr(),
+                    scales.as_mut_ptr(),
+                    adapters.len(),
+                )
+            })?;
+        }
+        Ok(context)
+    }
+
+    fn raw(&self) -> *mut raw::llama_context {
+        self.pointer.as_ptr()
+    }
+
+    fn llama(&self) -> &'static raw::Llama {
+        self.model.native.llama()
+    }
+
+    /// How many tokens it has room for, over all sequences.
+    pub(crate) fn cells(&self) -> usize {
+        // SAFETY: the context is live.
+        unsafe { self.llama().llama_n_ctx(self.raw()) as usize }
+    }
+
+    pub(crate) fn batch_limit(&self) -> usize {
+        // SAFETY: the context is live.
+        unsafe { self.llama().llama_n_ubatch(self.raw()) as usize }
+    }
+
+    /// Whether it predicts the next token from remembered ones.
+    pub(crate) fn is_causal(&self) -> bool {
+        // SAFETY: the context is live.
+        unsafe {
+            self.llama().llama_get_causal_attn(self.raw())
+                && !self.llama().llama_get_memory(self.raw()).is_null()
+        }
+    }
+
+    /// Whether it gives one vector for each sequence.
+    pub(crate) fn pools(&self) -> bool {
+        // SAFETY: the context is live.
+        let pooling = unsafe { self.llama().llama_pooling_type(self.raw()) };
+        matches!(
+            pooling,
+            raw::LLAMA_POOLING_TYPE_MEAN
+                | raw::LLAMA_POOLING_TYPE_CLS
+                | raw::LLAMA_POOLING_TYPE_LAST
+        )
+    }
+
+    /// Starts the batch. A GPU may still be computing it on return.
+    pub(crate) fn decode(&mut self, batch: &Batch, cancel: Option<&Cancel>) -> Result<(), Failure> {
+        self.outputs.clear();
+        // llama.cpp aborts on each of these.
+        if batch.len() > self.batch_limit()
+            || batch.outputs().count() > self.max_outputs
+            || batch.sequences().any(|sequence| sequence >= self.sequences)
+        {
+            return Err(Failure("the batch does not fit the context".into()));
+        }
+        self.watched.store(
+            cancel.map_or(ptr::null(), ptr::from_ref).cast_mut(),
+            Ordering::Release,
+        );
+        let decoded = batch.with_raw(|batch| {
+            // SAFETY: the context is live and ours alone; llama.cpp copies what it needs from the batch.
+
+            let decode = |shim: &raw::Shim| unsafe { shim.lh_decode(self.raw(), batch) };
+            self.model.native.check(decode)
+        });
+        self.watched.store(ptr::null_mut(), Ordering::Release);
+        decoded.inspect(|()| self.outputs.extend(batch.outputs()))
+    }
+
+    /// Waits for the last batch, and gives the logits of each token in it that wanted output.
+    pub(crate) fn logits(&mut self) -> Result<Vec<&mut [f32]>, Failure> {
+        let width = self.model.vocabulary_size();
+        let find = |&index| {
+            // SAFETY: the context is live, and the shim fails on an index that has no logits.
+            let logits = |shim: &raw::Shim| unsafe { shim.lh_logits(self.raw(), index) };
+            self.model.native.pointer(logits)
+        };
+        let rows: Vec<_> = self.outputs.iter().map(find).collect::<Result<_, _>>()?;
+        // SAFETY: distinct indices have distinct rows of `width` floats, in a host buffer that only
+        // a call through `&mut self` touches again.
+        Ok(rows
+            .into_iter()
+            .map(|row| unsafe { std::slice::from_raw_parts_mut(row.as_ptr(), width) })
+            .collect())
+    }
+
+    /// Waits for the last batch, and gives a sequence's pooled vector.
+    pub(crate) fn embedding(&mut self, sequence: usize) -> Result<&[f32], Failure> {
+        if !self.pools() {
+            return Err(Failure("the model gives no pooled embedding".into()));
+        }
+        let sequence = self.sequence_id(sequence)?;
+        // SAFETY: the context is live.
+        let vector = self
+            .model
+            .native
+            .pointer(|shim| unsafe { shim.lh_embedding(self.raw(), sequence).cast_mut() })?;
+        // SAFETY: under these poolings a vector has this width, and lives until the next `decode`.
+        Ok(unsafe { std::slice::from_raw_parts(vector.as_ptr(), self.model.embedding_width()) })
+    }
+
+    fn sequence_id(&self, sequence: usize) -> Result<raw::llama_seq_id, Failure> {
+        sequence
+            .try_into()
+            .ok()
+            .filter(|_| sequence < self.sequences)
+            .ok_or_else(|| Failure("no such sequence".into()))
+    }
+
+    /// Keeps the first `length` tokens of a sequence. Every model can do that for zero.
+    pub(crate) fn truncate(&mut self, sequence: usize, length: usize) -> Result<(), Failure> {
+        let (sequence, length) = (
+            self.sequence_id(sequence)?,
+            length.try_into().unwrap_or(i32::MAX),
+        );
+        // SAFETY: the context is live, and the sequence is in range.
+        self.model
+            .native
+            .check(|shim| unsafe { shim.lh_sequence_truncate(self.raw(), sequence, length) })
+    }
+
+    /// Lets the empty sequence `to` share the first `length` tokens of `from`.
+    pub(crate) fn share(&mut self, from: usize, to: usize, length: usize) -> Result<(), Failure> {
+        let (from, to, length) = (
+            self.sequence_id(from)?,
+            self.sequence_id(to)?,
+            length.try_into().unwrap_or(i32::MAX),
+        );
+        // SAFETY: the sequences are in range, and share one cache, within which a part may be copied.
+        self.model
+            .native
+            .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to, length) })
+    }
+
+    /// The oldest position that every layer still remembers.
+    pub(crate) fn oldest_position(&mut self, sequence: usize) -> Option<usize> {
+        let (llama, sequence) = (self.llama(), self.sequence_id(sequence).ok()?);
+        // SAFETY: the context is live, and the sequence is in range.
+        unsafe { llama.llama_memory_seq_pos_min(llama.llama_get_memory(self.raw()), sequence) }
+            .try_into()
+            .ok()
+    }
+
+    pub(crate) fn save(&mut self, sequence: usize) -> Result<Vec<u8>, Failure> {
+        let (sequence, mut size) = (self.sequence_id(sequence)?, 0);
+        // SAFETY: with no buffer, this only writes `size`.
+        self.model.native.check(|shim| unsafe {
+            shim.lh_sequence_save(self.raw(), sequence, ptr::null_mut(), &mut size)
+        })?;
+        let mut state = vec![0; size];
+        // SAFETY: `state` has `size` writable bytes.
+        self.model.native.check(|shim| unsafe {
+            shim.lh_sequence_save(self.raw(), sequence, state.as_mut_ptr(), &mut size)
+        })?;
+        state.truncate(size);
+        Ok(state)
+    }
+
+    pub(crate) fn restore(&mut self, sequence: usize, state: &[u8]) -> Result<(), Failure> {
+        let sequence = self.sequence_id(sequence)?;
+        // SAFETY: the sequence is in range, and llama.cpp bounds its reads by the length.
+        self.model.native.check(|shim| unsafe {
+            shim.lh_sequence_restore(self.raw(), sequence, state.as_ptr(), state.len())
+        })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the context is live and ours alone. It may still have a batch running.
+        self.model.native.call(|_| unsafe {
+            self.llama().llama_synchronize(self.raw());
+            self.llama().llama_free(self.raw());
+        });
+    }
+}

@@ -1,0 +1,22 @@
+//! Sends llama.cpp's log to `tracing`, under the target `llama_cpp`.
+
+use ggml_hip_sys::raw;
+
+use super::{Native, copy};
+
+pub(super) fn forward_to_tracing(native: Native) {
+    // SAFETY: `log_line` may be called on any thread, for the rest of the process.
+    native.call(|shim| unsafe { shim.lh_log_set(Some(log_line)) });
+}
+
+unsafe extern "C" fn log_line(level: raw::ggml_log_level, line: raw::lh_text) {
+    // SAFETY: the shim keeps the line alive during this call.
+    let line = || unsafe { copy(line) };
+    // A subscriber's panic has been printed by the hook, and must not unwind into C++.
+    let _ = std::panic::catch_unwind(|| match level {
+        raw::GGML_LOG_LEVEL_ERROR => tracing::error!(target: "llama_cpp", "{}", line()),
+        raw::GGML_LOG_LEVEL_WARN => tracing::warn!(target: "llama_cpp", "{}", line()),
+        raw::GGML_LOG_LEVEL_INFO => tracing::info!(target: "llama_cpp", "{}", line()),
+        _ => tracing::debug!(target: "llama_cpp", "{}", line()),
+    });
+}

@@ -1,0 +1,223 @@
+//! How to load a model and create a context, and how much memory that would take.
+
+use std::path::Path;
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use ggml_hip_sys::raw;
+
+use super::{BackendDevice, Failure, Native, c_path};
+use crate::{KvCache, Pooling};
+
+/// llama.cpp rounds each context up to a multiple of this, and aborts on some smaller ones.
+const MIN_CELLS: usize = 256;
+
+pub(crate) struct ModelParams {
+    pub(super) native: Native,
+    /// `None` is all of them.
+    pub(crate) gpu_layers: Option<usize>,
+    mmap: Option<bool>,
+    /// Ends in null.
+    devices: Vec<raw::ggml_backend_dev_t>,
+    split: Vec<f32>,
+    /// Ends in a null pattern. Fitting moves expert tensors to the CPU through these.
+    overrides: Vec<raw::llama_model_tensor_buft_override>,
+}
+
+// SAFETY: the pointers are to devices, buffer types and patterns, which are immutable and never freed.
+unsafe impl Send for ModelParams {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for ModelParams {}
+
+impl ModelParams {
+    /// `split` has a share for each of `gpus`, or is empty.
+    pub(crate) fn new(
+        native: Native,
+        gpus: &[BackendDevice],
+        split: &[f32],
+        mmap: Option<bool>,
+    ) -> Self {
+        let llama = native.llama();
+        // SAFETY: both return constants.
+        let (max_devices, max_overrides) = unsafe {
+            (
+                llama.llama_max_devices(),
+                llama.llama_max_tensor_buft_overrides(),
+            )
+        };
+        let mut split = split.to_vec();
+        split.resize(max_devices, 0.0);
+        Self {
+            native,
+            gpu_layers: None,
+            mmap,
+            devices: gpus
+                .iter()
+                .take(max_devices)
+                .map(|gpu| gpu.handle.0)
+                .chain([ptr::null_mut()])
+                .collect(),
+            split,
+            overrides: vec![Default::default(); max_overrides + 1],
+        }
+    }
+
+    /// The result points into `self`.
+    pub(super) fn to_raw(&self) -> raw::llama_model_params {
+        // SAFETY: takes no arguments.
+        let defaults = unsafe { self.native.llama().llama_model_default_params() };
+        raw::llama_model_params {
+            devices: self.devices.as_ptr().cast_mut(),
+            tensor_split: self.split.as_ptr(),
+            tensor_buft_overrides: self.overrides.as_ptr(),
+            n_gpu_layers: self
+                .gpu_layers
+                .map_or(-1, |layers| layers.try_into().unwrap_or(i32::MAX)),
+            load_mode: match self.mmap {
+                None => raw::LLAMA_LOAD_MODE_AUTO,
+                Some(true) => raw::LLAMA_LOAD_MODE_MMAP,
+                Some(false) => raw::LLAMA_LOAD_MODE_NONE,
+            },
+            ..defaults
+        }
+    }
+
+    /// The bytes that the model and one context would take on each GPU, and then on the host.
+    pub(crate) fn measure(
+        &self,
+        path: &Path,
+        context: &ContextParams,
+    ) -> Result<Vec<u64>, Failure> {
+        let (path, model, context) = (c_path(path)?, self.to_raw(), context.to_raw(self.native));
+        let mut bytes = vec![0; self.devices.len()];
+        // SAFETY: every pointer outlives the call, and the shim checks the count.
+        self.native.check(|shim| unsafe {
+            shim.lh_measure(
+                path.as_ptr(),
+                &model,
+                &context,
+                bytes.as_mut_ptr(),
+                bytes.len(),
+            )
+        })?;
+        Ok(bytes)
+    }
+
+    /// Tries to leave `margins` free on the GPUs (or on the host, with none): first by lowering the
+    /// context as far as `min_cells`, if given, then by lowering `gpu_layers`, if unset.
+    pub(crate) fn fit(
+        &mut self,
+        path: &Path,
+        context: &mut ContextParams,
+        margins: &[u64],
+        min_cells: Option<usize>,
+    ) -> Result<(), Failure> {
+        // Upstream builds its override patterns in unguarded statics.
+        static FITTING: Mutex<()> = Mutex::new(());
+        let _fitting = FITTING.lock().unwrap_or_else(PoisonError::into_inner);
+
+        let (path, mut model, mut fitted) =
+            (c_path(path)?, self.to_raw(), context.to_raw(self.native));
+        if min_cells.is_some() {
+            fitted.n_ctx = 0;
+        }
+        let mut margins: Vec<_> = margins.iter().map(|&bytes| bytes as usize).collect();
+        margins.resize(self.split.len(), 0);
+        let (mut split, mut overrides) = (self.split.clone(), self.overrides.clone());
+        let min_cells = saturate(min_cells.unwrap_or(0));
+        // SAFETY: every pointer outlives the call, and the three buffers have the sizes that shim.h asks for.
+        self.native.check(|shim| unsafe {
+            shim.lh_fit(
+                path.as_ptr(),
+                &mut model,
+                &mut fitted,
+                split.as_mut_ptr(),
+                overrides.as_mut_ptr(),
+                margins.as_mut_ptr(),
+                min_cells,
+            )
+        })?;
+        (self.split, self.overrides) = (split, overrides);
+        self.gpu_layers = model.n_gpu_layers.try_into().ok();
+        if fitted.n_ctx != 0 {
+            context.cells = context.cells.min(fitted.n_ctx as usize);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Purpose {
+    Generate,
+    /// `None` is the model's own pooling.
+    Embed(Option<Pooling>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ContextParams {
+    pub(crate) purpose: Purpose,
+    /// Room for this many tokens, over all sequences.
+    pub(crate) cells: usize,
+    pub(crate) sequences: usize,
+    pub(crate) threads: usize,
+    pub(crate) kv_cache: KvCache,
+    pub(crate) flash_attention: Option<bool>,
+    pub(crate) on_gpu: bool,
+}
+
+impl ContextParams {
+    /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
+    const PROMPT_CHUNK: usize = 512;
+
+    pub(super) fn to_raw(self, native: Native) -> raw::llama_context_params {
+        // SAFETY: takes no arguments.
+        let defaults = unsafe { native.llama().llama_context_default_params() };
+        // Upstream takes at most `MIN_CELLS` sequences, so a batch always has room for one token of each.
+        let cells = self.cells.max(MIN_CELLS);
+        let (batch, outputs, pooling) = match self.purpose {
+            Purpose::Generate => (cells.min(Self::PROMPT_CHUNK), self.sequences, None),
+            // An encoder must see each text in one batch.
+            Purpose::Embed(pooling) => (cells, cells, pooling),
+        };
+        let kv_type = match self.kv_cache {
+            KvCache::F32 => raw::GGML_TYPE_F32,
+            KvCache::F16 => raw::GGML_TYPE_F16,
+            KvCache::Q8_0 => raw::GGML_TYPE_Q8_0,
+            KvCache::Q4_0 => raw::GGML_TYPE_Q4_0,
+        };
+        let threads = self.threads.try_into().unwrap_or(i32::MAX);
+        raw::llama_context_params {
+            n_ctx: saturate(cells),
+            n_batch: saturate(batch),
+            n_ubatch: saturate(batch),
+            n_seq_max: saturate(self.sequences),
+            n_outputs_max: saturate(outputs),
+            n_threads: threads,
+            n_threads_batch: threads,
+            embeddings: matches!(self.purpose, Purpose::Embed(_)),
+            pooling_type: match pooling {
+                None => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
+                Some(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
+                Some(Pooling::First) => raw::LLAMA_POOLING_TYPE_CLS,
+                Some(Pooling::Last) => raw::LLAMA_POOLING_TYPE_LAST,
+            },
+            flash_attn_type: match self.flash_attention {
+                None => raw::LLAMA_FLASH_ATTN_TYPE_AUTO,
+                Some(true) => raw::LLAMA_FLASH_ATTN_TYPE_ENABLED,
+                Some(false) => raw::LLAMA_FLASH_ATTN_TYPE_DISABLED,
+            },
+            type_k: kv_type,
+            type_v: kv_type,
+            op_offload: self.on_gpu,
+            swa_full: false,
+            // With a cache for each sequence, a batch is split wherever an idle sequence leaves a gap.
+            kv_unified: true,
+            no_perf: true,
+            ..defaults
+        }
+    }
+}
+
+fn saturate(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}

@@ -1,0 +1,113 @@
+//! The passes over a whole vocabulary, written so that the compiler vectorises them.
+//!
+//! Each gives the same bits on every processor, so a seed means the same everywhere. NaN counts as
+//! minus infinity.
+
+use std::cmp::Ordering;
+
+use multiversion::multiversion;
+
+use crate::Token;
+
+const LANES: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub(super) logit: f32,
+    pub(super) token: Token,
+}
+
+fn best_first(a: &Candidate, b: &Candidate) -> Ordering {
+    b.logit.total_cmp(&a.logit).then(a.token.cmp(&b.token))
+}
+
+/// Calls `visit` with each full group of logits and its offset; the last is padded.
+#[inline(always)]
+fn for_each_group(logits: &[f32], mut visit: impl FnMut(usize, &[f32; LANES])) {
+    let (groups, rest) = logits.as_chunks::<LANES>();
+    let mut padded = [f32::NEG_INFINITY; LANES];
+    padded[..rest.len()].copy_from_slice(rest);
+    // One loop, so that `visit` is inlined once and takes on the caller's instruction set.
+    for index in 0..logits.len().div_ceil(LANES) {
+        visit(index * LANES, groups.get(index).unwrap_or(&padded));
+    }
+}
+
+/// Fills `best` with the `k` highest logits above minus infinity, best first.
+#[multiversion(targets("x86_64+avx+avx2"))]
+pub(super) fn top_k(logits: &[f32], k: usize, best: &mut Vec<Candidate>) {
+    best.clear();
+    if k == 0 {
+        return;
+    }
+    best.reserve(2 * k + LANES);
+    let mut floor = f32::NEG_INFINITY;
+    for_each_group(logits, |offset, group| {
+        // Soon after the start, nearly every group ends at this one comparison.
+        if !group
+            .iter()
+            .fold(false, |any, &logit| any | (logit > floor))
+        {
+            return;
+        }
+        let candidates = (offset as Token..)
+            .zip(group)
+            .map(|(token, &logit)| Candidate { logit, token });
+        best.extend(candidates.filter(|candidate| candidate.logit > floor));
+        if best.len() >= 2 * k {
+            floor = best.select_nth_unstable_by(k - 1, best_first).1.logit;
+            best.truncate(k);
+        }
+    });
+    best.sort_unstable_by(best_first);
+    best.truncate(k);
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+pub(super) fn maximum(logits: &[f32]) -> f32 {
+    let mut lanes = [f32::NEG_INFINITY; LANES];
+    for_each_group(logits, |_, group| {
+        for (lane, &logit) in lanes.iter_mut().zip(group) {
+            *lane = if logit > *lane { logit } else { *lane };
+        }
+    });
+    lanes.into_iter().fold(f32::NEG_INFINITY, f32::max)
+}
+
+pub(super) struct Mass {
+    pub(super) all: f32,
+    pub(super) from_floor: f32,
+}
+
+/// Sums `exp((logit - best) * scale)` over all logits, and over those of at least `floor`.
+#[multiversion(targets("x86_64+avx+avx2"))]
+pub(super) fn weigh(logits: &[f32], best: f32, scale: f32, floor: f32) -> Mass {
+    let (mut all, mut from_floor) = ([0.0; LANES], [0.0; LANES]);
+    for_each_group(logits, |_, group| {
+        for lane in 0..LANES {
+            let weight = exp((group[lane] - best) * scale);
+            all[lane] += weight;
+            from_floor[lane] += if group[lane] >= floor { weight } else { 0.0 };
+        }
+    });
+    Mass {
+        all: all.iter().sum(),
+        from_floor: from_floor.iter().sum(),
+    }
+}
+
+/// `e^x` for `x <= 0`, to five digits and with no branch. It stops falling at `e^-80`, clear of
+/// the subnormal numbers, which are slow.
+#[inline(always)]
+pub(super) fn exp(x: f32) -> f32 {
+    use std::f32::consts::{LN_2, LOG2_E};
+    /// Adding this rounds to an integer, which is left in the low bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+
+    let x = if x > -80.0 { x } else { -80.0 };
+    let rounded = x * LOG2_E + ROUNDER;
+    let r = x - (rounded - ROUNDER) * LN_2;
+    let series =
+        1.0 + r * (1.0 + r * (1.0 / 2.0 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0)))));
+    f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23))
+}

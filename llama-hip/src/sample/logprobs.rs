@@ -1,0 +1,51 @@
+//! Log-probabilities under the model's own distribution.
+
+use super::kernels;
+use crate::Token;
+
+/// How likely the model found a generated token, before any penalty, constraint or temperature.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TokenLogprobs {
+    /// The generated token.
+    pub token: Token,
+    /// The natural logarithm of its probability.
+    pub logprob: f32,
+    /// The likeliest tokens at its position, best first, with their log-probabilities.
+    pub top: Vec<(Token, f32)>,
+}
+
+/// A copy of the logits, taken before sampling changes them.
+pub(crate) struct Distribution {
+    logits: Vec<f32>,
+    alternatives: usize,
+}
+
+impl Distribution {
+    pub(crate) fn new(alternatives: usize) -> Self {
+        Self {
+            logits: Vec::new(),
+            alternatives,
+        }
+    }
+
+    pub(crate) fn record(&mut self, logits: &[f32]) {
+        logits.clone_into(&mut self.logits);
+    }
+
+    /// `token` must have been picked from the recorded logits.
+    pub(crate) fn describe(&self, token: Token) -> TokenLogprobs {
+        let best = kernels::maximum(&self.logits);
+        let log_total = best + kernels::weigh(&self.logits, best, 1.0, best).all.ln();
+        let mut top = Vec::new();
+        kernels::top_k(&self.logits, self.alternatives, &mut top);
+        TokenLogprobs {
+            token,
+            logprob: self.logits[token as usize] - log_total,
+            top: top
+                .iter()
+                .map(|candidate| (candidate.token, candidate.logit - log_total))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Between text and tokens.
+
+mod mask;
+mod tokenizer;
+mod transcript;
+
+pub(crate) use self::tokenizer::Tokenizer;
+pub(crate) use self::transcript::{Span, Transcript};
+
+/// A template, schema or grammar as an editor may have saved it.
+pub(crate) fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}

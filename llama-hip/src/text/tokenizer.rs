@@ -1,0 +1,168 @@
+//! A model's vocabulary.
+
+use std::sync::Arc;
+
+use super::mask::{Mask, is_markup};
+use crate::native::{self, Failure, TokenKind};
+use crate::{Error, Result, Token};
+
+/// The longest text that is tokenized in one call.
+const MAX_TEXT: usize = 64 << 20;
+
+pub(crate) struct Tokenizer {
+    model: Arc<native::Model>,
+    /// Every token's bytes, end to end; token `n` has `bounds[n]..bounds[n + 1]`.
+    bytes: Vec<u8>,
+    bounds: Vec<usize>,
+    kinds: Vec<TokenKind>,
+    longest_piece: usize,
+    mask: Mask,
+    /// The tokens of a line break, if the tokenizer puts a space before each text.
+    spaced_line_break: Option<Vec<Token>>,
+}
+
+impl Tokenizer {
+    pub(crate) fn new(model: &Arc<native::Model>) -> Result<Self, Failure> {
+        let (mut bytes, mut bounds, mut kinds) = (Vec::new(), vec![0], Vec::new());
+        for token in 0..model.vocabulary_size() as Token {
+            kinds.push(model.piece(token, &mut bytes)?);
+            bounds.push(bytes.len());
+        }
+        let pieces = || bounds.windows(2).map(|range| &bytes[range[0]..range[1]]);
+        let spellings: Vec<_> = pieces()
+            .zip(&kinds)
+            .filter(|&(_, &kind)| kind != TokenKind::Text)
+            .filter_map(|(piece, &kind)| {
+                let spelling = str::from_utf8(piece).ok()?;
+                (kind == TokenKind::Control
+                    || spelling.chars().count() > 1 && spelling.chars().any(is_markup))
+                .then_some(spelling)
+            })
+            .collect();
+        let mut tokenizer = Self {
+            model: Arc::clone(model),
+            mask: Mask::new(&spellings).map_err(|error| Failure(error.to_string()))?,
+            longest_piece: pieces().map(<[u8]>::len).max().unwrap_or(0),
+            spaced_line_break: None,
+            bytes,
+            bounds,
+            kinds,
+        };
+        let mut line_break = Vec::new();
+        model.tokenize("\n", false, &mut line_break)?;
+        if line_break
+            .first()
+            .is_some_and(|&first| tokenizer.piece(first).starts_with(b" "))
+        {
+            tokenizer.spaced_line_break = Some(line_break);
+        }
+        Ok(tokenizer)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.kinds.len()
+    }
+
+    /// Empty for an id outside the vocabulary.
+    pub(crate) fn piece(&self, token: Token) -> &[u8] {
+        match self.bounds.get(token as usize..) {
+            Some(&[start, end, ..]) => &self.bytes[start..end],
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn kind(&self, token: Token) -> TokenKind {
+        self.kinds
+            .get(token as usize)
+            .copied()
+            .unwrap_or(TokenKind::Control)
+    }
+
+    pub(crate) fn end_tokens(&self) -> impl Iterator<Item = Token> {
+        (0..)
+            .zip(&self.kinds)
+            .filter(|&(_, &kind)| kind == TokenKind::EndOfGeneration)
+            .map(|(token, _)| token)
+    }
+
+    pub(crate) fn check(&self, tokens: &[Token]) -> Result<()> {
+        match tokens.iter().find(|&&token| token as usize >= self.len()) {
+            Some(&token) => Err(Error::UnknownToken {
+                token,
+                vocabulary_size: self.len(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// A bound that takes no tokenizing, for refusing a huge text quickly.
+    pub(crate) fn fewest_tokens(&self, bytes: usize) -> usize {
+        bytes / self.longest_piece.max(1)
+    }
+
+    pub(crate) fn decode(&self, tokens: &[Token]) -> Result<String> {
+        self.check(tokens)?;
+        let bytes: Vec<u8> = tokens
+            .iter()
+            .flat_map(|&token| self.piece(token))
+            .copied()
+            .collect();
+        let added_space = self.spaced_line_break.is_some() && bytes.starts_with(b" ");
+        Ok(String::from_utf8_lossy(&bytes[added_space.into()..]).into_owned())
+    }
+
+    /// Prepares untrusted text for a template, whose result then goes to [`Self::encode_markup`].
+    pub(crate) fn mark(&self, text: &str) -> String {
+        self.mask.mark(text)
+    }
+
+    /// Tokenizes text in which nothing is a control token.
+    pub(crate) fn encode_text(&self, text: &str) -> Result<Vec<Token>> {
+        Error::check_size("the text", text.len(), MAX_TEXT)?;
+        self.encode_markup(&self.mark(text))
+    }
+
+    /// Tokenizes text in which unmarked spellings are control tokens.
+    pub(crate) fn encode_markup(&self, marked: &str) -> Result<Vec<Token>> {
+        let parts = self.mask.cut(marked);
+        Error::check_size("the text", parts.iter().map(String::len).sum(), MAX_TEXT)?;
+        let mut tokens = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            match index {
+                0 => self.model.tokenize(part, true, &mut tokens),
+                _ => self.continue_with(part, true, &mut tokens),
+            }
+            .map_err(|failure| Error::Tokenizer { reason: failure.0 })?;
+        }
+        Ok(tokens)
+    }
+
+    /// Tokenizes the middle of a text, where no space may be put before it.
+    pub(crate) fn continue_with(
+        &self,
+        text: &str,
+        control: bool,
+        tokens: &mut Vec<Token>,
+    ) -> Result<(), Failure> {
+        if let Some(line_break) = &self.spaced_line_break {
+            let mut padded = Vec::new();
+            self.model
+                .tokenize(&format!("\n{text}"), control, &mut padded)?;
+            if let Some(rest) = padded.strip_prefix(line_break.as_slice()) {
+                tokens.extend(rest);
+                return Ok(());
+            }
+        }
+        self.model.tokenize(text, control, tokens)
+    }
+
+    /// Puts the model's opening token first, if it has one and it is not there.
+    pub(crate) fn open(&self, mut tokens: Vec<Token>) -> Vec<Token> {
+        if let (Some(opening), _) = self.model.frame()
+            && tokens.first() != Some(&opening)
+        {
+            tokens.insert(0, opening);
+        }
+        tokens
+    }
+}
