@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 
 use crate::install::wheels;
 use crate::probe::Probe;
-use crate::{Arch, Gfx, Install, InstallKind, Os};
+use crate::{Arch, Gfx, Install, InstallKind, Os, Version};
 
-const WHEEL_INDEX: &str = "https://repo.amd.com/rocm/whl-multi-arch/";
+const WHEEL_INDEX: &str = "https://stable.repo.amd.com/rocm/whl-next/";
+const NIGHTLY_INDEX: &str = "https://nightly.repo.amd.com/rocm/whl-next/";
+/// Releases before ROCm 10 stay where they were first published.
+const OLD_INDEX: &str = "https://repo.amd.com/rocm/whl-multi-arch/";
+const OLD_NIGHTLY_INDEX: &str = "https://rocm.nightlies.amd.com/whl-multi-arch/";
 
 /// A part of ROCm that is packaged on its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,11 +28,12 @@ pub(crate) enum Component {
 /// Package names, in the order of [`Component`].
 fn packages(kind: InstallKind, uses_apt: bool) -> Option<(&'static str, [&'static str; 8])> {
     Some(match kind {
+        // Debian's bitcode package is named after its clang, and hipcc depends on both.
         InstallKind::Debian => (
             "sudo apt install",
             [
                 "hipcc",
-                "rocm-device-libs",
+                "hipcc",
                 "libamdhip64-dev",
                 "libhipblas-dev",
                 "libhipblas-common-dev",
@@ -105,20 +110,8 @@ pub(crate) fn add_components(
     missing: &BTreeSet<Component>,
 ) -> String {
     if let Some((command, names)) = packages(install.kind, uses_apt(probe)) {
-        let mut names: Vec<String> = missing
-            .iter()
-            .map(|component| names[*component as usize].to_owned())
-            .collect();
-        // Debian names its bitcode package after the clang that it is for, and hipcc brings the right one.
-        if install.kind == InstallKind::Debian && missing.contains(&Component::Bitcode) {
-            names.retain(|name| name != "rocm-device-libs" && name != "hipcc");
-            return format!(
-                "run `{command} hipcc {}`, which brings the matching clang and rocm-device-libs",
-                names.join(" ")
-            )
-            .replace(" `,", "`,");
-        }
-        return format!("run `{command} {}`", names.join(" "));
+        let names = BTreeSet::from_iter(missing.iter().map(|component| names[*component as usize]));
+        return format!("run `{command} {}`", Vec::from_iter(names).join(" "));
     }
     match install.kind {
         InstallKind::HipSdk => "run the HIP SDK's installer again, and choose the full install with its libraries and development files".to_owned(),
@@ -205,33 +198,47 @@ pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
     )
 }
 
+pub(crate) const INIT_WHEELS: &str = "`rocm-sdk init` in that Python environment";
+
 /// Commands for the Python environment that holds an install's wheels.
 pub(crate) struct Pip {
-    /// Pins the release, since pip would otherwise mix in a newer one.
-    version: String,
+    index: &'static str,
+    /// Without it, pip would mix in a newer release.
+    pin: String,
 }
 
 impl Pip {
     pub fn of(probe: &Probe, install: &Install) -> Self {
-        let version = install
+        let wheels = install
             .root
             .parent()
-            .and_then(|site| wheels::core_version(&wheels::distributions(probe, site)));
+            .map(|site| wheels::distributions(probe, site))
+            .unwrap_or_default();
         let is_plain = |version: &String| {
             version
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || ".+".contains(c))
         };
+        let version = wheels::core_version(&wheels).filter(is_plain);
+        let is_nightly = version
+            .as_ref()
+            .is_some_and(|version| version.contains("a20"));
+        let is_old = version
+            .as_deref()
+            .and_then(Version::parse)
+            .is_some_and(|version| version.major() < 10);
+        let index = match (is_old, is_nightly) {
+            (false, false) => WHEEL_INDEX,
+            (false, true) => NIGHTLY_INDEX,
+            (true, false) => OLD_INDEX,
+            (true, true) => OLD_NIGHTLY_INDEX,
+        };
         Self {
-            version: version
-                .filter(is_plain)
+            index,
+            pin: version
                 .map(|version| format!("=={version}"))
                 .unwrap_or_default(),
         }
-    }
-
-    pub fn init(&self) -> &'static str {
-        "`rocm-sdk init` in that Python environment"
     }
 
     pub fn install(&self, extras: &str) -> String {
@@ -243,10 +250,9 @@ impl Pip {
     }
 
     fn command(&self, flags: &str, extras: &str) -> String {
+        let Self { index, pin } = self;
         format!(
-            "run `pip install {flags}--index-url {WHEEL_INDEX} \"rocm[{extras}]{}\"` (or use the index that the other wheels came from), then {}",
-            self.version,
-            self.init()
+            "run `pip install {flags}--index-url {index} \"rocm[{extras}]{pin}\"` (or the index that the other wheels came from), then {INIT_WHEELS}"
         )
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::advice::{self, Pip, unset};
 use crate::probe::{Probe, file_name, value_of};
 use crate::problem::list;
-use crate::{Gfx, Gpus, Install, InstallKind, Problem, ProblemKind, kernels};
+use crate::{Gfx, Gpus, Install, InstallKind, Problem, ProblemKind, Version, kernels};
 
 /// Variables that lead clang, CMake or the loader to a part of some install.
 const TOOL_VARIABLES: [&str; 4] = [
@@ -236,7 +236,7 @@ fn foreign_pytorch(probe: &Probe, install: &Install) -> Option<Problem> {
         .parent()
         .filter(|_| install.kind == InstallKind::TheRockWheels)?;
     let torch = file_name(&probe.first(site, &["torch-*.dist-info"])?);
-    let built_with = crate::Version::parse(torch.split_once("+rocm")?.1)?;
+    let built_with = Version::parse(torch.split_once("+rocm")?.1)?;
     let installed = install
         .rocm_version
         .filter(|version| version.release() != built_with.release())?;
@@ -292,9 +292,9 @@ fn distribution_headers(chosen: &Install, others: &[Install]) -> Option<Problem>
     let is_in_usr =
         |install: &&Install| matches!(install.kind, InstallKind::Debian | InstallKind::Fedora);
     let system = others.iter().find(is_in_usr)?;
-    let version = system.hip_version.filter(|version| {
-        chosen.hip_version.map(crate::Version::release) != Some(version.release())
-    })?;
+    let version = system
+        .hip_version
+        .filter(|version| chosen.hip_version.map(Version::release) != Some(version.release()))?;
     let (theirs, ours) = (
         system.include_dirs().first()?.display(),
         chosen.include_dirs().first()?.display(),

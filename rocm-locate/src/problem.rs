@@ -13,6 +13,8 @@ use std::fmt;
 pub enum ProblemKind {
     /// Text that should be a gfx target or a PCI address is not one.
     InvalidValue,
+    /// A path cannot be written safely for a shell.
+    Unquotable,
     /// A target is well formed, but is not in this crate's table.
     UnknownTarget,
     /// No GPU here runs any of the targets.

@@ -7,8 +7,7 @@ use crate::problem::list;
 use crate::target::product;
 use crate::{Gfx, Install, Problem, ProblemKind};
 
-const DISPLAY_CLASS_KEY: &str =
-    r"HKLM\SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}";
+const CONTROL_SET: &str = r"HKLM\SYSTEM\CurrentControlSet";
 
 pub(super) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
     let listed = device_list(probe);
@@ -47,65 +46,62 @@ fn device_list(probe: &Probe) -> Option<Vec<Gpu>> {
     let text = probe.run(&pnputil, |command| {
         command.args(["/enum-devices", "/class", "Display", "/connected"]);
     })?;
-    let mut gpus = parse_pnputil(&text);
-    if !gpus.is_empty() {
-        add_memory_sizes(probe, &mut gpus);
-    }
-    Some(gpus)
-}
-
-fn amd_device_id(text: &str) -> Option<u16> {
-    let text = text.to_ascii_uppercase();
-    u16::from_str_radix(text.split_once("VEN_1002&DEV_")?.1.get(..4)?, 16).ok()
-}
-
-/// The labels are translated, so this goes by position: the description follows the instance id.
-fn parse_pnputil(text: &str) -> Vec<Gpu> {
-    let next_lines = text.lines().skip(1).chain([""]);
-    let device = |(line, next): (&str, &str)| {
-        let description = next
-            .split_once([':', '：'])
-            .map(|(_, description)| description);
-        let mut gpu = Gpu::new(GpuSource::DeviceList, None, Some(amd_device_id(line)?));
-        // A name is weaker evidence than an id, and counts only if it fits one chip.
-        if let (None, Some([gfx])) = (&gpu.gfx, description.and_then(product).as_deref()) {
-            gpu = Gpu::new(GpuSource::DeviceList, Some(gfx.clone()), gpu.device_id);
-        }
-        gpu.rename(description);
-        Some(gpu)
-    };
-    text.lines().zip(next_lines).filter_map(device).collect()
-}
-
-/// The registry also remembers removed cards, so it only adds to the device list.
-fn add_memory_sizes(probe: &Probe, gpus: &mut [Gpu]) -> Option<()> {
-    let reg = probe.program(&probe.system32(), "reg")?;
-    let query = |value: &str| {
-        probe.run(&reg, |command| {
-            command.args(["query", DISPLAY_CLASS_KEY, "/s", "/v", value]);
-        })
-    };
-    let (ids, sizes) = (
-        query("MatchingDeviceId")?,
-        query("HardwareInformation.qwMemorySize")?,
-    );
-    for gpu in gpus {
-        let mut keys = registry_values(&ids).filter(|(_, id)| amd_device_id(id) == gpu.device_id);
-        let size =
-            keys.find_map(|(key, _)| registry_values(&sizes).find(|(other, _)| *other == key));
-        gpu.memory.dedicated =
-            size.and_then(|(_, size)| u64::from_str_radix(size.strip_prefix("0x")?, 16).ok());
-    }
-    Some(())
-}
-
-/// Each key that `reg query` prints, with the data of the value on the next line.
-fn registry_values(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let pairs = text
+    // The labels are translated, so this goes by position: the description follows the instance id.
+    let values: Vec<&str> = text
         .lines()
-        .zip(text.lines().skip(1))
-        .filter(|(key, _)| key.starts_with("HKEY_"));
-    pairs.filter_map(|(key, value)| Some((key, value.split_whitespace().nth(2)?)))
+        .map(|line| {
+            line.split_once([':', '：'])
+                .map_or("", |(_, value)| value.trim())
+        })
+        .collect();
+    Some(
+        values
+            .windows(2)
+            .filter_map(|pair| listed_gpu(probe, pair[0], pair[1]))
+            .collect(),
+    )
+}
+
+fn listed_gpu(probe: &Probe, instance: &str, description: &str) -> Option<Gpu> {
+    let upper = instance.to_ascii_uppercase();
+    let device_id = u16::from_str_radix(upper.split_once("VEN_1002&DEV_")?.1.get(..4)?, 16).ok()?;
+    let mut gpu = Gpu::new(GpuSource::DeviceList, None, Some(device_id));
+    // A name is weaker evidence than an id, and counts only if it fits one chip.
+    if let (None, Some([gfx])) = (&gpu.gfx, product(description).as_deref()) {
+        gpu = Gpu::new(GpuSource::DeviceList, Some(gfx.clone()), Some(device_id));
+    }
+    gpu.rename(Some(description));
+    let device = registry_key(probe, &format!(r"Enum\{instance}")).unwrap_or_default();
+    gpu.pci_address = registry_value(&device, "LocationInformation").and_then(location);
+    gpu.memory.dedicated = registry_value(&device, "Driver").and_then(|driver| {
+        let settings = registry_key(probe, &format!(r"Control\Class\{driver}"))?;
+        let size = registry_value(&settings, "HardwareInformation.qwMemorySize")?;
+        u64::from_str_radix(size.strip_prefix("0x")?, 16)
+            .ok()
+            .filter(|size| *size > 0)
+    });
+    Some(gpu)
+}
+
+fn registry_key(probe: &Probe, key: &str) -> Option<String> {
+    probe.run(&probe.program(&probe.system32(), "reg")?, |command| {
+        command.arg("query").arg(format!(r"{CONTROL_SET}\{key}"));
+    })
+}
+
+/// `reg query` prints a line of name, type and data for each value.
+fn registry_value<'t>(key: &'t str, name: &str) -> Option<&'t str> {
+    let (_, data) = labelled(key, &format!("{name}    REG_"))?.split_once(' ')?;
+    Some(data.trim())
+}
+
+/// In every language, the text ends with the bus, the device and the function: `...;(3,0,0)`.
+fn location(text: &str) -> Option<PciAddress> {
+    let mut numbers = text
+        .rsplit(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok());
+    let (function, device, bus) = (numbers.next()?, numbers.next()?, numbers.next()?);
+    Some(PciAddress::new(0, bus, device, function))
 }
 
 /// The tools are run from the install itself: a venv's launchers would unpack the wheels.
@@ -173,7 +169,12 @@ fn merge(mut listed: Vec<Gpu>, of_runtime: Vec<Gpu>) -> Gpus {
         |wanted: &dyn Fn(&Gpu) -> bool| listed.iter().position(wanted).map(|at| listed.remove(at));
     let exact: Vec<_> = of_runtime
         .iter()
-        .map(|gpu| take(&|other| other.gfx == gpu.gfx))
+        .map(|gpu| {
+            take(&|other| match (other.pci_address, gpu.pci_address) {
+                (Some(theirs), Some(ours)) => theirs.card() == ours.card(),
+                _ => other.gfx == gpu.gfx,
+            })
+        })
         .collect();
     let mut gpus = Vec::new();
     let mut disagree = false;
@@ -188,6 +189,7 @@ fn merge(mut listed: Vec<Gpu>, of_runtime: Vec<Gpu>) -> Gpus {
             gpu.gfx = twin.gfx.or(gpu.gfx);
             gpu.effective_gfx.clone_from(&gpu.gfx);
             gpu.memory.dedicated = twin.memory.dedicated.or(gpu.memory.dedicated);
+            gpu.pci_address = gpu.pci_address.or(twin.pci_address);
             gpu.name = twin.name;
         }
         gpus.push(gpu);

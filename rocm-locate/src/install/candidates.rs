@@ -41,23 +41,22 @@ pub(crate) fn search(probe: &Probe) -> Search {
         if visited.contains(&path) {
             continue;
         }
-        let place = resolve(probe, &path);
-        if let (None, Origin::Named(variable)) = (&place, &origin) {
+        let places = resolve(probe, &path);
+        if let ([], Origin::Named(variable)) = (&places[..], &origin) {
             search.bad_path = Some(bad_path(probe, variable, &path));
         }
         visited.push(path);
-        let is_new = |place: &Place| {
-            search
+        for place in places {
+            if search
                 .installs
                 .iter()
                 .all(|known| known.root != place.root())
-        };
-        match place.filter(is_new) {
-            Some(Place::Tree(root)) => search
-                .installs
-                .push(layout::inspect_tree(probe, root, origin)),
-            Some(Place::Wheels(wheels)) => search.installs.push(wheels.inspect(probe, origin)),
-            None => {}
+            {
+                search.installs.push(match place {
+                    Place::Tree(root) => layout::inspect_tree(probe, root, origin.clone()),
+                    Place::Wheels(wheels) => wheels.inspect(probe, origin.clone()),
+                });
+            }
         }
     }
     search
@@ -238,51 +237,57 @@ fn standard_locations(probe: &Probe) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The install that `path` is, holds or lies just inside.
-fn resolve(probe: &Probe, path: &Path) -> Option<Place> {
-    let is_below_root = |path: &Path| {
+/// The installs that `path` is, holds or lies just inside.
+fn resolve(probe: &Probe, path: &Path) -> Vec<Place> {
+    let places = probe
+        .canonical(path)
+        .map(|dir| places_at(probe, &dir))
+        .unwrap_or_default();
+    let is_below_root = || {
         BELOW_ROOT.contains(&file_name(path).as_str())
             // Guides name `_rocm_sdk_devel` before `rocm-sdk init` has made it.
             || wheels::is_wheel_folder(path)
             || probe.metadata(path).is_some_and(|metadata| metadata.is_file())
     };
-    let mut path = path;
-    loop {
-        if let Some(place) = probe.canonical(path).and_then(|dir| place_at(probe, dir)) {
-            return Some(place);
-        }
-        path = path.parent().filter(|_| is_below_root(path))?;
+    match path.parent() {
+        Some(parent) if places.is_empty() && is_below_root() => resolve(probe, parent),
+        _ => places,
     }
 }
 
-fn place_at(probe: &Probe, dir: PathBuf) -> Option<Place> {
-    if wheels::is_wheel_folder(&dir) {
-        return wheels::Wheels::find(probe, dir.parent()?).map(Place::Wheels);
+/// A prefix such as a conda environment can hold both wheels and packages of its own.
+fn places_at(probe: &Probe, dir: &Path) -> Vec<Place> {
+    let parent = dir.parent().unwrap_or(dir);
+    if wheels::is_wheel_folder(dir) {
+        return Vec::from_iter(wheels::Wheels::find(probe, parent).map(Place::Wheels));
     }
-    // With TheRock's packages, /opt/rocm is a folder of links that lacks the version and the packs.
+    // The old `/opt/rocm/hip` has headers of its own, but is not a root.
+    if file_name(dir) == "hip" && layout::holds_rocm(probe, parent) {
+        return places_at(probe, parent);
+    }
+    let wheels = wheels::Wheels::find(probe, dir);
+    // Beside wheels, `hipcc` is only their launcher.
+    let is_root =
+        layout::holds_rocm(probe, dir) || wheels.is_none() && layout::has_own_hipcc(probe, dir);
+    let root = therock_core(probe, dir).or_else(|| is_root.then(|| dir.to_owned()));
+    wheels
+        .map(Place::Wheels)
+        .into_iter()
+        .chain(root.map(Place::Tree))
+        .collect()
+}
+
+/// With TheRock's packages, `/opt/rocm` is a folder of links that lacks the version and the packs.
+fn therock_core(probe: &Probe, dir: &Path) -> Option<PathBuf> {
+    if probe.has(dir, ".info/version") {
+        return None;
+    }
     let cores = ["core", "core-*"]
-        .iter()
-        .flat_map(|pattern| probe.find(&dir, pattern));
-    let core = cores
+        .into_iter()
+        .flat_map(|pattern| probe.find(dir, pattern));
+    cores
         .filter_map(|core| probe.canonical(&core))
-        .find(|core| layout::holds_rocm(probe, core));
-    let is_tree = layout::holds_rocm(probe, &dir) && file_name(&dir) != "hip";
-    let tree = core
-        .filter(|_| !probe.has(&dir, ".info/version"))
-        .or(is_tree.then(|| dir.clone()));
-    let old_hip_folder = || {
-        (layout::holds_rocm(probe, &dir) && !layout::holds_rocm(probe, dir.parent()?))
-            .then(|| dir.clone())
-    };
-    let wheels = || wheels::Wheels::find(probe, &dir).map(Place::Wheels);
-    // A conda environment can hold both; its own packages have no rocBLAS.
-    if probe.has(&dir, "conda-meta") {
-        wheels().or(tree.map(Place::Tree))
-    } else {
-        tree.or_else(old_hip_folder)
-            .map(Place::Tree)
-            .or_else(wheels)
-    }
+        .find(|core| layout::holds_rocm(probe, core))
 }
 
 fn bad_path(probe: &Probe, variable: &str, path: &Path) -> Problem {

@@ -8,16 +8,13 @@ use crate::probe::{Probe, file_name};
 use crate::{Arch, kernels};
 
 /// Any one of these shows that somebody installed a part of ROCm.
-const MARKERS: [&str; 14] = [
+const MARKERS: [&str; 11] = [
     "include/hip/hip_runtime.h",
     "include/hip/hip_version.h",
     "share/hip/version",
     "share/therock",
     ".info/version",
     "bin/.hipVersion",
-    "bin/hipcc",
-    "bin/hipcc.exe",
-    "bin/hipconfig",
     "bin/rocblas.dll",
     "lib/cmake/hip",
     "lib/libamdhip64.so*",
@@ -65,6 +62,14 @@ const NIX_PACKAGES: [&str; 6] = [
 
 pub(super) fn holds_rocm(probe: &Probe, dir: &Path) -> bool {
     probe.first(dir, &MARKERS).is_some()
+}
+
+/// AMD's packages link `/usr/bin/hipcc` into `/opt`, which does not make `/usr` an install.
+pub(super) fn has_own_hipcc(probe: &Probe, dir: &Path) -> bool {
+    let hipcc = probe
+        .program(&dir.join("bin"), "hipcc")
+        .and_then(|hipcc| probe.canonical(&hipcc));
+    hipcc.is_some_and(|hipcc| hipcc.starts_with(dir))
 }
 
 pub(super) fn inspect_tree(probe: &Probe, root: PathBuf, origin: Origin) -> Install {
@@ -213,6 +218,7 @@ pub(super) fn find_parts(
         kernel_pack_dir: prefixes
             .iter()
             .find_map(|prefix| probe.first(prefix, &[".kpack"])),
+        os: probe.host.os,
         rocm_version: None,
         hip_version: None,
         version_file: None,
@@ -237,11 +243,7 @@ fn toolchain(
     root: &Path,
     prefixes: &[PathBuf],
 ) -> (Option<PathBuf>, Option<PathBuf>) {
-    let clang_in = |dir: &Path| {
-        probe
-            .program(dir, "clang++")
-            .or_else(|| probe.program(dir, "clang"))
-    };
+    let clang_in = |dir: &Path| probe.program(dir, "clang++");
     let is_bitcode = |dir: &PathBuf| probe.has(dir, "ocml.bc") && probe.has(dir, "ockl.bc");
     let bitcode_in = |base: &Path, patterns: &[&str]| {
         patterns
@@ -332,9 +334,14 @@ fn library_dirs(probe: &Probe, prefix: &Path) -> Vec<PathBuf> {
 }
 
 fn cmake_packages(probe: &Probe, prefixes: &[PathBuf]) -> BTreeMap<&'static str, PathBuf> {
-    let bases = prefixes
-        .iter()
-        .flat_map(|prefix| [lib_dirs(probe, prefix), probe.find(prefix, "share")].concat());
+    let bases = prefixes.iter().flat_map(|prefix| {
+        [
+            lib_dirs(probe, prefix),
+            probe.find(prefix, "share"),
+            probe.find(prefix, "lib/llvm/lib"),
+        ]
+        .concat()
+    });
     let dirs: Vec<PathBuf> = bases.flat_map(|base| probe.find(&base, "cmake")).collect();
     let find = |name: &'static str| {
         let configs = [

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use candidates::{Search, search};
 
-use crate::{Gfx, Problem, Version};
+use crate::{Environment, Gfx, Os, Problem, Version};
 
 /// Who made an install, which decides its layout and how to mend it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -108,6 +108,7 @@ impl fmt::Display for Origin {
 /// needs are all there if [`Install::is_usable`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Install {
+    pub(crate) os: Os,
     pub(crate) kind: InstallKind,
     pub(crate) root: PathBuf,
     pub(crate) origin: Origin,
@@ -245,6 +246,11 @@ impl Install {
     /// Whether rocBLAS has kernels for a GPU that runs `target`.
     pub fn serves(&self, target: &Gfx) -> bool {
         self.kernel_targets.iter().any(|gpu| target.runs_on(gpu))
+    }
+
+    /// The variables with which CMake builds HIP code for `targets` from this install alone.
+    pub fn environment(&self, targets: &[Gfx]) -> Environment {
+        Environment::new(self, targets)
     }
 
     /// Whether llama.cpp can be compiled with it. Running also needs [`Install::serves`].

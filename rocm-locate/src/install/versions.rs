@@ -113,6 +113,8 @@ fn foreign_runtime(probe: &Probe, install: &Install) -> Option<String> {
 fn three_keys(text: &str, prefix: &str) -> Option<Version> {
     let number = |suffix| {
         value_of(text, &format!("{prefix}_VERSION_{suffix}"))?
+            .split('-')
+            .next()?
             .parse()
             .ok()
     };

@@ -106,7 +106,7 @@ impl Wheels {
                 install.problems.push(Problem::warning(
                     ProblemKind::WheelsNotExpanded,
                     message,
-                    format!("run {}", pip.init()),
+                    format!("run {}", advice::INIT_WHEELS),
                 ));
             }
         }
@@ -125,7 +125,11 @@ impl Wheels {
                 format!(
                     "the ROCm development wheel in {site} is only partly expanded: its unpacking was interrupted"
                 ),
-                format!("delete {}, then run {}", self.root.display(), pip.init()),
+                format!(
+                    "delete {}, then run {}",
+                    self.root.display(),
+                    advice::INIT_WHEELS
+                ),
             ),
             Some(_) => (
                 ProblemKind::WheelsNotExpanded,
@@ -141,7 +145,7 @@ impl Wheels {
             None if has_archive => (
                 ProblemKind::WheelsNotExpanded,
                 format!("the ROCm development wheel in {site} is not expanded yet"),
-                format!("run {}", pip.init()),
+                format!("run {}", advice::INIT_WHEELS),
             ),
             None => (
                 ProblemKind::MissingComponent,
