@@ -58,14 +58,8 @@ pub fn run(args: Args) -> Result<()> {
     let xtask = |task| {
         util::run(
             util::cargo()
-                .args([
-                    "run",
-                    "-q",
-                    "-p=xtask",
-                    "--target-dir=target/pin",
-                    "--",
-                    task,
-                ])
+                .args(["run", "--quiet", "--package=xtask", "--features=bindgen"])
+                .args(["--target-dir=target/bindgen", "--", task])
                 .env_remove("LLAMA_CPP_SRC"),
         )
     };
