@@ -45,10 +45,13 @@ impl Build<'_> {
             let fix = "correct what CMake names above, and build again";
             return Err(self.log.failure("configuring llama.cpp", &outcome, fix));
         }
+        let path = self.folder.join("CMakeCache.txt");
+        let cache = fs::read(&path).cannot("read", &path)?;
+        let cache = String::from_utf8_lossy(&cache);
         if is_fresh {
-            self.check_ignored(&outcome.text)?;
+            self.check_ignored(&outcome.text, &cache)?;
         }
-        self.check_packages()?;
+        self.check_packages(&cache)?;
         tree::write(&marker, record)
     }
 
@@ -82,9 +85,14 @@ impl Build<'_> {
     }
 
     /// CMake only warns of an option that nothing reads, which is how a renamed one goes unnoticed.
-    fn check_ignored(&self, output: &str) -> Result<()> {
-        let Some((_, list)) = output.split_once("variables were not used by the project:") else {
-            return Ok(());
+    fn check_ignored(&self, output: &str, cache: &str) -> Result<()> {
+        let (_, unused) = output
+            .split_once("variables were not used by the project:")
+            .unwrap_or_default();
+        let is_unused = |name: &str| unused.lines().any(|line| line.trim() == name);
+        // ggml reads every GGML_ variable to export it, so CMake never warns of those.
+        let is_undeclared = |name: &str| {
+            name.starts_with("GGML_") && matches!(entry(cache, name), Some(("UNINITIALIZED", _)))
         };
         // Each part declares all of ggml's options, but reads only some of CMake's and ROCm's.
         let may_be_idle = |name: &str| {
@@ -93,8 +101,8 @@ impl Build<'_> {
                     .iter()
                     .any(|start| name.starts_with(start))
         };
-        let ignored: Vec<&str> = (list.lines().map(str::trim))
-            .filter(|name| self.plan.options.contains_key(*name) && !may_be_idle(name))
+        let ignored: Vec<&str> = (self.plan.options.keys().map(String::as_str))
+            .filter(|name| is_undeclared(name) || is_unused(name) && !may_be_idle(name))
             .collect();
         if ignored.is_empty() {
             return Ok(());
@@ -116,16 +124,11 @@ impl Build<'_> {
     }
 
     /// CMake silently searches on when a package's folder does not suit it, and may find another ROCm.
-    fn check_packages(&self) -> Result<()> {
-        let path = self.folder.join("CMakeCache.txt");
-        let cache = fs::read(&path).cannot("read", &path)?;
-        let cache = String::from_utf8_lossy(&cache);
+    fn check_packages(&self, cache: &str) -> Result<()> {
         for package in &self.plan.packages {
             let name = format!("{package}_DIR");
-            let entry = cache
-                .lines()
-                .find_map(|line| line.strip_prefix(&name)?.strip_prefix(':')?.split_once('='));
-            if let (Some((_, used)), Some(chosen)) = (entry, self.plan.options.get(&name))
+            if let (Some((_, used)), Some(chosen)) =
+                (entry(cache, &name), self.plan.options.get(&name))
                 && Path::new(used) != Path::new(chosen)
             {
                 return Err(Error::new(
@@ -190,4 +193,11 @@ impl Build<'_> {
             .filter(|name| name.ends_with(".so") || name.ends_with(".dll"));
         Ok(libraries.map(|name| bin.join(name)).collect())
     }
+}
+
+/// The type and value of a variable in the text of CMakeCache.txt.
+fn entry<'a>(cache: &'a str, name: &str) -> Option<(&'a str, &'a str)> {
+    cache
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_once('='))
 }

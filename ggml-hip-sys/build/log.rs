@@ -50,8 +50,13 @@ impl Log {
             .stderr(output()?)
             .status()
             .cannot("run", &program)?;
-        // On a full disk, this fails even where the tool's own complaint could not be logged.
-        writeln!(&self.file, "{status}{:4096}", "").cannot("write", &self.path)?;
+        if !status.success() {
+            // On a full disk, the tool could not even log its complaint.
+            let test = self.path.with_extension("tmp");
+            let has_room = tree::write(&test, [0; 4096]);
+            tree::remove(&test)?;
+            has_room?;
+        }
         let all = fs::read(&self.path).cannot("read", &self.path)?;
         let text = String::from_utf8_lossy(all.get(start..).unwrap_or_default())
             .trim_end()

@@ -137,9 +137,10 @@ fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
     util::write_project(&project, &dependencies, PROGRAM)?;
     let before = Tree::read(outside, &folders)?.digest();
     let mut cargo = build(&project);
-    cargo
-        .arg("--offline")
-        .env("LLAMA_HIP_CACHE", outside.join("缓存 cache"));
+    cargo.arg("--offline").env(
+        "LLAMA_HIP_CACHE",
+        util::scratch("projects")?.join("缓存 cache"),
+    );
     // Tools that xtask installed lie in the usual cache.
     cargo.env("PATH", tools::search_path()?);
     let program = util::executable(&util::messages(&mut cargo)?)?;

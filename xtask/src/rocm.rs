@@ -72,8 +72,21 @@ pub fn run() -> Result<()> {
     } else {
         eprintln!("skipped: running with no GPU, as this machine has one");
     }
+    if lane.root.is_some() {
+        // These tests know what Debian's packages hold.
+        let tests = [
+            "test",
+            "--package=rocm-locate",
+            "--test=locate",
+            "--",
+            "--ignored",
+            "real_install",
+        ];
+        util::run(lane.cargo("").args(tests))?;
+    }
     lane.check_second_build_is_idle()?;
     lane.check_target_changes()?;
+    lane.check_unknown_option_is_refused()?;
     lane.check_nothing_is_recompiled()
 }
 
@@ -213,6 +226,23 @@ impl Lane {
             TARGET,
         )?;
         eprintln!("ok: a wrong target fails clearly, and a new or corrected one takes effect");
+        Ok(())
+    }
+
+    fn check_unknown_option_is_refused(&self) -> Result<()> {
+        let mut cargo = self.cargo(TARGET);
+        let said = util::failure(
+            cargo
+                .args(CLI)
+                .env("GGML_CMAKE_ARGS", "-DGGML_HIP_UMA=ON")
+                .env("FIRST", &self.scratch),
+            BUILD_FAILED,
+        )?;
+        ensure!(
+            said.contains("no CMake option GGML_HIP_UMA"),
+            "a removed option gave:\n{said}"
+        );
+        eprintln!("ok: an option that llama.cpp has dropped fails the build");
         Ok(())
     }
 

@@ -79,8 +79,14 @@ fn cmake(args: &[String], fault: &str) -> Result<(), String> {
         } else {
             value
         };
-        cache += &format!("{name}:STRING={value}\n");
-        if fault.strip_prefix("ignores ") == Some(name) {
+        let is_ignored = fault.strip_prefix("ignores ") == Some(name);
+        let kind = if is_ignored {
+            "UNINITIALIZED"
+        } else {
+            "STRING"
+        };
+        cache += &format!("{name}:{kind}={value}\n");
+        if is_ignored && !name.starts_with("GGML_") {
             eprintln!(
                 "CMake Warning:\n  Manually-specified variables were not used by the project:\n\n    {name}\n"
             );
