@@ -62,6 +62,12 @@ impl Rope {
         let factor = || positive("factor", settings.factor);
         let original_context = settings.original_max_position_embeddings;
         let scaling = match settings.rope_type.as_deref().or(settings.r#type.as_deref()) {
+            None if settings.factor.is_some() => {
+                return Err(SourceError::damaged(
+                    config,
+                    "its rope settings have a factor and no rope_type",
+                ));
+            }
             None | Some("default") => Scaling::None,
             Some("linear") => Scaling::Linear { factor: factor()? },
             Some("yarn") if settings.is_plain_yarn() => Scaling::Yarn {

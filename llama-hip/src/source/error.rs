@@ -54,7 +54,8 @@ pub enum SourceError {
     /// The hub could not be reached, or its answer broke off or made no sense.
     #[error(
         "cannot get {what} from {host}: {cause}\n\
-         fix: try again, which resumes the download; HTTPS_PROXY sets a proxy and HF_ENDPOINT a mirror"
+         fix: {}",
+        network_fix(cause)
     )]
     #[non_exhaustive]
     Network {
@@ -122,7 +123,7 @@ pub enum SourceError {
     Unsupported { what: String },
 
     /// One of a model's files is absent, malformed or at odds with the others.
-    #[error("{}: {reason}\nfix: download or save the model again", path.display())]
+    #[error("{}: {reason}\nfix: correct that file, or download or save the model again", path.display())]
     #[non_exhaustive]
     Damaged { path: PathBuf, reason: String },
 
@@ -167,5 +168,13 @@ fn io_fix(cause: &io::Error) -> &'static str {
         }
         io::ErrorKind::NotFound => "download or copy all of the model's files again",
         _ => "check that path and its permissions",
+    }
+}
+
+fn network_fix(cause: &str) -> &'static str {
+    if cause.contains("certificate") {
+        "check the clock, and have the system trust your network's certificate; on Linux, SSL_CERT_FILE can name it"
+    } else {
+        "try again, which resumes the download; HTTPS_PROXY sets a proxy and HF_ENDPOINT a mirror"
     }
 }

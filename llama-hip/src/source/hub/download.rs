@@ -35,6 +35,8 @@ pub(super) fn blob(
         return Ok(blob);
     }
     files::create_parent(&blob)?;
+    // The hub's tools call a repository without this folder corrupt.
+    files::create_parent(&cache.snapshot(commit))?;
     let download = Download {
         client,
         commit,
