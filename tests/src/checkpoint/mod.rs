@@ -20,7 +20,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Between them they take every branch of the importer.
+    /// Between them they have each architecture, stored type and rope scaling that is imported.
     pub const NAMES: [&str; 6] = [
         "llama3",
         "llama2",

@@ -106,7 +106,7 @@ fn a_split_model_arrives_whole_or_not_at_all() {
         .faults
         .extend([Fault::IgnoreRange, Fault::Status(404)]);
     assert!(hub.source("").fetch().is_err());
-    assert!(!hub.folder().join("snapshots").exists());
+    assert!(!hub.has_snapshot());
 
     let first = hub.source("").fetch().unwrap();
     assert!(first.ends_with("Q8_0/m-Q8_0-00001-of-00003.gguf"));

@@ -100,6 +100,13 @@ impl Hub {
         self.home.path().join("hub").join("models--owner--repo")
     }
 
+    pub fn has_snapshot(&self) -> bool {
+        fs::read_dir(self.folder().join("snapshots"))
+            .unwrap()
+            .next()
+            .is_some()
+    }
+
     /// The name and size of each file in `blobs`.
     pub fn blobs(&self) -> Vec<(String, u64)> {
         let entries = fs::read_dir(self.folder().join("blobs"))

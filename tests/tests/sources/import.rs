@@ -263,6 +263,14 @@ fn files_at_odds_with_each_other_are_named() {
         edited("llama3", "config.json", json!({ "rms_norm_eps": -1 })),
         "must be finite and not negative",
     );
+    assert_refused(
+        edited(
+            "llama3",
+            "config.json",
+            json!({ "rope_scaling": { "factor": 2 } }),
+        ),
+        "no rope_type",
+    );
     let escape = json!({ "weight_map": { "a": "../model.safetensors" } });
     assert_refused(
         edited("qwen2", "model.safetensors.index.json", escape),

@@ -1,5 +1,7 @@
 //! Where models come from, and which files are refused.
 
+mod corruption;
+mod damage;
 mod hub;
 mod hub_server;
 mod import;
@@ -7,6 +9,8 @@ mod metadata;
 mod names;
 mod ollama;
 mod probe;
+mod transformers;
+mod validation;
 mod variables;
 
 use std::fmt::{Debug, Display};

@@ -95,7 +95,7 @@ fn the_size_of_each_weight_type_accounts_for_the_file() {
             gguf.fields().last().unwrap().end.next_multiple_of(32),
         );
         assert_eq!(
-            read(&bytes).unwrap().weight_bytes(),
+            read(&bytes).unwrap().weight_bytes().next_multiple_of(32),
             (bytes.len() - header) as u64
         );
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -14,6 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Debug, Deserialize)]
 pub struct Answer {
     pub outcome: Result<String, String>,
+    /// These two are known on Linux only.
+    pub peak_bytes: Option<u64>,
+    pub cpu_seconds: Option<f64>,
 }
 
 pub struct Probe {
@@ -34,11 +38,12 @@ impl Probe {
                 command.env_remove(name);
             }
         }
-        Self::start(
-            command
-                .arg("--fetch")
-                .envs(variables.iter().map(|(name, value)| (name, value.as_ref()))),
-        )
+        Self::start(command.envs(variables.iter().map(|(name, value)| (name, value.as_ref()))))
+    }
+
+    /// A process that loads each model and generates from it.
+    pub fn generating(import_cache: &Path) -> Self {
+        Self::start(Command::new(env!("CARGO_BIN_EXE_probe")).arg(import_cache))
     }
 
     fn start(command: &mut Command) -> Self {

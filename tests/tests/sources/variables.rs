@@ -93,7 +93,7 @@ fn a_killed_download_is_resumed_by_the_process_that_waited_for_it() {
         thread::sleep(Duration::from_millis(10));
     }
     waiting.send(MODEL);
-    assert!(!hub.folder().join("snapshots").exists());
+    assert!(!hub.has_snapshot());
     drop(doomed);
 
     assert!(fs::read(waiting.receive().unwrap().outcome.unwrap()).unwrap() == *GGUF);
