@@ -1,3 +1,59 @@
 //! The llama-hip command: run local language models on AMD GPUs.
 
-fn main() {}
+mod completions;
+mod embed;
+mod flags;
+mod input;
+mod interrupt;
+mod log;
+mod output;
+mod progress;
+mod pull;
+mod run;
+mod tokenize;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Run local language models on AMD GPUs.
+#[derive(Debug, Parser)]
+#[command(name = "llama-hip", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    verbosity: log::Verbosity,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Run(Box<run::Args>),
+    Tokenize(tokenize::Args),
+    Embed(embed::Args),
+    Pull(pull::Args),
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    log::start(&cli.verbosity);
+    let result = match cli.command {
+        Command::Run(args) => run::run(*args),
+        Command::Tokenize(args) => tokenize::run(args),
+        Command::Embed(args) => embed::run(args),
+        Command::Pull(args) => pull::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            // `eprintln!` would panic on a closed pipe.
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Progress on standard error: a bar in a terminal, and elsewhere one line for each step.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use llama_hip::{FetchProgress, FetchStage};
+use tracing::Level;
+
+const BYTES: &str = "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}";
+const SPINNER: &str = "{msg} {spinner} {elapsed}";
+const PERCENT: &str = "{msg} {wide_bar} {percent}%";
+
+/// Shows the steps of fetching a model.
+#[derive(Default)]
+pub struct Fetching {
+    step: Option<(FetchStage, String, ProgressBar)>,
+}
+
+impl Fetching {
+    pub fn show(&mut self, progress: FetchProgress<'_>) {
+        self.step
+            .take_if(|(stage, name, _)| (*stage, name.as_str()) != (progress.stage, progress.name));
+        let (_, _, bar) = self
+            .step
+            .get_or_insert_with(|| (progress.stage, progress.name.into(), begin(progress)));
+        bar.set_position(progress.done);
+    }
+}
+
+fn begin(progress: FetchProgress<'_>) -> ProgressBar {
+    let action = match progress.stage {
+        FetchStage::Wait => "waiting for another process to fetch",
+        FetchStage::Download => "downloading",
+        FetchStage::Verify => "verifying",
+        FetchStage::Import => "importing",
+        FetchStage::Quantize => "quantising",
+        _ => "preparing",
+    };
+    let template = if progress.total == 0 { SPINNER } else { BYTES };
+    let bar = bar(template, progress.total)
+        .with_message(format!("{action} {}", progress.name))
+        .with_position(progress.done);
+    if bar.is_hidden() {
+        tracing::info!("{}", bar.message());
+    } else {
+        // What an earlier run downloaded does not count towards the speed.
+        bar.reset_eta();
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    bar
+}
+
+/// Shows the fraction of a model's weights that is loaded.
+pub fn loading() -> impl Fn(f32) + Send + Sync {
+    let bar = bar(PERCENT, 100).with_message("loading");
+    move |fraction| {
+        if fraction < 1.0 {
+            bar.set_position((fraction * 100.0) as u64);
+        } else {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn bar(template: &str, length: u64) -> ProgressBar {
+    // Quiet wants no bar, and a verbose log would tear it.
+    let target = if tracing::enabled!(Level::INFO) && !tracing::enabled!(Level::DEBUG) {
+        ProgressDrawTarget::stderr()
+    } else {
+        ProgressDrawTarget::hidden()
+    };
+    ProgressBar::with_draw_target(Some(length), target)
+        .with_style(ProgressStyle::with_template(template).expect("a valid template"))
+        .with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,97 @@
+//! A conversation, typed in a terminal or piped in with a turn on each line.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, anyhow, bail};
+use llama_hip::{Chat, GenerateOptions, Role};
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, Config, DefaultEditor};
+
+use super::Printer;
+use crate::{input, interrupt, output};
+
+const HELP: &str = "\
+/clear      forget the conversation
+/save FILE  save it
+/load FILE  continue a saved one
+/exit       leave, as Ctrl-D does
+Ctrl-C stops an answer. A paste may have several lines. Start with a space to send one of these words.";
+
+pub fn converse(chat: Chat, options: &GenerateOptions, printer: &Printer) -> Result<()> {
+    let mut conversation = Conversation {
+        chat,
+        options,
+        printer,
+    };
+    if io::stdin().is_terminal() {
+        conversation.typed()
+    } else {
+        conversation.piped()
+    }
+}
+
+struct Conversation<'a> {
+    chat: Chat,
+    options: &'a GenerateOptions,
+    printer: &'a Printer,
+}
+
+impl Conversation<'_> {
+    /// Piped text is data: it holds no commands, and the first failure ends the program.
+    fn piped(&mut self) -> Result<()> {
+        input::lines().try_for_each(|line| self.answer(&line?))
+    }
+
+    fn typed(&mut self) -> Result<()> {
+        let unusable = |error| {
+            anyhow!("cannot read the terminal: {error}\nfix: give the prompt as an argument")
+        };
+        // The prompt and the echo stay out of a redirected standard output.
+        let config = Config::builder().behavior(Behavior::PreferTerm);
+        let mut editor =
+            DefaultEditor::with_config(config.auto_add_history(true).build()).map_err(unusable)?;
+        tracing::info!("Ctrl-C stops an answer, Ctrl-D leaves, and /help lists the commands.");
+        loop {
+            let line = match editor.readline("> ") {
+                Ok(line) if line.trim_end() == "/exit" => return Ok(()),
+                Ok(line) => line,
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(error) => return Err(unusable(error)),
+            };
+            match self.obey(&line) {
+                Err(error) if error.is::<output::ClosedPipe>() => return Err(error),
+                Err(error) => tracing::error!("{error}"),
+                Ok(()) => {}
+            }
+        }
+    }
+
+    fn obey(&mut self, line: &str) -> Result<()> {
+        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+        // A terminal quotes a file that is dragged onto it.
+        match (word, rest.trim().trim_matches(['"', '\''])) {
+            ("/help", "") => output::write(format!("{HELP}\n"))?,
+            ("/clear", "") => {
+                let messages = self.chat.messages_mut();
+                messages.retain(|message| message.role == Role::System);
+            }
+            ("/save" | "/load", "") => bail!("no file is named\nfix: type {word} FILE"),
+            ("/save", path) => self.chat.save(path)?,
+            ("/load", path) => self.chat.restore(path)?,
+            _ => self.answer(line)?,
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, text: &str) -> Result<()> {
+        if text.trim().is_empty() {
+            return Ok(());
+        }
+        interrupt::cancelling(|cancel| {
+            let options = self.options.clone().cancel(cancel);
+            self.printer.print(self.chat.send_with(text, &options)?)?;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! `llama-hip run`: one answer, or a chat.
+
+mod answer;
+mod chat;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use llama_hip::{Constraint, Error, FinishReason, GenerateOptions};
+
+use self::answer::Printer;
+use crate::flags::{Builder, ModelFlags, SamplingFlags, TemplateFlags};
+use crate::{input, interrupt};
+
+/// Answer a prompt, or open a chat.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Print one JSON object with the text, the tokens, the device and the timings.
+    #[arg(long)]
+    json: bool,
+
+    /// Continue the prompt as it stands, with no chat template.
+    #[arg(long, requires = "prompt", conflicts_with_all = ["system", "TemplateFlags"])]
+    raw: bool,
+
+    /// Instructions for the model.
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Option<String>,
+
+    /// Answer in JSON that this JSON Schema accepts.
+    #[arg(long, value_name = "FILE", group = "form")]
+    schema: Option<PathBuf>,
+
+    /// Answer in text that this GBNF grammar accepts.
+    #[arg(long, value_name = "FILE", group = "form")]
+    grammar: Option<PathBuf>,
+
+    /// Answer in text that this regular expression matches whole.
+    #[arg(
+        long,
+        value_name = "PATTERN",
+        group = "form",
+        allow_hyphen_values = true
+    )]
+    regex: Option<String>,
+
+    #[command(flatten)]
+    sampling: SamplingFlags,
+
+    #[command(flatten)]
+    template: TemplateFlags,
+
+    #[command(flatten)]
+    model: ModelFlags,
+
+    /// What to answer; `-` reads it from standard input. Without one, a chat opens.
+    #[arg(help_heading = None)]
+    prompt: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    // Whatever can be refused is refused before the model is fetched.
+    let sampling = args.sampling.options();
+    let constraint = args.constraint()?;
+    let must_be_whole = constraint.is_some() && !args.json;
+    let options = sampling.with(constraint, GenerateOptions::constraint);
+    let template = args.template.options()?;
+    let prompt = args.prompt()?;
+
+    let model = args.model.load()?;
+    let printer = Printer::new(&model, args.json);
+    let open_chat = || {
+        let mut chat = model.chat_with(template)?;
+        if let Some(system) = &args.system {
+            chat.set_system(system);
+        }
+        anyhow::Ok(chat)
+    };
+    let Some(prompt) = prompt else {
+        return chat::converse(open_chat()?, &options, &printer);
+    };
+    let finish_reason = interrupt::cancelling(|cancel| {
+        let options = options.cancel(cancel);
+        if args.raw {
+            printer.print(model.complete(&prompt, &options)?)
+        } else {
+            printer.print(open_chat()?.send_with(&prompt, &options)?)
+        }
+    })?;
+    match finish_reason {
+        FinishReason::Cancelled => Err(Error::Cancelled.into()),
+        FinishReason::Length if must_be_whole => bail!(
+            "the token limit cut the answer short of the required form\n\
+             fix: raise --max-tokens or --ctx, or bound the form's strings and lists"
+        ),
+        _ => Ok(()),
+    }
+}
+
+impl Args {
+    fn prompt(&self) -> Result<Option<String>> {
+        let prompt = match self.prompt.as_deref() {
+            None => return Ok(None),
+            Some("-") => input::prompt(&input::stdin()?),
+            Some(text) => text.to_owned(),
+        };
+        ensure!(
+            self.raw || !prompt.trim().is_empty(),
+            "the prompt is empty\nfix: give some text, or leave the prompt out to open a chat"
+        );
+        Ok(Some(prompt))
+    }
+
+    fn constraint(&self) -> Result<Option<Constraint>> {
+        let from_file = |path: &PathBuf, parse: fn(&str) -> llama_hip::Result<Constraint>| {
+            parse(&input::file(path)?).map_err(|error| anyhow!("{}: {error}", path.display()))
+        };
+        Ok(match (&self.schema, &self.grammar, &self.regex) {
+            (Some(path), ..) => Some(from_file(path, Constraint::parse_json_schema)?),
+            (_, Some(path), _) => Some(from_file(path, Constraint::gbnf)?),
+            (.., Some(pattern)) => Some(Constraint::regex(pattern)?),
+            _ => None,
+        })
+    }
+}
