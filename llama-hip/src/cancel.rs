@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 ///
 /// ```
 /// # use llama_hip::{Cancel, FinishReason, GenerateOptions};
-/// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
 /// let cancel = Cancel::new();
 /// let reply = model.complete("Once upon a time", &GenerateOptions::new().cancel(&cancel))?;
 /// std::thread::spawn(move || cancel.cancel()).join().unwrap();

@@ -10,7 +10,7 @@ use crate::{Error, GenerateOptions, Model, Prompt, Reply, Result};
 ///
 /// ```
 /// # use llama_hip::GenerateOptions;
-/// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
 /// let mut session = model.session()?;
 /// let options = GenerateOptions::new().max_tokens(4);
 /// session.complete("A long document. Question one:", &options)?.finish()?;

@@ -27,7 +27,7 @@ use crate::{GenerateOptions, Model, Reply, Result, Session};
 ///
 /// ```
 /// # use llama_hip::Message;
-/// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
 /// let mut chat = model.chat()?;
 /// chat.set_system("Answer in one line.");
 /// println!("{}", chat.send("Name a prime.")?.finish()?.text);
@@ -126,7 +126,7 @@ impl Chat {
     /// Sends `text`, and reads the reply as a `T`, to whose schema it is held.
     ///
     /// ```
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// #[derive(serde::Deserialize, schemars::JsonSchema)]
     /// struct Verdict {
     ///     spam: bool,
@@ -178,7 +178,7 @@ impl Chat {
     /// Writes the history, and the model's memory of it, to a file. The settings are not saved.
     ///
     /// ```
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// # let folder = tempfile::tempdir().unwrap();
     /// # let path = folder.path().join("monday.chat");
     /// let mut chat = model.chat()?;

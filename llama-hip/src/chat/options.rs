@@ -51,7 +51,7 @@ impl ChatOptions {
     ///
     /// ```
     /// # use llama_hip::ChatOptions;
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let template = "Today is {{ day }}.\n{% for m in messages %}{{ m.role }}: {{ m.content }}\n\
     ///                 {% endfor %}{% if add_generation_prompt %}assistant:{% endif %}";
     /// let mut chat = model.chat_with(ChatOptions::new().template(template).variable("day", "Friday"))?;
@@ -75,7 +75,7 @@ impl ChatOptions {
     /// ```
     /// # use llama_hip::{ChatOptions, Message, Tool};
     /// # #[cfg(feature = "json")] {
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(2048).chat_template(tests::TOOL_TEMPLATE).file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().chat_template(tests::TOOL_TEMPLATE).file())?;
     /// #[derive(serde::Deserialize, schemars::JsonSchema)]
     /// struct Weather {
     ///     city: String,

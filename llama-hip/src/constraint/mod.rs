@@ -36,7 +36,7 @@ impl Constraint {
     ///
     /// ```
     /// # use llama_hip::{Constraint, GenerateOptions};
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let options = GenerateOptions::new().constraint(Constraint::gbnf(r#"root ::= "yes" | "no""#)?);
     /// let answer = model.complete("Is water wet? ", &options)?.finish()?.text;
     /// assert!(answer == "yes" || answer == "no");
@@ -73,7 +73,7 @@ impl Constraint {
     ///
     /// ```
     /// # use llama_hip::{Constraint, GenerateOptions};
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let schema = serde_json::json!({"type": "integer", "minimum": 1, "maximum": 5});
     /// let options = GenerateOptions::new().constraint(Constraint::json_schema(&schema)?);
     /// let stars: u8 = model.complete("Stars: ", &options)?.finish()?.parse()?;
@@ -102,7 +102,7 @@ impl Constraint {
     ///
     /// ```
     /// # use llama_hip::{Constraint, GenerateOptions};
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let options = GenerateOptions::new().constraint(Constraint::regex("[0-9]{4}-[0-9]{2}")?);
     /// assert_eq!(model.complete("Month: ", &options)?.finish()?.text.len(), 7);
     /// # Ok::<(), llama_hip::Error>(())

@@ -65,7 +65,7 @@ impl EngineOptions {
 ///
 /// ```
 /// # use llama_hip::{Engine, EngineOptions, GenerateOptions};
-/// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
 /// let engine = Engine::new(&model, &EngineOptions::new().parallel(8))?;
 /// let options = GenerateOptions::new().max_tokens(16);
 /// let responses = ["Red is", "Green is", "Blue is"].map(|prompt| engine.complete(prompt, &options));

@@ -106,7 +106,7 @@ impl GenerateOptions {
     ///
     /// ```
     /// # use llama_hip::GenerateOptions;
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let options = GenerateOptions::new().max_tokens(1).logprobs(5);
     /// let output = model.complete("The answer is", &options)?.finish()?;
     /// for &(token, logprob) in &output.logprobs[0].top {
@@ -137,7 +137,8 @@ impl GenerateOptions {
         self
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    /// Checks the values now, as starting a generation would.
+    pub fn validate(&self) -> Result<()> {
         self.sampling.validate()?;
         Error::check_range("logprobs", self.logprobs.unwrap_or(0), 0..=MAX_ALTERNATIVES)?;
         Error::check_range(

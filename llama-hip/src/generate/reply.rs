@@ -74,7 +74,7 @@ impl<'a> Reply<'a> {
     ///
     /// ```
     /// # use llama_hip::Event;
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// # let mut chat = model.chat()?;
     /// for event in chat.send("Is 91 prime?")?.events() {
     ///     match event? {

@@ -83,7 +83,7 @@ impl Model {
     /// Tokenizes plain text. No token is added, and nothing in the text becomes a control token.
     ///
     /// ```
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let tokens = model.tokenize("Hello, 世界")?;
     /// assert_eq!(model.detokenize(&tokens)?, "Hello, 世界");
     /// # Ok::<(), llama_hip::Error>(())
@@ -112,7 +112,7 @@ impl Model {
     ///
     /// ```
     /// # use llama_hip::GenerateOptions;
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().file())?;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// let options = GenerateOptions::new().temperature(0.0).max_tokens(16).stop("\n");
     /// for piece in model.complete("The capital of France is", &options)? {
     ///     print!("{}", piece?);

@@ -168,7 +168,8 @@ impl ModelOptions {
         super::load::load(source.as_ref(), self)
     }
 
-    fn validate(&self) -> Result<()> {
+    /// Checks the values now, as loading would.
+    pub fn validate(&self) -> Result<()> {
         Error::check_range(
             "context_size",
             self.context_size.unwrap_or(2),

@@ -94,10 +94,10 @@ impl Turn {
     }
 
     pub(crate) fn tool_grammar(&self) -> Result<Option<Grammar>, Failure> {
-        let (native, mut grammar) = (self.model.native, ptr::null_mut());
+        let (native, turn) = (self.model.native, self.pointer.as_ptr());
+        let mut grammar = ptr::null_mut();
         // SAFETY: the turn is live.
-        native
-            .check(|shim| unsafe { shim.lh_turn_grammar(self.pointer.as_ptr(), &mut grammar) })?;
+        native.check(|shim| unsafe { shim.lh_turn_grammar(turn, &mut grammar) })?;
         // SAFETY: the shim hands over a new grammar for this model's vocabulary.
         Ok(NonNull::new(grammar).map(|grammar| unsafe { Grammar::own(&self.model, grammar) }))
     }
