@@ -5,7 +5,7 @@
 mod fixture;
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fixture::{Machine, RADEON_780M, RX_7900_XTX};
 use rocm_locate::Host;
@@ -32,18 +32,34 @@ fn crowded() -> Machine {
     machine
 }
 
+/// Linux counts this thread's time on a CPU, which other work on the machine barely changes.
+fn cpu_time() -> Option<Duration> {
+    let counters = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    counters
+        .split(' ')
+        .next()?
+        .parse()
+        .ok()
+        .map(Duration::from_nanos)
+}
+
 fn measure<T>(name: &str, work: impl Fn() -> T) {
     let timed = |_| {
         let started = Instant::now();
         black_box(work());
         started.elapsed()
     };
+    let before = cpu_time();
     let mut times: Vec<_> = (0..RUNS).map(timed).collect();
+    let cpu = before
+        .zip(cpu_time())
+        .map(|(before, after)| format!("   mean CPU {:>9.2?}", (after - before) / RUNS as u32));
     times.sort();
     println!(
-        "{name:<52} median {:>9.2?}   best {:>9.2?}",
+        "{name:<46} median {:>9.2?}   best {:>9.2?}{}",
         times[RUNS / 2],
-        times[0]
+        times[0],
+        cpu.unwrap_or_default()
     );
 }
 

@@ -208,7 +208,7 @@ fn pkg_config_prefixes(probe: &Probe) -> Vec<PathBuf> {
     };
     let mut prefixes = Vec::new();
     for dir in &dirs {
-        let mut names = probe.names(dir);
+        let mut names = probe.names(dir).to_vec();
         names.sort();
         prefixes.extend(names.into_iter().filter_map(|name| prefix_in(dir, name)));
     }

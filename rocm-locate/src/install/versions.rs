@@ -97,9 +97,14 @@ fn foreign_runtime(probe: &Probe, install: &Install) -> Option<String> {
             .or(name.strip_prefix("amdhip64_"))?;
         rest.split('.').next()?.parse::<u32>().ok()
     };
-    let names = install.library_dirs.iter().flat_map(|dir| probe.names(dir));
-    let runtimes: Vec<(u32, String)> = names
-        .filter_map(|name| Some((major_in(&name)?, name)))
+    let listings: Vec<_> = install
+        .library_dirs
+        .iter()
+        .map(|dir| probe.names(dir))
+        .collect();
+    let names = listings.iter().flat_map(|listing| listing.iter());
+    let runtimes: Vec<(u32, &String)> = names
+        .filter_map(|name| Some((major_in(name)?, name)))
         .collect();
     let (_, name) = runtimes
         .iter()

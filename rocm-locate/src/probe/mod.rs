@@ -5,9 +5,12 @@ mod program;
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 pub(crate) use paths::{canonicalize, file_name};
 
@@ -38,6 +41,10 @@ impl Skipped {
 pub(crate) struct Probe<'a> {
     pub host: &'a Host,
     skipped: RefCell<Vec<Skipped>>,
+    /// Many patterns look into the same few large folders.
+    listings: RefCell<HashMap<PathBuf, Rc<[String]>>>,
+    /// Inside a root, following a path takes a system call for each of its parts.
+    resolved: RefCell<HashMap<OsString, PathBuf>>,
 }
 
 impl<'a> Probe<'a> {
@@ -45,6 +52,8 @@ impl<'a> Probe<'a> {
         Self {
             host,
             skipped: RefCell::default(),
+            listings: RefCell::default(),
+            resolved: RefCell::default(),
         }
     }
 
@@ -96,14 +105,21 @@ impl<'a> Probe<'a> {
     }
 
     /// The names in a folder, in no order.
-    pub fn names(&self, dir: &Path) -> Vec<String> {
+    pub fn names(&self, dir: &Path) -> Rc<[String]> {
+        if let Some(names) = self.listings.borrow().get(dir) {
+            return Rc::clone(names);
+        }
         let entries = self.tolerate(dir, self.openable(dir).and_then(fs::read_dir));
-        entries
+        let names: Rc<[String]> = entries
             .into_iter()
             .flatten()
             .flatten()
             .filter_map(|entry| entry.file_name().into_string().ok())
-            .collect()
+            .collect();
+        self.listings
+            .borrow_mut()
+            .insert(dir.to_owned(), Rc::clone(&names));
+        names
     }
 
     /// The paths under `base` that match `pattern`, highest version first.
@@ -124,13 +140,12 @@ impl<'a> Probe<'a> {
         let names = match part.split_once('*') {
             None => vec![self.spelling(dir, part)],
             Some((start, end)) => {
-                let (start, end) = (start.to_ascii_lowercase(), end.to_ascii_lowercase());
-                let mut names = self.names(dir);
-                names.retain(|name| {
-                    name.to_ascii_lowercase()
-                        .strip_prefix(&start)
-                        .is_some_and(|rest| rest.ends_with(&end))
-                });
+                let listing = self.names(dir);
+                let mut names: Vec<String> = listing
+                    .iter()
+                    .filter(|name| has_ends(name, start, end))
+                    .cloned()
+                    .collect();
                 names.sort_by_cached_key(|name| (Reverse(numbers_in(name)), name.clone()));
                 names
             }
@@ -207,6 +222,13 @@ impl<'a> Probe<'a> {
             .open(self.openable(path)?)
             .map(drop)
     }
+}
+
+fn has_ends(name: &str, start: &str, end: &str) -> bool {
+    let name = name.as_bytes();
+    name.len() >= start.len() + end.len()
+        && name[..start.len()].eq_ignore_ascii_case(start.as_bytes())
+        && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes())
 }
 
 fn numbers_in(name: &str) -> Vec<u64> {

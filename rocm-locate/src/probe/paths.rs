@@ -99,11 +99,14 @@ impl Probe<'_> {
 
     /// Follows links as if `root` were `/`, so that neither they nor `..` lead out of it.
     fn resolve_inside(&self, root: &Path, path: &Path) -> io::Result<PathBuf> {
-        let inside = path
-            .strip_prefix(root)
-            .map_err(|_| io::ErrorKind::NotFound)?;
-        let mut pending: Vec<OsString> = steps_reversed(inside).collect();
-        let mut resolved = root.to_owned();
+        let known = |ancestor: &Path| {
+            let resolved = self.resolved.borrow().get(ancestor.as_os_str())?.clone();
+            Some((resolved, path.strip_prefix(ancestor).ok()?))
+        };
+        let from_root = || Some((root.to_owned(), path.strip_prefix(root).ok()?));
+        let start = path.ancestors().take(2).find_map(known).or_else(from_root);
+        let (mut resolved, rest) = start.ok_or(io::ErrorKind::NotFound)?;
+        let mut pending: Vec<OsString> = steps_reversed(rest).collect();
         let mut links = 0;
         while let Some(step) = pending.pop() {
             if step == ".." {
@@ -130,23 +133,27 @@ impl Probe<'_> {
             }
             pending.extend(steps_reversed(target.strip_prefix(root).unwrap_or(&target)));
         }
+        self.resolved
+            .borrow_mut()
+            .insert(path.into(), resolved.clone());
         Ok(resolved)
     }
 
-    /// How `dir` spells `name`. A Windows drive that is mounted elsewhere may mind letter case.
+    /// How `dir` spells `name`. Windows's paths ignore letter case, but a drive that is mounted
+    /// elsewhere may not, and one install must not be found under two spellings.
     pub(super) fn spelling(&self, dir: &Path, name: &str) -> String {
-        let may_differ =
-            self.is_windows() && !cfg!(windows) && fs::symlink_metadata(dir.join(name)).is_err();
-        let entries = may_differ
-            .then(|| fs::read_dir(dir).ok())
-            .flatten()
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        names
-            .find(|other| other.eq_ignore_ascii_case(name))
-            .unwrap_or_else(|| name.to_owned())
+        let system_respells = cfg!(windows) && self.host.root.is_none();
+        if !self.is_windows() || system_respells {
+            return name.to_owned();
+        }
+        let names = self.names(dir);
+        let alike = names
+            .iter()
+            .filter(|other| other.eq_ignore_ascii_case(name));
+        alike
+            .min_by_key(|other| *other != name)
+            .map_or(name, String::as_str)
+            .to_owned()
     }
 }
 

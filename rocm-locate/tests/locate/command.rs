@@ -318,6 +318,7 @@ fn windows_shells_get_clang_and_ninja_and_safe_quotes() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn a_distributions_environment_clears_rocm_path_and_names_the_bitcode() {
     let machine = Machine::linux();

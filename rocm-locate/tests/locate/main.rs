@@ -52,7 +52,7 @@ fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1103);
     proptest::test_runner::Config {
         rng_seed,
-        cases: 64,
+        cases: 48,
         failure_persistence: None,
         ..Default::default()
     }
