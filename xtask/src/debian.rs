@@ -68,10 +68,16 @@ impl Root {
         let env = Env::current();
         let home = env.home().context("there is no home folder")?;
         let sysroot = util::sysroot()?;
-        self.search_path = format!("{}/bin:{}", sysroot.display(), self.search_path);
         let cargo_home = env
             .get("CARGO_HOME")
             .map_or_else(|| home.join(".cargo"), PathBuf::from);
+        // Unless Cargo's own folder is listed, Cargo looks there first, and finds rustup's proxies.
+        self.search_path = format!(
+            "{}/bin:{}/bin:{}",
+            sysroot.display(),
+            cargo_home.display(),
+            self.search_path
+        );
         let elsewhere = ["XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "CCACHE_DIR"];
         let elsewhere = elsewhere
             .into_iter()
