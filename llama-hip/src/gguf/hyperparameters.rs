@@ -23,7 +23,8 @@ pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), Strin
     model.check_attention()?;
     model.check_experts()?;
     model.check_floats()?;
-    model.check_rope_scaling()
+    model.one_of("classifier.activation", &["gelu", "silu", "tanh"])?;
+    model.one_of("rope.scaling.type", &["none", "linear", "yarn", "longrope"])
 }
 
 struct Hyperparameters<'a> {
@@ -124,13 +125,14 @@ impl Hyperparameters<'_> {
         Ok(())
     }
 
-    fn check_rope_scaling(&self) -> Result<(), String> {
-        let key = self.key("rope.scaling.type");
-        match self.metadata.text(&key).as_deref() {
-            None | Some("none" | "linear" | "yarn" | "longrope") => Ok(()),
-            Some(other) => Err(format!(
-                "{key} is {other:?}, and must be none, linear, yarn or longrope"
+    fn one_of(&self, name: &str, known: &[&str]) -> Result<(), String> {
+        let key = self.key(name);
+        match self.metadata.text(&key) {
+            Some(other) if !known.contains(&&*other) => Err(format!(
+                "{key} is {other:?}, and must be one of {}",
+                known.join(", ")
             )),
+            _ => Ok(()),
         }
     }
 }

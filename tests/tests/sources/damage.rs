@@ -108,8 +108,8 @@ fn aim(gguf: &mut Gguf, rng: &mut Rng) {
             key @ "general.alignment" => gguf.set(key, word.min(1 << 16)),
             key => gguf.set(key, word),
         },
-        4 => gguf.set(*rng.pick(&FLOATS), f32::from_bits(word)),
-        5 => gguf.set(*rng.pick(&FLAGS), word.is_multiple_of(2)),
+        4 => gguf.set(FLOATS[rng.below(FLOATS.len())], f32::from_bits(word)),
+        5 => gguf.set(FLAGS[rng.below(FLAGS.len())], word.is_multiple_of(2)),
         6 => {
             let (key, names) = *rng.pick(&NAMES);
             gguf.set(key, *rng.pick(names));

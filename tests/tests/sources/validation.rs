@@ -153,7 +153,11 @@ fn impossible_hyperparameters_are_refused() {
     );
     refuses(
         llama().set("llama.rope.scaling.type", "dynamic"),
-        "must be none, linear",
+        "must be one of none, linear",
+    );
+    refuses(
+        llama().set("llama.classifier.activation", "relu"),
+        "must be one of gelu",
     );
     refuses(llama().set("llama.block_count\0x", 0u32), "no valid name");
 }
