@@ -7,7 +7,9 @@ use super::metadata::Metadata;
 
 const MAX_LAYERS: i128 = 512;
 const MAX_EXPERTS: i128 = 1024;
-/// llama.cpp keeps positions and sizes in `int`.
+/// Fitting tries the claimed context, at about 50 bytes a token. Llama 4 claims ten million.
+const MAX_CONTEXT: i128 = 1 << 24;
+/// llama.cpp keeps sizes in `int`.
 const MAX_EXTENT: i128 = 1 << 30;
 
 pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), String> {
@@ -17,7 +19,7 @@ pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), Strin
     };
     model.within("block_count", 1..=MAX_LAYERS)?;
     model.within("nextn_predict_layers", 0..=model.largest("block_count") - 1)?;
-    model.within("context_length", 1..=MAX_EXTENT)?;
+    model.within("context_length", 1..=MAX_CONTEXT)?;
     model.within("embedding_length", 1..=MAX_EXTENT)?;
     model.within("pooling_type", 0..=4)?;
     model.check_attention()?;

@@ -124,6 +124,7 @@ fn impossible_hyperparameters_are_refused() {
         ("llama.block_count", 513),
         ("llama.nextn_predict_layers", 3),
         ("llama.context_length", 0),
+        ("llama.context_length", (1 << 24) + 1),
         ("llama.pooling_type", 9),
         ("llama.expert_count", 1025),
         ("llama.expert_used_count", 1),
