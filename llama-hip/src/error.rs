@@ -180,6 +180,12 @@ impl Error {
         Self::Inference { reason: failure.0 }
     }
 
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::Inference {
+            reason: format!("cannot start a thread: {error}"),
+        }
+    }
+
     pub(crate) fn template(failure: Failure) -> Self {
         Self::Template { reason: failure.0 }
     }

@@ -67,6 +67,7 @@ mod native;
 mod sample;
 mod session;
 mod source;
+mod stack;
 mod text;
 
 pub use cancel::Cancel;

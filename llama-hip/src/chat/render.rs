@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::ReplyParser;
 use crate::generate::{Job, Prepared, Reader, check_length};
 use crate::native::{Template, Turn};
+use crate::stack::on_deep_stack;
 use crate::text::Tokenizer;
 use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Result, Token, ToolChoice, json};
 
@@ -34,8 +35,10 @@ impl TemplateCache {
             reason: "there is none".into(),
         })?;
         Error::check_size("the chat template", text.len(), MAX_TEMPLATE)?;
-        let template = Template::new(&model.loaded().native, source.as_deref().unwrap_or(""))
-            .map_err(Error::template)?;
+        let template = on_deep_stack(|| {
+            Template::new(&model.loaded().native, source.as_deref().unwrap_or(""))
+                .map_err(Error::template)
+        })?;
         Ok(Arc::clone(
             &cached.insert((source.clone(), Arc::new(template))).1,
         ))
@@ -136,10 +139,11 @@ impl Renderer {
             "variables": self.variables,
             "reasoning": self.reasoning && is_free,
         });
-        let turn = self
-            .template
-            .render(&request.to_string())
-            .map_err(Error::template)?;
+        let turn = on_deep_stack(|| {
+            self.template
+                .render(&request.to_string())
+                .map_err(Error::template)
+        })?;
         let tokens = tokenizer.open(tokenizer.encode_markup(&turn.prompt())?);
         check_length(tokens.len(), limit)?;
         Ok(Rendered { turn, tokens })

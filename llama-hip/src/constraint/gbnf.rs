@@ -6,11 +6,9 @@ use crate::native::Grammar;
 use crate::sample::Sampler;
 use crate::{Error, Result, Token};
 
-/// llama.cpp recurses along a chain of rules, as it does into parentheses.
-const MAX_RULES: usize = 2048;
-
+/// llama.cpp recurses into parentheses. It limits chains of rules by itself.
 pub(super) fn check_limits(grammar: &str) -> Result<()> {
-    let (mut depth, mut rules) = (0usize, 0);
+    let mut depth = 0usize;
     let mut closer = None;
     let mut characters = grammar.chars();
     while let Some(character) = characters.next() {
@@ -25,13 +23,10 @@ pub(super) fn check_limits(grammar: &str) -> Result<()> {
             (None, '#') => closer = Some('\n'),
             (None, '(') => depth += 1,
             (None, ')') => depth = depth.saturating_sub(1),
-            (None, '=') => rules += 1,
             (None, _) => {}
         }
-        if depth > MAX_DEPTH || rules > MAX_RULES {
-            let problem = format!(
-                "it nests more than {MAX_DEPTH} levels deep, or has more than {MAX_RULES} rules"
-            );
+        if depth > MAX_DEPTH {
+            let problem = format!("it nests more than {MAX_DEPTH} levels deep");
             return Err(Error::invalid("the grammar", problem, "simplify it"));
         }
     }

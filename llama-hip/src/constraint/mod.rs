@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub(crate) use self::guided::Guidance;
 use crate::native::Grammar;
 use crate::sample::Sampler;
+use crate::stack::on_deep_stack;
 use crate::text::without_bom;
 use crate::{Error, Model, Result, Token, json};
 
@@ -49,7 +50,7 @@ impl Constraint {
     }
 
     pub(crate) fn start(&self, model: &Model) -> Result<Matcher> {
-        match &*self.0 {
+        on_deep_stack(|| match &*self.0 {
             Form::Gbnf(grammar) => Grammar::new(&model.loaded().native, grammar)
                 .map(Matcher::Gbnf)
                 .map_err(Error::constraint),
@@ -58,7 +59,7 @@ impl Constraint {
                 model,
                 grammar.clone(),
             )?))),
-        }
+        })
     }
 }
 

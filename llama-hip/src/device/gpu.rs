@@ -38,6 +38,10 @@ pub fn gpus() -> Result<Vec<Gpu>> {
         .devices()
         .collect::<Result<Vec<_>, _>>()
         .map_err(Error::inference)?;
+    let free_ram = devices
+        .iter()
+        .find(|device| device.kind == DeviceKind::Cpu)
+        .map(|cpu| cpu.memory_free);
     devices.retain(|device| {
         matches!(
             device.kind,
@@ -68,16 +72,15 @@ pub fn gpus() -> Result<Vec<Gpu>> {
             };
             problem = kernels.problem(&device.description, target.as_ref());
         }
+        let mut pools = known.map(|gpu| gpu.memory()).unwrap_or_default();
+        // Windows has no file to read this from, and there ggml's figure is the real one.
+        pools.system_available = pools.system_available.or(free_ram);
         let reported = (device.memory_total > 0).then_some(device.memory_free);
         Gpu {
             index,
             target: target.map(|target| target.to_string()),
             integrated,
-            memory_free: rules::free_memory(
-                reported,
-                integrated,
-                known.map(|gpu| gpu.memory()).unwrap_or_default(),
-            ),
+            memory_free: rules::free_memory(reported, integrated, pools),
             problem,
             device,
         }

@@ -67,9 +67,7 @@ impl Worker {
         let thread = std::thread::Builder::new()
             .name("llama-hip engine".into())
             .spawn(move || scheduler.run(&incoming))
-            .map_err(|error| Error::Inference {
-                reason: format!("cannot start a thread: {error}"),
-            })?;
+            .map_err(Error::no_thread)?;
         Ok(Self {
             requests: Some(requests),
             thread: Some(thread),

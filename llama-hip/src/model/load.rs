@@ -6,12 +6,14 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use super::memory::{Limits, Plan, Planner};
-use super::options::MAX_CONTEXT;
 use super::{Loaded, Model, ModelOptions};
 use crate::device::{self, Choice};
 use crate::native::{self, ContextParams, Native, Purpose};
 use crate::text::Tokenizer;
 use crate::{CpuReason, Device, Error, FetchProgress, Placement, Result, Source, gguf};
+
+/// Even measuring a context takes time and memory in proportion, and a file can claim any length.
+const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
 
 pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
     let source = Source::parse(source)?;
@@ -45,8 +47,8 @@ pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
 
     let trained_context = info
         .context_length()
-        .map_or(MAX_CONTEXT, |tokens| tokens as usize)
-        .clamp(2, MAX_CONTEXT);
+        .map_or(MAX_DEFAULT_CONTEXT, |tokens| tokens as usize)
+        .clamp(2, MAX_DEFAULT_CONTEXT);
     let planner = Planner {
         native,
         path: &path,

@@ -9,7 +9,7 @@ use crate::{Cancel, Device, Error, Model, Result};
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
-pub(super) const MAX_CONTEXT: usize = 1 << 24;
+const MAX_CONTEXT: usize = 1 << 24;
 
 /// How the attention cache stores its numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
