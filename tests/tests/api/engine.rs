@@ -1,0 +1,198 @@
+//! Many requests at once.
+
+use std::future::Future;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake};
+
+use llama_hip::{
+    Cancel, ChatOptions, Constraint, Engine, EngineOptions, Error, FinishReason, GenerateOptions,
+    Message, Output,
+};
+use tests::Synthetic;
+
+use crate::support::{greedy, greedy_chat, letters, load, message, on_cpu, tiny};
+
+fn engine(model: &llama_hip::Model, parallel: usize, queue: usize) -> Engine {
+    Engine::new(model, &EngineOptions::new().parallel(parallel).queue(queue)).unwrap()
+}
+
+fn complete(engine: &Engine, prompt: &[u32], options: &GenerateOptions) -> Output {
+    engine
+        .complete(prompt, options)
+        .unwrap()
+        .blocking()
+        .finish()
+        .unwrap()
+}
+
+/// The smallest async runtime.
+fn block_on<T>(future: impl Future<Output = T> + Send) -> T {
+    struct Unpark(std::thread::Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (waker, mut future) = (
+        Arc::new(Unpark(std::thread::current())).into(),
+        std::pin::pin!(future),
+    );
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}
+
+#[test]
+fn each_request_gets_the_probabilities_that_it_has_alone() {
+    for synthetic in [
+        Synthetic::llama(),
+        Synthetic::sliding_window(),
+        Synthetic::recurrent(),
+    ] {
+        let model = load(&synthetic);
+        let engine = engine(&model, 4, 64);
+        // One prompt takes several batches, and all share a start.
+        let prompts: Vec<_> = (0..10)
+            .map(|index| {
+                [
+                    letters(if index == 2 { 700 } else { 5 + 9 * index }),
+                    vec![48 + index as u32],
+                ]
+                .concat()
+            })
+            .collect();
+        let options = greedy(6).logprobs(0).ignore_end(true);
+        let outputs: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = prompts
+                .iter()
+                .map(|prompt| scope.spawn(|| complete(&engine, prompt, &options)))
+                .collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap())
+                .collect()
+        });
+
+        let mut alone = model.session().unwrap();
+        for (mut sequence, output) in prompts.into_iter().zip(outputs) {
+            assert_eq!(output.logprobs.len(), 6);
+            for step in output.logprobs {
+                let logits = alone.logits(&sequence).unwrap();
+                let expected = logits[step.token as usize]
+                    - logits.iter().map(|logit| logit.exp()).sum::<f32>().ln();
+                assert!(
+                    (step.logprob - expected).abs() < 0.05,
+                    "{} against {expected}",
+                    step.logprob
+                );
+                sequence.push(step.token);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_start_that_another_request_shared_is_not_evaluated_again() {
+    let engine = engine(&tiny(), 2, 0);
+    complete(&engine, &letters(300), &greedy(1));
+    let branch = complete(&engine, &[letters(100), vec![48]].concat(), &greedy(1));
+    assert_eq!(branch.usage.cached_tokens, 100);
+    assert_eq!(
+        complete(&engine, &letters(301), &greedy(1))
+            .usage
+            .cached_tokens,
+        300
+    );
+}
+
+#[test]
+fn an_unread_response_holds_up_nobody() {
+    let engine = engine(&tiny(), 1, 1);
+    let unread = engine.complete("a", &greedy(200).ignore_end(true)).unwrap();
+    assert_eq!(complete(&engine, &letters(3), &greedy(2)).tokens.len(), 2);
+    assert_eq!(unread.blocking().finish().unwrap().tokens.len(), 200);
+}
+
+#[test]
+fn the_queue_is_bounded_and_dropping_or_cancelling_frees_a_place() {
+    let model = load(&Synthetic::llama().context_length(1 << 15));
+    let (engine, cancel) = (engine(&model, 1, 2), Cancel::new());
+    let long = GenerateOptions::new().ignore_end(true);
+    let running = engine.complete("a", &long).unwrap();
+    let cancelled = engine.complete("b", &long.clone().cancel(&cancel)).unwrap();
+    let waiting = engine.complete("a", &greedy(1)).unwrap();
+    assert!(matches!(
+        engine.complete("d", &long),
+        Err(Error::QueueFull { limit: 3, .. })
+    ));
+
+    cancel.cancel();
+    assert_eq!(
+        cancelled.blocking().finish().unwrap().finish_reason,
+        FinishReason::Cancelled
+    );
+    drop(running);
+    assert_eq!(waiting.blocking().finish().unwrap().tokens.len(), 1);
+}
+
+#[test]
+fn a_chat_is_answered_asynchronously_as_a_chat_would_be_and_outlives_its_engine() {
+    let model = tiny();
+    let response = engine(&model, 2, 0)
+        .chat(
+            &[Message::user("hi")],
+            &ChatOptions::new().generate(greedy(8)),
+        )
+        .unwrap();
+    let expected = greedy_chat(&model, 8).send("hi").unwrap().finish().unwrap();
+    drop(model);
+    let output = block_on(response.finish()).unwrap();
+    assert_eq!(
+        (output.tokens, output.text),
+        (expected.tokens, expected.text)
+    );
+}
+
+#[test]
+fn constraints_apply_to_their_own_requests() {
+    let engine = engine(&tiny(), 4, 8);
+    let start = |index| {
+        engine.complete(
+            "a",
+            &greedy(50).constraint(
+                Constraint::regex(&format!("request {index}: [{index}]{{3}}")).unwrap(),
+            ),
+        )
+    };
+    let responses: Vec<_> = (0..8).map(|index| start(index).unwrap()).collect();
+    for (index, response) in responses.into_iter().enumerate() {
+        assert_eq!(
+            response.blocking().finish().unwrap().text,
+            format!("request {index}: {index}{index}{index}")
+        );
+    }
+}
+
+#[test]
+fn an_engine_fits_its_contexts_to_the_budget() {
+    let (file, within) = (
+        Synthetic::llama().context_length(8192).file(),
+        on_cpu().memory_budget(64 << 20),
+    );
+    let many = EngineOptions::new().parallel(32);
+    let fitted = Engine::new(&within.load(&file).unwrap(), &many)
+        .unwrap()
+        .context_size();
+    assert!(fitted < 8192);
+    let refusal = message(Engine::new(
+        &within.context_size(8192).load(&file).unwrap(),
+        &many,
+    ));
+    assert!(
+        refusal.ends_with(&format!("a context of {fitted} tokens would fit")),
+        "{refusal}"
+    );
+}

@@ -1,0 +1,16 @@
+//! The safe API, end to end. Tests named `real_…` download a model; the others make their own.
+
+mod chat;
+mod completion;
+mod constraints;
+mod crashes;
+mod embeddings;
+mod engine;
+mod forging;
+mod gpu;
+mod loading;
+mod random_use;
+mod reference;
+mod saved_chats;
+mod support;
+mod tools;

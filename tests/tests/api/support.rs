@@ -1,0 +1,90 @@
+//! What the API tests share.
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+use llama_hip::{Chat, ChatOptions, Device, Error, GenerateOptions, Model, ModelOptions, Token};
+use tests::Synthetic;
+
+/// One thread, since tests run side by side.
+pub fn on_cpu() -> ModelOptions {
+    ModelOptions::new().device(Device::Cpu).threads(1)
+}
+
+/// Reads the weights, since Windows cannot delete a file that is mapped.
+pub fn load_with(model: &Synthetic, options: ModelOptions) -> Model {
+    options.mmap(false).load(model.file()).unwrap()
+}
+
+pub fn load(model: &Synthetic) -> Model {
+    load_with(model, on_cpu())
+}
+
+pub fn tiny() -> Model {
+    load(&Synthetic::llama())
+}
+
+pub fn load_file(path: impl AsRef<OsStr>) -> Model {
+    on_cpu().load(path).unwrap()
+}
+
+pub fn greedy(max_tokens: usize) -> GenerateOptions {
+    GenerateOptions::new()
+        .temperature(0.0)
+        .max_tokens(max_tokens)
+}
+
+pub fn greedy_chat(model: &Model, max_tokens: usize) -> Chat {
+    model
+        .chat_with(ChatOptions::new().generate(greedy(max_tokens)))
+        .unwrap()
+}
+
+/// Lower-case letters, which are single tokens in the synthetic vocabularies.
+pub fn letters(count: usize) -> Vec<Token> {
+    (0..count)
+        .map(|index| 97 + (index * 7 % 26) as Token)
+        .collect()
+}
+
+/// The message of an error, which must end with a fix.
+#[track_caller]
+pub fn message<T>(result: Result<T, Error>) -> String {
+    let message = result.err().expect("the call should fail").to_string();
+    assert!(message.contains("\nfix: "), "no fix in: {message}");
+    message
+}
+
+/// Runs the calling test's `body` in a process of its own, which must exit normally.
+pub fn in_child(body: impl FnOnce()) {
+    const INSIDE: &str = "LLAMA_HIP_TEST_CHILD";
+    if std::env::var_os(INSIDE).is_some() {
+        return body();
+    }
+    let test = std::thread::current().name().unwrap().to_owned();
+    let child = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", &test, "--include-ignored"])
+        .env(INSIDE, "1")
+        .output()
+        .unwrap();
+    let stdout = String::from_utf8_lossy(&child.stdout);
+    assert!(
+        child.status.success() && stdout.contains("1 passed"),
+        "{}\n{stdout}\n{}",
+        child.status,
+        String::from_utf8_lossy(&child.stderr)
+    );
+}
+
+pub fn largest_difference(a: &[f32], b: &[f32]) -> f32 {
+    assert_eq!(a.len(), b.len());
+    a.iter()
+        .zip(b)
+        .map(|(a, b)| (a - b).abs())
+        .fold(0.0, f32::max)
+}
+
+/// The seed of the random tests, which `LLAMA_HIP_TEST_SEED` changes.
+pub fn seed() -> u64 {
+    std::env::var("LLAMA_HIP_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
