@@ -1,6 +1,7 @@
 //! Set-up, vendoring, bindings and test lanes. docs/testing.md describes each command.
 
 mod bindings;
+mod compare;
 #[allow(dead_code, reason = "the shipping lanes use the rest")]
 mod debian;
 mod demo;
@@ -28,6 +29,7 @@ enum Task {
     Tools,
     /// Copy the pinned llama.cpp into ggml-hip-sys, for offline builds and packaging.
     Vendor,
+    Compare(compare::Args),
     Bindings(bindings::Args),
     Pin(pin::Args),
     /// Package the crates for publishing, with llama.cpp inside.
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(args),
         Task::Tools => tools::ensure(),
         Task::Vendor => vendor::run(),
+        Task::Compare(args) => compare::run(args),
         Task::Bindings(args) => bindings::run(args),
         Task::Pin(args) => pin::run(args),
         Task::Package => projects::package().map(drop),

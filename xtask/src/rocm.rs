@@ -273,23 +273,7 @@ impl Lane {
 
 /// Checks that the module which Cargo's messages lead to has code for `target` alone.
 fn check_module(messages: &[Value], target: &str) -> Result<()> {
-    let variables = messages
-        .iter()
-        .filter_map(|message| message["env"].as_array())
-        .flatten();
-    let record = variables
-        .filter(|pair| pair[0] == "LLAMA_HIP_BUILD_RECORD")
-        .find_map(|pair| pair[1].as_str());
-    let (_, record) = record
-        .and_then(|record| record.split_once(':'))
-        .context("the build left no record")?;
-    let record: Value = serde_json::from_str(record)?;
-    let module = Path::new(
-        record["dir"]
-            .as_str()
-            .context("the record names no folder")?,
-    )
-    .join("libggml-hip.so");
+    let module = util::library_dir(messages)?.join("libggml-hip.so");
     let bytes = fs::read(&module).with_context(|| format!("cannot read {}", module.display()))?;
     let found = targets_in(&bytes, "amdgcn-amd-amdhsa--");
     ensure!(

@@ -89,6 +89,25 @@ pub fn executable(messages: &[Value]) -> Result<PathBuf> {
     path.map(PathBuf::from).context("Cargo built no executable")
 }
 
+/// The folder of native libraries that the build gave its programs.
+pub fn library_dir(messages: &[Value]) -> Result<PathBuf> {
+    let variables = messages
+        .iter()
+        .filter_map(|message| message["env"].as_array())
+        .flatten();
+    let record = variables
+        .filter(|pair| pair[0] == "LLAMA_HIP_BUILD_RECORD")
+        .find_map(|pair| pair[1].as_str());
+    let (_, record) = record
+        .and_then(|record| record.split_once(':'))
+        .context("the build left no record")?;
+    let record: Value = serde_json::from_str(record)?;
+    record["dir"]
+        .as_str()
+        .map(PathBuf::from)
+        .context("the record names no folder")
+}
+
 /// Runs a command that must exit with `code`, and returns its standard error.
 pub fn failure(command: &mut Command, code: i32) -> Result<String> {
     let output = command

@@ -1,0 +1,213 @@
+//! Samples from all rounds, as medians, spreads and ratios.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+const MEMORY: &str = "peak MiB";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    Ours,
+    Upstream,
+    Peer,
+}
+
+#[derive(Default)]
+pub struct Results {
+    setup: Value,
+    /// Our tests, in the order that they first ran.
+    tests: Vec<String>,
+    samples: BTreeMap<(Side, String), Vec<f64>>,
+}
+
+#[derive(Clone, Copy)]
+struct Summary {
+    median: f64,
+    /// Half the range, as a fraction of the median.
+    spread: f64,
+}
+
+struct Row<'a> {
+    test: &'a str,
+    ours: Summary,
+    against: String,
+    baseline: Summary,
+}
+
+impl Results {
+    pub fn describe(&mut self, test: &Value) {
+        self.setup = [
+            "model_filename",
+            "backends",
+            "gpu_info",
+            "n_gpu_layers",
+            "n_threads",
+        ]
+        .iter()
+        .map(|&field| (field, test[field].clone()))
+        .collect();
+    }
+
+    pub fn extend(&mut self, side: Side, test: &str, samples: impl IntoIterator<Item = f64>) {
+        if side == Side::Ours && !self.tests.iter().any(|known| known == test) {
+            self.tests.push(test.to_owned());
+        }
+        self.samples
+            .entry((side, test.to_owned()))
+            .or_default()
+            .extend(samples);
+    }
+
+    /// A run of pp512 and tg128.
+    pub fn add(&mut self, side: Side, run: &Value, peak: Option<f64>) {
+        for test in run.as_array().into_iter().flatten() {
+            let name = if test["n_gen"] == 0 {
+                format!("pp{}", test["n_prompt"])
+            } else {
+                format!("tg{}", test["n_gen"])
+            };
+            self.extend(side, &name, rates(test));
+        }
+        self.extend(side, MEMORY, peak);
+    }
+
+    /// A run of named cases. Its tg128 is left out: that one is taken right beside llama-bench's.
+    pub fn add_generation(&mut self, side: Side, run: &Value) {
+        for test in run.as_array().into_iter().flatten() {
+            if let Some(name) = test["test"].as_str().filter(|name| !name.starts_with("tg")) {
+                self.extend(side, name, rates(test));
+            }
+        }
+    }
+
+    fn summary(&self, side: Side, test: &str) -> Option<Summary> {
+        let mut samples = self.samples.get(&(side, test.to_owned()))?.clone();
+        samples.sort_by(f64::total_cmp);
+        let range = samples.last()? - samples[0];
+        let median = samples[samples.len() / 2].midpoint(samples[(samples.len() - 1) / 2]);
+        Some(Summary {
+            median,
+            spread: range / 2.0 / median,
+        })
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let against = |test: &str| match test.strip_prefix("http") {
+            Some(streams) => (
+                Side::Ours,
+                format!("streams{streams}"),
+                "the engine".to_owned(),
+            ),
+            None if test.starts_with("streams") => (
+                Side::Upstream,
+                test.to_owned(),
+                "llama-batched-bench".to_owned(),
+            ),
+            None if self.summary(Side::Upstream, test).is_some() => {
+                (Side::Upstream, test.to_owned(), "llama-bench".to_owned())
+            }
+            None => (
+                Side::Upstream,
+                "tg128".to_owned(),
+                "llama-bench tg128".to_owned(),
+            ),
+        };
+        let upstream = self.tests.iter().map(move |test| (test, against(test)));
+        let peer = self
+            .tests
+            .iter()
+            .map(|test| (test, (Side::Peer, test.clone(), "llama-cpp-2".to_owned())));
+        upstream
+            .chain(peer)
+            .filter_map(|(test, (side, other, against))| {
+                Some(Row {
+                    test,
+                    ours: self.summary(Side::Ours, test)?,
+                    against,
+                    baseline: self.summary(side, &other)?,
+                })
+            })
+    }
+
+    pub fn to_json(&self) -> Value {
+        let summary =
+            |summary: Summary| json!({"median": summary.median, "spread": summary.spread});
+        let rows = self.rows().map(|row| {
+            json!({"test": row.test, "ours": summary(row.ours), "against": row.against, "baseline": summary(row.baseline), "ratio": row.ours.median / row.baseline.median})
+        });
+        json!({"setup": self.setup, "results": rows.collect::<Value>()})
+    }
+
+    pub fn to_table(&self) -> String {
+        let summary =
+            |summary: Summary| format!("{:.1} ± {:.1}%", summary.median, summary.spread * 100.0);
+        let mut table = format!(
+            "{}\n\n| Test | llama-hip | Baseline | Against | Ratio |\n|---|---:|---:|---|---:|",
+            self.setup
+        );
+        for Row {
+            test,
+            ours,
+            against,
+            baseline,
+        } in self.rows()
+        {
+            let _ = write!(
+                table,
+                "\n| {test} | {} | {} | {against} | {:.3} |",
+                summary(ours),
+                summary(baseline),
+                ours.median / baseline.median
+            );
+        }
+        table
+    }
+}
+
+fn rates(test: &Value) -> impl Iterator<Item = f64> {
+    test["samples_ts"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_f64)
+}
+
+#[test]
+fn each_case_is_held_against_its_own_baseline() {
+    let mut results = Results::default();
+    results.add(
+        Side::Upstream,
+        &json!([{"n_prompt": 0, "n_gen": 128, "samples_ts": [90, 100, 400]}]),
+        None,
+    );
+    let cases = [
+        ("tg128", 1),
+        ("top-p", 50),
+        ("streams4", 300),
+        ("http4", 150),
+    ];
+    results.add_generation(
+        Side::Ours,
+        &cases
+            .iter()
+            .map(|(test, rate)| json!({"test": test, "samples_ts": [rate]}))
+            .collect(),
+    );
+    results.extend(Side::Upstream, "streams4", [300.0, 500.0]);
+    results.extend(Side::Peer, "top-p", [25.0]);
+    let ratios: Vec<_> = results
+        .rows()
+        .map(|row| (row.test, row.ours.median / row.baseline.median))
+        .collect();
+    assert_eq!(
+        ratios,
+        [
+            ("top-p", 0.5),
+            ("streams4", 0.75),
+            ("http4", 0.5),
+            ("top-p", 2.0)
+        ]
+    );
+}

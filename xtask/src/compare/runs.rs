@@ -1,0 +1,158 @@
+//! One turn of each program.
+
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::Args;
+use super::programs::Programs;
+use super::results::{Results, Side};
+use crate::util;
+
+const GENERATED: usize = 128;
+/// What each of many streams has read before it generates; `bench` uses the same.
+const STREAM_DEPTH: usize = 128;
+const POLL: Duration = Duration::from_millis(100);
+
+pub fn round(programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
+    let repetitions = args.repetitions.to_string();
+    let with_model = |program: &Path| {
+        let mut command = Command::new(program);
+        command.arg("-m").arg(&args.model).envs(
+            programs
+                .gpu_module
+                .iter()
+                .map(|module| ("GGML_BACKEND_PATH", module)),
+        );
+        command
+    };
+    let repeated = |program: &Path| {
+        let mut command = with_model(program);
+        command.args(["-o", "json", "-r", &repetitions]);
+        command
+    };
+
+    let (ours, peak) = measure(&mut repeated(&programs.bench))?;
+    results.add(Side::Ours, &ours, peak);
+    results.describe(&ours[0]);
+    let threads = ours[0]["n_threads"].to_string();
+    let (theirs, peak) = measure(repeated(&programs.llama_bench).args(["-t", &threads]))?;
+    results.add(Side::Upstream, &theirs, peak);
+    let device = |run: &Value| {
+        run[0]["gpu_info"]
+            .as_str()
+            .is_some_and(|name| !name.is_empty())
+    };
+    ensure!(
+        device(&ours) == device(&theirs),
+        "only one side found a GPU\nfix: run `llama-hip doctor`, and put ROCm's libraries on the library path for llama-bench"
+    );
+
+    let real = measure(repeated(&programs.bench).args(["-p", "0", "--real", "all"]))?.0;
+    results.add_generation(Side::Ours, &real);
+    if args.peer {
+        let mut peer = Command::new(&programs.peer);
+        peer.arg(&args.model)
+            .args([&threads, &GENERATED.to_string(), &repetitions]);
+        results.add_generation(Side::Peer, &measure(&mut peer)?.0);
+    }
+
+    for &streams in &args.streams {
+        let (server, address) = start_server(programs, args, streams)?;
+        let run = measure(
+            repeated(&programs.bench)
+                .args(["-p", "0", "--server", &address, "--streams"])
+                .arg(streams.to_string()),
+        )?
+        .0;
+        drop(server);
+        results.add_generation(Side::Ours, &run);
+
+        // The first of them is the warm-up.
+        let counts = vec![streams.to_string(); args.repetitions + 1].join(",");
+        let lines = util::output(
+            with_model(&programs.batched_bench)
+                .args(["--output-format", "jsonl", "-npl", &counts, "-t", &threads])
+                .args([
+                    "-npp".to_owned(),
+                    STREAM_DEPTH.to_string(),
+                    "-ntg".to_owned(),
+                    GENERATED.to_string(),
+                    "-c".to_owned(),
+                    (streams * (STREAM_DEPTH + GENERATED)).to_string(),
+                ]),
+        )?;
+        let rates = lines
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok()?["speed_tg"].as_f64());
+        results.extend(Side::Upstream, &format!("streams{streams}"), rates.skip(1));
+    }
+    Ok(())
+}
+
+/// A program's JSON and, on Linux, its peak resident memory in MiB.
+fn measure(command: &mut Command) -> Result<(Value, Option<f64>)> {
+    let mut child = command
+        .stdout(Stdio::piped())
+        .spawn()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let mut stdout = child.stdout.take().context("the output is not piped")?;
+    let reader = std::thread::spawn(move || {
+        let mut text = String::new();
+        stdout.read_to_string(&mut text).map(|_| text)
+    });
+    let mut peak = None;
+    while child.try_wait()?.is_none() {
+        peak = peak_mebibytes(child.id()).or(peak);
+        std::thread::sleep(POLL);
+    }
+    ensure!(
+        child.wait()?.success(),
+        "{:?} failed",
+        command.get_program()
+    );
+    let text = reader.join().ok().context("the output was lost")??;
+    Ok((serde_json::from_str(&text)?, peak))
+}
+
+fn peak_mebibytes(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(kibibytes.trim().parse::<f64>().ok()? / 1024.0)
+}
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn start_server(programs: &Programs, args: &Args, streams: usize) -> Result<(Server, String)> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let settings = [
+        ("--port", address.port().into()),
+        ("--parallel", streams),
+        ("--ctx", STREAM_DEPTH + GENERATED),
+    ];
+    let mut server = Server(
+        Command::new(&programs.server)
+            .arg("serve")
+            .arg(&args.model)
+            .args(settings.map(|(flag, value)| format!("{flag}={value}")))
+            .spawn()?,
+    );
+    while TcpStream::connect(address).is_err() {
+        ensure!(server.0.try_wait()?.is_none(), "the server did not start");
+        std::thread::sleep(POLL);
+    }
+    Ok((server, address.to_string()))
+}
