@@ -12,7 +12,6 @@ use crate::script::tree::Tree;
 use crate::util;
 
 /// The tree that a build would use: `LLAMA_CPP_SRC`, else the pinned one.
-#[cfg(feature = "bindgen")]
 pub fn source() -> Result<PathBuf> {
     Env::current()
         .folder_setting("LLAMA_CPP_SRC")?
