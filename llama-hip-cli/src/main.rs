@@ -1,6 +1,7 @@
 //! The llama-hip command: run local language models on AMD GPUs.
 
 mod completions;
+mod doctor;
 mod embed;
 mod flags;
 mod input;
@@ -10,6 +11,7 @@ mod output;
 mod progress;
 mod pull;
 mod run;
+mod serve;
 mod tokenize;
 
 use std::io::{self, Write};
@@ -34,6 +36,8 @@ enum Command {
     Tokenize(tokenize::Args),
     Embed(embed::Args),
     Pull(pull::Args),
+    Serve(Box<serve::Args>),
+    Doctor(doctor::Args),
     Completions(completions::Args),
 }
 
@@ -45,6 +49,8 @@ fn main() -> ExitCode {
         Command::Tokenize(args) => tokenize::run(args),
         Command::Embed(args) => embed::run(args),
         Command::Pull(args) => pull::run(args),
+        Command::Serve(args) => serve::run(*args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match result {
@@ -53,7 +59,7 @@ fn main() -> ExitCode {
         Err(error) => {
             // `eprintln!` would panic on a closed pipe.
             let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::FAILURE
+            ExitCode::from(if error.is::<flags::WrongCall>() { 2 } else { 1 })
         }
     }
 }

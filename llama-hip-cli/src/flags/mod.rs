@@ -4,9 +4,23 @@ mod model;
 mod sampling;
 mod template;
 
+use std::fmt;
+
 pub use self::model::{ModelFlags, ModelName};
-pub use self::sampling::SamplingFlags;
+pub use self::sampling::{SamplingFlags, one_or_more};
 pub use self::template::TemplateFlags;
+
+/// Flags that parse, but that the library refuses.
+#[derive(Debug)]
+pub struct WrongCall(llama_hip::Error);
+
+impl fmt::Display for WrongCall {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for WrongCall {}
 
 /// Applies optional settings to a builder.
 pub trait Builder: Sized {

@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, ValueHint};
 use llama_hip::{Device, Error, KvCache, Model, ModelOptions, Source};
 
-use super::Builder;
+use super::{Builder, WrongCall};
 use crate::{interrupt, progress};
 
 #[derive(Debug, clap::Args)]
@@ -21,6 +21,13 @@ pub struct ModelName {
 }
 
 impl ModelName {
+    /// The name as it was given, without the folders of a path.
+    pub fn title(&self) -> String {
+        let path = Path::new(&self.name);
+        let file = path.file_name().filter(|_| path.exists());
+        file.unwrap_or(&self.name).to_string_lossy().into_owned()
+    }
+
     /// Downloads or imports the model if need be, and gives its GGUF file.
     pub fn fetch(&self) -> Result<PathBuf> {
         let (source, mut display) = (Source::parse(&self.name)?, progress::Fetching::default());
@@ -114,6 +121,7 @@ enum KvCacheName {
 impl ModelFlags {
     pub fn load(&self) -> Result<Model> {
         let options = self.options();
+        options.validate().map_err(WrongCall)?;
         // A required GPU that is absent should not cost a download.
         if self.device == DeviceName::Gpu
             && let Some(reason) = llama_hip::no_gpu_reason()?

@@ -1,10 +1,12 @@
-//! How to choose tokens, and when to stop.
+//! How to choose tokens, and when to stop. The server reads the same names from a request.
 
 use llama_hip::GenerateOptions;
+use serde::{Deserialize, Deserializer};
 
-use super::Builder;
+use super::{Builder, WrongCall};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Sampling", allow_negative_numbers = true)]
 pub struct SamplingFlags {
     /// End the answer after this many tokens [default: only the context limits it].
@@ -13,10 +15,12 @@ pub struct SamplingFlags {
 
     /// End the answer just before this text; may be repeated.
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one_or_more")]
     stop: Vec<String>,
 
     /// Make the answer repeatable.
     #[arg(long, value_name = "N")]
+    #[serde(deserialize_with = "seed")]
     seed: Option<u64>,
 
     /// 0 always takes the likeliest token [default: 0.8].
@@ -57,8 +61,15 @@ pub struct SamplingFlags {
 }
 
 impl SamplingFlags {
-    pub fn options(&self) -> GenerateOptions {
-        GenerateOptions::new()
+    pub fn options(&self) -> Result<GenerateOptions, WrongCall> {
+        let options = self.over(GenerateOptions::new());
+        options.validate().map_err(WrongCall)?;
+        Ok(options)
+    }
+
+    /// `defaults`, with whatever is set here in their place.
+    pub fn over(&self, defaults: GenerateOptions) -> GenerateOptions {
+        defaults
             .with(self.max_tokens, GenerateOptions::max_tokens)
             .with(&self.stop, GenerateOptions::stop)
             .with(self.seed, GenerateOptions::seed)
@@ -70,6 +81,26 @@ impl SamplingFlags {
             .with(self.frequency_penalty, GenerateOptions::frequency_penalty)
             .with(self.presence_penalty, GenerateOptions::presence_penalty)
             .with(self.penalty_window, GenerateOptions::penalty_window)
-            .ignore_end(self.ignore_eos)
+            .with(self.ignore_eos.then_some(true), GenerateOptions::ignore_end)
     }
+}
+
+/// Reads a list of strings, which OpenAI's API lets a lone string stand for.
+pub fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or an array of strings")]
+    enum Strings {
+        One(String),
+        More(Vec<String>),
+    }
+    Ok(match Strings::deserialize(deserializer)? {
+        Strings::One(text) => vec![text],
+        Strings::More(texts) => texts,
+    })
+}
+
+/// OpenAI's seeds are signed, and llama-server's clients write -1 for a random one.
+fn seed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let seed = i128::deserialize(deserializer)?;
+    Ok((seed != -1).then_some(seed as u64))
 }

@@ -26,6 +26,10 @@ pub struct TemplateFlags {
 }
 
 impl TemplateFlags {
+    pub fn names_a_file(&self) -> bool {
+        self.template.is_some()
+    }
+
     pub fn options(&self) -> Result<ChatOptions> {
         let template = self.template.as_deref().map(input::file).transpose()?;
         Ok(ChatOptions::new()

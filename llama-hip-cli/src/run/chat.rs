@@ -2,9 +2,10 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use llama_hip::{Chat, GenerateOptions, Role};
 use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Printer;
@@ -43,21 +44,15 @@ impl Conversation<'_> {
     }
 
     fn typed(&mut self) -> Result<()> {
-        let unusable = |error| {
-            anyhow!("cannot read the terminal: {error}\nfix: give the prompt as an argument")
-        };
-        // The prompt and the echo stay out of a redirected standard output.
-        let config = Config::builder().behavior(Behavior::PreferTerm);
-        let mut editor =
-            DefaultEditor::with_config(config.auto_add_history(true).build()).map_err(unusable)?;
+        let mut history = DefaultHistory::new();
         tracing::info!("Ctrl-C stops an answer, Ctrl-D leaves, and /help lists the commands.");
         loop {
-            let line = match editor.readline("> ") {
+            let line = match read_line(&mut history) {
                 Ok(line) if line.trim_end() == "/exit" => return Ok(()),
                 Ok(line) => line,
                 Err(ReadlineError::Interrupted) => continue,
                 Err(ReadlineError::Eof) => return Ok(()),
-                Err(error) => return Err(unusable(error)),
+                Err(error) => bail!("cannot read the terminal: {error}\nfix: give a prompt"),
             };
             match self.obey(&line) {
                 Err(error) if error.is::<output::ClosedPipe>() => return Err(error),
@@ -94,4 +89,15 @@ impl Conversation<'_> {
             Ok(())
         })
     }
+}
+
+/// An editor takes SIGINT over for as long as it lives, so none may be alive during an answer.
+fn read_line(history: &mut DefaultHistory) -> rustyline::Result<String> {
+    // The prompt and the echo stay out of a redirected standard output.
+    let config = Config::builder().behavior(Behavior::PreferTerm);
+    let config = config.auto_add_history(true).build();
+    let mut editor = DefaultEditor::with_history(config, std::mem::take(history))?;
+    let line = editor.readline("> ");
+    *history = std::mem::take(editor.history_mut());
+    line
 }

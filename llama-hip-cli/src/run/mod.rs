@@ -60,7 +60,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     // Whatever can be refused is refused before the model is fetched.
-    let sampling = args.sampling.options();
+    let sampling = args.sampling.options()?;
     let constraint = args.constraint()?;
     let must_be_whole = constraint.is_some() && !args.json;
     let options = sampling.with(constraint, GenerateOptions::constraint);

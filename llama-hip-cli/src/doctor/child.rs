@@ -1,0 +1,97 @@
+//! Runs the probe in a child process, and reports how far it came.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use super::findings::{Checkpoint, Failure, FailureKind, Findings, Problem};
+
+const KEPT_BYTES: u64 = 1 << 20;
+const KEPT_LINES: usize = 12;
+
+pub fn probe(gpu: Option<usize>, limit: Duration) -> Result<Findings> {
+    let (status, stdout, stderr) = run(gpu, limit).map_err(|error| {
+        anyhow!(
+            "cannot run the checks in a child process: {error}\n\
+             fix: make the temporary folder writable, or run `rocm-locate`, which needs none"
+        )
+    })?;
+    let checkpoint = stdout
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str::<Checkpoint>(line).ok());
+    let (step, mut findings) = checkpoint.map_or_else(
+        || ("starting".into(), Findings::default()),
+        |checkpoint| (checkpoint.next_step, checkpoint.findings),
+    );
+    let (kind, problem) = match (findings.failure.take(), status) {
+        (Some(failure), _) => (failure.kind, failure.problem),
+        (None, Some(status)) if status.success() => return Ok(findings),
+        (None, Some(status)) => (FailureKind::Crash, crash(&step, status)),
+        (None, None) => (FailureKind::Hang, hang(&step, limit)),
+    };
+    let lines: Vec<_> = stderr.lines().map(String::from).collect();
+    findings.failure = Some(Failure {
+        kind,
+        problem,
+        output: lines[lines.len().saturating_sub(KEPT_LINES)..].into(),
+    });
+    Ok(findings)
+}
+
+fn crash(step: &str, status: ExitStatus) -> Problem {
+    Problem {
+        message: format!("the process crashed while {step} ({status})"),
+        fix: "mend the problems above, then update the driver and ROCm together; `--device cpu` loads no GPU library".into(),
+    }
+}
+
+fn hang(step: &str, limit: Duration) -> Problem {
+    Problem {
+        message: format!("the process hung while {step}, and was ended after {limit:?}"),
+        fix: "on a slow machine raise --timeout; otherwise restart it, and update the driver; `--device cpu` loads no GPU library".into(),
+    }
+}
+
+/// The status is `None` if the time ran out.
+fn run(gpu: Option<usize>, limit: Duration) -> io::Result<(Option<ExitStatus>, String, String)> {
+    // Reading a pipe could wait for ever on a process that is stuck in the driver.
+    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut child = Command::new(std::env::current_exe()?)
+        .args(["doctor", "--verbose", "--probe"])
+        .args(gpu.map(|index| index.to_string()))
+        // Otherwise an abort starts a debugger, whose output pushes the reason out.
+        .env("GGML_NO_BACKTRACE", "1")
+        .stdin(Stdio::null())
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?)
+        .spawn()?;
+    let status = wait(&mut child, limit)?;
+    if status.is_none() {
+        child.kill()?;
+        // Such a process may not even die.
+        wait(&mut child, Duration::from_secs(2))?;
+    }
+    Ok((status, tail(stdout)?, tail(stderr)?))
+}
+
+fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
+    let started = Instant::now();
+    while child.try_wait()?.is_none() && started.elapsed() < limit {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    child.try_wait()
+}
+
+fn tail(mut file: File) -> io::Result<String> {
+    let (start, mut bytes) = (
+        file.metadata()?.len().saturating_sub(KEPT_BYTES),
+        Vec::new(),
+    );
+    file.seek(SeekFrom::Start(start))?;
+    file.take(KEPT_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,96 @@
+//! The child process, which loads the libraries and touches the GPUs.
+
+use anyhow::{Context, Result};
+use ggml_hip_sys::{Cpu, Runtime};
+use llama_hip::Gpu;
+
+use super::findings::{
+    Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, Problem, SelfTest,
+};
+use crate::output;
+
+pub fn run(gpu: Option<usize>) -> Result<()> {
+    let mut findings = Findings::default();
+    if let Err(error) = survey(&mut findings, gpu) {
+        findings.failure = Some(Failure {
+            kind: FailureKind::Error,
+            problem: Problem::of(error),
+            output: Vec::new(),
+        });
+    }
+    announce("shutting the libraries down", &findings)
+}
+
+fn survey(findings: &mut Findings, tested: Option<usize>) -> Result<()> {
+    announce("loading llama.cpp", findings)?;
+    let runtime = ggml_hip_sys::runtime()?;
+    findings.build = Some(build(runtime));
+
+    announce("loading the GPU libraries and listing the GPUs", findings)?;
+    let gpus = llama_hip::gpus();
+    findings.rocm_libraries = libraries(runtime);
+    let gpus = gpus?;
+    findings.devices = gpus.iter().map(device).collect();
+    findings.cpu_reason = llama_hip::no_gpu_reason()?.map(Problem::of);
+
+    if let Some(index) = tested {
+        announce("multiplying matrices on the GPU", findings)?;
+        let gpu = gpus.get(index);
+        gpu.context("the GPU is no longer listed\nfix: restart the machine, to reset its driver")?
+            .self_test()?;
+        findings.rocm_libraries = libraries(runtime);
+    }
+    Ok(())
+}
+
+fn announce(next_step: &str, findings: &Findings) -> Result<()> {
+    // A driver may have left a line unfinished.
+    output::write("\n")?;
+    output::json(&Checkpoint {
+        next_step: next_step.into(),
+        findings: findings.clone(),
+    })
+}
+
+fn build(runtime: &Runtime) -> Build {
+    let manifest = runtime.manifest();
+    let (cpu, cpu_features) = match manifest.cpu() {
+        Cpu::Native { features, .. } => ("native", features.clone()),
+        Cpu::Portable => ("portable", Vec::new()),
+        _ => ("unknown", Vec::new()),
+    };
+    Build {
+        folder: runtime.dir().display().to_string(),
+        llama_cpp: manifest.llama_cpp().into(),
+        cpu: cpu.into(),
+        cpu_features,
+        hip_targets: manifest
+            .hip_targets()
+            .map(|targets| targets.iter().map(ToString::to_string).collect()),
+        rocm_version: manifest.rocm_version().map(Into::into),
+    }
+}
+
+fn libraries(runtime: &Runtime) -> Vec<Library> {
+    let loaded = runtime.rocm_libraries().into_iter();
+    loaded
+        .map(|library| Library {
+            path: library.path().display().to_string(),
+            version: library.version().map(Into::into),
+        })
+        .collect()
+}
+
+fn device(gpu: &Gpu) -> Device {
+    Device {
+        index: gpu.index(),
+        name: gpu.name().into(),
+        backend: gpu.backend().into(),
+        gfx: gpu.target().map(Into::into),
+        integrated: gpu.is_integrated(),
+        memory_total: gpu.memory_total(),
+        memory_free: gpu.memory_free(),
+        problem: gpu.problem().map(Problem::of),
+        self_test: SelfTest::Skipped,
+    }
+}

@@ -1,0 +1,117 @@
+//! Failures, in OpenAI's form.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use llama_hip::Error;
+use serde_json::{Value, json};
+
+/// A message may quote the request, which can be megabytes long.
+const MAX_CHARACTERS: usize = 2000;
+
+#[derive(Debug)]
+pub struct ApiError {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+    param: Option<String>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Display) -> Self {
+        Self {
+            status,
+            code,
+            message: shortened(message),
+            param: None,
+        }
+    }
+
+    /// The field `param` has a value that cannot be used.
+    pub fn invalid(param: impl Display, problem: impl Display) -> Self {
+        let message = format!("`{param}`: {problem}");
+        Self {
+            param: Some(shortened(param)),
+            ..Self::new(StatusCode::BAD_REQUEST, "invalid_value", message)
+        }
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        tracing::error!("{cause}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause)
+    }
+
+    pub fn busy(message: impl Display) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", message)
+    }
+
+    pub fn no_such_path() -> Self {
+        let message = "there is no such path\nfix: use /v1/chat/completions, /v1/completions, \
+                       /v1/embeddings, /v1/models or /health";
+        Self::new(StatusCode::NOT_FOUND, "unknown_url", message)
+    }
+
+    pub fn wrong_method() -> Self {
+        let message = "this path does not take this method\nfix: use one in the Allow header";
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+    }
+
+    pub fn body(&self) -> Value {
+        let kind = match self.status {
+            StatusCode::UNAUTHORIZED => "authentication_error",
+            StatusCode::FORBIDDEN => "permission_error",
+            StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
+            status if status.is_server_error() => "server_error",
+            _ => "invalid_request_error",
+        };
+        json!({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
+    }
+}
+
+fn shortened(text: impl Display) -> String {
+    text.to_string().chars().take(MAX_CHARACTERS).collect()
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (bad, unavailable) = (StatusCode::BAD_REQUEST, StatusCode::SERVICE_UNAVAILABLE);
+        match error {
+            Error::TooLong { .. } => Self::new(bad, "context_length_exceeded", error),
+            Error::InvalidInput { .. }
+            | Error::UnknownToken { .. }
+            | Error::Template { .. }
+            | Error::Constraint { .. } => Self::new(bad, "invalid_value", error),
+            Error::Unsupported { .. } => Self::new(bad, "unsupported", error),
+            Error::QueueFull { .. } => Self::busy(error),
+            Error::OutOfMemory(_) => Self::new(unavailable, "out_of_memory", error),
+            Error::Cancelled => {
+                let message = "the server is stopping\nfix: ask again when it is back";
+                Self::new(unavailable, "shutting_down", message)
+            }
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        tracing::debug!("refused with {}: {}", self.status, self.message);
+        let mut response = (self.status, Json(self.body())).into_response();
+        let mut set = |name, value| {
+            let value = HeaderValue::from_static(value);
+            response.headers_mut().insert(name, value);
+        };
+        match self.status {
+            StatusCode::BAD_REQUEST => {}
+            StatusCode::TOO_MANY_REQUESTS => set(header::RETRY_AFTER, "1"),
+            // The body may be unread, and then the connection cannot carry another request.
+            _ => set(header::CONNECTION, "close"),
+        }
+        if self.status == StatusCode::UNAUTHORIZED {
+            set(header::WWW_AUTHENTICATE, "Bearer");
+        }
+        response
+    }
+}

@@ -1,0 +1,183 @@
+//! `llama-hip serve`: OpenAI's HTTP API on the library's engine.
+
+mod access;
+mod body;
+mod chat;
+mod completions;
+mod connections;
+mod embeddings;
+mod error;
+mod generation;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Result, anyhow};
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use llama_hip::{
+    Cancel, ChatOptions, Engine, EngineOptions, Error, GenerateOptions, Message, Model, Overflow,
+};
+use serde_json::{Value, json};
+
+use self::error::ApiError;
+use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
+
+/// They only move text. The cores are for the model.
+const ASYNC_THREADS: usize = 2;
+/// These parse bodies, render templates, compile schemas and embed.
+const BLOCKING_THREADS: usize = 4;
+
+/// Serve a model through OpenAI's HTTP API. The sampling flags set the requests' defaults.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The address to listen on; 0.0.0.0 lets other machines in.
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+
+    /// The port to listen on; 0 takes a free one.
+    #[arg(long, default_value_t = 8080)]
+    port: u16,
+
+    /// How many requests generate at once, each with a context of --ctx tokens.
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=256))]
+    parallel: u16,
+
+    /// How many more may wait. Past that, a request gets 429.
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    queue: u16,
+
+    /// The model's name in answers [default: MODEL, or its file's name].
+    #[arg(long, value_name = "NAME")]
+    alias: Option<String>,
+
+    #[command(flatten)]
+    access: access::Flags,
+
+    #[command(flatten)]
+    sampling: SamplingFlags,
+
+    #[command(flatten)]
+    template: TemplateFlags,
+
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+/// What every request shares.
+struct Server {
+    name: String,
+    started: u64,
+    model: Model,
+    /// `None` for a model that can only embed.
+    engine: Option<Engine>,
+    sampling: GenerateOptions,
+    template: ChatOptions,
+    embedding: embeddings::Queue,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let abandon = Cancel::new();
+    let sampling = args.sampling.options()?.cancel(&abandon);
+    // The client owns the history, so nothing is left out of it without a word.
+    let template = args.template.options()?.overflow(Overflow::Error);
+    let listener = TcpListener::bind((args.host.trim_matches(['[', ']']), args.port));
+    let listener = listener.map_err(|error| {
+        anyhow!(
+            "cannot listen on {} port {}: {error}\nfix: choose another --port or --host",
+            args.host,
+            args.port
+        )
+    })?;
+    let policy = args.access.policy(&args.host, listener.local_addr()?.ip());
+
+    let model = args.model.load()?;
+    let size = EngineOptions::new().parallel(args.parallel.into());
+    let engine = match Engine::new(&model, &size.queue(args.queue.into())) {
+        Err(Error::Unsupported { .. }) => None,
+        engine => Some(engine?),
+    };
+    if let Some(engine) = &engine {
+        if args.template.names_a_file() {
+            // A broken template should stop the start, and not fail every request.
+            drop(engine.chat(&[Message::user("Hi")], &template)?);
+        }
+        let (parallel, tokens) = (args.parallel, engine.context_size());
+        tracing::info!("{parallel} requests at once, of {tokens} tokens each");
+    }
+    let server = Server {
+        name: args.alias.unwrap_or_else(|| args.model.name.title()),
+        started: now(),
+        model,
+        engine,
+        sampling,
+        template,
+        embedding: embeddings::Queue::new(args.queue.into()),
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(ASYNC_THREADS)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
+    connections::serve(&runtime, listener, routes(server, policy), &abandon)
+}
+
+fn routes(server: Server, policy: access::Policy) -> Router {
+    let health = async || Json(json!({"status": "ok"}));
+    let models = async |State(server): State<Arc<Server>>| {
+        Json(json!({"object": "list", "data": [server.card()]}))
+    };
+    let model = async |State(server): State<Arc<Server>>| Json(server.card());
+    Router::new()
+        .route(access::HEALTH, get(health))
+        .route("/v1/models", get(models))
+        .route("/v1/models/{*name}", get(model))
+        .route("/v1/chat/completions", post(chat::answer))
+        .route("/v1/completions", post(completions::answer))
+        .route("/v1/embeddings", post(embeddings::answer))
+        .fallback(async || ApiError::no_such_path())
+        .method_not_allowed_fallback(async || ApiError::wrong_method())
+        .layer(middleware::from_fn_with_state(
+            Arc::new(policy),
+            access::guard,
+        ))
+        .with_state(Arc::new(server))
+}
+
+impl Server {
+    fn engine(&self) -> Result<&Engine, ApiError> {
+        self.engine.as_ref().ok_or_else(|| {
+            ApiError::invalid(
+                "model",
+                "it only embeds text\nfix: use /v1/embeddings, or serve another model",
+            )
+        })
+    }
+
+    fn card(&self) -> Value {
+        let context = self.engine.as_ref().map(Engine::context_size);
+        json!({
+            "id": self.name,
+            "object": "model",
+            "created": self.started,
+            "owned_by": "llama-hip",
+            "max_model_len": context.unwrap_or(self.model.context_size()),
+        })
+    }
+}
+
+/// Runs work that would hold up the other connections.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.map_err(ApiError::internal)?
+}
+
+/// Seconds since 1970.
+fn now() -> u64 {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed();
+    elapsed.unwrap_or_default().as_secs()
+}
