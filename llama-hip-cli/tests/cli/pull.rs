@@ -1,0 +1,93 @@
+//! `pull`, against a hub on a loopback port whose download never completes.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+use tests::Synthetic;
+
+use crate::command::{Finish, llama_hip};
+
+/// Sends one byte of its model at a time if it `trickles`, and otherwise hangs up after the first.
+fn faulty_hub(trickles: bool) -> String {
+    const SIZE: usize = 1 << 20;
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: String = lines.take_while(|line| !line.is_empty()).collect();
+            let (oid, is_download) = ("0".repeat(40), head.contains("/resolve/"));
+            let lfs = json!({"oid": "0".repeat(64), "size": SIZE});
+            let body = match head.contains("/tree/") {
+                _ if is_download => "G".into(),
+                true => json!([{"type": "file", "path": "model.gguf", "size": SIZE, "oid": oid, "lfs": lfs}]).to_string(),
+                false => json!({"sha": oid}).to_string(),
+            };
+            let length = if is_download { SIZE } else { body.len() };
+            let _ = write!(
+                stream,
+                "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
+            );
+            while is_download && trickles && stream.write_all(b"G").is_ok() {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+        }
+    });
+    url
+}
+
+fn pull(hub: &str, home: &Path) -> Command {
+    let mut command = llama_hip("pull");
+    command.env("HF_HOME", home).env("HF_HUB_CACHE", home);
+    command.envs([
+        ("HF_ENDPOINT", hub),
+        ("HF_TOKEN", ""),
+        ("HF_HUB_OFFLINE", "0"),
+        ("NO_PROXY", "127.0.0.1"),
+    ]);
+    command
+}
+
+#[test]
+fn a_local_file_is_its_own_path() {
+    let model = Synthetic::llama().file();
+    assert_eq!(
+        llama_hip("pull").with(&[&model]).text(),
+        format!("{}\n", model.display())
+    );
+}
+
+#[test]
+fn a_broken_download_leaves_nothing_that_passes_for_a_model() {
+    let (hub, home) = (faulty_hub(false), tempfile::tempdir().unwrap());
+    let broken = pull(&hub, home.path()).with(&["hf:owner/repo"]);
+    broken.fails_with("model.gguf");
+    assert!(
+        broken.stderr.starts_with("downloading model.gguf\n"),
+        "{broken:#?}"
+    );
+    let offline = pull(&hub, home.path())
+        .env("HF_HUB_OFFLINE", "1")
+        .with(&["hf:owner/repo"]);
+    offline.fails_with("owner/repo");
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_ends_a_download_with_an_error() {
+    use std::io::Read;
+
+    use crate::command::{Ended, signal};
+
+    let (hub, home) = (faulty_hub(true), tempfile::tempdir().unwrap());
+    let mut child = pull(&hub, home.path())
+        .arg("hf:owner/repo")
+        .spawn()
+        .unwrap();
+    child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    signal(&child, "INT");
+    Ended::of(child).fails_with("cancelled");
+}

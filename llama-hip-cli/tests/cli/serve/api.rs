@@ -1,0 +1,177 @@
+//! The endpoints' answers.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tests::{Synthetic, TOOL_TEMPLATE, minilm, smollm2};
+
+use super::server::{CHAT, COMPLETIONS, EMBEDDINGS, Server};
+use crate::command::{Finish, file, greedy};
+
+fn hello() -> Value {
+    json!({"messages": [{"role": "user", "content": "hello"}], "max_tokens": 12, "ignore_eos": true})
+}
+
+#[test]
+fn a_chat_is_the_same_whole_streamed_and_from_run() {
+    let model = Synthetic::llama().file();
+    let expected = greedy("run", &model)
+        .with(&["--json", "-n12", "--ignore-eos", "hello"])
+        .json();
+    let (server, mut request) = (Server::start(&model, &["--alias=tiny"]), hello());
+
+    let whole = server.post(CHAT, &request).json();
+    assert_eq!(
+        (&whole["object"], &whole["model"]),
+        (&json!("chat.completion"), &json!("tiny"))
+    );
+    assert_eq!(
+        whole["choices"][0]["message"],
+        json!({"role": "assistant", "content": expected["text"]})
+    );
+    assert_eq!(whole["choices"][0]["finish_reason"], "length");
+    assert_eq!(
+        whole["usage"]["prompt_tokens"],
+        expected["prompt_tokens"].as_array().unwrap().len()
+    );
+
+    request["messages"][0]["content"] = json!([{"type": "text", "text": "hello"}]);
+    request["stream"] = true.into();
+    request["stream_options"] = json!({"include_usage": true});
+    let stream = server.post(CHAT, &request);
+    assert_eq!(stream.streamed("/delta/content"), expected["text"]);
+    assert_eq!(
+        stream.streamed("/delta/role") + &stream.streamed("/finish_reason"),
+        "assistantlength"
+    );
+    let usage = stream.chunks().pop().unwrap()["usage"].take();
+    assert_eq!(usage["completion_tokens"], 12);
+    assert!(
+        usage["prompt_tokens_details"]["cached_tokens"]
+            .as_u64()
+            .unwrap()
+            > 0
+    );
+}
+
+#[test]
+fn a_completion_takes_text_or_tokens_and_each_sampling_field() {
+    let model = Synthetic::llama().file();
+    let flags = ["--raw", "--json", "-n12", "--ignore-eos", "hello"];
+    let expected = greedy("run", &model).with(&flags).json();
+    let server = Server::start(&model, &["--max-tokens=12", "--ignore-eos"]);
+    let text =
+        |request: Value| server.post(COMPLETIONS, &request).json()["choices"][0]["text"].take();
+    let tokens = &expected["prompt_tokens"];
+    for prompt in [
+        json!("hello"),
+        json!(["hello"]),
+        json!(tokens),
+        json!([tokens]),
+    ] {
+        assert_eq!(
+            text(json!({"prompt": prompt, "stop": null, "n": 1})),
+            expected["text"]
+        );
+    }
+    let hot = |field: &str, value: f64| {
+        text(json!({"prompt": "hello", "temperature": 5, "seed": -2, field: value}))
+    };
+    assert_ne!(hot("top_p", 1.0), expected["text"]);
+    assert_eq!(hot("top_p", 1.0), hot("top_p", 1.0));
+    assert_eq!(hot("top_p", 0.0), expected["text"]);
+    assert_eq!(hot("min_p", 1.0), expected["text"]);
+    assert_eq!(
+        text(json!({"prompt": "hello", "temperature": 5, "top_k": 1})),
+        expected["text"]
+    );
+    assert_ne!(
+        text(json!({"prompt": "hello", "repeat_penalty": 0.01})),
+        expected["text"]
+    );
+    let first = expected["text"].as_str().unwrap().chars().next().unwrap();
+    assert_eq!(text(json!({"prompt": "hello", "stop": first})), "");
+}
+
+#[test]
+fn a_response_format_holds_and_reasoning_comes_apart() {
+    let server = Server::tiny(Synthetic::llama().chat_template(TOOL_TEMPLATE), &[]);
+    let message = |field: &str, value: Value| {
+        let mut request = hello();
+        request[field] = value;
+        server.post(CHAT, &request).json()["choices"][0]["message"].take()
+    };
+    let format =
+        json!({"type": "json_schema", "json_schema": {"name": "a", "schema": {"const": [7]}}});
+    assert_eq!(message("response_format", format)["content"], "[7]");
+    let object = message("response_format", json!({"type": "json_object"}));
+    assert!(object["content"].as_str().unwrap().starts_with('{'));
+    let thought = message("chat_template_kwargs", json!({"think_first": true}));
+    assert!(
+        thought["reasoning_content"].is_string() && thought["content"] == "",
+        "{thought}"
+    );
+}
+
+#[test]
+fn log_probabilities_come_in_each_endpoints_form() {
+    let (server, mut request) = (Server::tiny(Synthetic::llama(), &[]), hello());
+    (request["logprobs"], request["top_logprobs"]) = (true.into(), 2.into());
+    let last = server.post(CHAT, &request).json()["choices"][0]["logprobs"]["content"][11].take();
+    assert_eq!(last["bytes"], last["top_logprobs"][0]["bytes"]);
+    assert!(
+        last["logprob"].as_f64().unwrap() > last["top_logprobs"][1]["logprob"].as_f64().unwrap()
+    );
+
+    let request = json!({"prompt": "hello", "max_tokens": 2, "logprobs": 1});
+    let logprobs = server.post(COMPLETIONS, &request).json()["choices"][0]["logprobs"].take();
+    let first = logprobs["tokens"][0].as_str().unwrap();
+    assert_eq!(
+        logprobs["top_logprobs"][0][first],
+        logprobs["token_logprobs"][0]
+    );
+    assert_eq!(logprobs["text_offset"], json!([0, first.chars().count()]));
+}
+
+#[test]
+fn an_encoder_embeds_and_refuses_to_chat() {
+    let server = Server::tiny(Synthetic::encoder(), &["--alias=a/b"]);
+    let both = server
+        .post(EMBEDDINGS, &json!({"input": ["cat", "dog"]}))
+        .json();
+    let one = server
+        .post(EMBEDDINGS, &json!({"input": "dog", "dimensions": 128}))
+        .json();
+    let vector =
+        |item: &Value| serde_json::from_value::<Vec<f32>>(item["embedding"].clone()).unwrap();
+    assert!(tests::cosine(&vector(&both["data"][1]), &vector(&one["data"][0])) > 0.9999);
+    assert_ne!(vector(&both["data"][0]), vector(&both["data"][1]));
+    assert_eq!(one["usage"]["total_tokens"], 3);
+    server.post(CHAT, &hello()).is_refused(400, "only embeds");
+    assert_eq!(
+        server.send("GET", "/v1/models", &[], b"").json()["data"][0]["id"],
+        "a/b"
+    );
+    assert_eq!(
+        server.send("GET", "/v1/models/a/b", &[], b"").json()["id"],
+        "a/b"
+    );
+}
+
+#[test]
+#[ignore = "needs OPENAI_PYTHON, a Python that has the openai package"]
+fn the_official_python_client_works() {
+    let python = std::env::var_os("OPENAI_PYTHON").expect("OPENAI_PYTHON should be set");
+    let template = file(TOOL_TEMPLATE);
+    let chat = Server::start(
+        &smollm2(),
+        &["--api-key=key", "--template", template.to_str().unwrap()],
+    );
+    let embeddings = Server::start(&minilm(), &[]);
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openai_client.py");
+    let mut check = Command::new(python);
+    check
+        .args([script, &chat.address, &embeddings.address])
+        .env("NO_PROXY", "127.0.0.1");
+    assert!(check.status().unwrap().success());
+}

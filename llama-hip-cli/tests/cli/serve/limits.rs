@@ -1,0 +1,135 @@
+//! Requests that are refused.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+use tests::Synthetic;
+
+use super::server::{CHAT, COMPLETIONS, EMBEDDINGS, Server, endless};
+
+#[test]
+fn an_oversized_deep_or_malformed_body_is_refused_with_its_cause() {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    let deep = format!("{{\"unknown\": {}", "[".repeat(100_000));
+    for path in [CHAT, COMPLETIONS, EMBEDDINGS] {
+        let post = |body: &[u8]| server.send("POST", path, &[], body);
+        post(&vec![b' '; 16 << 20]).is_refused(413, "larger than 4 MiB");
+        post(deep.as_bytes()).is_refused(400, "nested too deeply");
+        post(b"{\"prompt\": ").is_refused(400, "not JSON");
+        post(b"\"caf\xe9\"").is_refused(400, "not UTF-8");
+        post(b"[]").is_refused(400, "not a JSON object");
+        post(b"{}").is_refused(400, "missing field");
+        let chunked = [("Transfer-Encoding", "chunked")];
+        server
+            .send("POST", path, &chunked, &vec![b' '; 5 << 20])
+            .is_refused(413, "4 MiB");
+        server.send("GET", path, &[], b"").is_refused(405, "method");
+    }
+    server
+        .send("GET", "/v2", &[], b"")
+        .is_refused(404, "no such path");
+}
+
+#[test]
+fn a_body_that_claims_to_be_huge_is_not_waited_for() {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    let (mut socket, mut answer) = (TcpStream::connect(&server.address).unwrap(), String::new());
+    write!(
+        socket,
+        "POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n"
+    )
+    .unwrap();
+    socket.read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
+}
+
+#[test]
+fn a_bad_field_is_refused_by_name() {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    let user = |content: Value| json!([{"role": "user", "content": content}]);
+    let schema = |schema: Value| json!({"type": "json_schema", "json_schema": {"schema": schema}});
+    let cases = [
+        (CHAT, "messages", json!([]), "no message"),
+        (
+            CHAT,
+            "messages",
+            json!([{"role": "king"}]),
+            "messages[0].role",
+        ),
+        (
+            CHAT,
+            "messages",
+            user(json!([{"type": "image_url"}])),
+            "images",
+        ),
+        (
+            CHAT,
+            "messages",
+            user("hello ".repeat(5000).into()),
+            "the context holds",
+        ),
+        (CHAT, "temperature", json!("hot"), "`temperature`"),
+        (CHAT, "temperature", json!(1e300), "temperature"),
+        (CHAT, "max_tokens", json!(-1), "`max_tokens`"),
+        (CHAT, "stop", json!(7), "`stop`"),
+        (CHAT, "n", json!(2), "only 1"),
+        (CHAT, "logit_bias", json!({"1": 5}), "`logit_bias`"),
+        (
+            CHAT,
+            "tools",
+            json!([{"function": {"name": "f"}}]),
+            "cannot call tools",
+        ),
+        (CHAT, "tool_choice", json!("always"), "expected auto"),
+        (
+            CHAT,
+            "tool_choice",
+            json!({"function": {"name": "f"}}),
+            "no tool \"f\"",
+        ),
+        (
+            CHAT,
+            "response_format",
+            schema(json!({"type": "nonsense"})),
+            "nonsense",
+        ),
+        (
+            COMPLETIONS,
+            "prompt",
+            json!([999_999]),
+            "outside the vocabulary",
+        ),
+        (COMPLETIONS, "prompt", json!(["a", "b"]), "one prompt"),
+        (COMPLETIONS, "echo", json!(true), "`echo`"),
+        (EMBEDDINGS, "input", json!([]), "0 texts"),
+        (EMBEDDINGS, "input", json!([1, 2]), "array of strings"),
+        (EMBEDDINGS, "dimensions", json!(3), "only 128"),
+    ];
+    for (path, field, value, cause) in cases {
+        let mut request =
+            json!({"messages": user("hi".into()), "prompt": "hi", "input": "hi", "stream": true});
+        request[field] = value;
+        server.post(path, &request).is_refused(400, cause);
+    }
+}
+
+#[test]
+fn a_full_queue_gets_429_until_its_clients_leave() {
+    let server = Server::tireless(&["--queue=1"]);
+    let clients = [server.occupy(&endless()), server.occupy(&endless())];
+    let ask = || server.post(COMPLETIONS, &json!({"prompt": "hi", "max_tokens": 1}));
+    let refused = ask();
+    refused.is_refused(429, "already has 2 requests");
+    assert_eq!(refused.headers["retry-after"], "1");
+    assert_eq!(server.send("GET", "/health", &[], b"").status, 200);
+
+    drop(clients);
+    let answers = std::iter::repeat_with(ask).take(10_000);
+    assert_eq!(
+        answers
+            .map(|answer| answer.status)
+            .find(|&status| status != 429),
+        Some(200)
+    );
+}

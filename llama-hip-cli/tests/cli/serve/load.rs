@@ -1,0 +1,121 @@
+//! Many clients at once, some of which leave early.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
+use tests::{Rng, Synthetic};
+
+use super::server::{COMPLETIONS, Server};
+
+const CLIENTS: u64 = 64;
+const ANSWERS: usize = 2000;
+
+struct Crowd {
+    server: Server,
+    /// Requests, each with the answer that it gets alone. No two answers are the same.
+    cases: Vec<(Value, String)>,
+}
+
+impl Crowd {
+    fn new() -> Self {
+        let flags = ["--parallel=16", "--queue=256", "--ctx=256", "--ignore-eos"];
+        let (server, mut seen) = (Server::tiny(Synthetic::llama(), &flags), HashSet::new());
+        let cases = (0..4000).filter_map(|number| {
+            let mut request =
+                json!({"prompt": format!("the cat is {number}"), "max_tokens": 6, "logprobs": 2});
+            let choice = server.post(COMPLETIONS, &request).json()["choices"][0].take();
+            request["logprobs"] = Value::Null;
+            let text = choice["text"].as_str()?.to_owned();
+            let steps = choice["logprobs"]["top_logprobs"].as_array()?;
+            (steps.iter().all(has_clear_winner) && seen.insert(text.clone()))
+                .then_some((request, text))
+        });
+        let cases: Vec<_> = cases.take(CLIENTS as usize).collect();
+        assert_eq!(cases.len(), CLIENTS as usize);
+        Self { server, cases }
+    }
+
+    /// Gets and checks [`ANSWERS`] answers, and gives the number of requests abandoned among them.
+    fn rush(&self, seed: u64) -> usize {
+        let (answers, abandoned) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let client = |mut rng: Rng| {
+            while answers.fetch_add(1, Ordering::Relaxed) < ANSWERS {
+                if rng.below(4) == 0 {
+                    self.abandon(&mut rng);
+                    abandoned.fetch_add(1, Ordering::Relaxed);
+                }
+                self.check(&mut rng);
+            }
+        };
+        std::thread::scope(|scope| {
+            for number in 0..CLIENTS {
+                scope.spawn(move || client(Rng::new(seed * CLIENTS + number)));
+            }
+        });
+        abandoned.into_inner()
+    }
+
+    fn check(&self, rng: &mut Rng) {
+        let ((mut request, expected), streams) = (rng.pick(&self.cases).clone(), rng.below(2) == 0);
+        request["stream"] = streams.into();
+        let answer = self.server.post(COMPLETIONS, &request);
+        if streams {
+            assert_eq!(answer.streamed("/text"), expected);
+        } else {
+            assert_eq!(answer.json()["choices"][0]["text"], expected);
+        }
+    }
+
+    /// Leaves at once, in the queue, or in the middle of the answer.
+    fn abandon(&self, rng: &mut Rng) {
+        let (mut request, streams) = (rng.pick(&self.cases).0.clone(), rng.below(4) > 0);
+        (request["stream"], request["max_tokens"]) = (streams.into(), 200.into());
+        let mut wanted = vec![0; if streams { rng.below(1000) } else { 0 }];
+        self.server.begin(&request).read_exact(&mut wanted).unwrap();
+    }
+}
+
+/// Whether rounding, which differs with the size of a batch, cannot change a step's token.
+fn has_clear_winner(step: &Value) -> bool {
+    let logprobs: Vec<_> = step
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(Value::as_f64)
+        .collect();
+    matches!(logprobs[..], [first, second] if (first - second).abs() > 0.05)
+}
+
+#[test]
+fn clients_that_come_and_go_each_get_their_own_answer() {
+    assert!(Crowd::new().rush(0) > ANSWERS / 8);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "a soak test, which prints the server's memory"]
+fn memory_stays_flat() {
+    let crowd = Crowd::new();
+    let rounds = (1..=6).map(|round| {
+        let abandoned = crowd.rush(round);
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", crowd.server.child.id())).unwrap();
+        let resident = status
+            .split("VmRSS:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap();
+        println!(
+            "round {round}: {ANSWERS} answers, {abandoned} disconnects, {resident} KiB resident"
+        );
+        resident.parse::<f64>().unwrap()
+    });
+    let resident: Vec<_> = rounds.collect();
+    let growth = resident[5] / resident[0];
+    println!("last round / first round: {growth:.3}");
+    assert!(growth < 1.1);
+}

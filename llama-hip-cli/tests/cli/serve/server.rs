@@ -1,0 +1,183 @@
+//! A running server, and a client for it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Child;
+
+use serde_json::{Value, json};
+use tempfile::TempPath;
+use tests::Synthetic;
+use ureq::http::{HeaderMap, Request};
+
+use crate::command::greedy;
+
+pub const CHAT: &str = "/v1/chat/completions";
+pub const COMPLETIONS: &str = "/v1/completions";
+pub const EMBEDDINGS: &str = "/v1/embeddings";
+
+pub struct Server {
+    pub child: Child,
+    pub address: String,
+    agent: ureq::Agent,
+    _model: Option<TempPath>,
+}
+
+impl Server {
+    pub fn tiny(model: Synthetic, flags: &[&str]) -> Self {
+        let model = model.file();
+        let mut server = Self::start(&model, flags);
+        server._model = Some(model);
+        server
+    }
+
+    /// A server whose answers to [`endless`] outlast any test.
+    pub fn tireless(flags: &[&str]) -> Self {
+        let model = Synthetic::llama().context_length(1 << 17);
+        Self::tiny(model, &[flags, &["--ctx=131072", "--parallel=1"]].concat())
+    }
+
+    pub fn start(model: &Path, flags: &[&str]) -> Self {
+        let mut child = greedy("serve", model)
+            .arg("--port=0")
+            .args(flags)
+            .spawn()
+            .unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        let address = log
+            .by_ref()
+            .inspect(|line| eprintln!("{line}"))
+            .find_map(|line| {
+                Some(
+                    line.strip_prefix("listening on http://")?
+                        .strip_suffix("/v1")?
+                        .to_owned(),
+                )
+            });
+        std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
+        let client = ureq::Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false);
+        Self {
+            child,
+            address: address.expect("the server should start"),
+            agent: client.build().into(),
+            _model: None,
+        }
+    }
+
+    pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, &(name, value)| {
+            request.header(name, value)
+        });
+        let answer = match body {
+            [] => self.agent.run(request.body(()).unwrap()),
+            body => self.agent.run(request.body(body).unwrap()),
+        };
+        let (head, mut body) = answer.unwrap().into_parts();
+        Answer {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: body.read_to_string().unwrap(),
+        }
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Answer {
+        self.send("POST", path, &[], body.to_string().as_bytes())
+    }
+
+    /// Sends a completion on a connection of its own, which the caller may drop at any point.
+    pub fn begin(&self, body: &Value) -> TcpStream {
+        let (mut socket, body) = (TcpStream::connect(&self.address).unwrap(), body.to_string());
+        let head = format!(
+            "POST {COMPLETIONS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
+            body.len()
+        );
+        socket
+            .write_all(format!("{head}\r\nConnection: close\r\n\r\n{body}").as_bytes())
+            .unwrap();
+        socket
+    }
+
+    /// Begins a streamed completion, and waits until the server has taken it.
+    pub fn occupy(&self, body: &Value) -> TcpStream {
+        let (mut socket, mut status) = (self.begin(body), [0; 12]);
+        socket.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        socket
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn endless() -> Value {
+    json!({"prompt": "hello", "stream": true, "ignore_eos": true})
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Answer {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{self:#?}");
+        serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// The chunks of a stream that ended well.
+    #[track_caller]
+    pub fn chunks(&self) -> Vec<Value> {
+        assert_eq!(
+            self.headers["content-type"], "text/event-stream",
+            "{self:#?}"
+        );
+        let events = self
+            .body
+            .strip_suffix("data: [DONE]\n\n")
+            .unwrap()
+            .split_terminator("\n\n");
+        events
+            .map(|event| serde_json::from_str(event.strip_prefix("data: ").unwrap()).unwrap())
+            .collect()
+    }
+
+    /// The strings at this JSON pointer in each chunk's choice, joined.
+    #[track_caller]
+    pub fn streamed(&self, pointer: &str) -> String {
+        let chunks = self.chunks();
+        chunks
+            .iter()
+            .filter_map(|chunk| chunk["choices"][0].pointer(pointer)?.as_str())
+            .collect()
+    }
+
+    /// Asserts an error in OpenAI's form, whose message holds `cause` and a fix.
+    #[track_caller]
+    pub fn is_refused(&self, status: u16, cause: &str) {
+        assert_eq!(self.status, status, "{self:#?}");
+        let error = &serde_json::from_str::<Value>(&self.body).unwrap()["error"];
+        let message = error["message"].as_str().unwrap();
+        assert!(
+            message.contains(cause) && message.contains("\nfix: "),
+            "{message}"
+        );
+        assert!(
+            error["type"].is_string() && error["code"].is_string(),
+            "{error}"
+        );
+    }
+}

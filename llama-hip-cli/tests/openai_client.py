@@ -1,0 +1,116 @@
+"""Checks `llama-hip serve` with OpenAI's own client.
+
+The test `the_official_python_client_works` starts two servers, and passes their addresses.
+"""
+
+import json
+import math
+import sys
+from typing import Literal
+
+import openai
+from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
+from pydantic import BaseModel
+
+QUESTION: list[ChatCompletionMessageParam] = [
+    {"role": "system", "content": "You are a helpful AI assistant."},
+    {"role": "user", "content": "What is the capital of Japan?"},
+]
+
+
+class Capital(BaseModel):
+    city: Literal["Tokyo", "Paris"]
+    certain: bool
+
+
+def check_chat(client: openai.OpenAI, model: str) -> None:
+    whole = client.chat.completions.create(model=model, messages=QUESTION, max_tokens=32)
+    text = whole.choices[0].message.content
+    assert text and "Tokyo" in text, whole
+
+    with client.chat.completions.stream(
+        model=model, messages=QUESTION, max_tokens=32, stream_options={"include_usage": True}
+    ) as stream:
+        pieces = [event.delta for event in stream if event.type == "content.delta"]
+        usage = stream.get_final_completion().usage
+    assert len(pieces) > 3 and "".join(pieces) == text, pieces
+    assert usage and whole.usage and usage.total_tokens == whole.usage.total_tokens
+
+
+def check_completions(client: openai.OpenAI, model: str) -> None:
+    chunks = client.completions.create(
+        model=model, prompt="The capital of France is", stop=".", stream=True
+    )
+    assert "".join(chunk.choices[0].text for chunk in chunks) == " Paris"
+
+
+def check_schema(client: openai.OpenAI, model: str) -> None:
+    answer = client.chat.completions.parse(model=model, messages=QUESTION, response_format=Capital)
+    capital = answer.choices[0].message.parsed
+    assert capital and capital.city == "Tokyo", answer
+
+
+def check_tools(client: openai.OpenAI, model: str) -> None:
+    tools: list[ChatCompletionFunctionToolParam] = [openai.pydantic_function_tool(Capital)]
+    whole = client.chat.completions.create(
+        model=model, messages=QUESTION, tools=tools, tool_choice="required", max_tokens=200
+    ).choices[0]
+    assert whole.finish_reason == "tool_calls" and whole.message.tool_calls, whole
+    call = whole.message.tool_calls[0]
+    assert call.type == "function" and call.function.name == "Capital"
+
+    with client.chat.completions.stream(
+        model=model, messages=QUESTION, tools=tools, tool_choice="required", max_tokens=200
+    ) as stream:
+        streamed = stream.get_final_completion().choices[0].message.tool_calls
+    assert streamed
+    assert streamed[0].function.parsed_arguments == Capital(**json.loads(call.function.arguments))
+
+    history: list[ChatCompletionMessageParam] = [
+        *QUESTION,
+        json.loads(whole.message.model_dump_json()),
+        {"role": "tool", "tool_call_id": call.id, "content": "Tokyo is right."},
+    ]
+    after = client.chat.completions.create(
+        model=model, messages=history, tools=tools, tool_choice="none", max_tokens=8
+    )
+    assert after.choices[0].message.content, after
+
+
+def check_embeddings(client: openai.OpenAI) -> None:
+    texts = ["A cat sits on the mat.", "A kitten rests on a rug.", "Interest rates rose."]
+    # The client asks for base64 unless it is told otherwise.
+    cat, kitten, rates = client.embeddings.create(model="any", input=texts).data
+    plain = client.embeddings.create(model="any", input=texts[0], encoding_format="float").data[0]
+    assert math.dist(cat.embedding, plain.embedding) < 0.01
+    assert math.dist(cat.embedding, kitten.embedding) < math.dist(cat.embedding, rates.embedding)
+
+
+def check_errors(client: openai.OpenAI, model: str) -> None:
+    for caller, code in [
+        (client, "invalid_value"),
+        (client.with_options(api_key="wrong"), "invalid_api_key"),
+    ]:
+        try:
+            caller.chat.completions.create(model=model, messages=QUESTION, temperature=-1)
+        except openai.APIStatusError as error:
+            assert error.code == code, error
+        else:
+            raise AssertionError(f"expected {code}")
+
+
+def main() -> None:
+    chat, embeddings = (
+        openai.OpenAI(base_url=f"http://{address}/v1", api_key="key", max_retries=0)
+        for address in sys.argv[1:]
+    )
+    model = chat.models.list().data[0].id
+    for check in [check_chat, check_completions, check_schema, check_tools, check_errors]:
+        check(chat, model)
+        print(check.__name__, "passed")
+    check_embeddings(embeddings)
+    print("check_embeddings passed")
+
+
+if __name__ == "__main__":
+    main()
