@@ -10,6 +10,7 @@ mod pin;
 mod projects;
 mod rocm;
 mod script;
+mod shipping;
 mod test;
 mod tools;
 mod util;
@@ -40,6 +41,15 @@ enum Task {
     Rocm,
     /// Lint the workspace for x86_64-pc-windows-msvc.
     Msvc,
+    /// Build for Windows with MinGW, and run and test that under Wine (needs root).
+    Windows,
+    /// Build for aarch64, and run that under qemu.
+    Arm,
+    /// Run portable and native builds on an old x86-64 processor, under qemu.
+    Portable,
+    Bundle(shipping::rocm_bundle::Args),
+    /// Run a program that also uses whisper-rs, and so a second ggml.
+    Whisper,
 }
 
 fn main() -> ExitCode {
@@ -55,6 +65,11 @@ fn main() -> ExitCode {
         Task::Projects => projects::run(),
         Task::Rocm => rocm::run(),
         Task::Msvc => msvc::run(),
+        Task::Windows => shipping::windows::run(),
+        Task::Arm => shipping::arm::run(),
+        Task::Portable => shipping::portable::run(),
+        Task::Bundle(args) => shipping::rocm_bundle::run(args),
+        Task::Whisper => shipping::whisper::run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

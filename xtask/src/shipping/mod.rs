@@ -1,0 +1,85 @@
+//! Lanes that bundle a program and run it somewhere else: under Wine, under qemu, or without ROCm.
+
+pub mod arm;
+mod cross;
+pub mod portable;
+pub mod rocm_bundle;
+pub mod whisper;
+pub mod windows;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::{demo, util};
+
+/// Selects the example that continues a prompt greedily.
+const COMPLETE: [&str; 3] = ["build", "--package=examples", "--bin=complete"];
+
+fn executable(cargo: &mut Command) -> Result<PathBuf> {
+    util::executable(&util::messages(cargo)?)
+}
+
+fn cli(mut cargo: Command) -> Command {
+    cargo.args(["run", "--quiet", "--package=llama-hip-cli", "--"]);
+    cargo
+}
+
+/// Bundles `program` with the `llama-hip` command that `cargo` builds, then moves the bundle to `to`.
+fn bundle(cargo: Command, program: &Path, to: &Path) -> Result<()> {
+    let first = to.with_file_name("as-bundled");
+    util::run(
+        cli(cargo)
+            .arg("bundle")
+            .arg(program)
+            .arg("--out")
+            .arg(&first),
+    )?;
+    Ok(fs::rename(first, to)?)
+}
+
+/// Puts the reference model at `to`.
+fn place_model(to: &Path) -> Result<()> {
+    let model = Path::new(&util::output(
+        cli(util::cargo()).args(["pull", demo::MODEL]),
+    )?)
+    .canonicalize()?;
+    Ok(fs::hard_link(&model, to).or_else(|_| fs::copy(&model, to).map(drop))?)
+}
+
+/// Checks that `complete`, which lacks only its prompt and its token limit, prints the reference
+/// text for the first `count` prompts.
+fn check_reference(count: usize, complete: impl Fn() -> Command) -> Result<()> {
+    let reference: Value = serde_json::from_slice(&fs::read(
+        util::workspace().join("tests/reference/transformers.json"),
+    )?)?;
+    let cases = reference["complete"]
+        .as_array()
+        .filter(|cases| !cases.is_empty())
+        .context("no reference cases")?;
+    for case in cases.iter().take(count) {
+        let (Some(prompt), Some(tokens), Some(expected)) = (
+            case["prompt"].as_str(),
+            case["tokens"].as_array(),
+            case["text"].as_str(),
+        ) else {
+            anyhow::bail!("a reference case is incomplete: {case}");
+        };
+        let output = complete()
+            .arg(prompt)
+            .arg(tokens.len().to_string())
+            .stderr(Stdio::inherit())
+            .output()?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        ensure!(
+            output.status.success() && text.strip_suffix('\n').unwrap_or(&text) == expected,
+            "{prompt:?} gave {text:?} and {}, not {expected:?}",
+            output.status
+        );
+        eprintln!("ok: {} tokens after {prompt:?}", tokens.len());
+    }
+    Ok(())
+}
