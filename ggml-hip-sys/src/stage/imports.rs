@@ -101,7 +101,7 @@ impl<'a> Walk<'a> {
             .extend_from_slice(&library.binary.search_dirs);
 
         for name in &library.binary.imports {
-            self.import(name, &library, library.on_demand)?;
+            self.import(name, &library, false)?;
         }
         for name in library
             .binary
@@ -117,8 +117,8 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn import(&mut self, name: &str, importer: &Library, on_demand: bool) -> Result<(), Error> {
-        let os = importer.binary.os;
+    fn import(&mut self, name: &str, importer: &Library, delayed: bool) -> Result<(), Error> {
+        let (os, on_demand) = (importer.binary.os, delayed || importer.on_demand);
         if !self.seen.insert(name.to_ascii_lowercase()) {
             return Ok(());
         }
@@ -143,6 +143,10 @@ impl<'a> Walk<'a> {
                     on_demand,
                 });
             }
+        }
+        if delayed {
+            // It may never be asked for, so its absence is no error.
+            return Ok(());
         }
         self.closure.missing.push(Missing {
             name: name.into(),

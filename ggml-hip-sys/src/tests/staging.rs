@@ -48,6 +48,17 @@ fn a_missing_link_is_named_with_its_importer() {
 }
 
 #[test]
+fn a_library_that_loads_on_demand_may_be_absent_but_not_incomplete() {
+    let windows = WindowsBuild::new(&Kernels::FLAT);
+    fs::remove_file(windows.sdk.join("rocsolver.dll")).unwrap();
+    windows.stage().unwrap();
+
+    write(windows.sdk.join("amd_comgr_3.dll"), pe(&["llvm.dll"], &[]));
+    let error = windows.stage().unwrap_err().to_string();
+    assert!(error.contains("amd_comgr_3.dll needs llvm.dll"), "{error}");
+}
+
+#[test]
 fn a_changed_sdk_gets_a_new_folder_and_leaves_the_old_one_whole() {
     let windows = WindowsBuild::new(&Kernels::FLAT);
     let old = windows.stage().unwrap().dir;

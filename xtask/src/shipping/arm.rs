@@ -1,12 +1,17 @@
 //! The aarch64 build, cross-compiled and run under qemu.
 
+use std::fs;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
 use super::cross::Cross;
 use super::{COMPLETE, bundle, check_reference, executable, place_model};
 use crate::{debian, tools, util};
+
+const ARMV8_0: &str = "cortex-a53";
+const ARMV8_2: &str = "neoverse-n1";
 
 pub fn run() -> Result<()> {
     tools::ensure()?;
@@ -21,16 +26,27 @@ pub fn run() -> Result<()> {
     )?;
     place_model(&model)?;
 
-    // Armv8.0 and Armv8.2, which must each get a back end of their own.
-    for (processor, prompts) in [("cortex-a53", usize::MAX), ("neoverse-n1", 1)] {
+    let on = |processor| {
+        let mut qemu = Command::new("qemu-aarch64");
+        qemu.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", processor]);
+        qemu.arg(folder.join("bin/complete")).arg(&model);
+        qemu
+    };
+    for (processor, prompts) in [(ARMV8_0, usize::MAX), (ARMV8_2, 1)] {
         eprintln!("On {processor}");
-        check_reference(prompts, || {
-            let mut qemu = Command::new("qemu-aarch64");
-            qemu.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", processor])
-                .arg(folder.join("bin/complete"))
-                .arg(&model);
-            qemu
-        })?;
+        check_reference(prompts, || on(processor))?;
     }
+
+    // A cross build is always portable, so the manifest is made to say what a native one would.
+    let path = folder.join("bin/llama-hip.json");
+    let mut manifest: Value = serde_json::from_slice(&fs::read(&path)?)?;
+    manifest["cpu"] = json!({ "kind": "native", "features": ["dotprod", "fp16"] });
+    fs::write(path, manifest.to_string())?;
+    let said = util::failure(on(ARMV8_0).args(["Hello", "1"]), 1)?;
+    ensure!(
+        said.contains("lacks dotprod, fp16"),
+        "{ARMV8_0} was refused with:\n{said}"
+    );
+    eprintln!("ok: a manifest for Armv8.2 refuses {ARMV8_0}");
     Ok(())
 }
