@@ -1,5 +1,6 @@
 //! The llama-hip command: run local language models on AMD GPUs.
 
+mod bundle;
 mod completions;
 mod doctor;
 mod embed;
@@ -38,6 +39,7 @@ enum Command {
     Pull(pull::Args),
     Serve(Box<serve::Args>),
     Doctor(doctor::Args),
+    Bundle(bundle::Args),
     Completions(completions::Args),
 }
 
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
         Command::Pull(args) => pull::run(args),
         Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Bundle(args) => bundle::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match result {

@@ -2,7 +2,6 @@
 
 mod bindings;
 mod compare;
-#[allow(dead_code, reason = "the shipping lanes use the rest")]
 mod debian;
 mod demo;
 mod msvc;
@@ -47,7 +46,8 @@ enum Task {
     Arm,
     /// Run portable and native builds on an old x86-64 processor, under qemu.
     Portable,
-    Bundle(shipping::rocm_bundle::Args),
+    /// Bundle a gfx1100 build with Debian's ROCm, and run it in a root that has none (needs root).
+    Bundle,
     /// Run a program that also uses whisper-rs, and so a second ggml.
     Whisper,
 }
@@ -68,7 +68,7 @@ fn main() -> ExitCode {
         Task::Windows => shipping::windows::run(),
         Task::Arm => shipping::arm::run(),
         Task::Portable => shipping::portable::run(),
-        Task::Bundle(args) => shipping::rocm_bundle::run(args),
+        Task::Bundle => shipping::rocm_bundle::run(),
         Task::Whisper => shipping::whisper::run(),
     };
     match result {

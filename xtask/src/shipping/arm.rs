@@ -19,11 +19,7 @@ pub fn run() -> Result<()> {
     let cross = Cross::ensure("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc")?;
     let scratch = util::scratch("arm")?;
     let (folder, model) = (scratch.join("bundle"), scratch.join("model.gguf"));
-    bundle(
-        util::cargo(),
-        &executable(&mut cross.cargo(&COMPLETE))?,
-        &folder,
-    )?;
+    bundle(&executable(&mut cross.cargo(&COMPLETE))?, &folder)?;
     place_model(&model)?;
 
     let on = |processor| {

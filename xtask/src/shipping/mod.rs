@@ -23,28 +23,26 @@ fn executable(cargo: &mut Command) -> Result<PathBuf> {
     util::executable(&util::messages(cargo)?)
 }
 
-fn cli(mut cargo: Command) -> Command {
-    cargo.args(["run", "--quiet", "--package=llama-hip-cli", "--"]);
-    cargo
+/// This machine's own `llama-hip` command.
+fn cli() -> Result<PathBuf> {
+    executable(util::cargo().args(["build", "--package=llama-hip-cli"]))
 }
 
-/// Bundles `program` with the `llama-hip` command that `cargo` builds, then moves the bundle to `to`.
-fn bundle(cargo: Command, program: &Path, to: &Path) -> Result<()> {
+/// Bundles `program`, and then moves the bundle to `to`.
+fn bundle(program: &Path, to: &Path) -> Result<()> {
+    bundle_with(Command::new(cli()?), program, to)
+}
+
+fn bundle_with(mut cli: Command, program: &Path, to: &Path) -> Result<()> {
     let first = to.with_file_name("as-bundled");
-    util::run(
-        cli(cargo)
-            .arg("bundle")
-            .arg(program)
-            .arg("--out")
-            .arg(&first),
-    )?;
+    util::output(cli.arg("bundle").arg(program).arg("--out").arg(&first))?;
     Ok(fs::rename(first, to)?)
 }
 
 /// Puts the reference model at `to`.
 fn place_model(to: &Path) -> Result<()> {
     let model = Path::new(&util::output(
-        cli(util::cargo()).args(["pull", demo::MODEL]),
+        Command::new(cli()?).args(["pull", demo::MODEL]),
     )?)
     .canonicalize()?;
     Ok(fs::hard_link(&model, to).or_else(|_| fs::copy(&model, to).map(drop))?)

@@ -21,7 +21,7 @@ pub fn run() -> Result<()> {
                 .env("GGML_CPU", cpu)
                 .env("GGML_HIP", "off"),
         )?;
-        bundle(util::cargo(), &program, &scratch.join(cpu))?;
+        bundle(&program, &scratch.join(cpu))?;
         anyhow::Ok(scratch.join(cpu).join("bin/complete"))
     };
     let on = |processor: &str, program: &Path| {

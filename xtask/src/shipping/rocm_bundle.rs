@@ -5,19 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{COMPLETE, bundle, check_reference, executable, place_model};
+use super::{COMPLETE, bundle_with, check_reference, cli, executable, place_model};
 use crate::debian::Root;
 use crate::{rocm, tools, util, vendor};
 
-/// Bundle a program with Debian's ROCm, and run it in a root that has none.
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// The GPU to build for.
-    #[arg(long, default_value = "gfx1100")]
-    target: String,
-}
+const TARGET: &str = "gfx1100";
 
-pub fn run(Args { target }: Args) -> Result<()> {
+pub fn run() -> Result<()> {
     tools::ensure()?;
     // Cargo then needs no network inside the root.
     vendor::pinned()?;
@@ -27,21 +21,15 @@ pub fn run(Args { target }: Args) -> Result<()> {
     place_model(&model)?;
 
     let with_rocm = rocm::root()?;
-    let cargo = || {
-        let mut cargo = with_rocm.command("cargo");
-        cargo.env("CARGO_NET_OFFLINE", "true");
-        cargo
-            .current_dir(util::workspace())
-            .env("CARGO_TARGET_DIR", "target/rocm")
-            .env("GGML_GPU_TARGETS", &target);
+    let mut cargo = with_rocm.command("cargo");
+    cargo.args(COMPLETE).current_dir(util::workspace()).envs([
+        ("CARGO_NET_OFFLINE", "true"),
+        ("CARGO_TARGET_DIR", "target/rocm"),
+        ("GGML_GPU_TARGETS", TARGET),
         // Flash attention is half of the build's cost, and has no bearing on what is bundled.
-        cargo.env(
-            "GGML_CMAKE_ARGS",
-            std::env::var("GGML_CMAKE_ARGS").unwrap_or("-DGGML_CUDA_FA=OFF".into()),
-        );
-        cargo
-    };
-    bundle(cargo(), &executable(cargo().args(COMPLETE))?, &folder)?;
+        ("GGML_CMAKE_ARGS", "-DGGML_CUDA_FA=OFF"),
+    ]);
+    bundle_with(with_rocm.command(cli()?), &executable(&mut cargo)?, &folder)?;
 
     let report: Value = serde_json::from_slice(&std::fs::read(folder.join("BUILD_INFO.json"))?)?;
     let glibc = report["needs"]["versions"]["glibc"]
@@ -57,10 +45,10 @@ pub fn run(Args { target }: Args) -> Result<()> {
     let kernels: Vec<_> = paths.iter().filter(|path| path.contains("gfx")).collect();
     ensure!(
         !kernels.is_empty(),
-        "the bundle holds no kernels for {target}"
+        "the bundle holds no kernels for {TARGET}"
     );
     ensure!(
-        kernels.iter().all(|path| path.contains(&target)),
+        kernels.iter().all(|path| path.contains(TARGET)),
         "the bundle holds other targets' kernels"
     );
 

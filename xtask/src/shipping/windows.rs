@@ -29,7 +29,7 @@ pub fn run() -> Result<()> {
     // The cache is not visible yet, so only the bundle's libraries can be used.
     let program = executable(&mut cross.cargo(&COMPLETE))?;
     let folder = scratch.join("我的 程序");
-    bundle(util::cargo(), &program, &folder)?;
+    bundle(&program, &folder)?;
     place_model(&folder.join("模型 one.gguf"))?;
     let model = windows_path(&folder.join("模型 one.gguf"));
     let complete = |root: &Root, program: &Path| {
