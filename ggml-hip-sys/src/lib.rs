@@ -1,4 +1,41 @@
-//! Builds llama.cpp for AMD GPUs and loads it at run time.
+//! Builds llama.cpp for AMD GPUs and loads it at run time. Most programs want the safe API of
+//! the `llama-hip` crate, which is built on this one.
+//!
+//! ```
+//! let runtime = ggml_hip_sys::runtime()?;
+//! println!("llama.cpp {}", runtime.manifest().llama_cpp());
+//!
+//! // SAFETY: no other thread is using llama.cpp.
+//! for module in unsafe { runtime.load_gpu_modules() } {
+//!     match module.error() {
+//!         None => println!("{} loaded", module.name()),
+//!         Some(error) => eprintln!("{error}"),
+//!     }
+//! }
+//! # Ok::<(), ggml_hip_sys::LoadError>(())
+//! ```
+//!
+//! Nothing is linked: [`runtime()`] opens the libraries by absolute path, so a program starts on a
+//! machine that has no ROCm. The build needs a C++17 compiler, CMake and Ninja, and for a GPU,
+//! ROCm 6.1 or later. Its results are kept in a cache that all of a user's projects share.
+//!
+//! # Variables
+//!
+//! | Variable | Read at | Meaning |
+//! |---|---|---|
+//! | `GGML_GPU_TARGETS` | build | `gfx1103`, a family, a product's name or a list. Default: this machine's GPUs |
+//! | `GGML_HIP` | build | `auto` (default), `on` (HIP or a failed build) or `off` |
+//! | `GGML_CPU` | build | `native` (default), or `portable` for a program that ships |
+//! | `ROCM_PATH`, `HIP_PATH`, `VIRTUAL_ENV` | build | where to look for ROCm first |
+//! | `GGML_CMAKE_ARGS` | build | more `-DNAME=VALUE` options |
+//! | `LLAMA_CPP_SRC` | build | your own llama.cpp tree |
+//! | `LLAMA_HIP_CACHE` | build | the cache's folder |
+//! | `LLAMA_HIP_LIB_DIR` | both | ready-built libraries: skips the native build, and is searched first |
+//! | `LLAMA_HIP_RUNTIME` | both | whose HIP runtime to load: `bundled` (default) or `driver` |
+//!
+//! # Features
+//!
+//! `bundle` adds the module of that name, which copies a program and its libraries for another machine.
 
 pub mod raw;
 

@@ -17,7 +17,12 @@ use serde_json::Value;
 use crate::{demo, util};
 
 /// Selects the example that continues a prompt greedily.
-const COMPLETE: [&str; 3] = ["build", "--package=examples", "--bin=complete"];
+const COMPLETE: [&str; 4] = [
+    "build",
+    "--package=examples",
+    "--bin=complete",
+    "--no-default-features",
+];
 
 fn executable(cargo: &mut Command) -> Result<PathBuf> {
     util::executable(&util::messages(cargo)?)

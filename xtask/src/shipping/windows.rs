@@ -5,8 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::Result;
 
 use super::cross::Cross;
 use super::{COMPLETE, bundle, check_reference, executable, place_model};
@@ -45,11 +44,13 @@ pub fn run() -> Result<()> {
     let root = root.share(util::cache()?.join("run"));
     check_reference(1, || complete(&root, &program))?;
 
-    let locate = executable(&mut cross.cargo(&["build", "--package=rocm-locate"]))?;
-    let report: Value = serde_json::from_str(&util::output(wine(&root, locate).arg("--json"))?)?;
-    report["installs"]
-        .as_array()
-        .context("rocm-locate's report lists no installs")?;
+    let locate = ["test", "--no-run", "--package=rocm-locate", "--test=locate"];
+    let messages = util::messages(&mut cross.cargo(&locate))?;
+    let harness: Vec<_> = messages
+        .into_iter()
+        .filter(|message| message["profile"]["test"] == true)
+        .collect();
+    util::run(wine(&root, util::executable(&harness)?).args(["command::", "layouts::"]))?;
 
     let tests = executable(&mut cross.cargo(&[
         "test",
