@@ -131,7 +131,7 @@ pub(crate) enum Matcher {
 }
 
 impl Matcher {
-    /// Does ahead of time what `pick` can do without logits.
+    /// Does what `pick` can do without logits, while the GPU computes them.
     pub(crate) fn look_ahead(&mut self) {
         #[cfg(feature = "json")]
         if let Self::Guided(guided) = self {

@@ -2,7 +2,9 @@
 //! batch with waiting prompts. A session is a batcher with one slot.
 
 use super::cache::Cache;
+use super::shares::{self, Demand};
 use super::{Job, Update};
+use crate::constraint::Matcher;
 use crate::native::{ContextParams, Failure};
 use crate::{Error, Model, Result};
 
@@ -14,6 +16,7 @@ pub(crate) struct Batcher {
     awaited: Vec<Option<usize>>,
     /// Slots by when they last started a job, oldest first.
     by_age: Vec<usize>,
+    widest_bridge: usize,
 }
 
 impl Batcher {
@@ -23,6 +26,8 @@ impl Batcher {
             slots: (0..params.sequences).map(|_| None).collect(),
             awaited: Vec::new(),
             by_age: (0..params.sequences).collect(),
+            // About as many rows as cost what a second pass over the weights does.
+            widest_bridge: if params.on_gpu { 8 } else { 2 },
         })
     }
 
@@ -37,21 +42,22 @@ impl Batcher {
         &mut self.cache
     }
 
-    /// The idle slot in which `job` would destroy the least: one that it continues, else the oldest.
+    /// An idle slot that `job` continues, else the one nearest to a running job, else the oldest.
     #[cfg(feature = "engine")]
     pub(crate) fn best_slot(&self, job: &Job) -> Option<usize> {
-        let idle = self
+        let (idle, busy): (Vec<_>, Vec<_>) = self
             .by_age
             .iter()
-            .copied()
-            .filter(|&slot| self.slots[slot].is_none());
+            .partition(|&&slot| self.slots[slot].is_none());
         let overlap = |slot| self.cache.overlap(slot, job.sequence());
         let continued = idle
-            .clone()
+            .iter()
+            .copied()
             .filter(|&slot| 2 * overlap(slot) > self.cache.tokens(slot).len());
+        let distance = |&slot: &usize| busy.iter().map(|&other: &usize| slot.abs_diff(other)).min();
         continued
             .max_by_key(|&slot| overlap(slot))
-            .or(idle.clone().next())
+            .or_else(|| idle.iter().copied().min_by_key(distance))
     }
 
     /// Replaces whatever job the slot has.
@@ -89,7 +95,10 @@ impl Batcher {
         }
         self.launch(&mut updates);
         let awaited = take_jobs(&mut self.slots, &self.awaited).flatten();
-        each(awaited.collect(), |(_, job)| job.look_ahead());
+        each(
+            awaited.filter_map(|(_, job)| job.matcher()).collect(),
+            Matcher::look_ahead,
+        );
         updates
     }
 
@@ -114,7 +123,7 @@ impl Batcher {
     }
 
     fn launch(&mut self, updates: &mut Vec<(usize, Update)>) {
-        let mut running = Vec::new();
+        let mut demands = Vec::new();
         for &slot in &self.by_age {
             let Some(job) = &mut self.slots[slot] else {
                 continue;
@@ -128,18 +137,31 @@ impl Batcher {
                     updates.push((slot, update));
                     self.slots[slot] = None;
                 }
-                None => running.push((job.is_reading_prompt(), slot)),
+                None => demands.push(Demand {
+                    slot,
+                    tokens: job.sequence().len() - self.cache.tokens(slot).len(),
+                    is_prompt: job.is_reading_prompt(),
+                }),
             }
         }
-        // Jobs that are generating go first, so that a long prompt stalls none of them.
-        running.sort_by_key(|&(is_reading_prompt, _)| is_reading_prompt);
 
         let mut batched = Vec::new();
-        for (_, slot) in running {
-            let Some(job) = self.slots[slot].as_ref().filter(|_| self.cache.room() > 0) else {
-                break;
+        let shares = shares::divide(
+            &demands,
+            self.slots.len(),
+            self.cache.batch_limit(),
+            self.widest_bridge,
+        );
+        for (slot, share) in shares
+            .into_iter()
+            .enumerate()
+            .filter(|&(_, share)| share > 0)
+        {
+            let Some(job) = &self.slots[slot] else {
+                self.cache.queue_filler(slot);
+                continue;
             };
-            if self.cache.queue(slot, job.sequence()) {
+            if self.cache.queue(slot, job.sequence(), share) {
                 self.awaited.push(Some(slot));
             }
             batched.push(slot);

@@ -5,6 +5,8 @@ use crate::{Cancel, Error, Model, Result, Token};
 
 /// What a context that grows has at first.
 const FIRST_CELLS: usize = 4096;
+/// Copying a sequence moves its whole buffer, which takes about as long as evaluating this many tokens.
+const WORTH_COPYING: usize = 32;
 
 pub(crate) struct Cache {
     model: Model,
@@ -14,6 +16,8 @@ pub(crate) struct Cache {
     context: Option<Context>,
     sequences: Vec<Vec<Token>>,
     batch: Batch,
+    /// The sequence and position of each filler in the batch.
+    fillers: Vec<(usize, usize)>,
 }
 
 impl Cache {
@@ -37,6 +41,7 @@ impl Cache {
             context: Some(context),
             sequences: vec![Vec::new(); params.sequences],
             batch: Batch::default(),
+            fillers: Vec::new(),
         })
     }
 
@@ -62,40 +67,47 @@ impl Cache {
 
     /// Readies a sequence for `prompt`, keeping as much of it as the model can.
     pub(super) fn reuse(&mut self, sequence: usize, prompt: &[Token]) -> Result<()> {
-        let own = self.overlap(sequence, prompt);
         let native = &self.model.loaded().native;
-        let (window, is_recurrent) = (native.sliding_window(), native.is_recurrent());
-        let donor = (0..self.sequences.len())
+        let keeps_every_token = native.sliding_window() == 0 && !native.is_recurrent();
+        let own = self.overlap(sequence, prompt);
+        let best = (0..self.sequences.len())
             .map(|other| (self.overlap(other, prompt), other))
             .max();
-
-        if let Some((shared, donor)) =
-            donor.filter(|&(shared, _)| shared > own && window == 0 && !is_recurrent)
+        if let Some((_, donor)) =
+            best.filter(|&(shared, _)| keeps_every_token && shared >= own + WORTH_COPYING)
         {
             self.clear(sequence);
             if self
                 .context
                 .as_mut()
-                .is_some_and(|context| context.share(donor, sequence, shared).is_ok())
+                .is_some_and(|context| context.copy(donor, sequence).is_ok())
             {
-                self.sequences[sequence].extend(&prompt[..shared]);
-            }
-        } else if own < self.sequences[sequence].len() {
-            // A sliding window has forgotten old positions, and a recurrent state cannot go back at all.
-            let rewound = self.context.as_mut().is_some_and(|context| {
-                let remembers = window == 0
-                    || context
-                        .oldest_position(sequence)
-                        .is_some_and(|oldest| oldest <= own.saturating_sub(window));
-                remembers && context.truncate(sequence, own).is_ok()
-            });
-            if rewound {
-                self.sequences[sequence].truncate(own);
-            } else {
-                self.clear(sequence);
+                self.sequences[sequence] = self.sequences[donor].clone();
             }
         }
+        self.rewind(sequence, self.overlap(sequence, prompt));
         self.reserve(prompt.len())
+    }
+
+    /// Keeps the first `length` tokens of a sequence, or none where the model cannot go back that far:
+    /// a sliding window has forgotten old positions, and a recurrent state has no past at all.
+    fn rewind(&mut self, sequence: usize, length: usize) {
+        if length >= self.sequences[sequence].len() {
+            return;
+        }
+        let window = self.model.loaded().native.sliding_window();
+        let rewound = self.context.as_mut().is_some_and(|context| {
+            let remembers = window == 0
+                || context
+                    .oldest_position(sequence)
+                    .is_some_and(|oldest| oldest <= length.saturating_sub(window));
+            remembers && context.truncate(sequence, length).is_ok()
+        });
+        if rewound {
+            self.sequences[sequence].truncate(length);
+        } else {
+            self.clear(sequence);
+        }
     }
 
     pub(crate) fn clear(&mut self, sequence: usize) {
@@ -137,22 +149,31 @@ impl Cache {
         Ok(())
     }
 
-    /// How many more tokens the next batch takes.
-    pub(super) fn room(&self) -> usize {
-        self.context.as_ref().map_or(0, Context::batch_limit) - self.batch.len()
+    /// The most tokens in one batch.
+    pub(super) fn batch_limit(&self) -> usize {
+        self.context.as_ref().map_or(0, Context::batch_limit)
     }
 
-    /// Adds to the next batch as much of `whole` as is new and fits. Says whether that reached the
-    /// end, in which case the batch gives logits for it.
-    pub(super) fn queue(&mut self, sequence: usize, whole: &[Token]) -> bool {
+    /// Adds up to `count` of the new tokens in `whole` to the next batch. Says whether that reached
+    /// the end, in which case the batch gives logits for it.
+    pub(super) fn queue(&mut self, sequence: usize, whole: &[Token], count: usize) -> bool {
         let start = self.sequences[sequence].len();
-        let end = whole.len().min(start + self.room());
+        let end = whole.len().min(start + count);
         for (position, &token) in whole.iter().enumerate().take(end).skip(start) {
             self.batch
                 .push(token, position, sequence, position + 1 == whole.len());
             self.sequences[sequence].push(token);
         }
         start < end && end == whole.len()
+    }
+
+    /// Adds a token to an idle sequence, for the next batch alone.
+    pub(super) fn queue_filler(&mut self, sequence: usize) {
+        self.rewind(sequence, self.limit() - 1);
+        let position = self.sequences[sequence].len();
+        self.batch.push(0, position, sequence, false);
+        self.sequences[sequence].push(0);
+        self.fillers.push((sequence, position));
     }
 
     /// Starts the queued batch. If that fails, its sequences are emptied.
@@ -165,6 +186,9 @@ impl Cache {
             let mut spoilt: Vec<_> = self.batch.sequences().collect();
             spoilt.dedup();
             spoilt.into_iter().for_each(|sequence| self.clear(sequence));
+        }
+        while let Some((sequence, position)) = self.fillers.pop() {
+            self.rewind(sequence, position);
         }
         self.batch.clear();
         decoded
@@ -182,7 +206,7 @@ impl Cache {
         self.reuse(sequence, tokens)?;
         let mut done = false;
         while !done {
-            done = self.queue(sequence, tokens);
+            done = self.queue(sequence, tokens, self.batch_limit());
             self.submit(None).map_err(Error::inference)?;
         }
         Ok(self

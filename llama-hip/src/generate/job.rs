@@ -128,11 +128,8 @@ impl Job {
         Some(self.step(self.sequence.len(), Some(reason)))
     }
 
-    /// Does the work for the next token that needs no logits, while the GPU computes them.
-    pub(super) fn look_ahead(&mut self) {
-        if let Some(matcher) = &mut self.matcher {
-            matcher.look_ahead();
-        }
+    pub(super) fn matcher(&mut self) -> Option<&mut Matcher> {
+        self.matcher.as_mut()
     }
 
     /// Picks the next token, and takes any that the constraint forces after it.

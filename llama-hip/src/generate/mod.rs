@@ -11,6 +11,7 @@ mod output;
 mod prompt;
 mod reader;
 mod reply;
+mod shares;
 
 pub(crate) use self::batcher::Batcher;
 pub(crate) use self::cache::Cache;

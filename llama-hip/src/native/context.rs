@@ -219,17 +219,13 @@ impl Context {
             .check(|shim| unsafe { shim.lh_sequence_truncate(self.raw(), sequence, length) })
     }
 
-    /// Lets the empty sequence `to` share the first `length` tokens of `from`.
-    pub(crate) fn share(&mut self, from: usize, to: usize, length: usize) -> Result<(), Failure> {
-        let (from, to, length) = (
-            self.sequence_id(from)?,
-            self.sequence_id(to)?,
-            length.try_into().unwrap_or(i32::MAX),
-        );
-        // SAFETY: the sequences are in range, and share one cache, within which a part may be copied.
+    /// Makes the empty sequence `to` a copy of `from`.
+    pub(crate) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
+        let (from, to) = (self.sequence_id(from)?, self.sequence_id(to)?);
+        // SAFETY: the sequences are in range, and a length of -1 is the whole, which alone may be copied.
         self.model
             .native
-            .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to, length) })
+            .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to, -1) })
     }
 
     /// The oldest position that every layer still remembers.

@@ -210,8 +210,8 @@ impl ContextParams {
             type_v: kv_type,
             op_offload: self.on_gpu,
             swa_full: false,
-            // With a cache for each sequence, a batch is split wherever an idle sequence leaves a gap.
-            kv_unified: true,
+            // In one cache, each sequence attends over the others' masked cells too.
+            kv_unified: matches!(self.purpose, Purpose::Embed(_)),
             no_perf: true,
             ..defaults
         }

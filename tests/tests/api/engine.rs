@@ -98,7 +98,15 @@ fn each_request_gets_the_probabilities_that_it_has_alone() {
 fn a_start_that_another_request_shared_is_not_evaluated_again() {
     let engine = engine(&tiny(), 2, 0);
     complete(&engine, &letters(300), &greedy(1));
-    let branch = complete(&engine, &[letters(100), vec![48]].concat(), &greedy(1));
+    let (prompt, options) = ([letters(100), vec![48]].concat(), greedy(1).logprobs(0));
+    let branch = complete(&engine, &prompt, &options);
+    let fresh = engine
+        .model()
+        .complete(&prompt, &options)
+        .unwrap()
+        .finish()
+        .unwrap();
+    assert!((branch.logprobs[0].logprob - fresh.logprobs[0].logprob).abs() < 0.05);
     assert_eq!(branch.usage.cached_tokens, 100);
     assert_eq!(
         complete(&engine, &letters(301), &greedy(1))
@@ -106,6 +114,29 @@ fn a_start_that_another_request_shared_is_not_evaluated_again() {
             .cached_tokens,
         300
     );
+}
+
+#[test]
+fn an_idle_slot_between_running_ones_keeps_what_it_evaluated() {
+    let model = tiny();
+    let (engine, long) = (engine(&model, 3, 0), greedy(300).ignore_end(true));
+    let left = engine.complete("left", &long).unwrap();
+    let middle = engine
+        .complete(letters(20), &greedy(40).ignore_end(true))
+        .unwrap();
+    let right = engine.complete("right", &long).unwrap();
+    let middle = middle.blocking().finish().unwrap();
+    drop([left, right].map(|response| response.blocking().finish().unwrap()));
+
+    let prompt = [middle.prompt_tokens, middle.tokens].concat();
+    let continued = complete(&engine, &prompt, &greedy(1).logprobs(0));
+    let fresh = model
+        .complete(&prompt, &greedy(1).logprobs(0))
+        .unwrap()
+        .finish()
+        .unwrap();
+    assert_eq!(continued.usage.cached_tokens, 59);
+    assert!((continued.logprobs[0].logprob - fresh.logprobs[0].logprob).abs() < 0.05);
 }
 
 #[test]

@@ -66,13 +66,13 @@ fn a_budget_lowers_the_context_and_then_the_layers() {
         .memory_budget(weights + (600 << 20))
         .load(&file)
         .unwrap();
-    println!("{roomy:?}");
+    println!("{} tokens on {}", roomy.context_size(), roomy.placement());
     assert!(
         roomy.placement().gpu_layers() == 25 && (4096..1 << 18).contains(&roomy.context_size())
     );
 
     let tight = on_gpu().memory_budget(weights).load(&file).unwrap();
-    println!("{tight:?}");
+    println!("{} tokens on {}", tight.context_size(), tight.placement());
     assert!((1..25).contains(&tight.placement().gpu_layers()));
     assert_logits_agree(&tight, &load_file(&file));
 
@@ -83,17 +83,18 @@ fn a_budget_lowers_the_context_and_then_the_layers() {
 #[test]
 #[ignore = "needs a GPU"]
 fn too_large_a_context_says_what_would_fit_and_that_fits() {
-    let file = Synthetic::medium().layers(48).file();
+    let file = Synthetic::medium()
+        .layers(48)
+        .context_length(1 << 23)
+        .file();
     let Err(Error::OutOfMemory(shortfall)) =
         on_gpu().gpu_layers(49).context_size(1 << 23).load(&file)
     else {
         panic!("it should not fit")
     };
     println!("{shortfall}");
-    let model = on_gpu()
-        .context_size(shortfall.would_fit.unwrap().context_size)
-        .load(&file)
-        .unwrap();
+    let fit = shortfall.would_fit.unwrap();
+    let model = on_gpu().context_size(fit.context_size).load(&file).unwrap();
     let mut first = model.session().unwrap();
 
     // The plan was for one context, so the driver itself refuses a second.
