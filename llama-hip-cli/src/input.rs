@@ -33,10 +33,14 @@ pub fn lines() -> impl Iterator<Item = Result<String>> {
     .map(|line| Ok(prompt(&line?)))
 }
 
-/// What the user meant as a prompt: an editor's kind of line ending and its last one are not part.
+/// What the user meant as a prompt: LF for any line ending, and nothing after the last line of text.
 pub fn prompt(text: &str) -> String {
-    let text = text.replace("\r\n", "\n");
-    text.strip_suffix('\n').unwrap_or(&text).to_owned()
+    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let content = text.trim_end().len();
+    if let Some(spaces) = text[content..].find('\n') {
+        text.truncate(content + spaces);
+    }
+    text
 }
 
 fn read(source: io::Result<impl Read>, name: &str) -> Result<String> {
@@ -57,4 +61,24 @@ fn read(source: io::Result<impl Read>, name: &str) -> Result<String> {
         encoding.name()
     );
     Ok(text.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_prompt_keeps_its_lines_and_loses_what_follows_them(
+            text in "[a-z猫 \n]*[a-z猫] ?",
+            blank_lines in "(\n[ \t]?)*",
+            ending in "\n|\r\n|\r",
+        ) {
+            let saved = format!("{text}{blank_lines}").replace('\n', &ending);
+            prop_assert_eq!(super::prompt(&saved), text);
+        }
+    }
 }

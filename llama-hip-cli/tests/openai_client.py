@@ -9,7 +9,7 @@ import sys
 from typing import Literal
 
 import openai
-from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
+from openai.types.chat import ChatCompletionMessageParam
 from pydantic import BaseModel
 
 QUESTION: list[ChatCompletionMessageParam] = [
@@ -21,6 +21,10 @@ QUESTION: list[ChatCompletionMessageParam] = [
 class Capital(BaseModel):
     city: Literal["Tokyo", "Paris"]
     certain: bool
+
+
+class Weather(BaseModel):
+    city: str
 
 
 def check_chat(client: openai.OpenAI, model: str) -> None:
@@ -51,28 +55,41 @@ def check_schema(client: openai.OpenAI, model: str) -> None:
 
 
 def check_tools(client: openai.OpenAI, model: str) -> None:
-    tools: list[ChatCompletionFunctionToolParam] = [openai.pydantic_function_tool(Capital)]
+    tools = [openai.pydantic_function_tool(Weather, name="weather")]
+    # The model was not trained for tools, so the history shows it one call.
+    messages: list[ChatCompletionMessageParam] = [
+        {"role": "user", "content": "Get the weather in Rome."},
+        {
+            "role": "assistant",
+            "tool_calls": [
+                {
+                    "id": "1",
+                    "type": "function",
+                    "function": {"name": "weather", "arguments": '{"city": "Rome"}'},
+                }
+            ],
+        },
+        {"role": "tool", "tool_call_id": "1", "content": "sun"},
+        {"role": "user", "content": "Get the weather in Oslo."},
+    ]
     whole = client.chat.completions.create(
-        model=model, messages=QUESTION, tools=tools, tool_choice="required", max_tokens=200
+        model=model, messages=messages, tools=tools, tool_choice="required", max_tokens=100
     ).choices[0]
     assert whole.finish_reason == "tool_calls" and whole.message.tool_calls, whole
     call = whole.message.tool_calls[0]
-    assert call.type == "function" and call.function.name == "Capital"
+    assert call.type == "function" and json.loads(call.function.arguments) == {"city": "Oslo"}, call
 
     with client.chat.completions.stream(
-        model=model, messages=QUESTION, tools=tools, tool_choice="required", max_tokens=200
+        model=model, messages=messages, tools=tools, tool_choice="required", max_tokens=100
     ) as stream:
         streamed = stream.get_final_completion().choices[0].message.tool_calls
-    assert streamed
-    assert streamed[0].function.parsed_arguments == Capital(**json.loads(call.function.arguments))
+    assert streamed and streamed[0].function.parsed_arguments == Weather(city="Oslo"), streamed
 
-    history: list[ChatCompletionMessageParam] = [
-        *QUESTION,
-        json.loads(whole.message.model_dump_json()),
-        {"role": "tool", "tool_call_id": call.id, "content": "Tokyo is right."},
-    ]
+    # Applications send the message back as it came, with its nulls.
+    messages.append(json.loads(whole.message.model_dump_json()))
+    messages.append({"role": "tool", "tool_call_id": call.id, "content": "rain"})
     after = client.chat.completions.create(
-        model=model, messages=history, tools=tools, tool_choice="none", max_tokens=8
+        model=model, messages=messages, tools=tools, tool_choice="none", max_tokens=8
     )
     assert after.choices[0].message.content, after
 

@@ -36,8 +36,9 @@ impl Printer {
     fn describe(&self, output: &Output) -> Value {
         let usage = output.usage;
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
+        // JSON writes the rate of a step that never ran as null.
         let rate = |tokens: usize, time: Duration| {
-            (10.0 * tokens as f64 / time.as_secs_f64().max(1e-9)).round() / 10.0
+            (10.0 * tokens as f64 / time.as_secs_f64()).round() / 10.0
         };
         json!({
             "text": output.text,

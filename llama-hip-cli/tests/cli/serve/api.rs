@@ -94,6 +94,51 @@ fn a_completion_takes_text_or_tokens_and_each_sampling_field() {
 }
 
 #[test]
+fn a_named_tool_is_called_whole_and_streamed() {
+    let template = file(TOOL_TEMPLATE);
+    let server = Server::start(&smollm2(), &["--template", template.to_str().unwrap()]);
+    let tool = |name| {
+        let city = json!({"city": {"type": "string"}});
+        let parameters = json!({"type": "object", "properties": city, "required": ["city"]});
+        json!({"type": "function", "function": {"name": name, "parameters": parameters}})
+    };
+    // The model was not trained for this format, so the history shows it one call.
+    let example = json!({"name": "weather", "arguments": r#"{"city": "Rome"}"#});
+    let mut request = json!({
+        "messages": [
+            {"role": "user", "content": "Get the weather in Rome."},
+            {"role": "assistant", "content": null, "tool_calls": [{"id": "1", "function": example}]},
+            {"role": "tool", "tool_call_id": "1", "content": "sun"},
+            {"role": "user", "content": "Get the weather in Oslo."},
+        ],
+        "tools": [tool("time"), tool("weather")],
+        "tool_choice": {"type": "function", "function": {"name": "weather"}},
+        "max_completion_tokens": 100,
+    });
+    let choice = server.post(CHAT, &request).json()["choices"][0].take();
+    assert_eq!(choice["finish_reason"], "tool_calls", "{choice}");
+    let function = &choice["message"]["tool_calls"][0]["function"];
+    let arguments = function["arguments"].as_str().unwrap();
+    assert_eq!(function["name"], "weather");
+    assert_eq!(
+        serde_json::from_str::<Value>(arguments).unwrap(),
+        json!({"city": "Oslo"})
+    );
+
+    request["stream"] = true.into();
+    let stream = server.post(CHAT, &request);
+    assert_eq!(
+        stream.streamed("/delta/tool_calls/0/function/name"),
+        "weather"
+    );
+    assert_eq!(
+        stream.streamed("/delta/tool_calls/0/function/arguments"),
+        arguments
+    );
+    assert_eq!(stream.streamed("/finish_reason"), "tool_calls");
+}
+
+#[test]
 fn a_response_format_holds_and_reasoning_comes_apart() {
     let server = Server::tiny(Synthetic::llama().chat_template(TOOL_TEMPLATE), &[]);
     let message = |field: &str, value: Value| {
