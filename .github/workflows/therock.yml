@@ -17,8 +17,8 @@ concurrency:
 
 env:
   GGML_GPU_TARGETS: gfx1103
-  ROCM_INDEX: https://repo.amd.com/rocm/whl-multi-arch/
-  ROCM_VERSION: 7.14.0
+  ROCM_INDEX: https://stable.repo.amd.com/rocm/whl-next/
+  ROCM_VERSION: 10.0.0
 
 jobs:
   build:

@@ -41,9 +41,6 @@ pub fn run(args: Args) -> Result<()> {
         plain(&answer["text"]),
         plain(&answer["device"])
     );
-    if !answer["cpu_reason"].is_null() {
-        println!("Not on a GPU: {}", plain(&answer["cpu_reason"]));
-    }
     Ok(())
 }
 
