@@ -18,7 +18,10 @@ fn a_chat_is_the_same_whole_streamed_and_from_run() {
     let expected = greedy("run", &model)
         .with(&["--json", "-n12", "--ignore-eos", "hello"])
         .json();
-    let (server, mut request) = (Server::start(&model, &["--alias=tiny"]), hello());
+    let (server, mut request) = (
+        Server::start(&model, &["--alias=tiny", "--parallel=1"]),
+        hello(),
+    );
 
     let whole = server.post(CHAT, &request).json();
     assert_eq!(
