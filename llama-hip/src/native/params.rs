@@ -176,8 +176,12 @@ impl ContextParams {
         let cells = self.cells.max(MIN_CELLS);
         let (batch, outputs, pooling) = match self.purpose {
             Purpose::Generate => (cells.min(Self::PROMPT_CHUNK), self.sequences, None),
-            // An encoder must see each text in one batch.
-            Purpose::Embed(pooling) => (cells, cells, pooling),
+            // An encoder must see each text in one batch. llama.cpp reserves a batch with equal
+            // sequences, and aborts in pooling if that has more tokens than outputs.
+            Purpose::Embed(pooling) => {
+                let batch = cells.next_multiple_of(self.sequences.max(1));
+                (batch, batch, pooling)
+            }
         };
         let kv_type = match self.kv_cache {
             KvCache::F32 => raw::GGML_TYPE_F32,
@@ -187,7 +191,7 @@ impl ContextParams {
         };
         let threads = self.threads.try_into().unwrap_or(i32::MAX);
         raw::llama_context_params {
-            n_ctx: saturate(cells),
+            n_ctx: saturate(cells.max(batch)),
             n_batch: saturate(batch),
             n_ubatch: saturate(batch),
             n_seq_max: saturate(self.sequences),

@@ -46,14 +46,35 @@ fn prompts_around_the_batch_and_context_sizes() {
 fn embedding_more_tokens_than_a_default_batch() {
     in_child(|| {
         let model = load(&Synthetic::encoder().layers(1).context_length(600));
-        assert_eq!(
-            model.embed(["a ".repeat(598)]).unwrap().usage.prompt_tokens,
-            600
-        );
+        let texts = ["a ".repeat(598), "a".into(), "b".into()];
+        assert_eq!(model.embed(&texts).unwrap().usage.prompt_tokens, 606);
+        assert_eq!(model.embed(&texts[..1]).unwrap().usage.prompt_tokens, 600);
         assert!(matches!(
             model.embed(["a ".repeat(599)]),
             Err(Error::TooLong { .. })
         ));
+    });
+}
+
+#[test]
+fn every_number_of_texts_or_slots() {
+    in_child(|| {
+        let [encoder, decoder] = [Synthetic::encoder(), Synthetic::llama()]
+            .map(|model| load_with(&model.layers(1), on_cpu().context_size(8)));
+        for count in 1..=66 {
+            for model in [&encoder, &decoder] {
+                assert_eq!(model.embed(vec!["a"; count]).unwrap().vectors.len(), count);
+            }
+            let engine = Engine::new(&decoder, &EngineOptions::new().parallel(count)).unwrap();
+            assert!(
+                engine
+                    .complete("a", &greedy(1))
+                    .unwrap()
+                    .blocking()
+                    .finish()
+                    .is_ok()
+            );
+        }
     });
 }
 
