@@ -4,6 +4,7 @@
 #include "chat.h"
 #include "reasoning-budget.h"
 
+#include <algorithm>
 #include <climits>
 
 using namespace lh;
@@ -20,6 +21,8 @@ struct lh_turn {
     std::string prompt;
     std::string settings;
     std::vector<lh_tool_call> tool_calls;
+    // The lazy grammar applies from the first token, so the reply is nothing but calls.
+    bool calls_at_once = false;
     bool finished = false;
 };
 
@@ -37,6 +40,32 @@ common_chat_templates_inputs parse_request(const common_json & request) {
         inputs.chat_template_kwargs[variable.key()] = variable.value().dump();
     }
     return inputs;
+}
+
+// Upstream's grammar for a required call allows any text before it, which may go on without end.
+// Where the model has no reasoning to do first, the grammar of an optional call is stricter.
+bool start_with_call(lh_turn & turn, const lh_template & chat_template, common_chat_templates_inputs inputs) {
+    if (inputs.tool_choice != COMMON_CHAT_TOOL_CHOICE_REQUIRED) {
+        return false;
+    }
+    inputs.tool_choice = COMMON_CHAT_TOOL_CHOICE_AUTO;
+    common_chat_session optional(chat_template.templates.get(), turn.vocab, inputs);
+    common_params_sampling sampling;
+    optional.apply_sampling(sampling);
+
+    const auto & start = optional.thinking_start_tag();
+    const auto opening = string_strip(optional.generation_prompt());
+    const bool reasons = !start.empty() && (inputs.enable_thinking || string_ends_with(opening, start));
+    // A pattern may need text before the call.
+    const auto & triggers = sampling.grammar_triggers;
+    const bool opens_by_pattern = std::any_of(triggers.begin(), triggers.end(), [](const auto & trigger) {
+        return trigger.type != COMMON_GRAMMAR_TRIGGER_TYPE_WORD && trigger.type != COMMON_GRAMMAR_TRIGGER_TYPE_TOKEN;
+    });
+    if (reasons || opens_by_pattern || !sampling.grammar_lazy) {
+        return false;
+    }
+    turn.session = std::move(optional);
+    return true;
 }
 
 // A grammar that stays out of the way until the model opens a tool call.
@@ -104,7 +133,11 @@ lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request) {
     return guard([&] {
         auto turn = std::make_unique<lh_turn>();
         turn->vocab = chat_template->vocab;
-        turn->session = { chat_template->templates.get(), turn->vocab, parse_request(common_json::parse(copy(request))) };
+        const auto inputs = parse_request(common_json::parse(copy(request)));
+        turn->calls_at_once = start_with_call(*turn, *chat_template, inputs);
+        if (!turn->calls_at_once) {
+            turn->session = { chat_template->templates.get(), turn->vocab, inputs };
+        }
         turn->session.apply_sampling(turn->sampling);
         turn->prompt = turn->session.prompt().str();
 
@@ -143,16 +176,17 @@ bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
         if (gbnf.empty()) {
             return true;
         }
-        const bool lazy = turn->sampling.grammar_lazy;
+        const bool lazy = turn->sampling.grammar_lazy && !turn->calls_at_once;
         auto made = std::make_unique<lh_grammar>();
         made->rules.reset(lazy ? lazy_rules(*turn) : llama_sampler_init_grammar(turn->vocab, gbnf.c_str(), "root"));
         require(made->rules.get(), "the tools' parameters give no valid grammar");
-        if (!lazy) {
+        if (!turn->sampling.grammar_lazy) {
             accept_opening(*turn, made->rules.get());
-        } else if (auto * tracker = reasoning_tracker(*turn)) {
+        } else if (auto * tracker = lazy ? reasoning_tracker(*turn) : nullptr) {
             made->reasoning.reset(tracker);
             accept_opening(*turn, tracker);
         }
+        made->awaits_text = turn->calls_at_once ? turn->vocab : nullptr;
         *grammar = made.release();
         return true;
     });

@@ -23,6 +23,11 @@ void apply(lh_grammar & grammar, llama_token_data * candidates, size_t count) {
         llama_token_data_array array{ candidates, count, -1, false };
         llama_sampler_apply(grammar.rules.get(), &array);
     }
+    for (size_t i = 0; grammar.awaits_text && i < count; ++i) {
+        if (llama_vocab_is_eog(grammar.awaits_text, candidates[i].id)) {
+            candidates[i].logit = -INFINITY;
+        }
+    }
 }
 
 } // namespace
@@ -64,6 +69,9 @@ bool lh_grammar_mask(lh_grammar * grammar, float * logits, size_t count) {
 
 bool lh_grammar_accept(lh_grammar * grammar, llama_token token) {
     return guard([&] {
+        if (grammar->awaits_text && !string_strip(common_token_to_piece(grammar->awaits_text, token)).empty()) {
+            grammar->awaits_text = nullptr;
+        }
         const bool applied = applies(*grammar);
         if (grammar->reasoning) {
             llama_sampler_accept(grammar->reasoning.get(), token);

@@ -74,7 +74,7 @@ pub enum ToolChoice {
     /// The model decides.
     #[default]
     Auto,
-    /// The reply cannot end before it has called one.
+    /// The reply begins with a call or, where the model may reason first, cannot end before one.
     Required,
     /// The reply is text.
     None,

@@ -86,6 +86,26 @@ fn real_calls_are_streamed_typed_and_answered() {
 }
 
 #[test]
+fn a_required_call_comes_at_once_where_there_is_no_reasoning() {
+    let options = ChatOptions::new()
+        .template(TOOL_TEMPLATE)
+        .tool(Tool::of::<Light>("light", ""))
+        .reasoning(false);
+    let mut chat = tiny().chat_with(options).unwrap();
+    let output = chat
+        .send_with("a", &greedy(300).tool_choice(ToolChoice::Required))
+        .unwrap()
+        .finish()
+        .unwrap();
+    assert_eq!(output.text, "");
+    let call = output
+        .tool_calls
+        .first()
+        .unwrap_or_else(|| panic!("{:?}", chat.model().detokenize(&output.tokens)));
+    assert!(call.parse::<Light>().is_ok());
+}
+
+#[test]
 fn tools_that_cannot_work_are_refused() {
     let model = tiny();
     let offering = |name: &str, parameters| {
