@@ -105,15 +105,9 @@ fn a_named_tool_is_called_whole_and_streamed() {
         let parameters = json!({"type": "object", "properties": city, "required": ["city"]});
         json!({"type": "function", "function": {"name": name, "parameters": parameters}})
     };
-    // The model was not trained for this format, so the history shows it one call.
-    let example = json!({"name": "weather", "arguments": r#"{"city": "Rome"}"#});
     let mut request = json!({
-        "messages": [
-            {"role": "user", "content": "Get the weather in Rome."},
-            {"role": "assistant", "content": null, "tool_calls": [{"id": "1", "function": example}]},
-            {"role": "tool", "tool_call_id": "1", "content": "sun"},
-            {"role": "user", "content": "Get the weather in Oslo."},
-        ],
+        "messages": [{"role": "user", "content": "Get the weather in Oslo."}],
+        "reasoning_effort": "none",
         "tools": [tool("time"), tool("weather")],
         "tool_choice": {"type": "function", "function": {"name": "weather"}},
         "max_completion_tokens": 100,
