@@ -49,6 +49,8 @@ impl Root {
         }
         root.copy_network_settings()?;
         install(|program| root.command(program), packages)?;
+        // Installing ca-certificates replaces the host's bundle.
+        root.copy_network_settings()?;
         Ok(root)
     }
 
