@@ -67,7 +67,7 @@ pub(super) fn no_gpu(native: Native) -> CpuReason {
     }
     if let Some(cause) = runtime.manifest().no_hip_reason() {
         return CpuReason::new(
-            cause,
+            format!("this program was built without HIP: {cause}"),
             runtime
                 .manifest()
                 .no_hip_fix()

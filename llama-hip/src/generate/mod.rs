@@ -22,4 +22,5 @@ pub use self::prompt::Prompt;
 pub(crate) use self::prompt::{Prepared, check_length};
 pub(crate) use self::reader::Reader;
 pub use self::reply::Reply;
+#[cfg(feature = "engine")]
 pub(crate) use self::reply::Updates;

@@ -62,13 +62,14 @@ pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
             kv_cache: options.kv_cache,
             flash_attention: options.flash_attention,
             on_gpu: false,
+            all_on_gpu: false,
         },
     };
     let (
         choice,
         Plan {
             model: params,
-            context,
+            mut context,
             limits,
         },
     ) = place(&planner, choice)?;
@@ -81,6 +82,7 @@ pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
         layers,
     );
     announce(&placement, device);
+    context.all_on_gpu = placement.gpu_layers() == layers && !params.has_overrides();
 
     let model = Arc::new(read_weights(native, &path, params, &limits, options)?);
     Ok(Model(Arc::new(Loaded {

@@ -10,6 +10,8 @@ use ggml_hip_sys::raw;
 use super::{Batch, ContextParams, Failure, Model, Native};
 use crate::Cancel;
 
+const LOOKUPS_PER_THREAD: usize = 64;
+
 struct ThreadPool(Native, NonNull<raw::ggml_threadpool>);
 
 impl Drop for ThreadPool {
@@ -24,11 +26,13 @@ pub(crate) struct Context {
     pointer: NonNull<raw::llama_context>,
     sequences: usize,
     max_outputs: usize,
+    threads: usize,
+    all_on_gpu: bool,
     /// The batch indices that have output after the last `decode`.
     outputs: Vec<i32>,
     /// Null outside `decode`. Shared, not boxed, since C++ holds its address while `self` moves.
     watched: Arc<AtomicPtr<Cancel>>,
-    _threads: ThreadPool,
+    _pool: ThreadPool,
     model: Arc<Model>,
 }
 
@@ -50,17 +54,22 @@ impl Context {
     pub(crate) fn new(model: &Arc<Model>, params: ContextParams) -> Result<Self, Failure> {
         let native = model.native;
         let watched = Arc::new(AtomicPtr::default());
+        let ContextParams {
+            threads,
+            all_on_gpu,
+            ..
+        } = params;
         let params = raw::llama_context_params {
             abort_callback: Some(is_cancelled),
             abort_callback_data: Arc::as_ptr(&watched).cast_mut().cast(),
             ..params.to_raw(native)
         };
         // SAFETY: the shim checks the count.
-        let threads = ThreadPool(
+        let pool = ThreadPool(
             native,
             native.pointer(|shim| unsafe { shim.lh_threadpool_new(params.n_threads) })?,
         );
-        let pool = threads.1.as_ptr();
+        let raw_pool = pool.1.as_ptr();
 
         let _creating = model
             .creating_context
@@ -75,14 +84,16 @@ impl Context {
             max_outputs: params.n_outputs_max as usize,
             outputs: Vec::new(),
             watched,
-            _threads: threads,
+            _pool: pool,
+            threads,
+            all_on_gpu,
             model: Arc::clone(model),
         };
         // SAFETY: the pool outlives the context.
         native.call(|_| unsafe {
             native
                 .llama()
-                .llama_attach_threadpool(context.raw(), pool, ptr::null_mut())
+                .llama_attach_threadpool(context.raw(), raw_pool, ptr::null_mut())
         });
         if !model.adapters.is_empty() {
             let (mut adapters, mut scales): (Vec<_>, Vec<_>) = model
@@ -152,6 +163,19 @@ impl Context {
             || batch.sequences().any(|sequence| sequence >= self.sequences)
         {
             return Err(Failure("the batch does not fit the context".into()));
+        }
+        if self.all_on_gpu {
+            // A woken thread spins for milliseconds afterwards, on a core that sampling needs.
+            let threads = batch
+                .len()
+                .div_ceil(LOOKUPS_PER_THREAD)
+                .clamp(1, self.threads) as i32;
+            // SAFETY: the context is live, and its pool has at least this many threads.
+            let limit = |_: &raw::Shim| unsafe {
+                self.llama()
+                    .llama_set_n_threads(self.raw(), threads, threads)
+            };
+            self.model.native.call(limit);
         }
         self.watched.store(
             cancel.map_or(ptr::null(), ptr::from_ref).cast_mut(),

@@ -62,6 +62,11 @@ impl ModelParams {
         }
     }
 
+    /// Whether fitting left some tensors of the GPU's layers on the CPU.
+    pub(crate) fn has_overrides(&self) -> bool {
+        !self.overrides[0].pattern.is_null()
+    }
+
     /// The result points into `self`.
     pub(super) fn to_raw(&self) -> raw::llama_model_params {
         // SAFETY: takes no arguments.
@@ -163,6 +168,8 @@ pub(crate) struct ContextParams {
     pub(crate) kv_cache: KvCache,
     pub(crate) flash_attention: Option<bool>,
     pub(crate) on_gpu: bool,
+    /// The CPU only looks up the input's embeddings.
+    pub(crate) all_on_gpu: bool,
 }
 
 impl ContextParams {

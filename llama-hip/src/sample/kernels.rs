@@ -44,10 +44,7 @@ pub(super) fn top_k(logits: &[f32], k: usize, best: &mut Vec<Candidate>) {
     let mut floor = f32::NEG_INFINITY;
     for_each_group(logits, |offset, group| {
         // Soon after the start, nearly every group ends at this one comparison.
-        if !group
-            .iter()
-            .fold(false, |any, &logit| any | (logit > floor))
-        {
+        if !exceeds(group, floor) {
             return;
         }
         let candidates = (offset as Token..)
@@ -65,13 +62,21 @@ pub(super) fn top_k(logits: &[f32], k: usize, best: &mut Vec<Candidate>) {
 
 #[multiversion(targets("x86_64+avx+avx2"))]
 pub(super) fn maximum(logits: &[f32]) -> f32 {
-    let mut lanes = [f32::NEG_INFINITY; LANES];
+    let mut best = f32::NEG_INFINITY;
+    // A search for a better logit vectorises where a running maximum, which must order NaN, does not.
     for_each_group(logits, |_, group| {
-        for (lane, &logit) in lanes.iter_mut().zip(group) {
-            *lane = if logit > *lane { logit } else { *lane };
+        if exceeds(group, best) {
+            best = group.iter().copied().fold(best, f32::max);
         }
     });
-    lanes.into_iter().fold(f32::NEG_INFINITY, f32::max)
+    best
+}
+
+#[inline(always)]
+fn exceeds(group: &[f32; LANES], floor: f32) -> bool {
+    group
+        .iter()
+        .fold(false, |any, &logit| any | (logit > floor))
 }
 
 pub(super) struct Mass {
@@ -80,7 +85,7 @@ pub(super) struct Mass {
 }
 
 /// Sums `exp((logit - best) * scale)` over all logits, and over those of at least `floor`.
-#[multiversion(targets("x86_64+avx+avx2"))]
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx+avx2"))]
 pub(super) fn weigh(logits: &[f32], best: f32, scale: f32, floor: f32) -> Mass {
     let (mut all, mut from_floor) = ([0.0; LANES], [0.0; LANES]);
     for_each_group(logits, |_, group| {
