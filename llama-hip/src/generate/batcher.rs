@@ -42,7 +42,7 @@ impl Batcher {
         &mut self.cache
     }
 
-    /// An idle slot that `job` continues, else the one nearest to a running job, else the oldest.
+    /// An idle slot that `job` continues or repeats, else the one nearest to a running job, else the oldest.
     #[cfg(feature = "engine")]
     pub(crate) fn best_slot(&self, job: &Job) -> Option<usize> {
         let (idle, busy): (Vec<_>, Vec<_>) = self
@@ -50,10 +50,13 @@ impl Batcher {
             .iter()
             .partition(|&&slot| self.slots[slot].is_none());
         let overlap = |slot| self.cache.overlap(slot, job.sequence());
-        let continued = idle
-            .iter()
-            .copied()
-            .filter(|&slot| 2 * overlap(slot) > self.cache.tokens(slot).len());
+        // A shared system prompt is not enough: that is copied, and leaves the other's history cached.
+        let continues = |&slot: &usize| {
+            let overlap = overlap(slot);
+            2 * overlap > self.cache.tokens(slot).len()
+                || overlap > 0 && overlap + 1 == job.sequence().len()
+        };
+        let continued = idle.iter().copied().filter(continues);
         let distance = |&slot: &usize| busy.iter().map(|&other: &usize| slot.abs_diff(other)).min();
         continued
             .max_by_key(|&slot| overlap(slot))
@@ -137,11 +140,14 @@ impl Batcher {
                     updates.push((slot, update));
                     self.slots[slot] = None;
                 }
-                None => demands.push(Demand {
-                    slot,
-                    tokens: job.sequence().len() - self.cache.tokens(slot).len(),
-                    is_prompt: job.is_reading_prompt(),
-                }),
+                None => {
+                    let tokens = job.sequence().len() - self.cache.tokens(slot).len();
+                    demands.push(Demand {
+                        slot,
+                        tokens,
+                        is_prompt: tokens > 1 && job.is_reading_prompt(),
+                    });
+                }
             }
         }
 

@@ -117,6 +117,17 @@ fn a_start_that_another_request_shared_is_not_evaluated_again() {
 }
 
 #[test]
+fn a_repeated_prompt_returns_to_its_slot_and_evicts_no_other() {
+    let (engine, options) = (engine(&tiny(), 2, 0), greedy(30).ignore_end(true));
+    let cached = [97, 98, 98, 97].map(|token| {
+        complete(&engine, &[token; 10], &options)
+            .usage
+            .cached_tokens
+    });
+    assert_eq!(cached, [0, 0, 9, 9]);
+}
+
+#[test]
 fn an_idle_slot_between_running_ones_keeps_what_it_evaluated() {
     let model = tiny();
     let (engine, long) = (engine(&model, 3, 0), greedy(300).ignore_end(true));
