@@ -52,9 +52,8 @@ impl Batcher {
         let overlap = |slot| self.cache.overlap(slot, job.sequence());
         // A shared system prompt is not enough: that is copied, and leaves the other's history cached.
         let continues = |&slot: &usize| {
-            let overlap = overlap(slot);
-            2 * overlap > self.cache.tokens(slot).len()
-                || overlap > 0 && overlap + 1 == job.sequence().len()
+            let cached = self.cache.tokens(slot);
+            2 * overlap(slot) > cached.len() || cached.starts_with(job.sequence())
         };
         let continued = idle.iter().copied().filter(continues);
         let distance = |&slot: &usize| busy.iter().map(|&other: &usize| slot.abs_diff(other)).min();

@@ -138,53 +138,28 @@ fn logprobs_are_the_softmax_of_the_logits() {
 }
 
 #[test]
-fn a_shared_start_is_reused_or_recomputed_with_the_same_logits() {
-    // How much of 40 shared tokens survives a rewind from 400.
-    for (synthetic, reused) in [(Synthetic::llama(), 40), (Synthetic::recurrent(), 0)] {
+fn a_shared_start_is_reused_as_far_as_the_model_remembers_it() {
+    // How many tokens are evaluated, how many the next prompt shares, and how many of those are reused.
+    for (synthetic, evaluated, shared, reused) in [
+        (Synthetic::llama(), 400, 40, 40),
+        (Synthetic::recurrent(), 400, 40, 0),
+        (Synthetic::sliding_window(), 1100, 1090, 1090),
+        (Synthetic::sliding_window(), 1100, 40, 0),
+    ] {
         let model = load(&synthetic);
-        let prompt = [letters(40), vec![48; 3]].concat();
-        let mut session = model.session().unwrap();
-        session.logits(letters(400)).unwrap();
-        assert_eq!(
-            session
-                .complete(&prompt, &greedy(1))
-                .unwrap()
-                .finish()
-                .unwrap()
-                .usage
-                .cached_tokens,
-            reused
-        );
-        assert!(
-            largest_difference(
-                session.logits(&prompt).unwrap(),
-                model.session().unwrap().logits(&prompt).unwrap()
-            ) < 0.05
-        );
-    }
-}
-
-#[test]
-fn a_sliding_window_is_rewound_only_as_far_as_it_remembers() {
-    let model = load(&Synthetic::sliding_window());
-    let mut session = model.session().unwrap();
-    session.logits(letters(1100)).unwrap();
-    for (shared, reused) in [(1090, 1090), (40, 0)] {
+        let (mut session, mut fresh) = (model.session().unwrap(), model.session().unwrap());
+        session.logits(letters(evaluated)).unwrap();
         let prompt = [letters(shared), vec![48; 3]].concat();
-        assert_eq!(
-            session
-                .complete(&prompt, &greedy(1))
-                .unwrap()
-                .finish()
-                .unwrap()
-                .usage
-                .cached_tokens,
-            reused
-        );
+        let output = session
+            .complete(&prompt, &greedy(1))
+            .unwrap()
+            .finish()
+            .unwrap();
+        assert_eq!(output.usage.cached_tokens, reused);
         assert!(
             largest_difference(
                 session.logits(&prompt).unwrap(),
-                model.session().unwrap().logits(&prompt).unwrap()
+                fresh.logits(&prompt).unwrap()
             ) < 0.05
         );
     }
