@@ -306,6 +306,23 @@ fn a_moved_bundle_runs_with_nothing_else_left() {
 }
 
 #[test]
+#[cfg(feature = "bundle")]
+#[cfg_attr(windows, ignore = "needs the stand-ins")]
+fn a_bundle_without_rocm_uses_the_machines_install() {
+    let installed = Installed::new(&Kernels::FLAT);
+    let (out, root) = (
+        installed.temp.path().join("out"),
+        installed.temp.path().join("rocm"),
+    );
+    let bundle = crate::bundle::Bundle::new(program(&installed.dir));
+    bundle.with_rocm(false).write(&out).unwrap();
+    write(root.join(".info/version"), "7.2.0");
+
+    let output = run(command(&out.join("bin")).env("ROCM_PATH", &root));
+    assert_rocm_is_from(&output, &root.join(Os::HOST.rocm_folder()));
+}
+
+#[test]
 #[cfg_attr(windows, ignore = "needs the stand-ins")]
 fn a_missing_dependency_of_the_module_is_named_and_the_cpu_still_works() {
     let installed = Installed::new(&Kernels::FLAT);
