@@ -28,7 +28,8 @@ pub fn run() -> Result<()> {
         qemu.arg(folder.join("bin/complete")).arg(&model);
         qemu
     };
-    for (processor, prompts) in [(ARMV8_0, usize::MAX), (ARMV8_2, 1)] {
+    // Emulated floating point takes seconds a token.
+    for (processor, prompts) in [(ARMV8_0, 2), (ARMV8_2, 1)] {
         eprintln!("On {processor}");
         check_reference(prompts, || on(processor))?;
     }
