@@ -139,11 +139,17 @@ impl Renderer {
             "variables": self.variables,
             "reasoning": self.reasoning && is_free,
         });
-        let turn = on_deep_stack(|| {
+        let render = || {
             self.template
                 .render(&request.to_string())
                 .map_err(Error::template)
-        })?;
+        };
+        // Only the tools' schemas are compiled here, and most turns have none.
+        let turn = if self.tools.is_empty() {
+            render()
+        } else {
+            on_deep_stack(render)
+        }?;
         let tokens = tokenizer.open(tokenizer.encode_markup(&turn.prompt())?);
         check_length(tokens.len(), limit)?;
         Ok(Rendered { turn, tokens })
