@@ -40,9 +40,9 @@ bool lh_sequence_truncate(llama_context * context, llama_seq_id sequence, llama_
     });
 }
 
-bool lh_sequence_copy(llama_context * context, llama_seq_id from, llama_seq_id to, llama_pos length) {
+bool lh_sequence_copy(llama_context * context, llama_seq_id from, llama_seq_id to) {
     return guard([&] {
-        llama_memory_seq_cp(llama_get_memory(context), from, to, 0, length);
+        llama_memory_seq_cp(llama_get_memory(context), from, to, 0, -1);
         return true;
     });
 }

@@ -106,7 +106,7 @@ LH_API const float * lh_embedding(struct llama_context * context, llama_seq_id s
 
 // Drops the sequence's tokens from `position` on. Fails where the model's memory cannot do that.
 LH_API bool lh_sequence_truncate(struct llama_context * context, llama_seq_id sequence, llama_pos position);
-LH_API bool lh_sequence_copy(struct llama_context * context, llama_seq_id from, llama_seq_id to, llama_pos length);
+LH_API bool lh_sequence_copy(struct llama_context * context, llama_seq_id from, llama_seq_id to);
 // With NULL `data`, only sets `size`.
 LH_API bool lh_sequence_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
 LH_API bool lh_sequence_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,

@@ -185,7 +185,6 @@ pub struct Shim {
         context: *mut llama_context,
         from: llama_seq_id,
         to: llama_seq_id,
-        length: llama_pos,
     ) -> bool,
     pub lh_sequence_save: unsafe extern "C" fn(
         context: *mut llama_context,
@@ -479,9 +478,8 @@ impl Shim {
         context: *mut llama_context,
         from: llama_seq_id,
         to: llama_seq_id,
-        length: llama_pos,
     ) -> bool {
-        unsafe { (self.lh_sequence_copy)(context, from, to, length) }
+        unsafe { (self.lh_sequence_copy)(context, from, to) }
     }
     pub unsafe fn lh_sequence_save(
         &self,

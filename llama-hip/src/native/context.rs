@@ -246,10 +246,10 @@ impl Context {
     /// Makes the empty sequence `to` a copy of `from`.
     pub(crate) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         let (from, to) = (self.sequence_id(from)?, self.sequence_id(to)?);
-        // SAFETY: the sequences are in range, and a length of -1 is the whole, which alone may be copied.
+        // SAFETY: the sequences are in range, and the context is live.
         self.model
             .native
-            .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to, -1) })
+            .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to) })
     }
 
     /// The oldest position that every layer still remembers.
