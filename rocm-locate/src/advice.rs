@@ -25,6 +25,16 @@ pub(crate) enum Component {
     HsaRuntime,
 }
 
+impl Component {
+    pub fn is_blas(self) -> bool {
+        matches!(self, Self::HipBlas | Self::HipBlasCommon | Self::RocBlas)
+    }
+}
+
+/// Ends a fix that is about rocBLAS.
+pub(crate) const BUILTIN_BLAS: &str =
+    "; llama-hip needs none of this unless GGML_HIP_BLAS=rocblas, as it has a BLAS of its own";
+
 /// Package names, in the order of [`Component`].
 fn packages(kind: InstallKind, uses_apt: bool) -> Option<(&'static str, [&'static str; 8])> {
     Some(match kind {

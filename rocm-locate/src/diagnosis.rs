@@ -80,8 +80,8 @@ fn no_kernels(probe: &Probe, install: &Install, targets: &[Gfx], gpus: &Gpus) ->
         .collect();
     let has_none = install.kernel_targets().is_empty();
     // An install that has no rocBLAS at all is reported as incomplete.
-    let lacks_rocblas =
-        has_none && !install.is_usable() && install.kind != InstallKind::TheRockWheels;
+    let is_incomplete = !install.is_usable() || install.has(ProblemKind::NoBlas);
+    let lacks_rocblas = has_none && is_incomplete && install.kind != InstallKind::TheRockWheels;
     if missing.is_empty() && !has_none || lacks_rocblas {
         return None;
     }
@@ -114,6 +114,7 @@ fn no_kernels(probe: &Probe, install: &Install, targets: &[Gfx], gpus: &Gpus) ->
     if let ([target], false) = (&missing[..], probe.is_windows()) {
         fix.extend(stand_in(install, target, gpus));
     }
+    fix += advice::BUILTIN_BLAS;
     Some(Problem::warning(ProblemKind::NoKernels, message, fix))
 }
 

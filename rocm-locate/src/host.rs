@@ -52,6 +52,7 @@ pub struct Host {
     pub(crate) root: Option<PathBuf>,
     pub(crate) working_dir: Option<PathBuf>,
     pub(crate) runs_programs: bool,
+    pub(crate) requires_blas: bool,
     pub(crate) time_limit: Duration,
     pub(crate) variables: BTreeMap<String, String>,
     consulted: Arc<Mutex<Consulted>>,
@@ -93,6 +94,7 @@ impl Host {
             root: None,
             working_dir: None,
             runs_programs: false,
+            requires_blas: true,
             time_limit: Duration::from_secs(5),
             variables: BTreeMap::new(),
             consulted: Arc::default(),
@@ -156,6 +158,14 @@ impl Host {
     #[must_use]
     pub fn with_programs(mut self, allowed: bool) -> Self {
         self.runs_programs = allowed;
+        self
+    }
+
+    /// Sets whether a usable install must have hipBLAS and rocBLAS, as it must by default. Where
+    /// it need not, their absence is a [`NoBlas`](crate::ProblemKind::NoBlas) warning.
+    #[must_use]
+    pub fn with_blas_required(mut self, required: bool) -> Self {
+        self.requires_blas = required;
         self
     }
 

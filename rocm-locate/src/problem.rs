@@ -27,6 +27,8 @@ pub enum ProblemKind {
     WheelsNotExpanded,
     /// An install lacks a part.
     MissingComponent,
+    /// An install lacks hipBLAS or rocBLAS, which the host does not require.
+    NoBlas,
     /// HIP is older than llama.cpp accepts.
     HipTooOld,
     /// rocBLAS has no kernels for a target.

@@ -110,14 +110,12 @@ fn rank(installs: &mut [Install], targets: &[Gfx]) {
         Reverse((
             matches!(install.origin, Origin::Named(_)),
             install.is_usable(),
+            !install.has(ProblemKind::NoBlas),
             targets
                 .iter()
                 .filter(|target| install.serves(target))
                 .count(),
-            install
-                .problems
-                .iter()
-                .all(|problem| problem.kind() != ProblemKind::MixedReleases),
+            !install.has(ProblemKind::MixedReleases),
         ))
     });
 }

@@ -7,7 +7,7 @@ use super::Install;
 use crate::advice::{self, Component};
 use crate::probe::Probe;
 use crate::problem::list;
-use crate::{Arch, Problem, ProblemKind};
+use crate::{Arch, Problem, ProblemKind, Severity};
 
 /// Each component's name in `include/` and `cmake/`, its header and its library.
 const LIBRARIES: [(Component, &str, &str, &str); 3] = [
@@ -141,21 +141,38 @@ pub(super) fn missing_parts(probe: &Probe, install: &Install) -> Vec<Problem> {
         );
     }
 
-    let mut problems = Vec::from_iter(wrong_architecture(probe, install));
-    if !missing.is_empty() {
-        let components: BTreeSet<Component> =
-            missing.iter().map(|(component, _)| *component).collect();
-        problems.push(Problem::error(
-            ProblemKind::MissingComponent,
-            format!(
-                "the ROCm in {} lacks {}",
-                install.root.display(),
-                list(missing.iter().map(|(_, what)| what))
-            ),
-            advice::add_components(probe, install, &components),
-        ));
+    let (optional, required): (Vec<_>, Vec<_>) = missing
+        .into_iter()
+        .partition(|(component, _)| component.is_blas() && !probe.host.requires_blas);
+    let problems = [
+        wrong_architecture(probe, install),
+        lack(probe, install, ProblemKind::MissingComponent, &required),
+        lack(probe, install, ProblemKind::NoBlas, &optional)
+            .map(|problem| problem.with_severity(Severity::Warning)),
+    ];
+    problems.into_iter().flatten().collect()
+}
+
+fn lack(
+    probe: &Probe,
+    install: &Install,
+    kind: ProblemKind,
+    missing: &[(Component, String)],
+) -> Option<Problem> {
+    if missing.is_empty() {
+        return None;
     }
-    problems
+    let components: BTreeSet<Component> = missing.iter().map(|(component, _)| *component).collect();
+    let mut fix = advice::add_components(probe, install, &components);
+    if components.iter().all(|component| component.is_blas()) {
+        fix += advice::BUILTIN_BLAS;
+    }
+    let message = format!(
+        "the ROCm in {} lacks {}",
+        install.root.display(),
+        list(missing.iter().map(|(_, what)| what))
+    );
+    Some(Problem::error(kind, message, fix))
 }
 
 fn wrong_architecture(probe: &Probe, install: &Install) -> Option<Problem> {

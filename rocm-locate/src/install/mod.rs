@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use candidates::{Search, search};
 
-use crate::{Environment, Gfx, Os, Problem, Version};
+use crate::{Environment, Gfx, Os, Problem, ProblemKind, Version};
 
 /// Who made an install, which decides its layout and how to mend it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -261,5 +261,9 @@ impl Install {
     /// What is wrong with it, errors first.
     pub fn problems(&self) -> &[Problem] {
         &self.problems
+    }
+
+    pub(crate) fn has(&self, kind: ProblemKind) -> bool {
+        self.problems.iter().any(|problem| problem.kind() == kind)
     }
 }

@@ -87,6 +87,15 @@ fn check(machine: &Machine, host: &Host, expected: Expected) -> Install {
         if mention == "hipblas/hipblas.h" {
             assert_says(problem.fix(), expected.fix);
         }
+        let lenient = host.clone().with_blas_required(false).locate();
+        let warnings = lenient
+            .install()
+            .ok()
+            .map(|install| Vec::from_iter(install.problems().iter().map(|problem| problem.kind())));
+        assert_eq!(
+            warnings,
+            mention.contains("blas").then(|| vec![ProblemKind::NoBlas])
+        );
         std::fs::rename(&aside, &file).unwrap();
     }
     install.clone()
