@@ -24,8 +24,8 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    pub fn configure(&self, source: &Path) -> Result<()> {
-        let arguments = self.arguments(source)?;
+    pub fn configure(&self, source: &Path, is_pinned: bool) -> Result<()> {
+        let arguments = self.arguments(source, is_pinned)?;
         let record = format!(
             "{}\n{}\n",
             self.drivers.cmake.display(),
@@ -55,9 +55,10 @@ impl Build<'_> {
         tree::write(&marker, record)
     }
 
-    fn arguments(&self, source: &Path) -> Result<Vec<String>> {
+    fn arguments(&self, source: &Path, is_pinned: bool) -> Result<Vec<String>> {
         let mut options = self.plan.programs.clone();
         options.insert("LLAMA_CPP_SRC".to_owned(), cmake_path(source)?);
+        options.insert("LLAMA_HIP_PINNED".to_owned(), is_pinned.to_string());
         options.insert(
             "CMAKE_MAKE_PROGRAM".to_owned(),
             cmake_path(&self.drivers.ninja)?,

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use rocm_locate::{Gfx, Host, Install, Problem, ProblemKind};
+use rocm_locate::{Gfx, Host, Install, InstallKind, Problem, ProblemKind};
 
+use super::blas;
 use super::env::Env;
 use super::error::{Error, Result};
-use super::manifest;
+use super::manifest::{self, Blas, BlasKind};
 use super::plan::{Part, Plan, cmake_path};
-use super::settings::{HipMode, Settings};
+use super::settings::{BlasMode, HipMode, Settings};
 use super::studio::Studio;
 use super::target::Target;
 use super::tools::{self, Compiler, Compilers};
@@ -19,6 +20,7 @@ use super::tree::Tree;
 pub struct Hip {
     pub install: Install,
     pub targets: Vec<Gfx>,
+    pub blas: Blas,
 }
 
 #[derive(Debug)]
@@ -57,7 +59,7 @@ pub fn decide(settings: &Settings, target: &Target, host: &Host) -> Result<Decis
         }
         _ => (settings.hip == HipMode::On).then_some("GGML_HIP is on"),
     };
-    match (find(target, host), demand) {
+    match (find(settings.blas, target, host), demand) {
         (Ok(hip), _) => Ok(Decision::Build(Box::new(hip))),
         (Err(why), Some(demand)) => Err(Error::new(
             format!("{demand}, but {}", why.cause),
@@ -71,7 +73,7 @@ pub fn decide(settings: &Settings, target: &Target, host: &Host) -> Result<Decis
     }
 }
 
-fn find(target: &Target, host: &Host) -> Result<Hip> {
+fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {
     if target.is_windows() && !target.is_msvc() {
         return Err(Error::new(
             format!(
@@ -90,7 +92,10 @@ fn find(target: &Target, host: &Host) -> Result<Hip> {
             format!("build on a {} machine that has ROCm", target.triple),
         ));
     }
-    let report = host.locate();
+    let report = host
+        .clone()
+        .with_blas_required(blas == BlasMode::Rocblas)
+        .locate();
     let install = report.install()?.clone();
     if report.targets().is_empty() {
         let about_gpus = |problem: &&Problem| {
@@ -111,6 +116,7 @@ fn find(target: &Target, host: &Host) -> Result<Hip> {
         ));
     }
     Ok(Hip {
+        blas: blas::choose(blas, &install, report.targets()),
         install,
         targets: report.targets().to_vec(),
     })
@@ -136,8 +142,9 @@ impl Hip {
     ) -> Result<Plan> {
         let install = &self.install;
         let title = format!(
-            "the HIP module for {} (up to an hour of CPU time each)",
-            self.target_list(", ")
+            "the HIP module for {} (up to an hour of CPU time each) with {}",
+            self.target_list(", "),
+            self.blas
         );
         let mut plan = Plan::new(Part::Hip, title, target, studio);
         plan.products = vec![target.library("ggml-hip")];
@@ -156,7 +163,17 @@ impl Hip {
             install.rocm_version(),
             install.hip_version()
         );
-        for (name, folder) in install.cmake_packages() {
+        if self.has_builtin_blas() {
+            plan.define("LLAMA_HIP_BLAS", "builtin");
+            plan.sources.push("blas");
+        }
+        let hip_release = install.hip_version().map(|hip| (hip.major(), hip.minor()));
+        if install.kind() == InstallKind::Debian && hip_release == Some((7, 1)) {
+            // Ubuntu 26.04's runtime is reported to crash on compressed code.
+            plan.define("GGML_HIP_COMPRESS", "OFF");
+        }
+        let is_needed = |name: &str| !(self.has_builtin_blas() && name.contains("blas"));
+        for (name, folder) in install.cmake_packages().filter(|(name, _)| is_needed(name)) {
             plan.define(&format!("{name}_DIR"), cmake_path(folder)?);
             plan.packages.push(name.to_owned());
             // A distribution upgrades rocBLAS apart from HIP.
@@ -211,6 +228,8 @@ impl Hip {
             ("HIP_PATH", root),
             ("HIP_DEVICE_LIB_PATH", bitcode),
             ("HIP_PLATFORM", "amd".to_owned()),
+            // Newer compilers default to 3, which older runtimes, such as a display driver's, cannot read.
+            ("COMPRESSED_BUNDLE_FORMAT_VERSION", "2".to_owned()),
         ]);
         plan.apply(&settings.cmake);
         Ok(plan)
@@ -227,7 +246,19 @@ impl Hip {
         manifest::Hip::Built {
             targets: self.targets.clone(),
             rocm,
+            blas: Some(self.blas.clone()),
         }
+    }
+
+    /// What the user should know of the install, a line each.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        (self.install.problems().iter())
+            .filter(|problem| !(self.has_builtin_blas() && blas::is_about_rocblas(problem)))
+            .map(|problem| format!("{}; fix: {}", problem.message(), problem.fix()))
+    }
+
+    fn has_builtin_blas(&self) -> bool {
+        self.blas.kind == BlasKind::Builtin
     }
 
     fn part<'a>(&self, path: Option<&'a Path>, what: &str) -> Result<&'a Path> {

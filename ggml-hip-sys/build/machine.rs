@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rocm_locate::{Host, Problem};
+use rocm_locate::Host;
 
 use super::assemble::{self, Staged};
 use super::cache::Cache;
@@ -223,12 +223,11 @@ impl Work<'_> {
         })?;
 
         let mut watched = source.watched();
-        watched.extend(["cmake", "shim"].map(|folder| crate_dir.join(folder)));
+        watched.extend(["blas", "cmake", "shim"].map(|folder| crate_dir.join(folder)));
         let mut warnings = Vec::new();
-        if let Some(Hip { install, .. }) = self.decision.hip() {
-            watched.extend(install.version_file().map(Path::to_owned));
-            let line = |problem: &Problem| format!("{}; fix: {}", problem.message(), problem.fix());
-            warnings.extend(install.problems().iter().map(line));
+        if let Some(hip) = self.decision.hip() {
+            watched.extend(hip.install.version_file().map(Path::to_owned));
+            warnings.extend(hip.warnings());
         }
         Ok(Output {
             staged: Some(staged),

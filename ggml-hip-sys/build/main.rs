@@ -5,6 +5,7 @@
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../src/assemble.rs"]
 mod assemble;
+mod blas;
 mod cache;
 mod cmake;
 mod cpu;

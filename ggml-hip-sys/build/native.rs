@@ -1,6 +1,6 @@
 //! Takes a plan's libraries from the cache, or builds them into it.
 //!
-//! A build folder is named for everything but the content of the shim and of a user's own tree.
+//! A build folder is named for everything but the content of our own sources and of a user's own tree.
 //! Ninja tracks those, so an edit there recompiles only what it touches.
 
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::cmake::Build;
 use super::env::Env;
 use super::error::{Error, Result};
 use super::log::Log;
-use super::plan::{Part, Plan};
+use super::plan::Plan;
 use super::source::Source;
 use super::target::Target;
 use super::tools::{self, Drivers, Found};
@@ -71,7 +71,7 @@ impl Builder<'_> {
         let mut env = plan.environment(self.env);
         // ccache then sees relative paths, which are the same in every build folder.
         env.set("CCACHE_BASEDIR", self.cache.root());
-        project.mirror(&Tree::read(&folder.join("project"), &["cmake", "shim"])?)?;
+        project.mirror(&Tree::read(&folder.join("project"), &own_files(plan))?)?;
         // Linking again is cheap, and leaves nothing stale or half written.
         tree::remove(&folder.join("bin"))?;
         let build = Build {
@@ -82,7 +82,7 @@ impl Builder<'_> {
             lock,
             log: Log::create(log)?,
         };
-        build.configure(&source.folder)?;
+        build.configure(&source.folder, matches!(self.source, Source::Pinned { .. }))?;
         build.compile()?;
         entry.fill(&build.products()?)?;
         Ok(entry)
@@ -90,19 +90,12 @@ impl Builder<'_> {
 
     fn place(&self, plan: &Plan) -> Result<Place> {
         let part = plan.part.name();
-        let mut files = vec![
-            "cmake/CMakeLists.txt".to_owned(),
-            format!("cmake/{part}.cmake"),
-        ];
-        let recipe = Tree::read(self.crate_dir, &files)?.digest();
+        let recipe = Tree::read(self.crate_dir, &recipe_files(plan))?.digest();
         let name = format!(
             "{part}-{}",
             cache::key(&[&recipe, &plan.key(), &self.source.name()])
         );
-        if plan.part == Part::Core {
-            files.push("shim".to_owned());
-        }
-        let project = Tree::read(self.crate_dir, &files)?;
+        let project = Tree::read(self.crate_dir, &own_files(plan))?;
         let key = cache::key(&[&project.digest(), &plan.key(), &self.source.digest()]);
         Ok(Place {
             name,
@@ -125,4 +118,19 @@ impl Builder<'_> {
         }
         Ok(())
     }
+}
+
+fn recipe_files(plan: &Plan) -> Vec<String> {
+    let part = plan.part.name();
+    vec![
+        "cmake/CMakeLists.txt".to_owned(),
+        format!("cmake/{part}.cmake"),
+        format!("cmake/{part}-units.cmake"),
+    ]
+}
+
+fn own_files(plan: &Plan) -> Vec<String> {
+    let mut files = recipe_files(plan);
+    files.extend(plan.sources.iter().map(|&folder| folder.to_owned()));
+    files
 }

@@ -83,6 +83,8 @@ pub struct Plan {
     pub folders: Vec<PathBuf>,
     /// Variables to set, after the foreign ones are removed.
     pub variables: BTreeMap<&'static str, String>,
+    /// This crate's folders of source code that it compiles.
+    pub sources: Vec<&'static str>,
     /// Files that the build must produce.
     pub products: Vec<String>,
 }
@@ -104,6 +106,7 @@ impl Plan {
             studio: studio.cloned(),
             folders: Vec::new(),
             variables: BTreeMap::new(),
+            sources: Vec::new(),
             products: Vec::new(),
         };
         plan.define("LLAMA_HIP_PART", part.name());
@@ -129,6 +132,7 @@ impl Plan {
             target,
             studio,
         );
+        plan.sources.push("shim");
         plan.use_compilers(compilers)?;
         for (variable, option) in [
             ("CFLAGS", "CMAKE_C_FLAGS_INIT"),

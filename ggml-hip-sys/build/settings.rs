@@ -21,9 +21,17 @@ pub enum CpuMode {
     Portable,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BlasMode {
+    Auto,
+    Rocblas,
+    Builtin,
+}
+
 #[derive(Debug)]
 pub struct Settings {
     pub hip: HipMode,
+    pub blas: BlasMode,
     pub cpu: CpuMode,
     pub cmake: Options,
 }
@@ -37,13 +45,24 @@ impl Settings {
             Some("off" | "0" | "false" | "no") => HipMode::Off,
             Some(other) => return Err(unknown("GGML_HIP", other, "auto, on or off")),
         };
+        let blas = match word("GGML_HIP_BLAS").as_deref() {
+            None | Some("auto") => BlasMode::Auto,
+            Some("rocblas" | "hipblas") => BlasMode::Rocblas,
+            Some("builtin" | "built-in" | "built_in") => BlasMode::Builtin,
+            Some(other) => return Err(unknown("GGML_HIP_BLAS", other, "auto, rocblas or builtin")),
+        };
         let cpu = match word("GGML_CPU").as_deref() {
             None | Some("native") => CpuMode::Native,
             Some("portable") => CpuMode::Portable,
             Some(other) => return Err(unknown("GGML_CPU", other, "native or portable")),
         };
         let cmake = definitions(&env.setting("GGML_CMAKE_ARGS").unwrap_or_default())?;
-        Ok(Self { hip, cpu, cmake })
+        Ok(Self {
+            hip,
+            blas,
+            cpu,
+            cmake,
+        })
     }
 }
 
@@ -98,6 +117,7 @@ fn reserved(name: &str) -> Option<&'static str> {
         "GGML_HIP" | "GGML_HIPBLAS" | "LLAMA_HIPBLAS" => {
             "remove it, and set the variable GGML_HIP=on"
         }
+        "GGML_HIP_BLAS" | "LLAMA_HIP_BLAS" => "remove it, and set the variable GGML_HIP_BLAS",
         "GGML_NATIVE" | "GGML_CPU" | "GGML_CPU_ALL_VARIANTS" => {
             "remove it, and set the variable GGML_CPU to native or portable"
         }

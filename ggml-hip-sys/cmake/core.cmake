@@ -37,8 +37,7 @@ add_library(llama-hip-common STATIC ${parsers} ${chat} ${support} "${CMAKE_BINAR
 target_include_directories(llama-hip-common PUBLIC "${common}")
 target_link_libraries(llama-hip-common PUBLIC llama vendor::nlohmann)
 target_compile_features(llama-hip-common PUBLIC cxx_std_17)
-set_source_files_properties(${parsers} PROPERTIES UNITY_GROUP parsers)
-set_target_properties(llama-hip-common PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+include("${CMAKE_CURRENT_LIST_DIR}/core-units.cmake")
 
 file(GLOB shim CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../shim/*.cpp")
 add_library(llama-hip-shim SHARED ${shim})

@@ -1,51 +1,45 @@
 set(GGML_HIP ON CACHE BOOL "")
 set(GGML_CPU OFF CACHE BOOL "")
 set(GGML_OPENMP OFF CACHE BOOL "")
-add_subdirectory("${LLAMA_CPP_SRC}" llama.cpp EXCLUDE_FROM_ALL)
+set(LLAMA_HIP_BLAS rocblas CACHE STRING "The BLAS of the HIP module: rocblas or builtin")
+option(GGML_HIP_COMPRESS "Compress device code, where the compiler and the runtime can" ON)
 
-# Each of upstream's instance files is one #include and a few instantiations, and parsing that
-# header costs seconds. CMake's unity build cannot join them, as some of the headers have no guard.
-function(join_instances target family group_size)
-    get_target_property(sources ${target} SOURCES)
-    set(instances ${sources})
-    list(FILTER instances INCLUDE REGEX "/template-instances/${family}-instance-[^/]*\\.cu$")
-    if (NOT instances)
-        return()
-    endif()
-    list(REMOVE_ITEM sources ${instances})
-    list(LENGTH instances count)
-    math(EXPR groups "(${count} + ${group_size} - 1) / ${group_size}")
-
-    set(index 0)
-    foreach(instance IN LISTS instances)
-        math(EXPR group "${index} % ${groups}")
-        math(EXPR index "${index} + 1")
-        file(READ "${instance}" text)
-        string(REGEX REPLACE "#include \"\\.\\./${family}\\.cuh\"" "" text "${text}")
-        string(APPEND joined_${group} "${text}")
-    endforeach()
-
-    math(EXPR last "${groups} - 1")
-    foreach(group RANGE ${last})
-        set(file "${CMAKE_BINARY_DIR}/instances/${family}-${group}.cu")
-        file(CONFIGURE OUTPUT "${file}" CONTENT "#include \"ggml-cuda/${family}.cuh\"\n${joined_${group}}" @ONLY)
-        # Upstream compiles device code as C++ on Windows, where CMake has no HIP language.
-        set_source_files_properties("${file}" TARGET_DIRECTORY ${target}
-            PROPERTIES LANGUAGE ${device_language})
-        list(PREPEND sources "${file}")
-    endforeach()
-    set_target_properties(${target} PROPERTIES SOURCES "${sources}")
-endfunction()
-
+# Upstream compiles device code as C++ on Windows, where CMake has no HIP language.
 if (WIN32)
     set(device_language CXX)
 else()
     set(device_language HIP)
-    enable_language(HIP)
 endif()
 
-foreach(family mmf fattn-vec fattn-tile mmq fattn-mma-f16)
-    join_instances(ggml-hip ${family} 4)
-endforeach()
+if (LLAMA_HIP_BLAS STREQUAL "builtin")
+    cmake_path(SET hipblas_DIR NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../blas/packages")
+    set(rocblas_DIR "${hipblas_DIR}")
+    # RDNA3 and CDNA would send some quantised products to BLAS, counting on rocBLAS's speed.
+    set(GGML_CUDA_FORCE_MMQ ON CACHE BOOL "")
+endif()
+
+add_subdirectory("${LLAMA_CPP_SRC}" llama.cpp EXCLUDE_FROM_ALL)
+enable_language(${device_language})
+include("${CMAKE_CURRENT_LIST_DIR}/hip-units.cmake")
+
+# Nobody acts on the thousands of warnings in upstream's kernels, and finding them takes time.
+target_compile_options(ggml-hip PRIVATE -w)
+
+# AMD's own libraries are compressed from ROCm 6.3 on, so those runtimes can unpack ours.
+get_directory_property(hip_version DIRECTORY "${LLAMA_CPP_SRC}/ggml/src/ggml-hip" DEFINITION hip_VERSION)
+if (GGML_HIP_COMPRESS AND hip_version VERSION_GREATER_EQUAL 6.3)
+    # Only a real attempt shows whether clang was built with a compressor.
+    list(GET GPU_TARGETS 0 target)
+    file(CONFIGURE OUTPUT empty.hip CONTENT "\n")
+    execute_process(
+        COMMAND "${CMAKE_${device_language}_COMPILER}" -x hip -c empty.hip -o empty.o -Werror
+            --cuda-device-only -nogpuinc -nogpulib --offload-arch=${target} --offload-compress
+        WORKING_DIRECTORY "${CMAKE_BINARY_DIR}" RESULT_VARIABLE failed ERROR_VARIABLE why)
+    if (failed)
+        message(STATUS "Device code stays uncompressed: ${why}")
+    else()
+        target_compile_options(ggml-hip PRIVATE --offload-compress)
+    endif()
+endif()
 
 add_custom_target(llama-hip-part DEPENDS ggml-hip)

@@ -77,7 +77,7 @@ pub(crate) fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
     let mut watched = Vec::new();
     let mut entries: Vec<_> = ours.iter().cloned().map(in_bin).collect();
     // Linux has a place for libraries, and ROCm's stay there. Windows' DLLs go with the program.
-    if let (Os::Windows, Hip::Built { targets, rocm }) =
+    if let (Os::Windows, Hip::Built { targets, rocm, .. }) =
         (Os::of_target(&build.target), &mut build.hip)
     {
         watched = std::mem::replace(&mut rocm.library_dirs, vec![".".into()]);

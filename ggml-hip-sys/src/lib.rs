@@ -25,6 +25,7 @@
 //! |---|---|---|
 //! | `GGML_GPU_TARGETS` | build | `gfx1103`, a family, a product's name or a list. Default: this machine's GPUs |
 //! | `GGML_HIP` | build | `auto` (default), `on` (HIP or a failed build) or `off` |
+//! | `GGML_HIP_BLAS` | build | `auto` (default: rocBLAS if it has kernels for every target), `rocblas` or `builtin` |
 //! | `GGML_CPU` | build | `native` (default), or `portable` for a program that ships |
 //! | `ROCM_PATH`, `HIP_PATH`, `VIRTUAL_ENV` | build | where to look for ROCm first |
 //! | `GGML_CMAKE_ARGS` | build | more `-DNAME=VALUE` options |
@@ -54,6 +55,6 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
-pub use manifest::{Cpu, Manifest};
+pub use manifest::{Blas, BlasKind, Cpu, Manifest};
 pub use rocm_locate::Gfx;
 pub use runtime::{LoadError, LoadErrorKind, Module, RocmLibrary, Runtime, runtime};

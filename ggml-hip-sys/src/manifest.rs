@@ -1,5 +1,6 @@
 //! What a folder of native libraries holds. The build script writes it, and the loader reads it.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use rocm_locate::Gfx;
@@ -53,6 +54,7 @@ pub(crate) enum Hip {
         #[serde(with = "by_name")]
         targets: Vec<Gfx>,
         rocm: Rocm,
+        blas: Option<Blas>,
     },
     Absent {
         reason: String,
@@ -60,6 +62,46 @@ pub(crate) enum Hip {
     },
     /// There is a module, but no manifest.
     Unknown,
+}
+
+/// What a HIP module multiplies unquantised matrices with, and why. It displays as both.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blas {
+    pub(crate) kind: BlasKind,
+    pub(crate) reason: String,
+}
+
+/// A BLAS that a HIP module can be built with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BlasKind {
+    /// ROCm's hipBLAS and rocBLAS, which serve only the GPUs that they have kernels for.
+    Rocblas,
+    /// This crate's own, which is inside the module and serves all of its targets.
+    Builtin,
+}
+
+impl Blas {
+    /// Which one it is.
+    pub fn kind(&self) -> BlasKind {
+        self.kind
+    }
+
+    /// Why the build chose it.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+impl fmt::Display for Blas {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.kind {
+            BlasKind::Rocblas => "rocBLAS",
+            BlasKind::Builtin => "the built-in BLAS",
+        };
+        write!(formatter, "{name} ({})", self.reason)
+    }
 }
 
 /// The install that the HIP module was built against.
@@ -99,7 +141,7 @@ impl Manifest {
     /// The targets and the install of the HIP module, where they are known.
     pub(crate) fn hip(&self) -> Option<(&[Gfx], &Rocm)> {
         match &self.build.hip {
-            Hip::Built { targets, rocm } => Some((targets, rocm)),
+            Hip::Built { targets, rocm, .. } => Some((targets, rocm)),
             Hip::Absent { .. } | Hip::Unknown => None,
         }
     }
@@ -132,6 +174,14 @@ impl Manifest {
     /// The version of ROCm that the HIP module was built against.
     pub fn rocm_version(&self) -> Option<&str> {
         self.hip()?.1.version.as_deref()
+    }
+
+    /// The HIP module's BLAS, if there is a module and its manifest says.
+    pub fn blas(&self) -> Option<&Blas> {
+        match &self.build.hip {
+            Hip::Built { blas, .. } => blas.as_ref(),
+            Hip::Absent { .. } | Hip::Unknown => None,
+        }
     }
 
     /// Why there is no HIP module.

@@ -192,7 +192,7 @@ impl Contents {
         {
             self.warnings.push(format!(
                 "this rocBLAS has no kernels for {target}, so the program will not use such a GPU\n\
-                 fix: build against a ROCm that has them; `llama-hip doctor` lists each install's targets"
+                 fix: build with GGML_HIP_BLAS=builtin, or against a ROCm that has them; `llama-hip doctor` lists each install's targets"
             ));
         }
     }

@@ -136,7 +136,11 @@ impl fmt::Display for Report {
             Cpu::Portable | Cpu::Unknown => row("CPU", "portable")?,
         }
         match &build.hip {
-            Hip::Built { targets, rocm } => {
+            Hip::Built {
+                targets,
+                rocm,
+                blas,
+            } => {
                 let place = if rocm.library_dirs.is_empty() {
                     "not included"
                 } else {
@@ -157,6 +161,7 @@ impl fmt::Display for Report {
                         rocm.version.as_deref().unwrap_or("unknown version")
                     ),
                 )?;
+                (blas.iter()).try_for_each(|blas| row("BLAS", &blas.to_string()))?;
             }
             Hip::Absent { .. } | Hip::Unknown => row("GPU targets", "none")?,
         }

@@ -8,6 +8,7 @@ use rocm_locate::{Gfx, kernels};
 use super::gpu::HipRuntime;
 use super::{Runtime, system};
 use crate::stage::os::stem_of;
+use crate::{Blas, BlasKind};
 
 const NAME_PREFIXES: [&str; 7] = [
     "amdhip",
@@ -66,9 +67,11 @@ impl Runtime {
     }
 
     /// The targets that the loaded rocBLAS has kernels for. On any other GPU it aborts the process
-    /// at the first large matrix product. `None` if it is not loaded.
+    /// at the first large matrix product. `None` if the HIP module does not use it.
     pub fn blas_kernel_targets(&self) -> Option<Vec<Gfx>> {
-        let library = loaded("rocblas")?;
+        // Another part of the program may have loaded rocBLAS for itself.
+        let is_builtin = self.manifest.blas().map(Blas::kind) == Some(BlasKind::Builtin);
+        let library = loaded("rocblas").filter(|_| !is_builtin)?;
         let named = std::env::var_os("ROCBLAS_TENSILE_LIBPATH").map(PathBuf::from);
         let dir = named.or_else(|| kernels::rocblas_dir(library.parent()?));
         Some(dir.map(|dir| kernels::targets(&dir)).unwrap_or_default())

@@ -55,6 +55,7 @@ fn a_bundle_holds_the_program_its_libraries_and_a_report_of_them() {
     let json: Value =
         serde_json::from_slice(&fs::read(out.join("BUILD_INFO.json")).unwrap()).unwrap();
     assert_eq!(json["build"]["hip"]["targets"], json!(["gfx1103"]));
+    assert_eq!(json["build"]["hip"]["blas"]["kind"], "rocblas");
     assert_eq!(
         json["build"]["hip"]["rocm"]["library_dirs"],
         json!(["../bin"])
@@ -78,6 +79,7 @@ fn a_bundle_holds_the_program_its_libraries_and_a_report_of_them() {
         sha256,
         "gfx1103",
         "7.2.0, included",
+        "rocBLAS (GGML_HIP_BLAS=rocblas)",
         "-DGGML_CUDA_NO_PEER_COPY=ON",
         "clang 21",
     ] {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::assemble::{self, Inputs, Staged};
-use crate::manifest::{Build, Cpu, Hip, Rocm};
+use crate::manifest::{Blas, BlasKind, Build, Cpu, Hip, Rocm};
 use crate::stage::{Error, files};
 
 pub fn temp_dir() -> TempDir {
@@ -90,6 +90,10 @@ pub fn build(target: &str, gpu: &str, root: &Path, library_dirs: Vec<PathBuf>) -
         target: target.into(),
         cpu: Cpu::Portable,
         hip: Hip::Built {
+            blas: Some(Blas {
+                kind: BlasKind::Rocblas,
+                reason: "GGML_HIP_BLAS=rocblas".into(),
+            }),
             targets: vec![gpu.parse().unwrap()],
             rocm,
         },

@@ -121,7 +121,10 @@ fn each_change_rebuilds_only_the_part_that_it_touches() {
     for (file, parts) in [
         ("crate/shim/shim.cpp", &["core"][..]),
         ("crate/cmake/core.cmake", &["core"]),
+        ("crate/cmake/core-units.cmake", &["core"]),
         ("crate/cmake/hip.cmake", &["hip"]),
+        ("crate/cmake/hip-units.cmake", &["hip"]),
+        ("crate/blas/blas.cu", &[]),
         (
             "usr/lib/x86_64-linux-gnu/cmake/rocblas/rocblas-config-version.cmake",
             &["hip"],

@@ -86,20 +86,6 @@ fn a_wrong_target_fails_before_the_long_build_and_its_correction_works() {
 }
 
 #[test]
-fn a_target_without_blas_kernels_builds_with_a_warning() {
-    let mut sandbox = DEBIAN.machine();
-    let warnings = sandbox
-        .set("GGML_GPU_TARGETS", "gfx1031")
-        .try_build()
-        .unwrap()
-        .warnings;
-    assert!(
-        warnings.iter().any(|warning| warning.contains("gfx1031")),
-        "{warnings:?}"
-    );
-}
-
-#[test]
 fn missing_standard_headers_name_their_package() {
     let mut sandbox = DEBIAN.machine();
     sandbox

@@ -5,6 +5,7 @@ mod script;
 #[allow(dead_code, reason = "a program of its own, listed here to be linted")]
 mod stand_in;
 
+mod blas;
 mod cache;
 mod failures;
 mod installs;

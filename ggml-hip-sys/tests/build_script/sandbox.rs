@@ -70,6 +70,7 @@ impl Sandbox {
             sandbox.program(&format!("bin/{tool}"));
         }
         for file in [
+            "crate/blas/blas.cu",
             "crate/cmake/CMakeLists.txt",
             "crate/cmake/core.cmake",
             "crate/cmake/hip.cmake",

@@ -2,6 +2,8 @@
 
 #[path = "../../src/assemble.rs"]
 pub mod assemble;
+#[path = "../../build/blas.rs"]
+pub mod blas;
 #[path = "../../build/cache.rs"]
 pub mod cache;
 #[path = "../../build/cmake.rs"]

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use crate::sandbox::Sandbox;
 use crate::script::cache::Cache;
 use crate::script::env::Env;
-use crate::script::settings::{CpuMode, HipMode, Options, Settings, definitions};
+use crate::script::settings::{BlasMode, CpuMode, HipMode, Options, Settings, definitions};
 
 fn env(name: &str, value: &str) -> Env {
     let mut env = Env::default();
@@ -31,12 +31,29 @@ fn case_spaces_and_quotes_do_not_matter() {
         Settings::read(&env("GGML_CPU", "Portable ")).unwrap().cpu,
         CpuMode::Portable
     );
+    for (value, mode) in [
+        ("", BlasMode::Auto),
+        ("'rocBLAS'\r\n", BlasMode::Rocblas),
+        ("hipBLAS", BlasMode::Rocblas),
+        (" Built-In ", BlasMode::Builtin),
+    ] {
+        assert_eq!(
+            Settings::read(&env("GGML_HIP_BLAS", value)).unwrap().blas,
+            mode
+        );
+    }
 }
 
 #[test]
 fn a_wrong_value_is_named_with_the_right_ones() {
     for (name, value, phrase) in [
         ("GGML_HIP", "maybe", "auto, on or off"),
+        ("GGML_HIP_BLAS", "openblas", "auto, rocblas or builtin"),
+        (
+            "GGML_CMAKE_ARGS",
+            "-DGGML_HIP_BLAS=builtin",
+            "the variable GGML_HIP_BLAS",
+        ),
         ("GGML_CPU", "znver4", "native or portable"),
         ("GGML_CMAKE_ARGS", "GGML_LTO=ON", "`GGML_LTO=ON`"),
         ("GGML_CMAKE_ARGS", "-P script.cmake", "`-P`"),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use ggml_hip_sys::Blas;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,6 +25,7 @@ pub struct Build {
     /// `None` for a HIP module that came without a manifest.
     pub hip_targets: Option<Vec<String>>,
     pub rocm_version: Option<String>,
+    pub blas: Option<Blas>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<()> {
         return probe::run(gpu);
     }
     let (system, limit) = (
-        Host::current().locate(),
+        Host::current().with_blas_required(false).locate(),
         Duration::from_secs(args.timeout.into()),
     );
     if args.json {

@@ -68,6 +68,7 @@ fn build(runtime: &Runtime) -> Build {
             .hip_targets()
             .map(|targets| targets.iter().map(ToString::to_string).collect()),
         rocm_version: manifest.rocm_version().map(Into::into),
+        blas: manifest.blas().cloned(),
     }
 }
 

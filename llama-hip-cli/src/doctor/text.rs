@@ -51,7 +51,8 @@ impl Display for Build {
         writeln!(f, "  llama.cpp  {}", self.llama_cpp)?;
         writeln!(f, "  libraries  {}", self.folder)?;
         writeln!(f, "  CPU        {}", cpu.trim_end())?;
-        writeln!(f, "  HIP        {hip}")
+        writeln!(f, "  HIP        {hip}")?;
+        (self.blas.iter()).try_for_each(|blas| writeln!(f, "  BLAS       {blas}"))
     }
 }
 

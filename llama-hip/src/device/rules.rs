@@ -10,6 +10,7 @@ const SYSTEM_RESERVE: u64 = 1 << 30;
 /// The targets that there is code for. `None` is unknown, and does not count against a GPU.
 pub(super) struct Kernels<'a> {
     pub(super) built: Option<&'a [Gfx]>,
+    /// Also `None` with the built-in BLAS, which has the module's own targets.
     pub(super) blas: Option<Vec<Gfx>>,
 }
 
@@ -27,7 +28,7 @@ impl Kernels<'_> {
         };
         let fix = if lacks(self.blas.as_deref()) {
             format!(
-                "install a ROCm whose rocBLAS has {target} kernels (`llama-hip doctor` gives the command), and build with GGML_GPU_TARGETS={target}"
+                "build again with GGML_GPU_TARGETS={target} and GGML_HIP_BLAS=builtin, or install a ROCm whose rocBLAS has {target} kernels (`llama-hip doctor` gives the command)"
             )
         } else if lacks(self.built) {
             format!("build again with GGML_GPU_TARGETS={target}")
@@ -43,13 +44,14 @@ impl Kernels<'_> {
                 .collect::<Vec<_>>()
                 .join(", "),
         };
-        let (built, blas) = (list(self.built), list(self.blas.as_deref()));
-        Some(CpuReason::new(
-            format!(
-                "{name} is {target}, but this build has code for {built}, and rocBLAS has kernels for {blas}"
-            ),
-            fix,
-        ))
+        let mut cause = format!(
+            "{name} is {target}, but this build has code for {}",
+            list(self.built)
+        );
+        if let Some(blas) = &self.blas {
+            cause += &format!(", and rocBLAS has kernels for {}", list(Some(blas)));
+        }
+        Some(CpuReason::new(cause, fix))
     }
 }
 
@@ -162,6 +164,20 @@ mod tests {
                 .unwrap()
                 .cause()
                 .contains("no gfx target")
+        );
+    }
+
+    #[test]
+    fn the_builtin_blas_serves_whatever_was_built() {
+        let kernels = Kernels {
+            built: Some(&targets("gfx1103")),
+            blas: None,
+        };
+        let problem = |gpu: &str| kernels.problem("Radeon", gpu.parse().ok().as_ref());
+        assert_eq!(problem("gfx1103"), None);
+        assert_eq!(
+            problem("gfx1031").unwrap().cause(),
+            "Radeon is gfx1031, but this build has code for gfx1103"
         );
     }
 

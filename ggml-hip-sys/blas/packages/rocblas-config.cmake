@@ -1,0 +1,2 @@
+# Stands in for rocBLAS, which ggml links but never calls.
+add_library(roc::rocblas INTERFACE IMPORTED)
