@@ -1,13 +1,18 @@
 //! Set-up, vendoring, bindings and test lanes. docs/testing.md describes each command.
 
 mod bindings;
+mod blas;
+mod build_time;
 mod compare;
 mod debian;
 mod demo;
+mod emulated;
+mod module;
 mod msvc;
 mod pin;
 mod projects;
 mod rocm;
+mod rocm_host;
 mod script;
 mod shipping;
 mod test;
@@ -30,6 +35,8 @@ enum Task {
     /// Copy the pinned llama.cpp into ggml-hip-sys, for offline builds and packaging.
     Vendor,
     Compare(compare::Args),
+    CompareBlas(compare::blas::Args),
+    BuildTime(build_time::Args),
     Bindings(bindings::Args),
     Pin(pin::Args),
     /// Package the crates for publishing, with llama.cpp inside.
@@ -38,6 +45,9 @@ enum Task {
     Projects,
     /// Build for gfx1103 with real ROCm: the machine's, else Debian's in a chroot (needs root).
     Rocm,
+    /// Compile the built-in BLAS for five kinds of AMD GPU, and check it on this machine's.
+    Blas,
+    Emulated(emulated::Args),
     /// Lint the workspace for x86_64-pc-windows-msvc.
     Msvc,
     /// Build for Windows with MinGW, and run and test that under Wine (needs root).
@@ -46,8 +56,7 @@ enum Task {
     Arm,
     /// Run portable and native builds on an old x86-64 processor, under qemu.
     Portable,
-    /// Bundle a gfx1100 build with Debian's ROCm, and run it in a root that has none (needs root).
-    Bundle,
+    Bundle(shipping::rocm_bundle::Args),
     /// Run a program that also uses whisper-rs, and so a second ggml.
     Whisper,
 }
@@ -59,16 +68,20 @@ fn main() -> ExitCode {
         Task::Tools => tools::ensure(),
         Task::Vendor => vendor::run(),
         Task::Compare(args) => compare::run(args),
+        Task::CompareBlas(args) => compare::blas::run(args),
+        Task::BuildTime(args) => build_time::run(args),
         Task::Bindings(args) => bindings::run(args),
         Task::Pin(args) => pin::run(args),
         Task::Package => projects::package().map(drop),
         Task::Projects => projects::run(),
         Task::Rocm => rocm::run(),
+        Task::Blas => blas::run(),
+        Task::Emulated(args) => emulated::run(args),
         Task::Msvc => msvc::run(),
         Task::Windows => shipping::windows::run(),
         Task::Arm => shipping::arm::run(),
         Task::Portable => shipping::portable::run(),
-        Task::Bundle => shipping::rocm_bundle::run(),
+        Task::Bundle(args) => shipping::rocm_bundle::run(args),
         Task::Whisper => shipping::whisper::run(),
     };
     match result {

@@ -1,7 +1,6 @@
 //! Builds for an AMD GPU with a real ROCm: the machine's own, else Debian testing's. No GPU is needed.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,21 +9,11 @@ use anyhow::{Context, Result, ensure};
 use rocm_locate::Host;
 use serde_json::Value;
 
-use crate::debian::Root;
+use crate::module::Module;
+use crate::rocm_host::RocmHost;
 use crate::script::tree;
-use crate::{demo, tools, util, vendor};
+use crate::{demo, util};
 
-const PACKAGES: [&str; 9] = [
-    "hipcc",
-    "libamdhip64-dev",
-    "libhipblas-dev",
-    "librocblas-dev",
-    "cmake",
-    "ninja-build",
-    "g++",
-    "ccache",
-    "ca-certificates",
-];
 const TARGET: &str = "gfx1103";
 /// A rare one, which no cache is likely to hold.
 const OTHER_TARGET: &str = "gfx1011";
@@ -32,32 +21,14 @@ const CLI: [&str; 2] = ["build", "--package=llama-hip-cli"];
 /// Cargo's exit status when a build script fails.
 const BUILD_FAILED: i32 = 101;
 
-/// A Debian root that has ROCm, and shares our toolchain and workspace.
-pub fn root() -> Result<Root> {
-    Root::ensure("rocm", "testing", &PACKAGES)?.with_rust()
-}
-
 struct Lane {
-    root: Option<Root>,
+    host: RocmHost,
     scratch: PathBuf,
 }
 
 pub fn run() -> Result<()> {
-    ensure!(
-        cfg!(target_os = "linux"),
-        "this lane runs on Linux\nfix: elsewhere, run `cargo xtask test` with GGML_HIP=on"
-    );
-    let host = Host::current();
-    let root = if host.locate().install().is_ok() {
-        tools::ensure().map(|()| None)?
-    } else {
-        Some(root()?)
-    };
-    // The lane's Cargo then needs no network.
-    vendor::pinned()?;
-    util::run(util::cargo().args(["fetch", "--quiet"]))?;
     let lane = Lane {
-        root,
+        host: RocmHost::find()?,
         scratch: util::scratch("rocm")?,
     };
 
@@ -65,14 +36,14 @@ pub fn run() -> Result<()> {
         "Building for {TARGET}; logs are in {}",
         util::cache()?.join("logs").display()
     );
-    let messages = util::messages(lane.cargo(TARGET).args(CLI))?;
+    let messages = util::messages(lane.host.cargo(TARGET).args(CLI))?;
     check_module(&messages, TARGET)?;
-    if host.gpus().default_targets().is_empty() {
+    if Host::current().gpus().default_targets().is_empty() {
         lane.check_cpu_fallback(&util::executable(&messages)?)?;
     } else {
         eprintln!("skipped: running with no GPU, as this machine has one");
     }
-    if lane.root.is_some() {
+    if lane.host.is_debian_root() {
         // These tests know what Debian's packages hold.
         let tests = [
             "test",
@@ -82,7 +53,7 @@ pub fn run() -> Result<()> {
             "--ignored",
             "real_install",
         ];
-        util::run(lane.cargo("").args(tests))?;
+        util::run(lane.host.cargo("").args(tests))?;
     }
     lane.check_second_build_is_idle()?;
     lane.check_target_changes()?;
@@ -91,45 +62,16 @@ pub fn run() -> Result<()> {
 }
 
 impl Lane {
-    fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        self.root
-            .as_ref()
-            .map_or_else(|| Command::new(&program), |root| root.command(&program))
-    }
-
-    /// Cargo with `GGML_GPU_TARGETS` as the only one of our variables, and `$FIRST`, if set, first on `PATH`.
-    fn cargo(&self, targets: &str) -> Command {
-        let mut cargo = self.command("sh");
-        cargo
-            .args(["-c", r#"PATH=${FIRST:+$FIRST:}$PATH exec cargo "$@""#, "sh"])
-            .env("CARGO_NET_OFFLINE", "true");
-        for name in [
-            "GGML_HIP",
-            "GGML_CPU",
-            "GGML_CMAKE_ARGS",
-            "LLAMA_CPP_SRC",
-            "LLAMA_HIP_LIB_DIR",
-        ] {
-            cargo.env_remove(name);
-        }
-        // A folder of its own, as what is linked in the root may not run outside it.
-        cargo
-            .current_dir(util::workspace())
-            .env("CARGO_TARGET_DIR", "target/rocm")
-            .env("GGML_GPU_TARGETS", targets);
-        cargo
-    }
-
     /// Cargo with no working CMake, so that it fails unless the cache has everything.
     fn cached_cargo(&self, targets: &str) -> Command {
-        let mut cargo = self.cargo(targets);
+        let mut cargo = self.host.cargo(targets);
         cargo.env("CMAKE", "false");
         cargo
     }
 
     fn check_cpu_fallback(&self, program: &Path) -> Result<()> {
         let ask = |device| {
-            let mut command = self.command(program);
+            let mut command = self.host.command(program);
             command.args([
                 "run",
                 "--json",
@@ -180,7 +122,8 @@ impl Lane {
 
     fn check_second_build_is_idle(&self) -> Result<()> {
         // An editor and a terminal differ in PATH.
-        let messages = util::messages(self.cargo(TARGET).args(CLI).env("FIRST", "/elsewhere"))?;
+        let messages =
+            util::messages(self.host.cargo(TARGET).args(CLI).env("FIRST", "/elsewhere"))?;
         let redone = messages.iter().find(|message| message["fresh"] == false);
         ensure!(redone.is_none(), "a second build did work: {redone:?}");
         eprintln!("ok: a second build, with another PATH, does nothing");
@@ -192,7 +135,7 @@ impl Lane {
             ("gxf1103", "gxf1103"),
             ("gfx2999", "cannot compile for gfx2999"),
         ] {
-            let said = util::failure(self.cargo(wrong).args(CLI), BUILD_FAILED)?;
+            let said = util::failure(self.host.cargo(wrong).args(CLI), BUILD_FAILED)?;
             ensure!(
                 said.contains(complaint) && said.contains("fix: "),
                 "{wrong} gave:\n{said}"
@@ -206,7 +149,8 @@ impl Lane {
                 .arg(self.scratch.join("ccache")),
         )?;
         let said = util::failure(
-            self.cargo(OTHER_TARGET)
+            self.host
+                .cargo(OTHER_TARGET)
                 .args(CLI)
                 .env("FIRST", &self.scratch),
             BUILD_FAILED,
@@ -215,7 +159,7 @@ impl Lane {
             .rsplit_once("afresh, delete ")
             .with_context(|| format!("no build began:\n{said}"))?;
         let folder = Path::new(folder.lines().next().unwrap_or_default());
-        let planned = targets_in(&fs::read(folder.join("build.ninja"))?, "--offload-arch=");
+        let planned = offload_targets(&fs::read_to_string(folder.join("build.ninja"))?);
         ensure!(
             planned == [OTHER_TARGET.to_owned()].into(),
             "asked for {OTHER_TARGET}, but planned {planned:?}"
@@ -230,7 +174,7 @@ impl Lane {
     }
 
     fn check_unknown_option_is_refused(&self) -> Result<()> {
-        let mut cargo = self.cargo(TARGET);
+        let mut cargo = self.host.cargo(TARGET);
         let said = util::failure(
             cargo
                 .args(CLI)
@@ -274,8 +218,11 @@ impl Lane {
 /// Checks that the module which Cargo's messages lead to has code for `target` alone.
 fn check_module(messages: &[Value], target: &str) -> Result<()> {
     let module = util::library_dir(messages)?.join("libggml-hip.so");
-    let bytes = fs::read(&module).with_context(|| format!("cannot read {}", module.display()))?;
-    let found = targets_in(&bytes, "amdgcn-amd-amdhsa--");
+    let Module {
+        bytes,
+        targets: found,
+        ..
+    } = Module::read(&module)?;
     ensure!(
         found == [target.to_owned()].into(),
         "{} has code for {found:?}",
@@ -283,24 +230,14 @@ fn check_module(messages: &[Value], target: &str) -> Result<()> {
     );
     eprintln!(
         "ok: the module ({} MB) holds {target} code and no other",
-        bytes.len() / 1_000_000
+        bytes / 1_000_000
     );
     Ok(())
 }
 
-/// Every gfx name that follows `prefix`.
-fn targets_in(bytes: &[u8], prefix: &str) -> BTreeSet<String> {
-    let name_at = |start: usize| {
-        let rest = bytes[start + prefix.len() + 3..].iter().take(4);
-        "gfx"
-            .chars()
-            .chain(
-                rest.map(|&byte| char::from(byte))
-                    .take_while(char::is_ascii_hexdigit),
-            )
-            .collect()
-    };
-    memchr::memmem::find_iter(bytes, &format!("{prefix}gfx"))
-        .map(name_at)
+fn offload_targets(commands: &str) -> BTreeSet<String> {
+    let words = commands.split_whitespace();
+    words
+        .filter_map(|word| Some(word.strip_prefix("--offload-arch=")?.to_owned()))
         .collect()
 }

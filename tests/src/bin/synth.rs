@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::ExitCode;
 
-use tests::{Checkpoint, Synthetic};
+use tests::{Checkpoint, Synthetic, WeightType};
 
 fn main() -> ExitCode {
     let models = [
@@ -16,6 +16,10 @@ fn main() -> ExitCode {
         ("lora", Synthetic::lora()),
         ("medium", Synthetic::medium()),
         ("qwen3-8b", Synthetic::qwen3_8b()),
+        (
+            "qwen3-8b-f16",
+            Synthetic::qwen3_8b().weights(WeightType::F16),
+        ),
     ];
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let (name, path) = match &arguments[..] {

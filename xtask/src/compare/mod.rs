@@ -1,8 +1,10 @@
 //! Runs `bench` in turn with the pinned tree's own benchmarks. docs/performance.md has the method.
 
+pub mod blas;
 mod programs;
 mod results;
 mod runs;
+mod summary;
 
 use std::path::PathBuf;
 

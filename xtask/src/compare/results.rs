@@ -5,6 +5,8 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::summary::{Summary, rates};
+
 const MEMORY: &str = "peak MiB";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,13 +22,6 @@ pub struct Results {
     /// Our tests, in the order that they first ran.
     tests: Vec<String>,
     samples: BTreeMap<(Side, String), Vec<f64>>,
-}
-
-#[derive(Clone, Copy)]
-struct Summary {
-    median: f64,
-    /// Half the range, as a fraction of the median.
-    spread: f64,
 }
 
 struct Row<'a> {
@@ -83,14 +78,7 @@ impl Results {
     }
 
     fn summary(&self, side: Side, test: &str) -> Option<Summary> {
-        let mut samples = self.samples.get(&(side, test.to_owned()))?.clone();
-        samples.sort_by(f64::total_cmp);
-        let range = samples.last()? - samples[0];
-        let median = samples[samples.len() / 2].midpoint(samples[(samples.len() - 1) / 2]);
-        Some(Summary {
-            median,
-            spread: range / 2.0 / median,
-        })
+        Summary::of(self.samples.get(&(side, test.to_owned()))?)
     }
 
     fn rows(&self) -> impl Iterator<Item = Row<'_>> {
@@ -141,8 +129,6 @@ impl Results {
     }
 
     pub fn to_table(&self) -> String {
-        let summary =
-            |summary: Summary| format!("{:.1} ± {:.1}%", summary.median, summary.spread * 100.0);
         let mut table = format!(
             "{}\n\n| Test | llama-hip | Baseline | Against | Ratio |\n|---|---:|---:|---|---:|",
             self.setup
@@ -156,22 +142,12 @@ impl Results {
         {
             let _ = write!(
                 table,
-                "\n| {test} | {} | {} | {against} | {:.3} |",
-                summary(ours),
-                summary(baseline),
+                "\n| {test} | {ours} | {baseline} | {against} | {:.3} |",
                 ours.median / baseline.median
             );
         }
         table
     }
-}
-
-fn rates(test: &Value) -> impl Iterator<Item = f64> {
-    test["samples_ts"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_f64)
 }
 
 #[test]

@@ -12,11 +12,13 @@ usage: bench -m MODEL [OPTION]...
   -n N,...           generation lengths (128)
   -ngl N             layers on the GPU (as many as fit)
   -t N               threads (the physical cores)
+  -fa on|off|auto    flash attention (auto)
   -r N               repetitions (5)
   -o md|json         the output's form (md)
   --real CASE,...    real generation: default, top-p, penalties, json-string, json-keys, or all
   --streams N,...    that many requests at once through an engine
   --server HOST:PORT the same requests to a running `llama-hip serve`
+  --logits N         instead: print the logits after a prompt of N tokens, as JSON
   --cycles N         instead: load, generate and drop N times, and report the memory";
 
 pub struct Arguments {
@@ -29,6 +31,7 @@ pub struct Arguments {
     pub cases: Vec<String>,
     pub streams: Vec<usize>,
     pub server: Option<String>,
+    pub logits: usize,
     pub cycles: usize,
 }
 
@@ -44,6 +47,7 @@ impl Arguments {
             cases: Vec::new(),
             streams: Vec::new(),
             server: None,
+            logits: 0,
             cycles: 0,
         };
         while let Some(flag) = words.next() {
@@ -61,6 +65,12 @@ impl Arguments {
                     parsed.options = parsed.options.gpu_layers(number(&value)?)
                 }
                 ("-t" | "--threads", _) => parsed.options = parsed.options.threads(number(&value)?),
+                ("-fa" | "--flash-attn", "auto") => {}
+                ("-fa" | "--flash-attn", "on" | "1" | "off" | "0") => {
+                    parsed.options = parsed
+                        .options
+                        .flash_attention(matches!(&*value, "on" | "1"))
+                }
                 ("-r" | "--repetitions", _) => {
                     parsed.repetitions = number::<std::num::NonZeroUsize>(&value)?.get()
                 }
@@ -71,6 +81,7 @@ impl Arguments {
                 }
                 ("--streams", _) => parsed.streams = sizes(&value)?,
                 ("--server", _) => parsed.server = Some(value),
+                ("--logits", _) => parsed.logits = number::<u32>(&value)? as usize,
                 ("--cycles", _) => parsed.cycles = number(&value)?,
                 _ => return Err(format!("`{flag} {value}` is not understood")),
             }

@@ -50,13 +50,16 @@ fn run(arguments: &Arguments) -> Result<()> {
     let model = arguments
         .options
         .clone()
-        .context_size(context.max(2))
+        .context_size(context.max(arguments.logits).max(2))
         .load(&arguments.model)?;
     if let Some(reason) = model.placement().cpu_reason() {
         eprintln!("running on the CPU: {reason}");
     }
 
     let bench = Bench { model, arguments };
+    if arguments.logits > 0 {
+        return bench.print_logits(arguments.logits);
+    }
     let mut measurements = Vec::new();
     for &tokens in &arguments.prompts {
         measurements.push(bench.prompt(tokens)?);
@@ -94,6 +97,12 @@ impl Bench<'_> {
         (0..count)
             .map(|index| ((index * 7919 + stream * 31 + 300) % vocabulary) as Token)
             .collect()
+    }
+
+    fn print_logits(&self, count: usize) -> Result<()> {
+        let mut session = self.model.session()?;
+        println!("{:?}", session.logits(self.scattered_tokens(count, 0))?);
+        Ok(())
     }
 
     fn prompt(&self, count: usize) -> Result<Measurement> {
