@@ -58,8 +58,8 @@ __device__ __forceinline__ void store(const Gemm & gemm, int batch, int first_ro
     });
 }
 
-// Each block computes SIDE by SIDE elements of one C.
-template <typename T, int SIDE> __global__ void __launch_bounds__(THREADS) multiply(const Gemm gemm, int first_batch) {
+// Each block computes SIDE by SIDE elements of one C. The bound of one block lets it have all the registers.
+template <typename T, int SIDE> __global__ void __launch_bounds__(THREADS, 1) multiply(const Gemm gemm, int first_batch) {
     __shared__ Tile<SIDE> a_tile, b_tile;
 
     // Neighbouring blocks share rows of A. Those are the weights, and are then read from memory once.
@@ -73,14 +73,27 @@ template <typename T, int SIDE> __global__ void __launch_bounds__(THREADS) multi
         TileLoader<T, SIDE> a({ gemm.a.matrix<T>(batch), gemm.m, gemm.k, gemm.a.leading, gemm.transposes_a }, first_row);
         TileLoader<T, SIDE> b({ gemm.b.matrix<T>(batch), gemm.n, gemm.k, gemm.b.leading, !gemm.transposes_b }, first_column);
         constexpr int STEP = DEPTH * PER_CHUNK<T>;
-        a.prefetch(0);
-        b.prefetch(0);
-        for (int64_t k = 0; k < gemm.k; k += STEP) {
+        int64_t k = 0;
+        if (a.is_whole(0) && b.is_whole(0)) {
+            // A loop with no branch in it: the last turn fetches its own tile again.
+            const int last = (gemm.k / STEP - 1) * STEP;
+            a.prefetch(0);
+            b.prefetch(0);
+            for (int first = 0; first <= last; first += STEP) {
+                a.store_prefetched(a_tile);
+                b.store_prefetched(b_tile);
+                __syncthreads();
+                a.prefetch(min(first + STEP, last));
+                b.prefetch(min(first + STEP, last));
+                sums.add(a_tile, b_tile);
+                __syncthreads();
+            }
+            k = last + STEP;
+        }
+        for (; k < gemm.k; k += STEP) {
             a.fill(a_tile, k);
             b.fill(b_tile, k);
             __syncthreads();
-            a.prefetch(k + STEP);
-            b.prefetch(k + STEP);
             sums.add(a_tile, b_tile);
             __syncthreads();
         }

@@ -22,8 +22,8 @@ template <typename T> struct Operand {
     bool      k_is_contiguous;
 };
 
-// Whole, aligned chunks are fetched into registers while the block works on the tile before.
-// Anything else is gathered element by element, when it is needed.
+// Whole, aligned chunks can be fetched into registers while the block works on the tile before.
+// Anything else is gathered element by element.
 template <typename T, int ROWS> class TileLoader {
   public:
     __device__ TileLoader(const Operand<T> & operand, int first_row) :
@@ -32,24 +32,30 @@ template <typename T, int ROWS> class TileLoader {
         is_aligned(operand.k_is_contiguous && operand.leading % PER_CHUNK<T> == 0 &&
                    reinterpret_cast<uintptr_t>(operand.data) % sizeof(Chunk) == 0) {}
 
-    __device__ __forceinline__ void prefetch(int64_t first_k) {
-        if (is_whole(first_k)) {
+    // Whether the tile from `first_k` on can be prefetched.
+    __device__ bool is_whole(int64_t first_k) const { return is_aligned && first_k + DEPTH * PER_CHUNK<T> <= operand.k; }
+
+    __device__ __forceinline__ void prefetch(int first_k) {
 #pragma unroll
-            for (int i = 0; i < SHARE; i++) {
-                const unsigned index = threadIdx.x + i * THREADS;
-                const T *      row   = operand.data + row_of(index / DEPTH) * operand.leading;
-                held[i]              = reinterpret_cast<const Chunk *>(row + first_k)[index % DEPTH];
-            }
+        for (int i = 0; i < SHARE; i++) {
+            const unsigned index = threadIdx.x + i * THREADS;
+            const T *      row   = operand.data + row_of(index / DEPTH) * operand.leading;
+            held[i]              = reinterpret_cast<const Chunk *>(row + first_k)[index % DEPTH];
         }
     }
 
-    __device__ __forceinline__ void fill(Tile<ROWS> & tile, int64_t first_k) const {
-        if (is_whole(first_k)) {
+    __device__ __forceinline__ void store_prefetched(Tile<ROWS> & tile) const {
 #pragma unroll
-            for (int i = 0; i < SHARE; i++) {
-                const unsigned index = threadIdx.x + i * THREADS;
-                tile[index / DEPTH][index % DEPTH] = held[i];
-            }
+        for (int i = 0; i < SHARE; i++) {
+            const unsigned index = threadIdx.x + i * THREADS;
+            tile[index / DEPTH][index % DEPTH] = held[i];
+        }
+    }
+
+    __device__ __forceinline__ void fill(Tile<ROWS> & tile, int64_t first_k) {
+        if (is_whole(first_k)) {
+            prefetch(first_k);
+            store_prefetched(tile);
             return;
         }
 #pragma unroll 1
@@ -63,8 +69,6 @@ template <typename T, int ROWS> class TileLoader {
 
   private:
     static constexpr int SHARE = ROWS * DEPTH / THREADS;
-
-    __device__ bool is_whole(int64_t first_k) const { return is_aligned && first_k + DEPTH * PER_CHUNK<T> <= operand.k; }
 
     // Rows past the edge repeat the last one. Their results are never stored.
     __device__ int64_t row_of(int tile_row) const { return first_row + min(tile_row, operand.rows - 1 - first_row); }
@@ -86,7 +90,7 @@ template <typename T, int ROWS> class TileLoader {
     const Operand<T> operand;
     const int        first_row;
     const bool       is_aligned;
-    Chunk            held[SHARE] = {};
+    Chunk            held[SHARE];
 };
 
 }  // namespace blas

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rocm_locate::{Gfx, Host, Install, InstallKind, Problem, ProblemKind};
+use rocm_locate::{Gfx, Host, Install, Problem, ProblemKind};
 
 use super::blas;
 use super::env::Env;
@@ -148,6 +148,7 @@ impl Hip {
         );
         let mut plan = Plan::new(Part::Hip, title, target, studio);
         plan.products = vec![target.library("ggml-hip")];
+        plan.sources.push("unpack");
 
         // Never left out: the compiler would fall back to gfx906.
         plan.define("GPU_TARGETS", self.target_list(";"));
@@ -166,11 +167,6 @@ impl Hip {
         if self.has_builtin_blas() {
             plan.define("LLAMA_HIP_BLAS", "builtin");
             plan.sources.push("blas");
-        }
-        let hip_release = install.hip_version().map(|hip| (hip.major(), hip.minor()));
-        if install.kind() == InstallKind::Debian && hip_release == Some((7, 1)) {
-            // Ubuntu 26.04's runtime is reported to crash on compressed code.
-            plan.define("GGML_HIP_COMPRESS", "OFF");
         }
         let is_needed = |name: &str| !(self.has_builtin_blas() && name.contains("blas"));
         for (name, folder) in install.cmake_packages().filter(|(name, _)| is_needed(name)) {

@@ -223,7 +223,7 @@ impl Work<'_> {
         })?;
 
         let mut watched = source.watched();
-        watched.extend(["blas", "cmake", "shim"].map(|folder| crate_dir.join(folder)));
+        watched.extend(["blas", "cmake", "shim", "unpack"].map(|folder| crate_dir.join(folder)));
         let mut warnings = Vec::new();
         if let Some(hip) = self.decision.hip() {
             watched.extend(hip.install.version_file().map(Path::to_owned));

@@ -10,7 +10,7 @@ use super::cmake::Build;
 use super::env::Env;
 use super::error::{Error, Result};
 use super::log::Log;
-use super::plan::Plan;
+use super::plan::{Part, Plan};
 use super::source::Source;
 use super::target::Target;
 use super::tools::{self, Drivers, Found};
@@ -18,6 +18,10 @@ use super::tree::{self, Tree};
 
 /// Windows' limit of 260 characters, less the longest path of an object in a build folder.
 const LONGEST_WINDOWS_FOLDER: usize = 120;
+
+/// Huge pages and a roomy thread cache save clang about a tenth of its time. Other C libraries ignore this.
+const COMPILER_ALLOCATOR: &str =
+    "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=65535:glibc.malloc.top_pad=67108864";
 
 pub struct Builder<'a> {
     pub env: &'a Env,
@@ -71,6 +75,9 @@ impl Builder<'_> {
         let mut env = plan.environment(self.env);
         // ccache then sees relative paths, which are the same in every build folder.
         env.set("CCACHE_BASEDIR", self.cache.root());
+        if env.get("GLIBC_TUNABLES").is_none() {
+            env.set("GLIBC_TUNABLES", COMPILER_ALLOCATOR);
+        }
         project.mirror(&Tree::read(&folder.join("project"), &own_files(plan))?)?;
         // Linking again is cheap, and leaves nothing stale or half written.
         tree::remove(&folder.join("bin"))?;
@@ -121,12 +128,16 @@ impl Builder<'_> {
 }
 
 fn recipe_files(plan: &Plan) -> Vec<String> {
-    let part = plan.part.name();
-    vec![
-        "cmake/CMakeLists.txt".to_owned(),
-        format!("cmake/{part}.cmake"),
-        format!("cmake/{part}-units.cmake"),
-    ]
+    let files = match plan.part {
+        Part::Core => &["CMakeLists.txt", "core.cmake", "core-units.cmake"][..],
+        Part::Hip => &[
+            "CMakeLists.txt",
+            "hip.cmake",
+            "hip-units.cmake",
+            "hip-compress.cmake",
+        ],
+    };
+    files.iter().map(|file| format!("cmake/{file}")).collect()
 }
 
 fn own_files(plan: &Plan) -> Vec<String> {

@@ -127,10 +127,11 @@ fn plan_hip(runtime: &Runtime, module: &Path) -> Result<Closure, LoadError> {
                 .collect::<Vec<_>>(),
         )
     };
+    // zstd is no part of AMD's installs, and is left to the system's loader.
     let finds_rocm = |plan: &Closure| {
         plan.missing
             .iter()
-            .all(|missing| missing.needed_by != module)
+            .all(|missing| missing.needed_by != module || missing.name.starts_with("libzstd"))
     };
 
     let recorded = plan_with(

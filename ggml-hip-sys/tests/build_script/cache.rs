@@ -124,6 +124,8 @@ fn each_change_rebuilds_only_the_part_that_it_touches() {
         ("crate/cmake/core-units.cmake", &["core"]),
         ("crate/cmake/hip.cmake", &["hip"]),
         ("crate/cmake/hip-units.cmake", &["hip"]),
+        ("crate/cmake/hip-compress.cmake", &["hip"]),
+        ("crate/unpack/unpack.c", &["hip"]),
         ("crate/blas/blas.cu", &[]),
         (
             "usr/lib/x86_64-linux-gnu/cmake/rocblas/rocblas-config-version.cmake",

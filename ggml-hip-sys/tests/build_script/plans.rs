@@ -138,22 +138,6 @@ fn peer_copies_are_off_on_windows_and_a_choice_everywhere() {
 }
 
 #[test]
-fn only_ubuntus_hip_7_1_is_spared_compressed_code() {
-    for (layout, expected) in [(DEBIAN, Some("OFF")), (CLASSIC, None)] {
-        let sandbox = layout.machine();
-        sandbox.write(
-            &format!("{}/share/hip/version", layout.root),
-            "HIP_VERSION_MAJOR=7\nHIP_VERSION_MINOR=1\nHIP_VERSION_PATCH=0\n",
-        );
-        let options = hip_plan(&sandbox).options;
-        assert_eq!(
-            options.get("GGML_HIP_COMPRESS").map(String::as_str),
-            expected
-        );
-    }
-}
-
-#[test]
 fn the_users_flags_add_to_ours() {
     let mut sandbox = DEBIAN.machine();
     sandbox.set("GGML_CMAKE_ARGS", "-DCMAKE_HIP_FLAGS=-g");

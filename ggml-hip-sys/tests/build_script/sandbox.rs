@@ -75,6 +75,7 @@ impl Sandbox {
             "crate/cmake/core.cmake",
             "crate/cmake/hip.cmake",
             "crate/shim/shim.cpp",
+            "crate/unpack/unpack.c",
             "llama.cpp/LICENSE",
             "llama.cpp/src/llama.cpp",
             "out/empty",

@@ -45,7 +45,7 @@ impl Display for Build {
             Some(targets) => targets.join(", "),
         };
         if let Some(version) = &self.rocm_version {
-            hip += &format!(", built with ROCm {version}");
+            hip += &format!(" (ROCm: {version})");
         }
         let cpu = format!("{} {}", self.cpu, self.cpu_features.join(" "));
         writeln!(f, "  llama.cpp  {}", self.llama_cpp)?;
