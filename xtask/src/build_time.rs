@@ -1,7 +1,7 @@
 //! Builds from nothing, our way and upstream's. docs/performance.md has the method.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -16,91 +16,131 @@ use crate::{util, vendor};
 const TICKS_A_MINUTE: f64 = 6000.0;
 const MODULE: &str = "libggml-hip.so";
 
-/// Measure a cold build's CPU time and the module's size beside upstream's CMake recipe (two CPU-hours).
+/// Measure a cold build's CPU time and the module's size beside upstream's CMake recipe (90 CPU-minutes).
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The GPU to build for.
     #[arg(long, default_value = "gfx1103")]
     target: Gfx,
+    /// The parts to measure.
+    #[arg(default_values = ["core", "hip"])]
+    parts: Vec<Part>,
 }
 
-struct Side {
-    core_minutes: f64,
-    module_minutes: f64,
-    module: PathBuf,
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Core,
+    Hip,
+}
+
+impl Part {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Core => "core",
+            Self::Hip => "hip",
+        }
+    }
+}
+
+struct Builds {
+    host: RocmHost,
+    target: Gfx,
+    /// A cache of our own, apart from the user's.
+    ours: PathBuf,
+    upstream: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let host = RocmHost::find()?;
     let folder = util::cache()?.join("build-time");
-    tree::remove(&folder)?;
-    let ours = build_ours(&host, &args.target, &folder.join("ours"))?;
-    let upstream = build_upstream(&host, &args.target, &folder.join("upstream"))?;
-
-    let (our_module, their_module) = (Module::read(&ours.module)?, Module::read(&upstream.module)?);
-    let megabytes = |module: &Module| module.bytes as f64 / 1e6;
-    println!(
-        "| {} | llama-hip | Upstream | Ratio |\n|---|---:|---:|---:|",
-        args.target
-    );
-    for (what, ours, theirs) in [
-        (
-            "HIP module, CPU-minutes",
-            ours.module_minutes,
-            upstream.module_minutes,
-        ),
-        (
-            "core, CPU-minutes",
-            ours.core_minutes,
-            upstream.core_minutes,
-        ),
-        (
-            "HIP module, MB",
-            megabytes(&our_module),
-            megabytes(&their_module),
-        ),
-    ] {
-        println!(
+    let builds = Builds {
+        host: RocmHost::find()?,
+        target: args.target,
+        ours: folder.join("ours"),
+        upstream: folder.join("upstream"),
+    };
+    let row = |what: &str, ours: f64, theirs: f64| {
+        format!(
             "| {what} | {ours:.1} | {theirs:.1} | {:.2} |",
             ours / theirs
-        );
+        )
+    };
+    let mut rows = Vec::new();
+    for &part in &args.parts {
+        let what = format!("{}, CPU-minutes", part.name());
+        rows.push(row(
+            &what,
+            builds.time_ours(part)?,
+            builds.time_upstream(part)?,
+        ));
     }
-    compare_kernels(&our_module, &their_module)
+    println!(
+        "| {} | llama-hip | Upstream | Ratio |\n|---|---:|---:|---:|",
+        builds.target
+    );
+    println!("{}", rows.join("\n"));
+    if !args.parts.contains(&Part::Hip) {
+        return Ok(());
+    }
+
+    let libraries = util::library_dir(&util::messages(&mut builds.check("GGML_HIP", "on"))?)?;
+    let ours = Module::read(&libraries.join(MODULE))?;
+    let upstream = Module::read(&builds.upstream.join("hip/bin").join(MODULE))?;
+    println!(
+        "{}",
+        row(
+            "module, MB",
+            ours.bytes as f64 / 1e6,
+            upstream.bytes as f64 / 1e6
+        )
+    );
+    compare_kernels(&ours, &upstream)
 }
 
-fn build_ours(host: &RocmHost, target: &Gfx, folder: &Path) -> Result<Side> {
-    // The build takes the first compiler cache on PATH, and `env` caches nothing.
-    fs::create_dir_all(folder)?;
-    util::run(
-        Command::new("ln")
-            .args(["-s", "/usr/bin/env"])
-            .arg(folder.join("ccache")),
-    )?;
-    let check = |variable, value| {
-        let mut cargo = host.cargo(target.as_str());
+impl Builds {
+    fn check(&self, variable: &str, value: &str) -> Command {
+        let mut cargo = self.host.cargo(self.target.as_str());
         cargo
             .args(["check", "--package=ggml-hip-sys"])
             .env(variable, value);
-        cargo.env("FIRST", folder).env("LLAMA_HIP_CACHE", folder);
         cargo
-    };
-    // This compiles the Rust side, and nothing native.
-    util::run(&mut check("DOCS_RS", "1"))?;
-    Ok(Side {
-        core_minutes: cpu_minutes("our core", &mut [check("GGML_HIP", "off")])?,
-        module_minutes: cpu_minutes("our module", &mut [check("GGML_HIP", "on")])?,
-        module: util::library_dir(&util::messages(&mut check("GGML_HIP", "on"))?)?.join(MODULE),
-    })
-}
+            .env("FIRST", &self.ours)
+            .env("LLAMA_HIP_CACHE", &self.ours);
+        cargo
+    }
 
-fn build_upstream(host: &RocmHost, target: &Gfx, folder: &Path) -> Result<Side> {
-    let build = |part: &str, options: &[String], goal: &str| {
-        let (mut configure, mut compile) = (host.cmake()?, host.cmake()?);
+    fn time_ours(&self, part: Part) -> Result<f64> {
+        for folder in ["lib", "build"].map(|name| self.ours.join(name)) {
+            fs::create_dir_all(&folder)?;
+            for entry in tree::list(&folder)? {
+                if entry.starts_with(part.name()) {
+                    tree::remove(&folder.join(entry))?;
+                }
+            }
+        }
+        // The build takes the first compiler cache on PATH, and `env` caches nothing.
+        util::run(
+            Command::new("ln")
+                .args(["-sf", "/usr/bin/env"])
+                .arg(self.ours.join("ccache")),
+        )?;
+        // What comes before the part is not timed: the Rust side, and then the core.
+        let (mut before, timed) = match part {
+            Part::Core => (self.check("DOCS_RS", "1"), self.check("GGML_HIP", "off")),
+            Part::Hip => (self.check("GGML_HIP", "off"), self.check("GGML_HIP", "on")),
+        };
+        util::run(&mut before)?;
+        cpu_minutes(&format!("our {}", part.name()), &mut [timed])
+    }
+
+    fn time_upstream(&self, part: Part) -> Result<f64> {
+        let folder = self.upstream.join(part.name());
+        tree::remove(&folder)?;
+        let (mut configure, mut compile) = (self.host.cmake()?, self.host.cmake()?);
         configure
             .args(["-GNinja", "--log-level=ERROR", "-S"])
             .arg(vendor::pinned()?)
             .arg("-B")
-            .arg(folder.join(part))
+            .arg(&folder)
             .args([
                 "-DCMAKE_BUILD_TYPE=Release",
                 "-DGGML_CCACHE=OFF",
@@ -110,23 +150,28 @@ fn build_upstream(host: &RocmHost, target: &Gfx, folder: &Path) -> Result<Side> 
             .args(
                 ["TESTS", "EXAMPLES", "TOOLS", "APP"]
                     .map(|what| format!("-DLLAMA_BUILD_{what}=OFF")),
-            )
-            .args(options);
+            );
+        let goal = match part {
+            Part::Core => "llama-common",
+            Part::Hip => {
+                configure.args([
+                    "-DGGML_HIP=ON".to_owned(),
+                    format!("-DGPU_TARGETS={}", self.target),
+                    format!("-DCMAKE_HIP_COMPILER={}", self.host.compiler()?.display()),
+                ]);
+                "ggml-hip"
+            }
+        };
         let jobs = std::thread::available_parallelism()?;
-        compile.arg("--build").arg(folder.join(part));
-        compile.args([&format!("-j{jobs}"), "--target", goal]);
-        cpu_minutes(&format!("upstream's {part}"), &mut [configure, compile])
-    };
-    let hip = [
-        "-DGGML_HIP=ON".to_owned(),
-        format!("-DGPU_TARGETS={target}"),
-        format!("-DCMAKE_HIP_COMPILER={}", host.compiler()?.display()),
-    ];
-    Ok(Side {
-        module_minutes: build("module", &hip, "ggml-hip")?,
-        core_minutes: build("core", &[], "llama-common")?,
-        module: folder.join("module/bin").join(MODULE),
-    })
+        compile
+            .arg("--build")
+            .arg(&folder)
+            .args([&format!("-j{jobs}"), "--target", goal]);
+        cpu_minutes(
+            &format!("upstream's {}", part.name()),
+            &mut [configure, compile],
+        )
+    }
 }
 
 /// Runs the commands, and returns the user and system time of all the processes that they start.

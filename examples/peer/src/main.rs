@@ -1,4 +1,4 @@
-//! `peer MODEL THREADS TOKENS REPETITIONS`: prints each case's rates with llama-bench's JSON fields.
+//! `peer MODEL THREADS TOKENS REPETITIONS CASE...`: prints each case's rates with llama-bench's JSON fields.
 
 use std::error::Error;
 use std::num::NonZeroU32;
@@ -20,8 +20,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [path, threads, tokens, repetitions] = &arguments[..] else {
-        return Err("usage: peer MODEL THREADS TOKENS REPETITIONS".into());
+    let [path, threads, tokens, repetitions, cases @ ..] = &arguments[..] else {
+        return Err("usage: peer MODEL THREADS TOKENS REPETITIONS CASE...".into());
     };
     let (threads, tokens, repetitions) = (threads.parse()?, tokens.parse()?, repetitions.parse()?);
 
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
     factory.quiet();
 
     let mut results = Vec::new();
-    for case in ["default", "top-p", "penalties", "json-string", "json-keys"] {
+    for case in cases {
         let mut rates = Vec::new();
         for seed in 0..=repetitions {
             context.clear_kv_cache();

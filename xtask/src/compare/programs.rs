@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Args;
+use crate::script::tree;
 use crate::{tools, util, vendor};
 
 pub struct Programs {
@@ -81,6 +82,8 @@ fn build_upstream(libraries: &Path) -> Result<PathBuf> {
         .filter_map(Value::as_str);
     let (cache, path) = (util::cache()?, tools::search_path()?);
     let folder = cache.join("build/compare");
+    // Another checkout may have configured this folder. Its objects still serve.
+    tree::remove(&folder.join("CMakeCache.txt"))?;
     let cmake = || {
         let mut cmake = Command::new("cmake");
         cmake
@@ -123,6 +126,7 @@ fn build_peer() -> Result<PathBuf> {
             .args([
                 "build",
                 "--release",
+                "--locked",
                 "--manifest-path=examples/peer/Cargo.toml",
                 "--target-dir",
             ])
