@@ -136,7 +136,12 @@ impl Root {
         if let Ok(apt) = Command::new("apt-config").args(settings).output() {
             tree::write(&self.path.join("etc/apt/apt.conf.d/90host"), apt.stdout)?;
         }
-        Ok(())
+        // Testing's index expires in a week, and a snapshot or a caching mirror serves an older one.
+        // Its signature is still checked.
+        Ok(tree::write(
+            &self.path.join("etc/apt/apt.conf.d/90snapshot"),
+            "Acquire::Check-Valid-Until \"false\";\n",
+        )?)
     }
 }
 
