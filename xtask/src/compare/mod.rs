@@ -13,6 +13,8 @@ use anyhow::Result;
 use self::programs::Programs;
 use self::results::Results;
 
+const CASES: [&str; 5] = ["default", "top-p", "penalties", "json-string", "json-keys"];
+
 /// Measure llama-hip beside llama-bench and llama-batched-bench, and print the ratios.
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -24,6 +26,9 @@ pub struct Args {
     /// How often each test is repeated within a turn.
     #[arg(long, default_value_t = 3)]
     repetitions: usize,
+    /// The cases of real generation.
+    #[arg(long, value_delimiter = ',', value_parser = CASES, default_values = CASES)]
+    cases: Vec<String>,
     /// The numbers of concurrent streams; 0 for none.
     #[arg(long, value_delimiter = ',', default_value = "16,32")]
     streams: Vec<usize>,
@@ -47,7 +52,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let mut results = Results::default();
     for round in 1..=args.rounds {
         eprintln!("round {round} of {}", args.rounds);
-        runs::round(&programs, &args, &mut results)?;
+        runs::round(round, &programs, &args, &mut results)?;
     }
     println!(
         "{}",

@@ -19,7 +19,7 @@ const GENERATED: usize = 128;
 const STREAM_DEPTH: usize = 128;
 const POLL: Duration = Duration::from_millis(100);
 
-pub fn round(programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
+pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
     let repetitions = args.repetitions.to_string();
     let with_model = |program: &Path| {
         let mut command = Command::new(program);
@@ -53,13 +53,22 @@ pub fn round(programs: &Programs, args: &Args, results: &mut Results) -> Result<
         "only one side found a GPU\nfix: run `llama-hip doctor`, and put ROCm's libraries on the library path for llama-bench"
     );
 
-    let real = measure(repeated(&programs.bench).args(["-p", "0", "--real", "all"]))?.0;
-    results.add_generation(Side::Ours, &real);
-    if args.peer {
-        let mut peer = Command::new(&programs.peer);
-        peer.arg(&args.model)
-            .args([&threads, &GENERATED.to_string(), &repetitions]);
-        results.add_generation(Side::Peer, &measure(&mut peer)?.0);
+    // A machine's speed drifts, so each case runs right beside the peer's, and they take turns to go first.
+    let sides = match (args.peer, number % 2) {
+        (false, _) => &[Side::Ours][..],
+        (true, 0) => &[Side::Peer, Side::Ours],
+        (true, _) => &[Side::Ours, Side::Peer],
+    };
+    for case in &args.cases {
+        for &side in sides {
+            let run = if side == Side::Ours {
+                measure(repeated(&programs.bench).args(["-p", "0", "--real", case]))?
+            } else {
+                let settings = [&threads, &GENERATED.to_string(), &repetitions, case];
+                measure(Command::new(&programs.peer).arg(&args.model).args(settings))?
+            };
+            results.add_generation(side, &run.0);
+        }
     }
 
     for &streams in &args.streams {

@@ -15,7 +15,8 @@ usage: bench -m MODEL [OPTION]...
   -fa on|off|auto    flash attention (auto)
   -r N               repetitions (5)
   -o md|json         the output's form (md)
-  --real CASE,...    real generation: default, top-p, penalties, json-string, json-keys, or all
+  --real CASE,...    real generation in place of tg: default, top-p, penalties, json-string, json-keys
+  --real all         every case, and tg too
   --streams N,...    that many requests at once through an engine
   --server HOST:PORT the same requests to a running `llama-hip serve`
   --logits N         instead: print the logits after a prompt of N tokens, as JSON
@@ -28,6 +29,7 @@ pub struct Arguments {
     pub generations: Vec<usize>,
     pub repetitions: usize,
     pub json: bool,
+    pub unsampled: bool,
     pub cases: Vec<String>,
     pub streams: Vec<usize>,
     pub server: Option<String>,
@@ -44,6 +46,7 @@ impl Arguments {
             generations: vec![128],
             repetitions: 5,
             json: false,
+            unsampled: true,
             cases: Vec::new(),
             streams: Vec::new(),
             server: None,
@@ -77,6 +80,7 @@ impl Arguments {
                 ("-o" | "--output", "md" | "json") => parsed.json = value == "json",
                 ("--real", "all") => parsed.cases = cases::NAMES.map(String::from).into(),
                 ("--real", _) if value.split(',').all(|case| cases::NAMES.contains(&case)) => {
+                    parsed.unsampled = false;
                     parsed.cases = value.split(',').map(String::from).collect()
                 }
                 ("--streams", _) => parsed.streams = sizes(&value)?,

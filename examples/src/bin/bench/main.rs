@@ -65,7 +65,9 @@ fn run(arguments: &Arguments) -> Result<()> {
         measurements.push(bench.prompt(tokens)?);
     }
     for &tokens in &arguments.generations {
-        measurements.push(bench.decode(tokens)?);
+        if arguments.unsampled {
+            measurements.push(bench.decode(tokens)?);
+        }
         for case in &arguments.cases {
             measurements.push(bench.generate(case, tokens)?);
         }
