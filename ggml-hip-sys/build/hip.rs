@@ -142,7 +142,7 @@ impl Hip {
     ) -> Result<Plan> {
         let install = &self.install;
         let title = format!(
-            "the HIP module for {} (half an hour or more of CPU time each) with {}",
+            "the HIP module for {} (20 minutes or more of CPU time each) with {}",
             self.target_list(", "),
             self.blas
         );
