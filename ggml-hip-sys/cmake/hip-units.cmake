@@ -43,7 +43,7 @@ macro(select result pattern)
     list(FILTER ${result} INCLUDE REGEX "${pattern}")
 endmacro()
 
-# The counts make units of two to three minutes, which keeps 16 cores busy. The longest come first.
+# The counts make units of a few minutes at most, which keeps 16 cores busy. The longest come first.
 set(families fattn-tile fattn-mma-f16 mmq mmf fattn-vec)
 set(counts 3 5 4 2 1)
 foreach(family count IN ZIP_LISTS families counts)

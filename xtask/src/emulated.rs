@@ -11,7 +11,7 @@ use crate::rocm_host::RocmHost;
 use crate::{blas, util};
 
 const TARGET: &str = "gfx1103";
-/// A token for each byte: too many for ggml's own F16 kernels, so the products go to BLAS.
+/// Three dozen tokens: too many for ggml's own F16 kernels, so the products go to BLAS.
 const PROMPT: &str = "The quick brown fox jumps over the lazy dog.";
 
 /// Run the built-in BLAS and an F16 prompt on an emulated gfx1103, with Debian's ROCm (needs root).
@@ -41,32 +41,32 @@ pub fn run(args: Args) -> Result<()> {
         "llama",
     ];
     util::run(util::cargo().args(synth).arg(&model))?;
-    let ask = |variables: &[(&str, &str)]| -> Result<Command> {
+    let ask = |device: &str, variables: &[(&str, &str)]| -> Result<Command> {
         let mut cargo = host.cargo(TARGET);
         cargo
             .args(["build", "--package=llama-hip-cli"])
             .envs(variables.iter().copied());
         let mut command = emulate(&util::executable(&util::messages(&mut cargo)?)?);
-        command.args([
-            "run",
-            "--json",
-            "--raw",
-            "--device=gpu",
-            "--ctx=256",
-            "--max-tokens=2",
-        ]);
+        command.args(["run", "--json", "--raw", "--device", device]);
+        command.args(["--ctx=256", "--max-tokens=4", "--temperature=0"]);
+        // The emulator gets ggml's flash attention wrong. Without it, attention goes to BLAS too.
+        command.arg("--flash-attention=off");
         command.arg(&model).arg(PROMPT);
         Ok(command)
     };
 
-    let answer: Value = serde_json::from_str(&util::output(&mut ask(&[])?)?)?;
+    let answer = |device| -> Result<Value> {
+        let printed = util::output(&mut ask(device, &[])?)?;
+        Ok(serde_json::from_str(&printed)?)
+    };
+    let (gpu, cpu) = (answer("gpu")?, answer("cpu")?);
     ensure!(
-        answer["finish_reason"] == "length" && answer["cpu_reason"].is_null(),
-        "the prompt gave {answer}"
+        gpu["finish_reason"] == "length" && gpu["tokens"] == cpu["tokens"],
+        "the GPU gave {gpu}, and the CPU {cpu}"
     );
     eprintln!(
-        "ok: by default, the prompt runs to the end on {}",
-        answer["device"]
+        "ok: with the built-in BLAS, the prompt runs to the end and gives the CPU's tokens, {}",
+        gpu["tokens"]
     );
 
     // No kernel is to run, so the half of the build that is flash attention can go.
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Result<()> {
         ("GGML_HIP_BLAS", "rocblas"),
         ("GGML_CMAKE_ARGS", "-DGGML_CUDA_FA=OFF"),
     ];
-    let refusal = util::failure(ask(&rocblas)?.env("AMD_LOG_LEVEL", "3"), 1)?;
+    let refusal = util::failure(ask("gpu", &rocblas)?.env("AMD_LOG_LEVEL", "3"), 1)?;
     ensure!(
         refusal.contains("rocBLAS has kernels for") && refusal.contains("GGML_HIP_BLAS=builtin"),
         "rocBLAS gave:\n{refusal}"
