@@ -98,7 +98,7 @@ fn build_upstream(libraries: &Path) -> Result<PathBuf> {
             .arg(util::workspace().join("ggml-hip-sys/cmake"))
             .arg("-B")
             .arg(&folder)
-            .arg(format!("-DLLAMA_CPP_SRC={}", vendor::source()?.display()))
+            .arg(format!("-DLLAMA_CPP_SRC={}", vendor::whole()?.display()))
             .args(
                 flags.filter(|flag| flag.starts_with("-DGGML_") && !flag.starts_with("-DGGML_HIP")),
             )
