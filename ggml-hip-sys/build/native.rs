@@ -129,7 +129,12 @@ impl Builder<'_> {
 
 fn recipe_files(plan: &Plan) -> Vec<String> {
     let files = match plan.part {
-        Part::Core => &["CMakeLists.txt", "core.cmake", "core-units.cmake"][..],
+        Part::Core => &[
+            "CMakeLists.txt",
+            "core.cmake",
+            "core-units.cmake",
+            "prefetch.c",
+        ][..],
         Part::Hip => &[
             "CMakeLists.txt",
             "hip.cmake",

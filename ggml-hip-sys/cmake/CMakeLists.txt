@@ -7,7 +7,7 @@ project(llama-hip C CXX)
 
 set(LLAMA_CPP_SRC "" CACHE PATH "The llama.cpp tree")
 set(LLAMA_HIP_PART core CACHE STRING "What to build: core or hip")
-option(LLAMA_HIP_PINNED "The tree is the pinned one, whose files are known to compile when joined" OFF)
+option(LLAMA_HIP_PINNED "The tree is the pinned one, whose private names are known" OFF)
 
 set(BUILD_SHARED_LIBS ON CACHE BOOL "")
 set(GGML_BACKEND_DL ON CACHE BOOL "")

@@ -1,5 +1,17 @@
 add_subdirectory("${LLAMA_CPP_SRC}" llama.cpp EXCLUDE_FROM_ALL)
 
+# ggml-cpu.c names this function only in its table of dot products, which thus gets our wrapper.
+# x86-64 is where the gain is measured.
+if (LLAMA_HIP_PINNED AND NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+    set_property(SOURCE "${LLAMA_CPP_SRC}/ggml/src/ggml-cpu/ggml-cpu.c" TARGET_DIRECTORY ggml-base
+        APPEND PROPERTY COMPILE_DEFINITIONS ggml_vec_dot_f16=lh_prefetching_dot_f16)
+    foreach(backend IN LISTS GGML_AVAILABLE_BACKENDS)
+        if (backend MATCHES "^ggml-cpu")
+            target_sources(${backend} PRIVATE "${CMAKE_CURRENT_LIST_DIR}/prefetch.c")
+        endif()
+    endforeach()
+endif()
+
 # A portable build asks for every CPU variant, and the newest need a newer compiler than many
 # systems have (ARM's SME needs GCC 14). Those become empty libraries outside bin/.
 if (GGML_CPU_ALL_VARIANTS AND NOT MSVC)

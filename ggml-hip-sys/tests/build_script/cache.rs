@@ -122,6 +122,7 @@ fn each_change_rebuilds_only_the_part_that_it_touches() {
         ("crate/shim/shim.cpp", &["core"][..]),
         ("crate/cmake/core.cmake", &["core"]),
         ("crate/cmake/core-units.cmake", &["core"]),
+        ("crate/cmake/prefetch.c", &["core"]),
         ("crate/cmake/hip.cmake", &["hip"]),
         ("crate/cmake/hip-units.cmake", &["hip"]),
         ("crate/cmake/hip-compress.cmake", &["hip"]),
