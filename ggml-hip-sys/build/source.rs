@@ -126,7 +126,9 @@ impl Source {
                 download_from,
             } => {
                 if copy.digest() != pin::TREE_SHA256 {
-                    pinned_tree(env, vendored, download_from)?.mirror(&copy)?;
+                    verified(vendored)
+                        .map_or_else(|| downloaded_tree(env, download_from), Ok)?
+                        .mirror(&copy)?;
                 }
                 Ok(Provided {
                     folder,
@@ -154,19 +156,21 @@ pub fn version_of(folder: &Path) -> Option<String> {
     Some([number("MAJOR")?, number("MINOR")?, number("PATCH")?].join("."))
 }
 
-fn pinned_tree(env: &Env, vendored: &Path, download_from: &Path) -> Result<Tree> {
-    let verified = |folder: &Path| {
-        Tree::read(folder, &USED)
-            .ok()
-            .filter(|tree| tree.digest() == pin::TREE_SHA256)
-    };
+fn verified(folder: &Path) -> Option<Tree> {
+    Tree::read(folder, &USED)
+        .ok()
+        .filter(|tree| tree.digest() == pin::TREE_SHA256)
+}
+
+/// The pinned tree in Cargo's registry folder, downloaded if need be.
+pub fn downloaded_tree(env: &Env, download_from: &Path) -> Result<Tree> {
     let downloaded = || {
         fetch::downloaded(env, pin::CARRIER, pin::CARRIER_VERSION)
             .into_iter()
             .filter(|download| download.archive_sha256 == pin::ARCHIVE_SHA256)
             .find_map(|download| verified(&download.folder.join(FOLDER)))
     };
-    if let Some(tree) = verified(vendored).or_else(downloaded) {
+    if let Some(tree) = downloaded() {
         return Ok(tree);
     }
     fetch::download(env, pin::CARRIER, pin::CARRIER_VERSION, download_from)?;

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::script::cache::Cache;
 use crate::script::env::Env;
-use crate::script::source::{FOLDER, Source, USED};
+use crate::script::pin;
+use crate::script::source::{FOLDER, Source, USED, downloaded_tree};
 use crate::script::tree::Tree;
-use crate::script::{fetch, pin};
 use crate::util;
 
 /// The tree that a build would use: `LLAMA_CPP_SRC`, else the pinned one.
@@ -25,17 +25,7 @@ pub fn whole() -> Result<PathBuf> {
     if let Some(folder) = env.folder_setting("LLAMA_CPP_SRC")? {
         return Ok(folder);
     }
-    fetch::download(&env, pin::CARRIER, pin::CARRIER_VERSION, util::workspace())?;
-    let download = fetch::downloaded(&env, pin::CARRIER, pin::CARRIER_VERSION)
-        .into_iter()
-        .find(|download| download.archive_sha256 == pin::ARCHIVE_SHA256)
-        .with_context(|| {
-            format!(
-                "Cargo's download of {} is not the pinned one\nfix: delete it from Cargo's registry folder",
-                pin::CARRIER
-            )
-        })?;
-    Ok(download.folder.join(FOLDER))
+    Ok(downloaded_tree(&env, util::workspace())?.root().to_owned())
 }
 
 /// The cache's copy of the pinned tree, downloaded if need be.
