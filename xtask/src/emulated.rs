@@ -61,7 +61,9 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (gpu, cpu) = (answer("gpu")?, answer("cpu")?);
     ensure!(
-        gpu["finish_reason"] == "length" && gpu["tokens"] == cpu["tokens"],
+        gpu["finish_reason"] == "length"
+            && gpu["cpu_reason"].is_null()
+            && gpu["tokens"] == cpu["tokens"],
         "the GPU gave {gpu}, and the CPU {cpu}"
     );
     eprintln!(
