@@ -52,7 +52,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ${{ runner.temp }}/llama-hip/lib
-          key: native-${{ matrix.os }}-${{ env.ROCM_VERSION }}-${{ hashFiles('ggml-hip-sys/build/**', 'ggml-hip-sys/cmake/**', 'ggml-hip-sys/shim/**') }}
+          key: native-${{ matrix.os }}-${{ env.ROCM_VERSION }}-${{ hashFiles('ggml-hip-build/src/**', 'ggml-hip-layout/src/pin.rs', 'ggml-hip-sys/cmake/**', 'ggml-hip-sys/shim/**') }}
           restore-keys: native-${{ matrix.os }}-${{ env.ROCM_VERSION }}-
 
       # Git's bash has a `link` of its own, so Cargo runs in PowerShell, as it would for a user.

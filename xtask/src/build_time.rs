@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use ggml_hip_build::tree;
 use rocm_locate::Gfx;
 
 use crate::module::Module;
 use crate::rocm_host::RocmHost;
-use crate::script::tree;
 use crate::{util, vendor};
 
 /// Linux reports times to programs in hundredths of a second, whatever its own clock.

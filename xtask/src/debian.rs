@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use ggml_hip_build::cache::Cache;
+use ggml_hip_build::env::Env;
+use ggml_hip_build::tree;
 
-use crate::script::cache::Cache;
-use crate::script::env::Env;
-use crate::script::tree;
 use crate::util;
 
 /// Takes the root, the folders to share, `--`, and the command.

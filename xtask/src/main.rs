@@ -13,7 +13,6 @@ mod pin;
 mod projects;
 mod rocm;
 mod rocm_host;
-mod script;
 mod shipping;
 mod test;
 mod tools;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use ggml_hip_build::tree;
 
-use crate::script::tree;
 use crate::util;
 
 const TARGET: &str = "x86_64-pc-windows-msvc";
@@ -18,7 +18,6 @@ pub fn run() -> Result<()> {
             format!("--sysroot={}", sysroot.display()),
         );
     }
-    // The build script is compiled for the host; its Windows code is reached through its tests.
     cargo.args([
         "clippy",
         "--workspace",

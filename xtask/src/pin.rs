@@ -3,17 +3,18 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use ggml_hip_build::env::Env;
+use ggml_hip_build::fetch;
+use ggml_hip_build::source::{self, FOLDER, USED};
+use ggml_hip_build::tree::{self, Tree};
+use ggml_hip_layout::pin;
 
-use crate::script::env::Env;
-use crate::script::source::{self, FOLDER, USED};
-use crate::script::tree::{self, Tree};
-use crate::script::{fetch, pin};
 use crate::util;
 
 /// Pin another llama.cpp, and regenerate the bindings (needs libclang).
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The version of the carrier crate, which build/pin.rs names.
+    /// The version of the carrier crate, which ggml-hip-layout/src/pin.rs names.
     version: String,
     /// llama.cpp's commit, if the carrier's README does not give it.
     #[arg(long)]
@@ -40,7 +41,7 @@ pub fn run(args: Args) -> Result<()> {
         commit.context("the carrier's README names no commit\nfix: give it with --commit")?;
 
     let sys = util::workspace().join("ggml-hip-sys");
-    let file = sys.join("build/pin.rs");
+    let file = util::workspace().join("ggml-hip-layout/src/pin.rs");
     let mut text = fs::read_to_string(&file)?;
     for (name, value) in [
         ("VERSION", &*version),

@@ -5,13 +5,20 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use ggml_hip_build::source::{FOLDER, USED};
+use ggml_hip_build::tree::{self, Tree};
+use ggml_hip_layout::pin;
 
-use crate::script::pin;
-use crate::script::source::{FOLDER, USED};
-use crate::script::tree::{self, Tree};
 use crate::{demo, tools, util, vendor};
 
-const CRATES: [&str; 4] = ["rocm-locate", "ggml-hip-sys", "llama-hip", "llama-hip-cli"];
+const CRATES: [&str; 6] = [
+    "rocm-locate",
+    "ggml-hip-layout",
+    "ggml-hip-build",
+    "ggml-hip-sys",
+    "llama-hip",
+    "llama-hip-cli",
+];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most that crates.io takes.
 const LARGEST_CRATE: u64 = 10_000_000;
@@ -29,7 +36,7 @@ const PROGRAM: &str = r#"fn main() -> Result<(), Box<dyn std::error::Error>> {
 "#;
 
 /// Returns the archives.
-pub fn package() -> Result<[PathBuf; 4]> {
+pub fn package() -> Result<[PathBuf; CRATES.len()]> {
     vendor::run()?;
     let target = util::workspace().join("target");
     util::run(

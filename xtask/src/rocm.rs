@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use ggml_hip_build::tree;
 use rocm_locate::Host;
 use serde_json::Value;
 
 use crate::module::Module;
 use crate::rocm_host::RocmHost;
-use crate::script::tree;
 use crate::{demo, util};
 
 const TARGET: &str = "gfx1103";

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use ggml_hip_build::cache::Cache;
+use ggml_hip_build::env::Env;
+use ggml_hip_build::tools::{Finder, OLDEST_CMAKE};
+use ggml_hip_build::tree;
 
-use crate::script::cache::Cache;
-use crate::script::env::Env;
-use crate::script::tools::{Finder, OLDEST_CMAKE};
-use crate::script::tree;
 use crate::util;
 
 pub fn ensure() -> Result<()> {
@@ -19,8 +19,7 @@ pub fn ensure() -> Result<()> {
     let _lock = cache.lock("tools", || {})?;
     let finder = Finder::new(&env, &cache, []);
     if finder.cmake().is_err() {
-        let (major, minor) = OLDEST_CMAKE;
-        install(&cache.tools(), "cmake", &format!(">={major}.{minor}"))?;
+        install(&cache.tools(), "cmake", &format!(">={OLDEST_CMAKE}"))?;
     }
     if finder.ninja().is_err() {
         install(&cache.tools(), "ninja", "")?;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use ggml_hip_build::cache::Cache;
+use ggml_hip_build::env::Env;
+use ggml_hip_build::tree;
+use ggml_hip_layout::record::Record;
 use serde_json::Value;
-
-use crate::script::cache::Cache;
-use crate::script::env::Env;
-use crate::script::tree;
 
 pub fn workspace() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -98,14 +98,8 @@ pub fn library_dir(messages: &[Value]) -> Result<PathBuf> {
     let record = variables
         .filter(|pair| pair[0] == "LLAMA_HIP_BUILD_RECORD")
         .find_map(|pair| pair[1].as_str());
-    let (_, record) = record
-        .and_then(|record| record.split_once(':'))
-        .context("the build left no record")?;
-    let record: Value = serde_json::from_str(record)?;
-    record["dir"]
-        .as_str()
-        .map(PathBuf::from)
-        .context("the record names no folder")
+    let record = record.and_then(|record| Record::decode(record.as_bytes()));
+    Ok(record.context("the build left no record")?.dir)
 }
 
 /// Runs a command that must exit with `code`, and returns its standard error.

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use ggml_hip_build::cache::Cache;
+use ggml_hip_build::env::Env;
+use ggml_hip_build::source::{FOLDER, Source, USED, downloaded_tree};
+use ggml_hip_build::tree::Tree;
+use ggml_hip_layout::pin;
 
-use crate::script::cache::Cache;
-use crate::script::env::Env;
-use crate::script::pin;
-use crate::script::source::{FOLDER, Source, USED, downloaded_tree};
-use crate::script::tree::Tree;
 use crate::util;
 
 /// The tree that a build would use: `LLAMA_CPP_SRC`, else the pinned one.

@@ -10,15 +10,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::binary::Binary;
+use ggml_hip_layout::files::{self, Entry, file_name, slashed};
+use ggml_hip_layout::imports::{Closure, Library, Walk, system32};
+use ggml_hip_layout::manifest::{Cpu, Hip, Manifest, Rocm};
+use ggml_hip_layout::os::{CORE, stem};
+use ggml_hip_layout::{Error, Os, folder, kernels};
 use rocm_locate::Gfx;
 
 use super::licenses;
-use crate::manifest::{Cpu, Hip, Manifest, Rocm};
-use crate::stage::binary::Binary;
-use crate::stage::files::{self, Entry};
-use crate::stage::imports::{Closure, Library, Walk, system32};
-use crate::stage::os::{CORE, stem};
-use crate::stage::{Error, Os, file_name, folder, kernels};
 
 pub(super) struct Contents {
     /// The program comes first.
@@ -26,7 +26,7 @@ pub(super) struct Contents {
     pub manifest: Manifest,
     pub system_libraries: BTreeSet<String>,
     pub symbol_versions: BTreeSet<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Error>,
 }
 
 impl Contents {
@@ -190,9 +190,9 @@ impl Contents {
             .iter()
             .filter(|target| !served.iter().any(|gpu| target.runs_on(gpu)))
         {
-            self.warnings.push(format!(
-                "this rocBLAS has no kernels for {target}, so the program will not use such a GPU\n\
-                 fix: build with GGML_HIP_BLAS=builtin, or against a ROCm that has them; `llama-hip doctor` lists each install's targets"
+            self.warnings.push(Error::new(
+                format!("this rocBLAS has no kernels for {target}, so the program will not use such a GPU"),
+                "build with GGML_HIP_BLAS=builtin, or against a ROCm that has them; `llama-hip doctor` lists each install's targets",
             ));
         }
     }
@@ -207,28 +207,31 @@ impl Contents {
             self.files.extend(texts);
         }
         if !unknown.is_empty() {
-            self.warnings.push(format!(
-                "no licence text was found for {}\nfix: add the texts to `licenses` before you distribute the bundle",
-                unknown.join(", ")
+            self.warnings.push(Error::new(
+                format!("no licence text was found for {}", unknown.join(", ")),
+                "add the texts to `licenses` before you distribute the bundle",
             ));
         }
     }
 }
 
-fn warnings_about(manifest: &Manifest) -> Vec<String> {
+fn warnings_about(manifest: &Manifest) -> Vec<Error> {
     let mut warnings = Vec::new();
     if let Cpu::Native { features } = manifest.cpu()
         && !features.is_empty()
     {
-        warnings.push(format!(
-            "this is a `native` CPU build, which runs only on processors with {}\n\
-             fix: rebuild with GGML_CPU=portable",
-            features.join(", ")
+        warnings.push(Error::new(
+            format!(
+                "this is a `native` CPU build, which runs only on processors with {}",
+                features.join(", ")
+            ),
+            "rebuild with GGML_CPU=portable",
         ));
     }
     if let Hip::Absent { reason, fix } = &manifest.build.hip {
-        warnings.push(format!(
-            "the bundle has no HIP module: {reason}\nfix: {fix}"
+        warnings.push(Error::new(
+            format!("the bundle has no HIP module: {reason}"),
+            fix,
         ));
     }
     warnings
@@ -261,12 +264,4 @@ fn system_dirs(target: &str) -> Vec<PathBuf> {
     ]
     .map(PathBuf::from)
     .into()
-}
-
-/// A relative path with `/` between its parts, on any system.
-pub(super) fn slashed(path: &Path) -> String {
-    path.iter()
-        .map(|part| part.to_string_lossy())
-        .collect::<Vec<_>>()
-        .join("/")
 }

@@ -5,8 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::stage::file_name;
-use crate::stage::files::{Entry, list, tree};
+use ggml_hip_layout::files::{Entry, file_name, list, tree};
 
 /// Those that a ROCm install keeps for its parts. A distribution's `/usr` holds every program's.
 pub(super) fn of_install(root: &Path) -> Vec<Entry> {

@@ -16,42 +16,29 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::binary::Binary;
+use ggml_hip_layout::manifest::Manifest;
+use ggml_hip_layout::record::{MARKER, Record};
+use ggml_hip_layout::{Error as Failure, files, folder};
+
 use self::contents::Contents;
 pub use self::report::Report;
-use crate::manifest::Manifest;
-use crate::stage::binary::Binary;
-use crate::stage::record::{MARKER, Record};
-use crate::stage::{self, files, folder};
 
 /// Why a bundle could not be made. It displays as the cause, then a line with the fix.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(#[from] Cause);
+pub struct Error(Failure);
 
-#[derive(Debug, thiserror::Error)]
-enum Cause {
-    #[error(
-        "cannot read {0}: {1}\nfix: name the program's executable, such as target/release/NAME"
-    )]
-    Unreadable(PathBuf, std::io::Error),
-    #[error(
-        "{0} holds no build record\nfix: name a program that uses llama-hip, before any packer has compressed it"
-    )]
-    NoRecord(PathBuf),
-    #[error(
-        "the libraries of {program} are no longer in {dir}\nfix: build the program again on this machine"
-    )]
-    LibrariesGone { program: PathBuf, dir: PathBuf },
-    #[error(
-        "{0} has no manifest that says what it holds\nfix: build the program again without LLAMA_HIP_LIB_DIR"
-    )]
-    NoManifest(PathBuf),
-    #[error(
-        "{0} is in the way, and is no part of an earlier bundle\nfix: move it, or choose a new or empty folder"
-    )]
-    InTheWay(PathBuf),
-    #[error(transparent)]
-    Files(#[from] stage::Error),
+impl Error {
+    /// What went wrong.
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &str {
+        &self.0.fix
+    }
 }
 
 /// A bundle that is yet to be written.
@@ -81,14 +68,14 @@ impl Bundle {
     ///
     /// `out` must be new, empty or an earlier bundle, which is replaced once the new one is whole.
     pub fn write(&self, out: impl AsRef<Path>) -> Result<Report, Error> {
-        Ok(self.write_to(out.as_ref())?)
+        self.write_to(out.as_ref()).map_err(Error)
     }
 
-    fn write_to(&self, out: &Path) -> Result<Report, Cause> {
+    fn write_to(&self, out: &Path) -> Result<Report, Failure> {
         let out = out
             .canonicalize()
             .or_else(|_| std::path::absolute(out))
-            .map_err(stage::Error::write(out))?;
+            .map_err(Failure::write(out))?;
         let (dir, manifest) = self.find_libraries()?;
         check_replaceable(&out)?;
         let contents = Contents::gather(&self.program, &dir, manifest, self.with_rocm)?;
@@ -100,32 +87,42 @@ impl Bundle {
                     .prefix(".bundle")
                     .tempdir_in(parent)
             })
-            .map_err(stage::Error::write(parent))?;
+            .map_err(Failure::write(parent))?;
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
         for entry in &contents.files {
             let to = new.join(&entry.to);
             fs::create_dir_all(to.parent().unwrap_or(&new))
                 .and_then(|()| files::copy(&entry.from, &to))
-                .map_err(stage::Error::write(&out.join(&entry.to)))?;
+                .map_err(Failure::write(&out.join(&entry.to)))?;
         }
         folder::write_manifest(&new.join("bin"), &contents.manifest)?;
         let report = Report::write(&new, contents)?;
 
         if out.exists() {
-            fs::rename(&out, &old).map_err(stage::Error::write(&out))?;
+            fs::rename(&out, &old).map_err(Failure::write(&out))?;
         }
-        fs::rename(&new, &out).map_err(stage::Error::write(&out))?;
+        fs::rename(&new, &out).map_err(Failure::write(&out))?;
         Ok(report)
     }
 
     /// The folder that the program itself would load from, were no variable set.
-    fn find_libraries(&self) -> Result<(PathBuf, Manifest), Cause> {
+    fn find_libraries(&self) -> Result<(PathBuf, Manifest), Failure> {
         let program = &self.program;
-        let bytes = fs::read(program).map_err(|error| Cause::Unreadable(program.clone(), error))?;
+        let bytes = fs::read(program).map_err(|error| {
+            Failure::new(
+                format!("cannot read {}: {error}", program.display()),
+                "name the program's executable, such as target/release/NAME",
+            )
+        })?;
         // The bare marker occurs too, in the code that reads the record.
         let record = memchr::memmem::find_iter(&bytes, MARKER)
             .find_map(|start| Record::decode(&bytes[start..]));
-        let record = record.ok_or_else(|| Cause::NoRecord(program.clone()))?;
+        let record = record.ok_or_else(|| {
+            Failure::new(
+                format!("{} holds no build record", program.display()),
+                "name a program that uses llama-hip, before any packer has compressed it",
+            )
+        })?;
 
         let os = Binary::read(program)?.os;
         let beside = std::path::absolute(program)
@@ -135,28 +132,46 @@ impl Bundle {
             .into_iter()
             .chain([record.dir.clone()])
             .find(|dir| folder::holds_libraries(dir, os));
-        let dir = dir.ok_or_else(|| Cause::LibrariesGone {
-            program: program.clone(),
-            dir: record.dir,
+        let dir = dir.ok_or_else(|| {
+            Failure::new(
+                format!(
+                    "the libraries of {} are no longer in {}",
+                    program.display(),
+                    record.dir.display()
+                ),
+                "build the program again on this machine",
+            )
         })?;
         match folder::read_manifest(&dir)? {
             Some(manifest) => Ok((dir, manifest)),
-            None => Err(Cause::NoManifest(dir)),
+            None => Err(Failure::new(
+                format!("{} has no manifest that says what it holds", dir.display()),
+                "build the program again without LLAMA_HIP_LIB_DIR",
+            )),
         }
     }
 }
 
 /// Refuses a folder that holds anything but the files of an earlier bundle, such as a model.
-fn check_replaceable(out: &Path) -> Result<(), Cause> {
+fn check_replaceable(out: &Path) -> Result<(), Failure> {
+    let in_the_way = |path: &Path| {
+        Failure::new(
+            format!(
+                "{} is in the way, and is no part of an earlier bundle",
+                path.display()
+            ),
+            "move it, or choose a new or empty folder",
+        )
+    };
     if out.is_file() {
-        return Err(Cause::InTheWay(out.into()));
+        return Err(in_the_way(out));
     }
     let ours: HashSet<_> = Report::files_in(out).into_iter().collect();
     match files::tree(out, Path::new(""))
         .into_iter()
         .find(|file| !ours.contains(&file.to))
     {
-        Some(file) => Err(Cause::InTheWay(file.from)),
+        Some(file) => Err(in_the_way(&file.from)),
         None => Ok(()),
     }
 }

@@ -6,12 +6,13 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::Error;
+use ggml_hip_layout::files::{self, hex, slashed};
+use ggml_hip_layout::manifest::{Cpu, Hip, Manifest};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::contents::{Contents, slashed};
-use crate::manifest::{Cpu, Hip, Manifest};
-use crate::stage::{Error, files, hex};
+use super::contents::Contents;
 
 const TEXT: &str = "BUILD_INFO.txt";
 const JSON: &str = "BUILD_INFO.json";
@@ -66,7 +67,7 @@ impl Report {
                 versions: newest(&contents.symbol_versions),
                 libraries: contents.system_libraries,
             },
-            warnings: contents.warnings,
+            warnings: contents.warnings.iter().map(Error::to_string).collect(),
             files,
         };
         let write = |name, text: io::Result<String>| {
@@ -133,7 +134,7 @@ impl fmt::Display for Report {
                 row("CPU", "the platform's baseline")?
             }
             Cpu::Native { features } => row("CPU", &format!("needs {}", features.join(" ")))?,
-            Cpu::Portable | Cpu::Unknown => row("CPU", "portable")?,
+            _ => row("CPU", "portable")?,
         }
         match &build.hip {
             Hip::Built {

@@ -3,13 +3,14 @@
 use std::ffi::{CStr, c_void};
 use std::path::Path;
 
+use ggml_hip_layout::Os;
+use ggml_hip_layout::os::{CORE, stem_of};
+use ggml_hip_layout::version::release;
 use libloading::Library;
 
 use super::error::{LoadError, LoadErrorKind, system_message};
 use super::{library, system};
 use crate::raw::{LH_ABI_VERSION, Llama, Shim};
-use crate::stage::Os;
-use crate::stage::os::{CORE, stem_of};
 
 /// Returns the two tables and llama.cpp's version, which must be the `expected` one.
 ///
@@ -66,8 +67,9 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, St
 
     // SAFETY: llama.cpp returns a string literal.
     let version = unsafe { CStr::from_ptr(llama.llama_version()) }.to_string_lossy();
-    let version = release(&version).to_owned();
-    if version != release(expected) {
+    let found = release(&version);
+    let version = found.as_ref().map_or(version.into(), ToString::to_string);
+    if found.is_none() || found != release(expected) {
         return Err(mismatch(format!(
             "they hold llama.cpp {version}, not {expected}"
         )));
@@ -81,11 +83,6 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, St
         ));
     }
     Ok((llama, shim, version))
-}
-
-/// `0.8.0`, for `0.8.0-dev` and for `0.8.0 (785322d17f)`.
-fn release(version: &str) -> &str {
-    version.split(['-', ' ']).next().unwrap_or(version)
 }
 
 fn address(library: &Library, symbol: &str) -> Option<*const c_void> {

@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 use std::path::Path;
 
+use ggml_hip_layout::manifest::Cpu;
+use ggml_hip_layout::{Os, folder};
+
 use super::error::{LoadError, LoadErrorKind};
 use super::library;
-use crate::manifest::Cpu;
 use crate::raw::Shim;
-use crate::stage::{Os, folder};
 
 const PORTABLE: &str =
     "rebuild on this machine, or with GGML_CPU=portable for a program that runs on any processor";

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::stage;
+use ggml_hip_layout::Error;
 
 /// Why a native library could not be loaded. It displays as the cause, then a line with the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +40,10 @@ impl LoadError {
         }
     }
 
+    pub(super) fn unloadable(error: Error) -> Self {
+        Self::new(LoadErrorKind::Unloadable, error.cause, error.fix)
+    }
+
     pub(super) fn not_found(searched: &[PathBuf], rebuild: &str) -> Self {
         let searched: Vec<_> = searched
             .iter()
@@ -68,16 +72,6 @@ impl LoadError {
     pub fn fix(&self) -> &str {
         &self.fix
     }
-}
-
-pub(super) fn from_stage(error: stage::Error) -> LoadError {
-    let kind = match error {
-        stage::Error::NotALibraryFolder { .. } => LoadErrorKind::NotFound,
-        _ => LoadErrorKind::Unloadable,
-    };
-    let message = error.to_string();
-    let (cause, fix) = message.rsplit_once("\nfix: ").unwrap_or((&message, ""));
-    LoadError::new(kind, cause, fix)
 }
 
 /// `libloading` keeps the system's own words in the error's source.

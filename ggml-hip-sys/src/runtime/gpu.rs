@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::binary::Binary;
+use ggml_hip_layout::imports::Closure;
+use ggml_hip_layout::manifest::Manifest;
+use ggml_hip_layout::os::stem;
+use ggml_hip_layout::{Os, folder, variable};
 use rocm_locate::Host;
 
-use super::error::{LoadError, LoadErrorKind, from_stage, system_message};
-use super::{Runtime, library, system};
-use crate::stage::binary::Binary;
-use crate::stage::imports::Closure;
-use crate::stage::os::stem;
-use crate::stage::{Os, folder};
+use super::error::{LoadError, LoadErrorKind, system_message};
+use super::{library, system};
+use crate::raw::Shim;
 
 const HIP: &str = "hip";
 
@@ -58,12 +60,7 @@ impl HipRuntime {
     }
 
     pub fn parse(value: &str) -> Result<Self, LoadError> {
-        match value
-            .trim()
-            .trim_matches(['"', '\''])
-            .to_ascii_lowercase()
-            .as_str()
-        {
+        match variable::unquote(value).to_ascii_lowercase().as_str() {
             "" | "bundled" => Ok(Self::Bundled),
             "driver" => Ok(Self::Driver),
             _ => Err(LoadError::new(
@@ -77,41 +74,47 @@ impl HipRuntime {
 
 /// # Safety
 /// No other call into llama.cpp may be running.
-pub(super) unsafe fn load_all(runtime: &Runtime) -> Vec<Module> {
-    let mut modules = folder::modules(&runtime.dir, Os::HOST);
+pub(super) unsafe fn load_all(shim: &Shim, dir: &Path, manifest: &Manifest) -> Vec<Module> {
+    let mut modules = folder::modules(dir, Os::HOST);
     modules.retain(|(name, _)| !folder::is_cpu(name));
     // A module that was built and has gone is reported, and not passed over.
-    if runtime.manifest.hip().is_some() && !modules.iter().any(|(name, _)| name == HIP) {
-        modules.push((HIP.into(), runtime.dir.join(Os::HOST.file_name("ggml-hip"))));
+    if manifest.hip().is_some() && !modules.iter().any(|(name, _)| name == HIP) {
+        modules.push((HIP.into(), dir.join(Os::HOST.file_name("ggml-hip"))));
     }
     let module = |(name, path): (String, PathBuf)| {
         // SAFETY: passed on to the caller.
-        let error = unsafe { load(runtime, &name, &path) }.err();
+        let error = unsafe { load(shim, dir, manifest, &name, &path) }.err();
         Module { name, path, error }
     };
     modules.into_iter().map(module).collect()
 }
 
-unsafe fn load(runtime: &Runtime, name: &str, path: &Path) -> Result<(), LoadError> {
+unsafe fn load(
+    shim: &Shim,
+    dir: &Path,
+    manifest: &Manifest,
+    name: &str,
+    path: &Path,
+) -> Result<(), LoadError> {
     let plan = if name == HIP {
         if HipRuntime::chosen()? == HipRuntime::Driver {
             open_drivers_runtime(path)?;
         }
-        plan_hip(runtime, path)?
+        plan_hip(dir, manifest, path)?
     } else {
-        library::plan(path, std::slice::from_ref(&runtime.dir))?
+        library::plan(path, &[dir.into()])?
     };
     // SAFETY: the folder's modules are trusted as its core is, and the caller keeps other calls out.
     unsafe {
         let _module = library::open(path, &plan)?;
-        library::register(&runtime.shim, path)
+        library::register(shim, path)
     }
 }
 
 /// Takes ROCm from the manifest's folders, and failing that from an install on this machine.
-fn plan_hip(runtime: &Runtime, module: &Path) -> Result<Closure, LoadError> {
+fn plan_hip(dir: &Path, manifest: &Manifest, module: &Path) -> Result<Closure, LoadError> {
     let plan_with = |dirs: &[PathBuf]| {
-        let dirs = dirs.iter().map(|dir| runtime.dir.join(dir));
+        let dirs = dirs.iter().map(|rocm| dir.join(rocm));
         let dirs = dirs.filter_map(|dir| {
             if cfg!(windows) {
                 std::path::absolute(dir)
@@ -122,7 +125,7 @@ fn plan_hip(runtime: &Runtime, module: &Path) -> Result<Closure, LoadError> {
         });
         library::plan(
             module,
-            &std::iter::once(runtime.dir.clone())
+            &std::iter::once(dir.to_owned())
                 .chain(dirs)
                 .collect::<Vec<_>>(),
         )
@@ -134,12 +137,7 @@ fn plan_hip(runtime: &Runtime, module: &Path) -> Result<Closure, LoadError> {
             .all(|missing| missing.needed_by != module || missing.name.starts_with("libzstd"))
     };
 
-    let recorded = plan_with(
-        runtime
-            .manifest
-            .hip()
-            .map_or(&[], |(_, rocm)| &rocm.library_dirs),
-    )?;
+    let recorded = plan_with(manifest.hip().map_or(&[], |(_, rocm)| &rocm.library_dirs))?;
     if finds_rocm(&recorded) {
         return Ok(recorded);
     }
@@ -152,7 +150,7 @@ fn plan_hip(runtime: &Runtime, module: &Path) -> Result<Closure, LoadError> {
 }
 
 fn open_drivers_runtime(module: &Path) -> Result<(), LoadError> {
-    let imports = Binary::read(module).map_err(from_stage)?.imports;
+    let imports = Binary::read(module).map_err(LoadError::unloadable)?.imports;
     for name in imports
         .iter()
         .filter(|name| stem(name).is_some_and(|stem| stem.starts_with("amdhip64")))

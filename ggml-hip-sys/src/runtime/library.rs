@@ -4,20 +4,20 @@
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::files::file_name;
+use ggml_hip_layout::imports::{Closure, Missing, Walk};
 use libloading::Library;
 
-use super::error::{LoadError, LoadErrorKind, from_stage, system_message};
+use super::error::{LoadError, LoadErrorKind, system_message};
 use super::system;
 use crate::raw::Shim;
-use crate::stage::imports::{Closure, Missing, Walk};
-use crate::stage::{self, file_name};
 
 /// What opening `path` would bring into the process, ending in `path` itself.
 pub(super) fn plan(path: &Path, dirs: &[PathBuf]) -> Result<Closure, LoadError> {
     Walk::new(dirs)
         .skipping(system::is_loaded)
         .from(&[path.into()])
-        .map_err(from_stage)
+        .map_err(LoadError::unloadable)
 }
 
 /// The dependencies stay loaded for good; the library itself until it is dropped.
@@ -32,12 +32,7 @@ pub(super) unsafe fn open(path: &Path, plan: &Closure) -> Result<Library, LoadEr
             !missing.on_demand && unsafe { system::open_installed(&missing.name) }.is_err()
         };
         match plan.missing.iter().find(absent) {
-            Some(Missing {
-                name, needed_by, ..
-            }) => from_stage(stage::Error::Missing {
-                name: name.clone(),
-                needed_by: needed_by.clone(),
-            }),
+            Some(missing) => LoadError::unloadable(missing.error()),
             None => refused(path, &error, plan),
         }
     };

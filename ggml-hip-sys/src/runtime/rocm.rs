@@ -3,12 +3,13 @@
 use std::ffi::{CStr, c_int};
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::manifest::{Blas, BlasKind};
+use ggml_hip_layout::os::stem_of;
 use rocm_locate::{Gfx, kernels};
 
 use super::gpu::HipRuntime;
-use super::{Runtime, system};
-use crate::stage::os::stem_of;
-use crate::{Blas, BlasKind};
+use super::loaded::Runtime;
+use super::system;
 
 const NAME_PREFIXES: [&str; 7] = [
     "amdhip",
@@ -70,7 +71,7 @@ impl Runtime {
     /// at the first large matrix product. `None` if the HIP module does not use it.
     pub fn blas_kernel_targets(&self) -> Option<Vec<Gfx>> {
         // Another part of the program may have loaded rocBLAS for itself.
-        let is_builtin = self.manifest.blas().map(Blas::kind) == Some(BlasKind::Builtin);
+        let is_builtin = self.manifest().blas().map(Blas::kind) == Some(BlasKind::Builtin);
         let library = loaded("rocblas").filter(|_| !is_builtin)?;
         let named = std::env::var_os("ROCBLAS_TENSILE_LIBPATH").map(PathBuf::from);
         let dir = named.or_else(|| kernels::rocblas_dir(library.parent()?));

@@ -4,10 +4,11 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::error::{LoadError, from_stage};
-use crate::manifest::Manifest;
-use crate::stage::record::Record;
-use crate::stage::{Os, folder};
+use ggml_hip_layout::manifest::Manifest;
+use ggml_hip_layout::record::Record;
+use ggml_hip_layout::{Os, folder};
+
+use super::error::{LoadError, LoadErrorKind};
 
 /// This program's own record.
 pub(super) fn embedded_record() -> Option<Record> {
@@ -21,7 +22,8 @@ pub(super) fn library_dir(
     record: Option<&Record>,
 ) -> Result<PathBuf, LoadError> {
     if let Some(value) = named.filter(|value| !value.is_empty()) {
-        return folder::named(value, Os::HOST).map_err(from_stage);
+        return folder::named(value, Os::HOST)
+            .map_err(|error| LoadError::new(LoadErrorKind::NotFound, error.cause, error.fix));
     }
     let recorded = record.map(|record| record.dir.as_path());
     // A path recorded on Windows has no root on Linux, where it would start at the working directory.

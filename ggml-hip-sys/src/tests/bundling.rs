@@ -1,12 +1,12 @@
 use std::fs;
 use std::path::PathBuf;
 
+use ggml_hip_layout::manifest::{Cpu, Hip};
+use ggml_hip_layout::record::MARKER;
 use serde_json::{Value, json};
 
 use super::fixtures::{Kernels, WindowsBuild, listing, pe, sorted, write};
 use crate::bundle::Bundle;
-use crate::manifest::{Cpu, Hip};
-use crate::stage::record::MARKER;
 
 /// A program with a build record, and a folder for its bundle.
 fn program(windows: &WindowsBuild) -> (PathBuf, PathBuf) {
@@ -170,10 +170,14 @@ fn each_failure_names_its_cause_and_writes_nothing() {
     let windows = WindowsBuild::new(&Kernels::FLAT);
     let (program, out) = program(&windows);
     let fails = |program: &PathBuf, cause: &str| {
-        let error = Bundle::new(program).write(&out).unwrap_err().to_string();
+        let error = Bundle::new(program).write(&out).unwrap_err();
         assert!(
-            error.contains(cause) && error.contains("\nfix: "),
+            error.cause().contains(cause) && !error.fix().is_empty(),
             "{error}"
+        );
+        assert_eq!(
+            error.to_string(),
+            format!("{}\nfix: {}", error.cause(), error.fix())
         );
         assert!(!out.exists());
     };

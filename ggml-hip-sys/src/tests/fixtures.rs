@@ -3,11 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ggml_hip_build::assemble::{self, Inputs, Staged};
+use ggml_hip_layout::manifest::{Blas, BlasKind, Build, Cpu, Hip, Rocm};
+use ggml_hip_layout::{Error, files};
 use tempfile::TempDir;
-
-use crate::assemble::{self, Inputs, Staged};
-use crate::manifest::{Blas, BlasKind, Build, Cpu, Hip, Rocm};
-use crate::stage::{Error, files};
 
 pub fn temp_dir() -> TempDir {
     tempfile::Builder::new()
@@ -86,14 +85,11 @@ pub fn build(target: &str, gpu: &str, root: &Path, library_dirs: Vec<PathBuf>) -
         library_dirs,
     };
     Build {
-        llama_cpp: crate::pin::VERSION.into(),
+        llama_cpp: ggml_hip_layout::pin::VERSION.into(),
         target: target.into(),
         cpu: Cpu::Portable,
         hip: Hip::Built {
-            blas: Some(Blas {
-                kind: BlasKind::Rocblas,
-                reason: "GGML_HIP_BLAS=rocblas".into(),
-            }),
+            blas: Some(Blas::new(BlasKind::Rocblas, "GGML_HIP_BLAS=rocblas".into())),
             targets: vec![gpu.parse().unwrap()],
             rocm,
         },

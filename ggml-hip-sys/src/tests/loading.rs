@@ -9,12 +9,13 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use ggml_hip_layout::files::{self, file_name};
+use ggml_hip_layout::imports::Walk;
+use ggml_hip_layout::os::{CORE, SHIM, stem_of};
+use ggml_hip_layout::{Os, folder};
 use tempfile::TempDir;
 
 use super::fixtures::{self, Kernels, temp_dir, write};
-use crate::stage::imports::Walk;
-use crate::stage::os::{CORE, SHIM, stem_of};
-use crate::stage::{Os, file_name, files, folder};
 
 const TARGET: &str = if cfg!(windows) {
     "x86_64-pc-windows-gnu"

@@ -1,14 +1,14 @@
 use std::fs;
 
+use ggml_hip_layout::Os;
+use ggml_hip_layout::binary::Binary;
+use ggml_hip_layout::manifest::Manifest;
+use ggml_hip_layout::os::stem;
+use ggml_hip_layout::record::Record;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::fixtures::{Kernels, WindowsBuild, pe, temp_dir, write};
-use crate::manifest::Manifest;
-use crate::stage::Os;
-use crate::stage::binary::Binary;
-use crate::stage::os::stem;
-use crate::stage::record::Record;
 
 fn read(bytes: &[u8]) -> Result<Binary, String> {
     let temp = temp_dir();

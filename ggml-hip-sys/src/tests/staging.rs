@@ -1,9 +1,10 @@
 use std::fs;
 
+use ggml_hip_build::assemble;
+use ggml_hip_layout::folder;
+use ggml_hip_layout::record::Record;
+
 use super::fixtures::{Kernels, WindowsBuild, listing, pe, sorted, write};
-use crate::assemble;
-use crate::stage::folder;
-use crate::stage::record::Record;
 
 #[test]
 fn imports_and_the_chosen_targets_kernels_are_staged_in_each_layout() {

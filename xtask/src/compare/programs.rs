@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use ggml_hip_build::tree;
 use serde_json::Value;
 
-use super::Args;
-use crate::script::tree;
+use super::args::Args;
 use crate::{tools, util, vendor};
 
 pub struct Programs {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::Args;
+use super::args::Args;
 use super::programs::Programs;
 use super::results::{Results, Side};
 use crate::util;

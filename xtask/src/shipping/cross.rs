@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use ggml_hip_build::tree;
 
-use crate::script::tree;
 use crate::util;
 
 pub struct Cross {

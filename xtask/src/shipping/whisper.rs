@@ -3,11 +3,11 @@
 use std::process::Command;
 
 use anyhow::Result;
+use ggml_hip_build::cache::Cache;
+use ggml_hip_build::env::Env;
+use ggml_hip_build::tools::Finder;
 
 use super::{check_reference, executable, place_model};
-use crate::script::cache::Cache;
-use crate::script::env::Env;
-use crate::script::tools::Finder;
 use crate::{tools, util};
 
 pub fn run() -> Result<()> {

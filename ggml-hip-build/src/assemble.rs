@@ -1,0 +1,181 @@
+//! Assembles the run-time folder from finished libraries.
+//!
+//! ```text
+//! <id>/bin/        our libraries and the manifest; on Windows also ROCm's DLLs and kernel folders
+//! <id>/.kpack/     ROCm's kernel packs, on Windows
+//! <id>/licenses/
+//! ```
+//!
+//! The id covers every library, so a changed SDK gives a new folder, and programs that run from
+//! the old one keep their files.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use ggml_hip_layout::files::{self, Entry, file_name, hex};
+use ggml_hip_layout::imports::{self, Walk};
+use ggml_hip_layout::manifest::{self, Build, Hip, Manifest};
+use ggml_hip_layout::record::Record;
+use ggml_hip_layout::{Error, Os, folder, kernels, os};
+use sha2::{Digest, Sha256};
+
+pub struct Inputs<'a> {
+    /// The parent of all run-time folders.
+    pub folders: &'a Path,
+    /// The folder of the core's libraries.
+    pub core: &'a Path,
+    /// The HIP module's file.
+    pub module: Option<&'a Path>,
+    /// The llama.cpp tree.
+    pub source: &'a Path,
+    pub build: Build,
+}
+
+#[derive(Debug)]
+pub struct Staged {
+    /// The folder of the libraries.
+    pub dir: PathBuf,
+    pub record: String,
+    pub watched: Vec<PathBuf>,
+}
+
+impl Staged {
+    fn new(record: Record, watched: Vec<PathBuf>) -> Result<Self, Error> {
+        let encoded = record
+            .encode()
+            .map_err(|error| Error::write(&record.dir)(error.into()))?;
+        Ok(Self {
+            dir: record.dir,
+            record: encoded,
+            watched,
+        })
+    }
+
+    /// Tells Cargo to embed the record, and to come back when the folder or the SDK changes.
+    pub fn emit(&self) {
+        println!("cargo::rustc-env=LLAMA_HIP_BUILD_RECORD={}", self.record);
+        for path in &self.watched {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
+    }
+}
+
+/// Makes the run-time folder, or mends it.
+pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
+    let mut build = inputs.build.clone();
+    let in_bin = |from: PathBuf| Entry {
+        to: Path::new("bin").join(file_name(&from)),
+        from,
+    };
+    let mut ours = files::list(inputs.core);
+    ours.retain(|path| os::stem_of(path).is_some());
+    ours.extend(inputs.module.map(Path::to_owned));
+
+    let mut watched = Vec::new();
+    let mut entries: Vec<_> = ours.iter().cloned().map(in_bin).collect();
+    // Linux has a place for libraries, and ROCm's stay there. Windows' DLLs go with the program.
+    if let (Os::Windows, Hip::Built { targets, rocm, .. }) =
+        (Os::of_target(&build.target), &mut build.hip)
+    {
+        watched = std::mem::replace(&mut rocm.library_dirs, vec![".".into()]);
+        let dirs = [&[inputs.core.to_owned()], &watched[..]].concat();
+        let closure = Walk::new(&dirs)
+            .from(&ours)?
+            .complete(imports::system32().as_deref())?;
+        entries = closure
+            .libraries
+            .into_iter()
+            .map(|library| in_bin(library.path))
+            .collect();
+        let kernels: Vec<_> = entries
+            .iter()
+            .flat_map(|library| kernels::files_for(library, targets))
+            .collect();
+        entries.extend(kernels);
+        watched.retain(|dir| dir.is_dir());
+    }
+
+    let manifest = Manifest::new(identify(&build, &entries)?, build);
+    let root = inputs.folders.join(manifest.id());
+    let root = std::path::absolute(&root).map_err(Error::write(&root))?;
+    let dir = root.join("bin");
+
+    let _lock = lock(&root).map_err(Error::write(&root))?;
+    for entry in &entries {
+        files::link(&entry.from, &root.join(&entry.to))?;
+    }
+    write_licenses(inputs.source, &root.join("licenses"))?;
+    folder::write_manifest(&dir, &manifest)?;
+
+    watched.extend(entries.iter().map(|entry| root.join(&entry.to)));
+    watched.push(dir.join(manifest::FILE_NAME));
+    Staged::new(
+        Record {
+            dir,
+            manifest: Some(manifest),
+        },
+        watched,
+    )
+}
+
+/// Records the ready-built libraries that `LLAMA_HIP_LIB_DIR` names.
+pub fn prebuilt(dir: &Path, target: &str) -> Result<Staged, Error> {
+    let os = Os::of_target(target);
+    let dir = folder::named(dir.as_os_str(), os)?;
+    let manifest = folder::read_manifest(&dir)?;
+    let watched = dir.join(if manifest.is_some() {
+        manifest::FILE_NAME.into()
+    } else {
+        os.file_name(os::SHIM)
+    });
+    Staged::new(Record { dir, manifest }, vec![watched])
+}
+
+fn identify(build: &Build, entries: &[Entry]) -> Result<String, Error> {
+    let mut hash = Sha256::new();
+    hash.update(serde_json::to_vec(build).unwrap_or_default());
+    for Entry { from, .. } in entries {
+        let metadata = fs::metadata(from).map_err(Error::read(from))?;
+        let modified = metadata
+            .modified()
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        hash.update(from.as_os_str().as_encoded_bytes());
+        hash.update(metadata.len().to_le_bytes());
+        hash.update(modified.unwrap_or_default().as_nanos().to_le_bytes());
+    }
+    Ok(hex(&hash.finalize()[..8]))
+}
+
+fn lock(root: &Path) -> std::io::Result<File> {
+    fs::create_dir_all(root)?;
+    let file = File::create(root.join(".lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Keeps the licences of what is compiled into our libraries, for bundles made after the sources
+/// are gone.
+fn write_licenses(source: &Path, dir: &Path) -> Result<(), Error> {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let texts = [
+        (source.join("LICENSE"), "llama.cpp/LICENSE"),
+        (package.join("LICENSE-MIT"), "llama-hip/LICENSE-MIT"),
+        (package.join("LICENSE-APACHE"), "llama-hip/LICENSE-APACHE"),
+    ];
+    for (from, to) in texts {
+        if let Ok(text) = fs::read(from) {
+            files::write(&dir.join(to), &text)?;
+        }
+    }
+    // This library has no licence file in the tree: its notice opens its header.
+    if let Ok(header) = fs::read_to_string(source.join("vendor/nlohmann/json_fwd.hpp")) {
+        let notice: String = header
+            .split_inclusive('\n')
+            .take_while(|line| line.starts_with("//"))
+            .collect();
+        files::write(&dir.join("nlohmann-json/NOTICE"), notice.as_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! The build script of `ggml-hip-sys`, which holds the native sources. It builds llama.cpp into a
+//! per-user cache; `machine` has the steps in order, and docs/building.md what a user sees of them.
+//!
+//! This crate is internal to the llama-hip family: any release may change it. Its modules are
+//! public for the family's tests and tasks.
+
+#![allow(missing_docs, missing_debug_implementations, reason = "internal")]
+
+pub mod assemble;
+mod blas;
+pub mod cache;
+mod cmake;
+pub mod cpu;
+pub mod env;
+pub mod error;
+pub mod fetch;
+mod hip;
+pub mod jobs;
+mod log;
+pub mod machine;
+mod native;
+pub mod part;
+pub mod plan;
+mod probe;
+pub mod settings;
+pub mod source;
+pub mod studio;
+pub mod target;
+pub mod tools;
+pub mod tree;
+
+use std::process::ExitCode;
+
+/// The whole of the build script's `main`.
+pub fn run() -> ExitCode {
+    let env = env::Env::current();
+    let rocm = rocm_locate::Host::current();
+    let machine = machine::Machine {
+        env: &env,
+        rocm: &rocm,
+        studio: studio::Studio::find(&target::Target::from_cargo(&env)),
+        features: cpu::detect(),
+        tell: &log::tell_terminal,
+    };
+    let output = match machine.build() {
+        Ok(output) => output,
+        Err(error) => {
+            eprintln!("error: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+
+    rocm.watch_with_cargo();
+    for name in env.watched() {
+        println!("cargo::rerun-if-env-changed={name}");
+    }
+    for path in output.watched {
+        println!("cargo::rerun-if-changed={}", path.display());
+    }
+    for warning in output.warnings {
+        println!("cargo::warning={}", warning.replace('\n', " "));
+    }
+    if let Some(staged) = output.staged {
+        staged.emit();
+    }
+    ExitCode::SUCCESS
+}

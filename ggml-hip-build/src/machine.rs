@@ -1,0 +1,259 @@
+//! The build from end to end: settings, tools, plans, libraries, and the run-time folder.
+
+use std::path::{Path, PathBuf};
+
+use ggml_hip_layout::manifest;
+use rocm_locate::Host;
+
+use crate::assemble::{self, Staged};
+use crate::cache::Cache;
+use crate::cpu;
+use crate::env::Env;
+use crate::error::Result;
+use crate::hip::{self, Decision, Hip};
+use crate::native::Builder;
+use crate::plan::Plan;
+use crate::probe::{self, Verdict};
+use crate::settings::{CpuMode, Settings};
+use crate::source::Source;
+use crate::studio::Studio;
+use crate::target::Target;
+use crate::tools::{self, Compilers, Drivers, Finder, Found};
+
+/// The folders of ggml-hip-sys that native builds read.
+const OWN_FOLDERS: [&str; 5] = ["blas", "cmake", "shim", "unpack", "wrap"];
+
+/// Everything that the build learns from the machine.
+pub struct Machine<'a> {
+    pub env: &'a Env,
+    pub rocm: &'a Host,
+    pub studio: Option<Studio>,
+    pub features: cpu::Features,
+    /// Reaches the user while Cargo is hiding our output.
+    pub tell: &'a dyn Fn(&str),
+}
+
+/// A build that has passed every quick check.
+pub struct Work<'a> {
+    builder: Builder<'a>,
+    cpu: CpuMode,
+    decision: Decision,
+    pub core: Plan,
+    pub module: Option<Plan>,
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    /// `None` where no libraries are built. The program then looks for them beside itself.
+    pub staged: Option<Staged>,
+    pub watched: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn build(&self) -> Result<Output> {
+        let target = Target::from_cargo(self.env);
+        if self.env.setting("DOCS_RS").is_some() {
+            return Ok(Output::default());
+        }
+        target.check_c_runtime(self.env)?;
+        if let Some(folder) = self.env.folder_setting("LLAMA_HIP_LIB_DIR")? {
+            return Ok(Output {
+                staged: Some(assemble::prebuilt(&folder, &target.triple)?),
+                ..Output::default()
+            });
+        }
+        if target.is_msvc() && !target.host_is_windows() {
+            // `cargo check` must work here. This fails only if HIP was demanded.
+            hip::decide(&Settings::read(self.env)?, &target, self.rocm)?;
+            let warning = format!(
+                "llama.cpp for {} can only be compiled on Windows, so the program will need its DLLs \
+                 beside it or in LLAMA_HIP_LIB_DIR",
+                target.triple
+            );
+            return Ok(Output {
+                warnings: vec![warning],
+                ..Output::default()
+            });
+        }
+        self.prepare()?.finish()
+    }
+
+    /// Does all that takes seconds, so that a mistake is not reported after minutes of compiling.
+    pub fn prepare(&self) -> Result<Work<'a>> {
+        let env = self.env;
+        let target = Target::from_cargo(env);
+        let mut settings = Settings::read(env)?;
+        if !target.has_host_processor() {
+            settings.cpu = CpuMode::Portable;
+        }
+        let decision = hip::decide(&settings, &target, self.rocm)?;
+        let hip = decision.hip();
+
+        let cargo = |name| Path::new(env.get(name).unwrap_or_default());
+        let crate_dir = cargo("CARGO_MANIFEST_DIR");
+        let cache = Cache::locate(env)?;
+        let (compilers, drivers) = self.find_tools(&target, &cache, hip)?;
+        let core = Plan::core(
+            env,
+            &target,
+            &settings,
+            &compilers,
+            &self.features,
+            self.studio.as_ref(),
+        )?;
+        let source = Source::choose(env, crate_dir, cargo("OUT_DIR"))?;
+        let builder = Builder {
+            env,
+            cache,
+            target,
+            source,
+            crate_dir,
+            drivers,
+            tell: self.tell,
+        };
+        let module = hip
+            .map(|hip| self.working_plan(&builder, hip, &settings, &compilers))
+            .transpose()?;
+        Ok(Work {
+            builder,
+            cpu: settings.cpu,
+            decision,
+            core,
+            module,
+        })
+    }
+
+    fn find_tools(
+        &self,
+        target: &Target,
+        cache: &Cache,
+        hip: Option<&Hip>,
+    ) -> Result<(Compilers, Found<Drivers>)> {
+        let mut prompt = self.env.clone();
+        let mut folders = Vec::new();
+        if let Some(studio) = &self.studio {
+            studio.activate(&mut prompt);
+            folders = studio.tool_folders();
+        }
+        // Whoever has ROCm from pip may have CMake and Ninja in the same, inactive, environment.
+        let mut above_rocm = hip
+            .into_iter()
+            .flat_map(|hip| hip.install.root().ancestors());
+        let venv = above_rocm.find(|folder| folder.join("pyvenv.cfg").is_file());
+        folders.extend(venv.into_iter().flat_map(tools::venv_programs));
+
+        let finder = Finder::new(&prompt, cache, folders);
+        let drivers = finder.drivers();
+        let compilers = finder.compilers(target).map_err(|mut missing| {
+            missing.extend(drivers.clone().err().into_iter().flatten());
+            missing
+        });
+        Ok((tools::require(compilers, target)?, drivers))
+    }
+
+    /// A plan that has been built before, else the first whose probe passes.
+    /// There are several only on Windows: one for each MSVC toolset.
+    fn working_plan(
+        &self,
+        builder: &Builder<'_>,
+        hip: &Hip,
+        settings: &Settings,
+        compilers: &Compilers,
+    ) -> Result<Plan> {
+        let plan_with = |studio| hip.plan(self.env, &builder.target, settings, compilers, studio);
+        let older = self
+            .studio
+            .as_ref()
+            .map(|studio| studio.older(self.env))
+            .unwrap_or_default();
+        let newest = plan_with(self.studio.as_ref())?;
+        let older = older
+            .iter()
+            .map(|studio| plan_with(Some(studio)))
+            .collect::<Result<Vec<_>>>()?;
+        for plan in [&newest].into_iter().chain(&older) {
+            if builder.has_built(plan)? {
+                return Ok(plan.clone());
+            }
+        }
+        let check = |plan| probe::check(self.env, &builder.cache, hip, plan);
+        let Verdict::ToolsetTooNew(error) = check(&newest)? else {
+            return Ok(newest);
+        };
+        for plan in &older {
+            if let Verdict::Works = check(plan)? {
+                return Ok(plan.clone());
+            }
+        }
+        Err(error)
+    }
+}
+
+impl Work<'_> {
+    fn finish(self) -> Result<Output> {
+        let Builder {
+            env,
+            cache,
+            target,
+            source,
+            crate_dir,
+            ..
+        } = &self.builder;
+        let core = self.builder.provide(&self.core)?;
+        let module = self
+            .module
+            .as_ref()
+            .map(|plan| self.builder.provide(plan))
+            .transpose()?;
+        let staged = assemble::run(&assemble::Inputs {
+            folders: &cache.root().join("run"),
+            core: &core.0,
+            module: module
+                .map(|entry| entry.0.join(target.library("ggml-hip")))
+                .as_deref(),
+            source: &source.licensed_folder(env, cache)?,
+            build: self.record(),
+        })?;
+
+        let mut watched = source.watched();
+        watched.extend(OWN_FOLDERS.map(|folder| crate_dir.join(folder)));
+        // Cargo would rerun the build every time for a path that is not there.
+        watched.retain(|path| path.exists());
+        let mut warnings = Vec::new();
+        if let Some(hip) = self.decision.hip() {
+            watched.extend(hip.install.version_file().map(Path::to_owned));
+            warnings.extend(hip.warnings());
+        }
+        Ok(Output {
+            staged: Some(staged),
+            watched,
+            warnings,
+        })
+    }
+
+    fn record(&self) -> manifest::Build {
+        let plans = || [&self.core].into_iter().chain(&self.module);
+        let features = cpu::required(&self.core.options)
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
+        manifest::Build {
+            llama_cpp: self.builder.source.version(),
+            target: self.builder.target.triple.clone(),
+            cpu: match self.cpu {
+                CpuMode::Native => manifest::Cpu::Native { features },
+                CpuMode::Portable => manifest::Cpu::Portable,
+            },
+            hip: match &self.decision {
+                Decision::Build(hip) => hip.record(),
+                Decision::Skip(why) => manifest::Hip::Absent {
+                    reason: why.cause.clone(),
+                    fix: why.fix.clone(),
+                },
+            },
+            flags: plans().flat_map(Plan::flags).collect(),
+            compilers: plans().flat_map(|plan| plan.compilers.clone()).collect(),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Finds llama.cpp: `LLAMA_CPP_SRC`, else the vendored copy, else a download through Cargo.
+//!
+//! Whichever it is, the build reads a copy in the cache. Its path is then the same for every
+//! project, and nothing is ever written to the original.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use ggml_hip_layout::pin;
+
+use crate::cache::{self, Cache};
+use crate::env::Env;
+use crate::error::{Error, IoContext, Result};
+use crate::fetch;
+use crate::tree::{self, Tree};
+
+/// The parts of llama.cpp that the build reads.
+pub const USED: [&str; 8] = [
+    "CMakeLists.txt",
+    "LICENSE",
+    "cmake",
+    "common",
+    "ggml",
+    "include",
+    "src",
+    "vendor",
+];
+/// The name of the tree in ggml-hip-sys and in the crate that carries the pin.
+pub const FOLDER: &str = "llama.cpp";
+/// The hashes of the headers that the bindings were made from, relative to ggml-hip-sys.
+pub const HEADER_HASHES: &str = "src/raw/headers.sha256";
+
+#[derive(Debug)]
+pub enum Source {
+    Pinned {
+        vendored: PathBuf,
+        download_from: PathBuf,
+    },
+    Own(Tree),
+}
+
+impl Source {
+    /// `project` is a folder in which the user's Cargo configuration applies.
+    pub fn choose(env: &Env, crate_dir: &Path, project: &Path) -> Result<Self> {
+        let Some(folder) = env.folder_setting("LLAMA_CPP_SRC")? else {
+            return Ok(Self::pinned(crate_dir, project));
+        };
+        if !folder.join("include/llama.h").is_file() {
+            return Err(Error::new(
+                format!("LLAMA_CPP_SRC={} has no include/llama.h", folder.display()),
+                "set it to the top folder of a llama.cpp tree, or unset it to use the pinned one",
+            ));
+        }
+        check_headers(&folder, &crate_dir.join(HEADER_HASHES))?;
+        Ok(Self::Own(Tree::read(&folder, &USED)?))
+    }
+
+    pub fn pinned(crate_dir: &Path, project: &Path) -> Self {
+        Self::Pinned {
+            vendored: crate_dir.join(FOLDER),
+            download_from: project.to_owned(),
+        }
+    }
+
+    /// Stands for the tree's content in cache keys.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Pinned { .. } => pin::TREE_SHA256.to_owned(),
+            Self::Own(tree) => tree.digest(),
+        }
+    }
+
+    /// The name of the cache's copy. A user's tree keeps one, so that an edit builds incrementally.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Pinned { .. } => pin::ARCHIVE_SHA256[..16].to_owned(),
+            Self::Own(tree) => format!("own-{}", cache::key(&[&tree.root().to_string_lossy()])),
+        }
+    }
+
+    /// The version to record.
+    pub fn version(&self) -> String {
+        match self {
+            Self::Pinned { .. } => format!("{} ({})", pin::VERSION, pin::COMMIT),
+            Self::Own(tree) => {
+                let version = version_of(tree.root()).unwrap_or_else(|| "0.0.0".to_owned());
+                format!("{version} (LLAMA_CPP_SRC, files {})", &tree.digest()[..10])
+            }
+        }
+    }
+
+    /// The paths whose change calls for a new build.
+    pub fn watched(&self) -> Vec<PathBuf> {
+        let Self::Own(tree) = self else {
+            return Vec::new();
+        };
+        USED.iter()
+            .map(|name| tree.root().join(name))
+            .filter(|path| path.exists())
+            .collect()
+    }
+
+    /// A copy to take licence texts from, without the cost of verifying all of it.
+    pub fn licensed_folder(&self, env: &Env, cache: &Cache) -> Result<PathBuf> {
+        let folder = cache.path("src", &self.name());
+        if folder.join("LICENSE").is_file() {
+            Ok(folder)
+        } else {
+            Ok(self.provide(env, cache)?.folder)
+        }
+    }
+
+    /// Creates or repairs the cache's copy.
+    pub fn provide(&self, env: &Env, cache: &Cache) -> Result<Provided> {
+        let lock = cache.lock(&format!("src-{}", self.name()), || {})?;
+        let folder = cache.path("src", &self.name());
+        let copy = Tree::read(&folder, &USED)?;
+        match self {
+            Self::Own(tree) => {
+                tree.mirror(&copy)?;
+                Ok(Provided {
+                    folder,
+                    _lock: Some(lock),
+                })
+            }
+            Self::Pinned {
+                vendored,
+                download_from,
+            } => {
+                if copy.digest() != pin::TREE_SHA256 {
+                    verified(vendored)
+                        .map_or_else(|| downloaded_tree(env, download_from), Ok)?
+                        .mirror(&copy)?;
+                }
+                Ok(Provided {
+                    folder,
+                    _lock: None,
+                })
+            }
+        }
+    }
+}
+
+/// The cache's copy of a tree. One that can change stays locked while it is in use.
+#[derive(Debug)]
+pub struct Provided {
+    pub folder: PathBuf,
+    _lock: Option<File>,
+}
+
+/// The version that a tree's CMake project states.
+pub fn version_of(folder: &Path) -> Option<String> {
+    let project = fs::read_to_string(folder.join("CMakeLists.txt")).ok()?;
+    let number = |part| {
+        let (_, rest) = project.split_once(&format!("set(LLAMA_VERSION_{part} "))?;
+        Some(rest.split_once(')')?.0.trim())
+    };
+    Some([number("MAJOR")?, number("MINOR")?, number("PATCH")?].join("."))
+}
+
+fn verified(folder: &Path) -> Option<Tree> {
+    Tree::read(folder, &USED)
+        .ok()
+        .filter(|tree| tree.digest() == pin::TREE_SHA256)
+}
+
+/// The pinned tree in Cargo's registry folder, downloaded if need be.
+pub fn downloaded_tree(env: &Env, download_from: &Path) -> Result<Tree> {
+    let downloaded = || {
+        fetch::downloaded(env, pin::CARRIER, pin::CARRIER_VERSION)
+            .into_iter()
+            .filter(|download| download.archive_sha256 == pin::ARCHIVE_SHA256)
+            .find_map(|download| verified(&download.folder.join(FOLDER)))
+    };
+    if let Some(tree) = downloaded() {
+        return Ok(tree);
+    }
+    fetch::download(env, pin::CARRIER, pin::CARRIER_VERSION, download_from)?;
+    downloaded().ok_or_else(|| {
+        let name = format!("{}-{}", pin::CARRIER, pin::CARRIER_VERSION);
+        Error::new(
+            format!("Cargo's download of {name} does not match the checksum of the pinned llama.cpp"),
+            format!("delete {name} from Cargo's registry/cache and registry/src folders, and build again"),
+        )
+    })
+}
+
+/// Bindings that disagree with the headers would corrupt memory, so a difference fails the build.
+fn check_headers(folder: &Path, hashes: &Path) -> Result<()> {
+    let hashes = fs::read_to_string(hashes).cannot("read", hashes)?;
+    let differs = |(hash, name): &(&str, &str)| {
+        let text = fs::read_to_string(folder.join(name)).unwrap_or_default();
+        tree::sha256(text.replace("\r\n", "\n")) != *hash
+    };
+    let headers = hashes.lines().filter_map(|line| line.split_once("  "));
+    let changed: Vec<&str> = headers.filter(differs).map(|(_, name)| name).collect();
+    if changed.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!(
+            "in LLAMA_CPP_SRC={}, these headers differ from those that the bindings were made from: {}",
+            folder.display(),
+            changed.join(", ")
+        ),
+        format!(
+            "check out llama.cpp {} (commit {}), or regenerate the bindings by running \
+             `cargo xtask bindings` in a checkout of llama-hip with the same LLAMA_CPP_SRC",
+            pin::VERSION,
+            pin::COMMIT
+        ),
+    ))
+}

@@ -1,0 +1,322 @@
+//! Finds the build tools, and reports all that are missing at once.
+//!
+//! Each is taken from its own variable, else `PATH`, the virtual environment, Visual Studio, or
+//! the folder that `cargo xtask` fills.
+
+use std::path::{Path, PathBuf};
+
+use ggml_hip_layout::version;
+use semver::Version;
+
+use crate::cache::Cache;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::settings;
+use crate::target::Target;
+
+pub const OLDEST_CMAKE: Version = Version::new(3, 21, 0);
+
+#[derive(Debug, Clone)]
+pub struct Compiler {
+    pub path: PathBuf,
+    /// Arguments that came with it, as in `CXX="g++ -m64"`.
+    pub flags: Vec<String>,
+    /// What it says of itself. This, and not its path, goes into cache keys.
+    pub version: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Compilers {
+    pub c: Compiler,
+    pub cxx: Compiler,
+    /// Windows' resource compiler, which CMake always asks for there.
+    pub rc: Option<PathBuf>,
+}
+
+/// The tools that run a build but leave no mark on its result.
+#[derive(Debug, Clone)]
+pub struct Drivers {
+    pub cmake: PathBuf,
+    pub ninja: PathBuf,
+    pub launcher: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Package {
+    Compiler,
+    Cmake,
+    Ninja,
+}
+
+/// A tool that was not found, and what was wrong.
+#[derive(Debug, Clone)]
+pub struct Missing(Package, String);
+
+pub type Found<T> = std::result::Result<T, Vec<Missing>>;
+
+#[derive(Debug)]
+pub struct Finder<'a> {
+    env: &'a Env,
+    folders: Vec<PathBuf>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(env: &'a Env, cache: &Cache, more: impl IntoIterator<Item = PathBuf>) -> Self {
+        let mut folders = env.folders("PATH");
+        folders.extend(
+            env.get("VIRTUAL_ENV")
+                .into_iter()
+                .flat_map(|venv| venv_programs(venv.as_ref())),
+        );
+        folders.extend(more);
+        folders.extend(cache.tool_programs());
+        Self { env, folders }
+    }
+
+    /// Every program called `name`, in order of preference.
+    fn all(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        let name = name.to_owned();
+        let folders = self.folders.iter().filter(|folder| folder.is_absolute());
+        folders.filter_map(move |folder| which::which(folder.join(&name)).ok())
+    }
+
+    pub fn cmake(&self) -> std::result::Result<PathBuf, Missing> {
+        let Version { major, minor, .. } = OLDEST_CMAKE;
+        let mut problem = format!("CMake {major}.{minor} or later");
+        let named = self
+            .env
+            .get("CMAKE")
+            .map(|name| name.to_string_lossy().into_owned());
+        for path in self.all(named.as_deref().unwrap_or("cmake")) {
+            let said = output(self.env, &path, &["--version"]).unwrap_or_default();
+            let version = said.split_whitespace().nth(2).unwrap_or_default();
+            if let Some(found) = version::release(version) {
+                if found >= OLDEST_CMAKE {
+                    return Ok(path);
+                }
+                problem = format!(
+                    "CMake {major}.{minor} or later ({} is {version})",
+                    path.display()
+                );
+            }
+        }
+        problem.extend(named.map(|name| format!(" (CMAKE is set to {name})")));
+        Err(Missing(Package::Cmake, problem))
+    }
+
+    pub fn ninja(&self) -> std::result::Result<PathBuf, Missing> {
+        (self.all("ninja").chain(self.all("ninja-build")))
+            .find(|path| output(self.env, path, &["--version"]).is_some())
+            .ok_or_else(|| Missing(Package::Ninja, "Ninja".to_owned()))
+    }
+
+    pub fn drivers(&self) -> Found<Drivers> {
+        let launcher = self.all("ccache").chain(self.all("sccache")).next();
+        match (self.cmake(), self.ninja()) {
+            (Ok(cmake), Ok(ninja)) => Ok(Drivers {
+                cmake,
+                ninja,
+                launcher,
+            }),
+            (cmake, ninja) => Err(cmake.err().into_iter().chain(ninja.err()).collect()),
+        }
+    }
+
+    pub fn compilers(&self, target: &Target) -> Found<Compilers> {
+        let c = self.compiler(target, "CC", "a C compiler", ["cc", "gcc", "clang"]);
+        let cxx = self.compiler(target, "CXX", "a C++ compiler", ["c++", "g++", "clang++"]);
+        let rc = self.resource_compiler(target);
+        match (c, cxx, rc) {
+            (Ok(c), Ok(cxx), Ok(rc)) => Ok(Compilers { c, cxx, rc }),
+            (c, cxx, rc) => Err([c.err(), cxx.err(), rc.err()]
+                .into_iter()
+                .flatten()
+                .collect()),
+        }
+    }
+
+    fn compiler(
+        &self,
+        target: &Target,
+        variable: &str,
+        what: &str,
+        [generic, gnu, clang]: [&str; 3],
+    ) -> std::result::Result<Compiler, Missing> {
+        let working = |name: &str, flags: &[String]| {
+            self.all(name).find_map(|path| {
+                let version = compiler_version(self.env, &path)?;
+                Some(Compiler {
+                    path,
+                    flags: flags.to_vec(),
+                    version,
+                })
+            })
+        };
+        if let Some((name, value)) = target_setting(self.env, target, variable) {
+            let words = settings::split(&value).unwrap_or_default();
+            let is_launcher = |word: &String| word.trim_end_matches(".exe").ends_with("ccache");
+            let words: Vec<String> = words.into_iter().skip_while(is_launcher).collect();
+            return working(&value, &[])
+                .or_else(|| working(words.first()?, &words[1..]))
+                .ok_or_else(|| {
+                    Missing(
+                        Package::Compiler,
+                        format!("{what} ({name}={value} does not run)"),
+                    )
+                });
+        }
+        let names = if target.is_msvc() {
+            vec!["cl".to_owned()]
+        } else if target.is_cross() {
+            // Debian's default MinGW has no std::thread; its `-posix` twin has.
+            let name = format!("{}-{gnu}", target.gnu_prefix());
+            vec![format!("{name}-posix"), name]
+        } else {
+            [generic, gnu, clang].map(str::to_owned).to_vec()
+        };
+        (names.iter().find_map(|name| working(name, &[]))).ok_or_else(|| {
+            Missing(
+                Package::Compiler,
+                format!("{what} ({})", names.join(" or ")),
+            )
+        })
+    }
+
+    fn resource_compiler(&self, target: &Target) -> std::result::Result<Option<PathBuf>, Missing> {
+        if !target.is_windows() {
+            return Ok(None);
+        }
+        let prefixed = format!("{}-windres", target.gnu_prefix());
+        let names = if target.is_msvc() {
+            ["rc", "llvm-rc"]
+        } else {
+            [&prefixed, "windres"]
+        };
+        let found = names.iter().find_map(|name| self.all(name).next());
+        let what = format!("the resource compiler ({})", names.join(" or "));
+        found.map(Some).ok_or(Missing(Package::Compiler, what))
+    }
+}
+
+pub fn venv_programs(venv: &Path) -> [PathBuf; 2] {
+    [venv.join("bin"), venv.join("Scripts")]
+}
+
+/// The most specific of `CXX_<triple>`, `TARGET_CXX` or `HOST_CXX`, and `CXX`, as the `cc` crate reads them.
+pub fn target_setting(env: &Env, target: &Target, variable: &str) -> Option<(String, String)> {
+    let kind = if target.is_cross() { "TARGET" } else { "HOST" };
+    [
+        format!("{variable}_{}", target.triple),
+        format!("{variable}_{}", target.triple.replace('-', "_")),
+        format!("{kind}_{variable}"),
+        variable.to_owned(),
+    ]
+    .into_iter()
+    .find_map(|name| env.setting(&name).map(|value| (name, value)))
+}
+
+/// The first line that a compiler prints about itself.
+pub fn compiler_version(env: &Env, path: &Path) -> Option<String> {
+    // cl.exe has no --version, and prints its banner to standard error when given nothing.
+    let is_cl = path
+        .file_stem()
+        .is_some_and(|stem| stem.eq_ignore_ascii_case("cl"));
+    let said = output(env, path, if is_cl { &[] } else { &["--version"] })?;
+    said.lines()
+        .map(str::trim)
+        .find(|line| line.contains(|c: char| c.is_ascii_digit()))
+        .map(str::to_owned)
+}
+
+fn output(env: &Env, program: &Path, args: &[&str]) -> Option<String> {
+    let output = env.command(program).args(args).output().ok()?;
+    let said = [output.stdout, output.stderr].concat();
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&said).into_owned())
+}
+
+/// Turns what was not found into one error, with the commands that install all of it.
+pub fn require<T>(found: Found<T>, target: &Target) -> Result<T> {
+    found.map_err(|missing| {
+        let mut packages: Vec<Package> = missing.iter().map(|tool| tool.0).collect();
+        packages.dedup();
+        let list: String = missing
+            .iter()
+            .map(|tool| format!("\n  - {}", tool.1))
+            .collect();
+        Error::new(
+            format!("building llama.cpp needs tools that were not found:{list}"),
+            install_commands(&packages, target),
+        )
+    })
+}
+
+fn install_commands(packages: &[Package], target: &Target) -> String {
+    let names = |compiler: &str, cmake: &str, ninja: &str, separator: &str| {
+        let name = |package: &Package| match package {
+            Package::Compiler => compiler,
+            Package::Cmake => cmake,
+            Package::Ninja => ninja,
+        };
+        packages
+            .iter()
+            .map(name)
+            .filter(|name| !name.is_empty())
+            .collect::<Vec<_>>()
+            .join(separator)
+    };
+    let mut commands = if target.host_is_windows() {
+        let studio = "Microsoft.VisualStudio.2022.BuildTools --override \
+            \"--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended\"";
+        vec![format!(
+            "winget install {}",
+            names(
+                studio,
+                "Kitware.CMake",
+                "Ninja-build.Ninja",
+                "; winget install "
+            )
+        )]
+    } else {
+        let [apt, dnf, pacman] = match (target.is_cross(), target.is_windows()) {
+            (false, _) => ["g++", "gcc-c++", "gcc"].map(str::to_owned),
+            (true, true) => [
+                "g++-mingw-w64-x86-64-posix",
+                "mingw64-gcc-c++",
+                "mingw-w64-gcc",
+            ]
+            .map(str::to_owned),
+            (true, false) => {
+                let gnu = target.gnu_prefix();
+                [
+                    format!("g++-{}", gnu.replace('_', "-")),
+                    format!("gcc-c++-{gnu}"),
+                    format!("{gnu}-gcc"),
+                ]
+            }
+        };
+        vec![
+            format!(
+                "Debian, Ubuntu: sudo apt install {}",
+                names(&apt, "cmake", "ninja-build", " ")
+            ),
+            format!(
+                "Fedora: sudo dnf install {}",
+                names(&dnf, "cmake", "ninja-build", " ")
+            ),
+            format!(
+                "Arch: sudo pacman -S {}",
+                names(&pacman, "cmake", "ninja", " ")
+            ),
+        ]
+    };
+    if !packages.contains(&Package::Compiler) {
+        commands.push(format!(
+            "with Python: pip install {}",
+            names("", "cmake", "ninja", " ")
+        ));
+    }
+    format!("install them with one of\n  {}", commands.join("\n  "))
+}

@@ -1,0 +1,67 @@
+//! A folder of our libraries: a run-time folder's `bin`, a bundle's, or one that the user names.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::error::Error;
+use crate::manifest::{self, Manifest};
+use crate::os::{Os, SHIM, stem_of};
+use crate::{files, variable};
+
+pub fn holds_libraries(dir: &Path, os: Os) -> bool {
+    dir.join(os.file_name(SHIM)).is_file()
+}
+
+/// The folder that a value of `LLAMA_HIP_LIB_DIR` means, which may be a bundle or its `bin`.
+pub fn named(value: &OsStr, os: Os) -> Result<PathBuf, Error> {
+    let dir = variable::folder(value, None).unwrap_or_default();
+    let dir = std::path::absolute(&dir).unwrap_or(dir);
+    [dir.clone(), dir.join("bin")]
+        .into_iter()
+        .find(|candidate| holds_libraries(candidate, os))
+        .ok_or_else(|| {
+            Error::new(
+                format!(
+                    "LLAMA_HIP_LIB_DIR is {}, which does not hold {}",
+                    dir.display(),
+                    os.file_name(SHIM)
+                ),
+                "unset it, or set it to the folder of a bundle or of another build's libraries",
+            )
+        })
+}
+
+pub fn read_manifest(dir: &Path) -> Result<Option<Manifest>, Error> {
+    let path = dir.join(manifest::FILE_NAME);
+    match std::fs::read(&path) {
+        Ok(json) => Manifest::parse(&json)
+            .map(Some)
+            .map_err(|cause| Error::damaged(&path, cause)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::read(&path)(cause)),
+    }
+}
+
+pub fn write_manifest(dir: &Path, manifest: &Manifest) -> Result<(), Error> {
+    let path = dir.join(manifest::FILE_NAME);
+    let json =
+        serde_json::to_vec_pretty(manifest).map_err(|error| Error::write(&path)(error.into()))?;
+    files::write(&path, &json)
+}
+
+/// ggml's back-end modules, by names such as `cpu-haswell` and `hip`.
+pub fn modules(dir: &Path, os: Os) -> Vec<(String, PathBuf)> {
+    let module = |path: PathBuf| {
+        let stem = stem_of(&path)?;
+        let name = stem.strip_prefix("ggml-").filter(|name| *name != "base")?;
+        files::file_name(&path)
+            .eq_ignore_ascii_case(&os.file_name(&stem))
+            .then(|| (name.to_owned(), path))
+    };
+    files::list(dir).into_iter().filter_map(module).collect()
+}
+
+pub fn is_cpu(module: &str) -> bool {
+    module == "cpu" || module.starts_with("cpu-")
+}

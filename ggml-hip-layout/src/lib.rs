@@ -1,0 +1,26 @@
+//! What a folder of llama-hip's native libraries holds, and where it lies. The build, the loader
+//! and the bundler share this crate.
+//!
+//! It is internal to the llama-hip family: only what `ggml-hip-sys` exports from it is stable.
+
+#![allow(
+    missing_docs,
+    reason = "internal, and documented where a name is not enough"
+)]
+
+pub mod binary;
+pub mod cache;
+mod error;
+pub mod files;
+pub mod folder;
+pub mod imports;
+pub mod kernels;
+pub mod manifest;
+pub mod os;
+pub mod pin;
+pub mod record;
+pub mod variable;
+pub mod version;
+
+pub use error::Error;
+pub use os::Os;

@@ -1,0 +1,127 @@
+//! The loaded libraries.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, fmt, fs};
+
+use ggml_hip_layout::manifest::{Build, Cpu, Hip, Manifest};
+use ggml_hip_layout::{Os, folder, pin};
+
+use super::error::LoadError;
+use super::gpu::{self, Module};
+use super::{core, cpu, search};
+use crate::raw;
+
+/// llama.cpp, loaded with its CPU back end. It stays loaded until the process ends.
+pub struct Runtime {
+    llama: raw::Llama,
+    shim: raw::Shim,
+    dir: PathBuf,
+    manifest: Manifest,
+    gpu_modules: OnceLock<Vec<Module>>,
+}
+
+/// Loads llama.cpp on the first call, and gives every call the same result.
+///
+/// The libraries come from `LLAMA_HIP_LIB_DIR`, else from beside the executable, else from the
+/// folder that the build made. No GPU module is loaded, and nothing is printed.
+pub fn runtime() -> Result<&'static Runtime, LoadError> {
+    static RUNTIME: OnceLock<Result<Runtime, LoadError>> = OnceLock::new();
+    RUNTIME
+        .get_or_init(Runtime::load)
+        .as_ref()
+        .map_err(LoadError::clone)
+}
+
+impl Runtime {
+    fn load() -> Result<Self, LoadError> {
+        let record = search::embedded_record();
+        let (named, executable) = (env::var_os("LLAMA_HIP_LIB_DIR"), env::current_exe().ok());
+        let dir = search::library_dir(named.as_deref(), executable.as_deref(), record.as_ref())?;
+        let manifest = folder::read_manifest(&dir).map_err(LoadError::unloadable)?;
+        if let Some(manifest) = &manifest {
+            cpu::check(manifest.cpu())?;
+        }
+
+        // A build from the user's own llama.cpp tree records that tree's version.
+        let built_with = record.as_ref().and_then(|record| record.manifest.as_ref());
+        let expected = built_with.map_or(pin::VERSION, Manifest::llama_cpp);
+        // SAFETY: the folder is one that the build or the user chose, and no other thread can call
+        // llama.cpp before this function returns.
+        let (llama, shim, version) = unsafe {
+            let (llama, shim, version) = core::load(&dir, expected)?;
+            cpu::load_best(&shim, &dir)?;
+            (llama, shim, version)
+        };
+        let manifest = manifest.unwrap_or_else(|| describe_plain_folder(&dir, version));
+        Ok(Self {
+            llama,
+            shim,
+            dir,
+            manifest,
+            gpu_modules: OnceLock::new(),
+        })
+    }
+
+    /// The functions of `llama.h`.
+    pub fn llama(&self) -> &raw::Llama {
+        &self.llama
+    }
+
+    /// The functions of the shim, which catch C++ exceptions.
+    pub fn shim(&self) -> &raw::Shim {
+        &self.shim
+    }
+
+    /// The folder that the libraries were loaded from.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// What that folder holds.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Loads the HIP module and every other ggml back end in the folder, on the first call.
+    ///
+    /// # Safety
+    /// The first call changes ggml's global registry, so no other call into llama.cpp may run
+    /// during it.
+    pub unsafe fn load_gpu_modules(&self) -> &[Module] {
+        // SAFETY: passed on to the caller.
+        self.gpu_modules
+            .get_or_init(|| unsafe { gpu::load_all(&self.shim, &self.dir, &self.manifest) })
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Runtime")
+            .field("dir", &self.dir)
+            .field("manifest", &self.manifest)
+            .finish_non_exhaustive()
+    }
+}
+
+fn describe_plain_folder(dir: &Path, llama_cpp: String) -> Manifest {
+    let size = |stem| fs::metadata(dir.join(Os::HOST.file_name(stem))).map(|file| file.len());
+    let hip = match size("ggml-hip") {
+        Ok(_) => Hip::Unknown,
+        Err(_) => Hip::Absent {
+            reason: format!("{} holds no HIP module", dir.display()),
+            fix: "unset LLAMA_HIP_LIB_DIR, install ROCm and rebuild with GGML_HIP=on".into(),
+        },
+    };
+    let id = format!("{llama_cpp}-{:x}", size("llama").unwrap_or_default());
+    let build = Build {
+        llama_cpp,
+        target: String::new(),
+        cpu: Cpu::Unknown,
+        hip,
+        flags: Vec::new(),
+        compilers: Vec::new(),
+    };
+    Manifest::new(id, build)
+}

@@ -1,0 +1,33 @@
+//! What to compare.
+
+use std::path::PathBuf;
+
+const CASES: [&str; 5] = ["default", "top-p", "penalties", "json-string", "json-keys"];
+
+/// Measure llama-hip beside llama-bench and llama-batched-bench, and print the ratios.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A GGUF file; `llama-hip pull` gives the path of a named model.
+    pub model: PathBuf,
+    /// How often each program takes its turn.
+    #[arg(long, default_value_t = 3)]
+    pub rounds: usize,
+    /// How often each test is repeated within a turn.
+    #[arg(long, default_value_t = 3)]
+    pub repetitions: usize,
+    /// The cases of real generation.
+    #[arg(long, value_delimiter = ',', value_parser = CASES, default_values = CASES)]
+    pub cases: Vec<String>,
+    /// The numbers of concurrent streams; 0 for none.
+    #[arg(long, value_delimiter = ',', default_value = "16,32")]
+    pub streams: Vec<usize>,
+    /// Also run the same cases on llama-cpp-2, on the CPU (needs libclang).
+    #[arg(long)]
+    pub peer: bool,
+    /// Build nothing: take bench, llama-hip, llama-bench, llama-batched-bench and peer from this folder.
+    #[arg(long)]
+    pub programs: Option<PathBuf>,
+    /// Print JSON in place of a table.
+    #[arg(long)]
+    pub json: bool,
+}
