@@ -1,13 +1,9 @@
 //! Times discovery on this machine, and on a made-up one that is crowded with installs.
 
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/locate/fixture/mod.rs"]
-mod fixture;
-
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use fixture::{Machine, RADEON_780M, RX_7900_XTX};
+use rocm_fixture::{Machine, RADEON_780M, RX_7900_XTX};
 use rocm_locate::Host;
 
 const RUNS: usize = 51;

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::advice::{self, Pip, unset};
+use crate::install::advice;
+use crate::install::pip::Pip;
 use crate::probe::{Probe, file_name, value_of};
-use crate::problem::list;
+use crate::problem::{list, unset};
 use crate::{Gfx, Gpus, Install, InstallKind, Problem, ProblemKind, Version, kernels};
 
 /// Variables that lead clang, CMake or the loader to a part of some install.

@@ -31,8 +31,15 @@ pub struct Environment {
     changes: Vec<(&'static str, Change)>,
 }
 
+impl Install {
+    /// The variables with which CMake builds HIP code for `targets` from this install alone.
+    pub fn environment(&self, targets: &[Gfx]) -> Environment {
+        Environment::new(self, targets)
+    }
+}
+
 impl Environment {
-    pub(crate) fn new(install: &Install, targets: &[Gfx]) -> Self {
+    fn new(install: &Install, targets: &[Gfx]) -> Self {
         let is_windows = install.os == Os::Windows;
         // CMake reads a backslash as an escape.
         let text = |path: &Path| {

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-
-use crate::probe::{self, Probe};
-use crate::{Gfx, Gpus, Problem, Report, TargetRequest, gpu, report, target};
+use std::{fs, io};
 
 /// An operating system that ROCm runs on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -108,7 +106,7 @@ impl Host {
     #[must_use]
     pub fn with_root(mut self, root: impl AsRef<Path>) -> Self {
         let root = root.as_ref();
-        self.root = Some(probe::canonicalize(root).unwrap_or_else(|_| root.to_owned()));
+        self.root = Some(canonicalize(root).unwrap_or_else(|_| root.to_owned()));
         self.with_programs(false)
     }
 
@@ -150,7 +148,7 @@ impl Host {
     #[must_use]
     pub fn with_working_dir(mut self, dir: impl AsRef<Path>) -> Self {
         let dir = dir.as_ref();
-        self.working_dir = Some(probe::canonicalize(dir).unwrap_or_else(|_| dir.to_owned()));
+        self.working_dir = Some(canonicalize(dir).unwrap_or_else(|_| dir.to_owned()));
         self
     }
 
@@ -190,31 +188,6 @@ impl Host {
     pub fn var(&self, name: &str) -> Option<&str> {
         self.consulted().variables.insert(name.to_owned());
         self.unwatched_var(name)
-    }
-
-    /// Finds installs and GPUs, for the [requested targets](Host::requested_targets) or else for
-    /// the GPUs found.
-    pub fn locate(&self) -> Report {
-        report::compile(&Probe::new(self), &[])
-    }
-
-    /// Finds installs and GPUs, for `targets`. An empty list acts as [`Host::locate`].
-    pub fn locate_for(&self, targets: &[Gfx]) -> Report {
-        report::compile(&Probe::new(self), targets)
-    }
-
-    /// Finds the GPUs alone. On Linux this reads a few dozen small files and runs nothing.
-    pub fn gpus(&self) -> Gpus {
-        gpu::discover(&Probe::new(self), &[])
-    }
-
-    /// The targets in the first of `GGML_GPU_TARGETS`, `GPU_TARGETS` and `AMDGPU_TARGETS` that is
-    /// set and not blank.
-    ///
-    /// # Errors
-    /// If that variable holds something that [`parse_targets`](crate::parse_targets) rejects.
-    pub fn requested_targets(&self) -> Result<Option<TargetRequest>, Problem> {
-        target::requested(self)
     }
 
     /// The variables read so far by this host and its clones, for `cargo::rerun-if-env-changed`.
@@ -273,4 +246,20 @@ impl std::fmt::Debug for Host {
 
 fn same_variable(os: Os, a: &str, b: &str) -> bool {
     a == b || os == Os::Windows && a.eq_ignore_ascii_case(b)
+}
+
+/// [`fs::canonicalize`] without Windows's `\\?\`, which CMake and clang do not accept.
+pub(crate) fn canonicalize(path: &Path) -> io::Result<PathBuf> {
+    let path = fs::canonicalize(path)?;
+    Ok(path
+        .to_str()
+        .map(without_verbatim_prefix)
+        .map_or(path, PathBuf::from))
+}
+
+pub(crate) fn without_verbatim_prefix(text: &str) -> String {
+    match text.strip_prefix(r"\\?\UNC\") {
+        Some(share) => format!(r"\\{share}"),
+        None => text.strip_prefix(r"\\?\").unwrap_or(text).to_owned(),
+    }
 }

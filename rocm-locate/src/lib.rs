@@ -44,7 +44,6 @@
 //! `cli` (default) builds the binary. `serde` makes the [`Report`] serialisable. A build script
 //! needs neither.
 
-mod advice;
 mod diagnosis;
 mod display;
 mod environment;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Os;
+
 /// What a [`Problem`] is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(
@@ -148,4 +150,13 @@ pub(crate) fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> Strin
         .map(|item| item.to_string())
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+pub(crate) fn unset(os: Os, variable: &str) -> String {
+    match os {
+        Os::Linux => format!("run `unset {variable}`"),
+        Os::Windows => format!(
+            "remove {variable} from the environment (PowerShell: `Remove-Item Env:{variable}`)"
+        ),
+    }
 }

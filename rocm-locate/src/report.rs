@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use crate::install::{self, Search};
+use crate::install::{self, Search, advice};
 use crate::probe::Probe;
 use crate::problem::list;
 use crate::target::as_set;
-use crate::{Gfx, Gpus, Install, Origin, Problem, ProblemKind, Skipped, advice, diagnosis, gpu};
+use crate::{Gfx, Gpus, Host, Install, Origin, Problem, ProblemKind, Skipped, diagnosis, gpu};
 
-/// All that was found on a [`Host`](crate::Host).
+/// All that was found on a [`Host`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
     installs: Vec<Install>,
@@ -62,7 +62,7 @@ impl Report {
     }
 }
 
-pub(crate) fn compile(probe: &Probe, given: &[Gfx]) -> Report {
+fn compile(probe: &Probe, given: &[Gfx]) -> Report {
     let Search {
         mut installs,
         bad_path,
@@ -163,4 +163,17 @@ fn failure(
         );
     }
     Some(problem)
+}
+
+impl Host {
+    /// Finds installs and GPUs, for the [requested targets](Host::requested_targets) or else for
+    /// the GPUs found.
+    pub fn locate(&self) -> Report {
+        compile(&Probe::new(self), &[])
+    }
+
+    /// Finds installs and GPUs, for `targets`. An empty list acts as [`Host::locate`].
+    pub fn locate_for(&self, targets: &[Gfx]) -> Report {
+        compile(&Probe::new(self), targets)
+    }
 }

@@ -1,28 +1,17 @@
-//! Linux's GPUs, from sysfs.
+//! Linux's GPUs: which of them the runtime can reach, and why not.
 
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::Path;
 
-use super::{Gpu, GpuSource, Gpus, Memory, PciAddress, access};
-use crate::Gfx;
-use crate::probe::{Probe, value_of};
-use crate::target::table::AMD_VENDOR_ID;
+use super::sysfs::{Node, kfd_nodes, number, pci_gpus, topology};
+use super::{Gpu, Gpus, PciAddress};
+use crate::probe::Probe;
+use crate::{Problem, ProblemKind, Severity};
 
-const TOPOLOGIES: [&str; 2] = [
-    "sys/class/kfd/kfd/topology/nodes",
-    "sys/devices/virtual/kfd/kfd/topology/nodes",
-];
-const VRAM_HEAP_TYPES: [u64; 2] = [1, 2];
-const DISPLAY_CLASS: u32 = 0x03;
-const ACCELERATOR_CLASS: u32 = 0x12;
-
-/// A node of the KFD topology: a CPU, or a GPU with its render device.
-pub(super) struct Node {
-    pub gpu: Option<Gpu>,
-    pub render_device: Option<PathBuf>,
-}
+const PASS_DEVICES: &str = "start the container with `--device /dev/kfd --device /dev/dri`";
 
 pub(super) fn discover(probe: &Probe) -> Gpus {
-    let mut found = access::reachable_gpus(probe, kfd_nodes(probe), pci_gpus(probe));
+    let mut found = reachable_gpus(probe, kfd_nodes(probe), pci_gpus(probe));
     let meminfo = probe.read(&probe.path("/proc/meminfo")).unwrap_or_default();
     let bytes = |key| number(&meminfo, key)?.checked_mul(1024);
     for gpu in &mut found.gpus {
@@ -32,161 +21,137 @@ pub(super) fn discover(probe: &Probe) -> Gpus {
     found
 }
 
-pub(super) fn topology(probe: &Probe) -> Option<PathBuf> {
-    probe.first(&probe.path("/"), &TOPOLOGIES)
-}
-
-fn number(text: &str, key: &str) -> Option<u64> {
-    value_of(text, key)?.parse().ok()
-}
-
-fn kfd_nodes(probe: &Probe) -> Vec<Node> {
-    let dirs = topology(probe)
-        .map(|nodes| probe.find(&nodes, "*"))
-        .unwrap_or_default();
-    dirs.iter()
-        .rev()
-        .filter_map(|dir| kfd_node(probe, dir))
-        .collect()
-}
-
-fn kfd_node(probe: &Probe, dir: &Path) -> Option<Node> {
-    let file = dir.join("properties");
-    let text = probe.read(&file)?;
-    let property = |key| number(&text, key);
-    let version = property("gfx_target_version");
-    // Old kernels give no version, and old APUs share a node with the CPU.
-    let Some(gpu_marker) = property("simd_count").or(version) else {
-        probe.skip(&file, "holds no KFD properties");
-        return None;
+/// Joins the two lists, and numbers the nodes as the runtime does: without those it cannot open.
+fn reachable_gpus(probe: &Probe, nodes: Vec<Node>, on_pci_bus: Vec<Gpu>) -> Gpus {
+    let obstacles: Vec<_> = nodes
+        .iter()
+        .map(|node| obstacle(probe, node.render_device.as_ref()?))
+        .collect();
+    let any_listed = nodes.iter().any(|node| node.gpu.is_some());
+    // With none in reach, all stay visible, so that a build in a container still finds its targets.
+    let any_reachable = nodes
+        .iter()
+        .zip(&obstacles)
+        .any(|(node, obstacle)| node.gpu.is_some() && obstacle.is_none());
+    let severity = if any_reachable {
+        Severity::Warning
+    } else {
+        Severity::Error
     };
-    if gpu_marker == 0 {
-        return Some(Node {
-            gpu: None,
-            render_device: None,
+
+    let mut found = Gpus::default();
+    let kfd_obstacle = obstacle(probe, &probe.path("/dev/kfd")).filter(|_| any_listed);
+    found.problems.extend(kfd_obstacle.clone());
+    let mut numbers = 0..;
+    for (node, obstacle) in nodes.into_iter().zip(obstacles) {
+        let visible = obstacle.is_none() || !any_reachable;
+        let number = if visible { numbers.next() } else { None };
+        let Some(gpu) = node.gpu else { continue };
+        let has_own_fix = |problem: &Problem| {
+            kfd_obstacle
+                .as_ref()
+                .is_none_or(|kfd| kfd.fix != problem.fix)
+        };
+        if let Some(mut problem) = obstacle.filter(has_own_fix) {
+            problem.message = format!("{gpu} is out of reach: {}", problem.message);
+            found.problems.push(problem.with_severity(severity));
+        }
+        found.gpus.push(Gpu {
+            visible,
+            node: number,
+            ..gpu
         });
     }
-    let gfx = version
-        .and_then(|v| u32::try_from(v).ok())
-        .and_then(|v| Gfx::from_numbers(v / 10_000, v / 100 % 100, v % 100));
-    let device_id = property("device_id").and_then(|id| u16::try_from(id).ok());
-    let mut gpu = Gpu::new(GpuSource::Kfd, gfx, device_id);
-    gpu.uuid = property("unique_id")
-        .filter(|id| *id != 0)
-        .map(|id| format!("GPU-{id:016x}"));
-    gpu.pci_address = property("location_id").map(|location| {
-        let [slot, bus, ..] = location.to_le_bytes();
-        PciAddress::new(
-            property("domain").unwrap_or(0) as u32,
-            bus,
-            slot >> 3,
-            slot & 7,
-        )
-    });
-    let render_name = property("drm_render_minor").map(|minor| format!("renderD{minor}"));
-    let by_render_name = render_name
-        .iter()
-        .map(|name| format!("/sys/class/drm/{name}/device"));
-    let by_address = gpu
-        .pci_address
-        .map(|address| format!("/sys/bus/pci/devices/{address}"));
-    if let Some(device) = by_render_name
-        .chain(by_address)
-        .map(|dir| probe.path(&dir))
-        .find(|dir| probe.exists(dir))
-    {
-        describe(probe, &device, &mut gpu);
-    }
-    // An APU's bank may be its GTT, so it says nothing of the carve-out.
-    if !gpu.integrated {
-        gpu.memory.dedicated = vram_in_banks(probe, dir).or(gpu.memory.dedicated);
-    }
-    Some(Node {
-        gpu: Some(gpu),
-        render_device: render_name.map(|name| probe.path("/dev/dri").join(name)),
-    })
-}
-
-fn vram_in_banks(probe: &Probe, node: &Path) -> Option<u64> {
-    let banks = probe
-        .find(node, "mem_banks/*/properties")
-        .into_iter()
-        .filter_map(|file| probe.read(&file));
-    let vram = banks.filter(|bank| {
-        number(bank, "heap_type").is_some_and(|heap| VRAM_HEAP_TYPES.contains(&heap))
-    });
-    vram.filter_map(|bank| number(&bank, "size_in_bytes"))
-        .reduce(u64::saturating_add)
-        .filter(|size| *size > 0)
-}
-
-fn hexadecimal(probe: &Probe, file: &Path) -> Option<u32> {
-    u32::from_str_radix(probe.read(file)?.trim().trim_start_matches("0x"), 16).ok()
-}
-
-fn pci_gpus(probe: &Probe) -> Vec<Gpu> {
-    let devices = probe.path("/sys/bus/pci/devices");
-    let gpu_at = |name: &String| {
-        let dir = devices.join(name);
-        let field = |name| hexadecimal(probe, &dir.join(name));
-        if field("vendor")? != AMD_VENDOR_ID.into()
-            || !matches!(field("class")? >> 16, DISPLAY_CLASS | ACCELERATOR_CLASS)
-        {
-            return None;
+    for gpu in on_pci_bus {
+        let same_card = |listed: &Gpu| match listed.pci_address {
+            Some(address) => Some(address.card()) == gpu.pci_address.map(PciAddress::card),
+            None => listed.gfx == gpu.gfx,
+        };
+        if !found.gpus.iter().any(same_card) {
+            found
+                .problems
+                .push(not_listed(probe, &gpu).with_severity(severity));
+            found.gpus.push(Gpu {
+                visible: !any_listed,
+                ..gpu
+            });
         }
-        let mut gpu = Gpu::new(GpuSource::Pci, None, u16::try_from(field("device")?).ok());
-        gpu.pci_address = name.parse().ok();
-        describe(probe, &dir, &mut gpu);
-        Some(gpu)
-    };
-    let mut gpus: Vec<Gpu> = probe.names(&devices).iter().filter_map(gpu_at).collect();
-    gpus.sort_by_key(|gpu| gpu.pci_address);
-    gpus
-}
-
-/// Adds what the amdgpu driver publishes in the PCI device's folder.
-fn describe(probe: &Probe, device: &Path, gpu: &mut Gpu) {
-    let bytes = |name| probe.read(&device.join(name))?.trim().parse::<u64>().ok();
-    let pool = |total, used| {
-        bytes(total)
-            .filter(|total| *total > 0)
-            .map_or((None, None), |total| (Some(total), bytes(used)))
-    };
-    let (dedicated, dedicated_used) = pool("mem_info_vram_total", "mem_info_vram_used");
-    let (shared, shared_used) = pool("mem_info_gtt_total", "mem_info_gtt_used");
-    gpu.memory = Memory {
-        dedicated,
-        dedicated_used,
-        shared,
-        shared_used,
-        ..gpu.memory
-    };
-    // For a chip that the table lacks: only cards have a board and a maker of their memory.
-    if gpu.gfx.as_ref().is_some_and(|gfx| !gfx.is_known()) && dedicated.is_some() {
-        gpu.integrated =
-            !probe.has(device, "mem_info_vram_vendor") && !probe.has(device, "board_info");
     }
-    gpu.rename(marketing_name(probe, device, gpu.device_id).as_deref());
+    if found.gpus.is_empty() {
+        found.problems.push(Problem::error(
+            ProblemKind::NoGpu,
+            "no AMD GPU was found, in the KFD topology or on the PCI bus",
+            "if this machine has one, enable it in the firmware, or pass it into the virtual machine; \
+             to build for another machine's GPU, set GGML_GPU_TARGETS",
+        ));
+    }
+    found
 }
 
-/// libdrm's list has lines of `744C,<tab>C8,<tab>AMD Radeon RX 7900 XTX`.
-fn marketing_name(probe: &Probe, device: &Path, device_id: Option<u16>) -> Option<String> {
-    let wanted = [
-        u32::from(device_id?),
-        hexadecimal(probe, &device.join("revision"))?,
-    ]
-    .map(Some);
-    let list = probe.first(
-        &probe.path("/"),
-        &[
-            "opt/amdgpu/share/libdrm/amdgpu.ids",
-            "usr/share/libdrm/amdgpu.ids",
-        ],
-    )?;
-    probe.read(&list)?.lines().find_map(|line| {
-        let mut fields = line.splitn(3, ',').map(str::trim);
-        let ids =
-            [fields.next()?, fields.next()?].map(|digits| u32::from_str_radix(digits, 16).ok());
-        fields.next().filter(|_| ids == wanted).map(str::to_owned)
-    })
+fn in_container(probe: &Probe) -> bool {
+    probe
+        .first(&probe.path("/"), &[".dockerenv", "run/.containerenv"])
+        .is_some()
+        || ["container", "KUBERNETES_SERVICE_HOST"]
+            .iter()
+            .any(|name| probe.host.unwatched_var(name).is_some())
+}
+
+fn obstacle(probe: &Probe, device: &Path) -> Option<Problem> {
+    let error = probe.try_device(device).err()?;
+    let (state, fix) = match (error.kind(), in_container(probe)) {
+        (ErrorKind::ReadOnlyFilesystem, _) => return None,
+        (ErrorKind::NotFound, true) => (
+            "was not passed into this container".to_owned(),
+            PASS_DEVICES.to_owned(),
+        ),
+        (ErrorKind::NotFound, false) => (
+            "does not exist".to_owned(),
+            format!("load the driver with `sudo modprobe amdgpu`; in a container, {PASS_DEVICES}"),
+        ),
+        (ErrorKind::PermissionDenied, true) => (
+            "cannot be opened in this container: permission denied".to_owned(),
+            format!(
+                "{PASS_DEVICES} and `--group-add $(stat -c %g /dev/kfd)` (Podman: `--group-add keep-groups`); \
+                 it is the host's group number that counts, not the name"
+            ),
+        ),
+        (ErrorKind::PermissionDenied, false) => (
+            "cannot be opened: permission denied".to_owned(),
+            "run `sudo usermod -aG render,video $USER`, then log out and in again".to_owned(),
+        ),
+        _ => (
+            format!("cannot be opened: {error}"),
+            "see what the driver reports: `sudo dmesg | grep -i -e kfd -e amdgpu`".to_owned(),
+        ),
+    };
+    Some(Problem::error(
+        ProblemKind::NoDeviceAccess,
+        format!("{} {state}", device.display()),
+        fix,
+    ))
+}
+
+fn not_listed(probe: &Probe, gpu: &Gpu) -> Problem {
+    let (state, fix) = if in_container(probe) {
+        (
+            "this container cannot reach it through /dev/kfd",
+            PASS_DEVICES,
+        )
+    } else if topology(probe).is_none() {
+        (
+            "the amdgpu driver, which provides /dev/kfd, is not loaded",
+            "run `sudo modprobe amdgpu`, and remove any `nomodeset` or blacklisting of amdgpu from the boot options",
+        )
+    } else {
+        (
+            "the compute driver behind /dev/kfd does not list it",
+            "see why with `sudo dmesg | grep -i -e kfd -e amdgpu`; a new GPU needs a recent kernel and firmware",
+        )
+    };
+    Problem::error(
+        ProblemKind::NoDeviceAccess,
+        format!("{gpu} is on the PCI bus, but {state}"),
+        fix,
+    )
 }

@@ -3,22 +3,24 @@
 //! Linux: the KFD topology, then the PCI bus. Windows: the system's device list, checked against
 //! the HIP runtime's. WSL2: the runtime alone.
 
-mod access;
+mod discovery;
 mod linux;
 mod overrides;
 mod pci;
+mod sysfs;
+mod tools;
 mod visibility;
 mod windows;
 mod wsl;
 
 use std::fmt;
 
+pub(crate) use discovery::discover;
 pub use pci::PciAddress;
 
-use crate::probe::Probe;
 use crate::target::as_set;
 use crate::target::table::{Chip, MI300A_DEVICE_ID};
-use crate::{Gfx, Install, Problem, ProblemKind};
+use crate::{Gfx, Problem};
 
 /// What told of a GPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -231,43 +233,4 @@ impl std::ops::Deref for Gpus {
     fn deref(&self) -> &[Gpu] {
         &self.gpus
     }
-}
-
-/// `installs` supply the runtime's tools on Windows and WSL2, best first.
-pub(crate) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
-    let mut found = if probe.is_windows() {
-        windows::discover(probe, installs)
-    } else if wsl::is_wsl(probe) {
-        wsl::discover(probe, installs)
-    } else {
-        linux::discover(probe)
-    };
-    visibility::apply(probe.host, &mut found);
-    overrides::apply(probe.host, &mut found);
-    found.problems.extend(found.gpus.iter().filter(|gpu| gpu.gfx.is_none()).map(|gpu| {
-        Problem::warning(
-            ProblemKind::UnknownGpu,
-            format!("the gfx target of {} is not known: it is too old for ROCm, or newer than this program", gpu.name),
-            "if ROCm supports it, set GGML_GPU_TARGETS to the target that `rocminfo` or `hipInfo` prints",
-        )
-    }));
-    found.problems.sort_by_key(Problem::severity);
-    found
-}
-
-/// Makes one of the runtime's tools list every GPU as it really is.
-fn clear_gpu_variables(probe: &Probe, command: &mut std::process::Command) {
-    for name in probe.host.variables.keys() {
-        let upper = name.to_ascii_uppercase();
-        if upper.ends_with("_VISIBLE_DEVICES") || upper.starts_with(overrides::VARIABLE) {
-            command.env_remove(name);
-        }
-    }
-}
-
-/// The text after `label` on the first line that starts with it.
-fn labelled<'t>(text: &'t str, label: &str) -> Option<&'t str> {
-    text.lines()
-        .find_map(|line| line.trim_start().strip_prefix(label))
-        .map(str::trim)
 }

@@ -1,8 +1,7 @@
 //! `HSA_OVERRIDE_GFX_VERSION`, which makes Linux's runtime take a GPU for another.
 
 use super::{Gpu, Gpus};
-use crate::advice::unset;
-use crate::problem::list;
+use crate::problem::{list, unset};
 use crate::{Gfx, Host, Os, Problem, ProblemKind};
 
 pub(super) const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";

@@ -1,8 +1,7 @@
 //! The variables that hide and reorder GPUs, with the runtime's own rules.
 
 use super::{Gpu, GpuSource, Gpus};
-use crate::advice::unset;
-use crate::problem::list;
+use crate::problem::{list, unset};
 use crate::{Host, Os, Problem, ProblemKind, Severity};
 
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";

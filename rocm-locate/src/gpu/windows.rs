@@ -1,7 +1,8 @@
 //! Windows's GPUs. The device list is complete, but only HIP knows its own order, and each of
 //! HIP's tools has been seen to miss or misname a GPU. So both are asked, and compared.
 
-use super::{Gpu, GpuSource, Gpus, PciAddress, clear_gpu_variables, labelled};
+use super::tools::{clear_gpu_variables, labelled};
+use super::{Gpu, GpuSource, Gpus, PciAddress};
 use crate::probe::Probe;
 use crate::problem::list;
 use crate::target::product;

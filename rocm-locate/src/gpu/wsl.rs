@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Gpu, GpuSource, Gpus, clear_gpu_variables, labelled, linux};
+use super::tools::{clear_gpu_variables, labelled};
+use super::{Gpu, GpuSource, Gpus, sysfs};
 use crate::probe::Probe;
 use crate::{Gfx, Install, Problem, ProblemKind, Version};
 
@@ -15,7 +16,7 @@ pub(super) fn is_wsl(probe: &Probe) -> bool {
             .read(&probe.path(file))
             .is_some_and(|text| text.to_lowercase().contains("microsoft"))
     };
-    linux::topology(probe).is_none()
+    sysfs::topology(probe).is_none()
         && (probe.exists(&probe.path("/dev/dxg"))
             || ["/proc/sys/kernel/osrelease", "/proc/version"]
                 .into_iter()

@@ -8,8 +8,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Install, Origin, layout, wheels};
-use crate::advice::unset;
 use crate::probe::{Probe, file_name};
+use crate::problem::unset;
 use crate::{Problem, ProblemKind};
 
 /// What users put after a root, as in `HIP_PATH=C:\ROCm\bin` or the old `/opt/rocm/hip`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Install;
-use crate::advice::{self, Component};
+use super::advice::{self, Component};
 use crate::probe::Probe;
 use crate::problem::list;
 use crate::{Arch, Problem, ProblemKind, Severity};

@@ -1,10 +1,12 @@
 //! ROCm installs.
 
+pub(crate) mod advice;
 mod candidates;
 mod completeness;
 mod layout;
+pub(crate) mod pip;
 mod versions;
-pub(crate) mod wheels;
+mod wheels;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use candidates::{Search, search};
 
-use crate::{Environment, Gfx, Os, Problem, ProblemKind, Version};
+use crate::{Gfx, Os, Problem, ProblemKind, Version};
 
 /// Who made an install, which decides its layout and how to mend it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -246,11 +248,6 @@ impl Install {
     /// Whether rocBLAS has kernels for a GPU that runs `target`.
     pub fn serves(&self, target: &Gfx) -> bool {
         self.kernel_targets.iter().any(|gpu| target.runs_on(gpu))
-    }
-
-    /// The variables with which CMake builds HIP code for `targets` from this install alone.
-    pub fn environment(&self, targets: &[Gfx]) -> Environment {
-        Environment::new(self, targets)
     }
 
     /// Whether llama.cpp can be compiled with it. Running also needs [`Install::serves`].

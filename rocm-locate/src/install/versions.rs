@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Install, InstallKind};
+use super::{Install, InstallKind, advice};
 use crate::probe::{Probe, file_name, value_of};
-use crate::{Problem, ProblemKind, Version, advice};
+use crate::{Problem, ProblemKind, Version};
 
 /// llama.cpp's minimum.
 const OLDEST_HIP: Version = Version::new(6, 1, 0);

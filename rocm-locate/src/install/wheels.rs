@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Install, InstallKind, Origin, completeness, layout};
-use crate::advice::{self, Pip};
+use super::pip::{INIT_WHEELS, Pip, core_version, distributions};
+use super::{Install, InstallKind, Origin, advice, completeness, layout};
 use crate::probe::{Probe, file_name};
 use crate::problem::list;
 use crate::{Gfx, Problem, ProblemKind, Version, kernels};
@@ -106,7 +106,7 @@ impl Wheels {
                 install.problems.push(Problem::warning(
                     ProblemKind::WheelsNotExpanded,
                     message,
-                    format!("run {}", advice::INIT_WHEELS),
+                    format!("run {}", INIT_WHEELS),
                 ));
             }
         }
@@ -125,11 +125,7 @@ impl Wheels {
                 format!(
                     "the ROCm development wheel in {site} is only partly expanded: its unpacking was interrupted"
                 ),
-                format!(
-                    "delete {}, then run {}",
-                    self.root.display(),
-                    advice::INIT_WHEELS
-                ),
+                format!("delete {}, then run {}", self.root.display(), INIT_WHEELS),
             ),
             Some(_) => (
                 ProblemKind::WheelsNotExpanded,
@@ -145,7 +141,7 @@ impl Wheels {
             None if has_archive => (
                 ProblemKind::WheelsNotExpanded,
                 format!("the ROCm development wheel in {site} is not expanded yet"),
-                format!("run {}", advice::INIT_WHEELS),
+                format!("run {}", INIT_WHEELS),
             ),
             None => (
                 ProblemKind::MissingComponent,
@@ -176,27 +172,4 @@ fn kernel_targets(probe: &Probe, wheel: &Path) -> Vec<Gfx> {
     let dir = probe.first(wheel, &["lib/rocblas/library", "bin/rocblas/library"]);
     dir.map(|dir| kernels::targets_in(probe, &dir))
         .unwrap_or_default()
-}
-
-/// The name and version of each ROCm wheel, sorted, which puts the core first.
-pub(crate) fn distributions(probe: &Probe, site: &Path) -> Vec<(String, String)> {
-    let split = |path: PathBuf| {
-        let folder = file_name(&path);
-        let (name, version) = folder.strip_suffix(".dist-info")?.split_once('-')?;
-        Some((name.replace('_', "-"), version.to_owned()))
-    };
-    let mut all: Vec<_> = probe
-        .find(site, "rocm_sdk_*.dist-info")
-        .into_iter()
-        .filter_map(split)
-        .collect();
-    all.sort();
-    all
-}
-
-pub(crate) fn core_version(distributions: &[(String, String)]) -> Option<String> {
-    distributions
-        .iter()
-        .find(|(name, _)| name.starts_with("rocm-sdk-core"))
-        .map(|(_, version)| version.clone())
 }

@@ -12,7 +12,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub(crate) use paths::{canonicalize, file_name};
+pub(crate) use paths::file_name;
 
 use crate::{Host, Os};
 

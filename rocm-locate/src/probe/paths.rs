@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use super::Probe;
+use crate::host::{canonicalize, without_verbatim_prefix};
 
 /// Linux's own limit on the links in one path.
 const MAX_LINKS: usize = 40;
@@ -167,22 +168,6 @@ fn steps_reversed(path: &Path) -> impl Iterator<Item = OsString> {
 /// cmd keeps the quotes of `set NAME="value"`, and the space before `&&`.
 fn unquote(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}'))
-}
-
-fn without_verbatim_prefix(text: &str) -> String {
-    match text.strip_prefix(r"\\?\UNC\") {
-        Some(share) => format!(r"\\{share}"),
-        None => text.strip_prefix(r"\\?\").unwrap_or(text).to_owned(),
-    }
-}
-
-/// [`fs::canonicalize`] without Windows's `\\?\`, which CMake and clang do not accept.
-pub(crate) fn canonicalize(path: &Path) -> io::Result<PathBuf> {
-    let path = fs::canonicalize(path)?;
-    Ok(path
-        .to_str()
-        .map(without_verbatim_prefix)
-        .map_or(path, PathBuf::from))
 }
 
 /// The last part of a path, in lower case.

@@ -1,5 +1,7 @@
 //! A list of targets, as a user types it.
 
+use std::str::FromStr;
+
 use super::table::{CHIPS, Chip};
 use super::{Gfx, as_set};
 use crate::{Host, Problem, ProblemKind};
@@ -33,22 +35,29 @@ impl TargetRequest {
     }
 }
 
-pub(crate) fn requested(host: &Host) -> Result<Option<TargetRequest>, Problem> {
-    let value_of = |name| {
-        Some((
-            name,
-            host.var(name)
-                .filter(|value| words(value).next().is_some())?,
-        ))
-    };
-    let Some((variable, value)) = VARIABLES.into_iter().find_map(value_of) else {
-        return Ok(None);
-    };
-    let targets = parse_targets(value).map_err(|mut problem| {
-        problem.message = format!("{variable}: {}", problem.message);
-        problem
-    })?;
-    Ok(Some(TargetRequest { variable, targets }))
+impl Host {
+    /// The targets in the first of `GGML_GPU_TARGETS`, `GPU_TARGETS` and `AMDGPU_TARGETS` that is
+    /// set and not blank.
+    ///
+    /// # Errors
+    /// If that variable holds something that [`parse_targets`] rejects.
+    pub fn requested_targets(&self) -> Result<Option<TargetRequest>, Problem> {
+        let value_of = |name| {
+            Some((
+                name,
+                self.var(name)
+                    .filter(|value| words(value).next().is_some())?,
+            ))
+        };
+        let Some((variable, value)) = VARIABLES.into_iter().find_map(value_of) else {
+            return Ok(None);
+        };
+        let targets = parse_targets(value).map_err(|mut problem| {
+            problem.message = format!("{variable}: {}", problem.message);
+            problem
+        })?;
+        Ok(Some(TargetRequest { variable, targets }))
+    }
 }
 
 /// Reads a list of targets, families, architectures and product names. The result is sorted and
@@ -169,7 +178,7 @@ fn product_key(name: &str) -> String {
     key.trim_start_matches("rx").to_owned()
 }
 
-pub(super) fn invalid(text: &str, expected: &str) -> Problem {
+fn invalid(text: &str, expected: &str) -> Problem {
     let text: String = text.chars().take(80).collect();
     let fix = match suggestion(&text) {
         Some(name) => format!("did you mean `{name}`? Otherwise {EXAMPLES}"),
@@ -199,4 +208,12 @@ fn suggestion(text: &str) -> Option<String> {
         .min_by_key(|(distance, _)| *distance)
         .filter(|(distance, _)| *distance <= 2)
         .map(|(_, name)| name.to_owned())
+}
+
+impl FromStr for Gfx {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        Self::parse(text).ok_or_else(|| invalid(text.trim(), "a gfx target"))
+    }
 }

@@ -4,12 +4,9 @@ mod list;
 pub(crate) mod table;
 
 use std::fmt;
-use std::str::FromStr;
 
+pub(crate) use list::product;
 pub use list::{TargetRequest, parse_targets};
-pub(crate) use list::{product, requested};
-
-use crate::Problem;
 
 /// A well-formed gfx target, such as `gfx1103` or `gfx90a`. It need not be one that this crate knows.
 ///
@@ -133,11 +130,9 @@ impl Gfx {
     }
 }
 
-impl FromStr for Gfx {
-    type Err = Problem;
-
-    fn from_str(text: &str) -> Result<Self, Problem> {
-        Self::parse(text).ok_or_else(|| list::invalid(text.trim(), "a gfx target"))
+impl table::Chip {
+    pub fn gfx(&self) -> Gfx {
+        Gfx::parse(self.name).expect("the table holds well-formed targets")
     }
 }
 

@@ -1,7 +1,5 @@
 //! The one table of chips. A new GPU needs a row here and nothing else.
 
-use super::Gfx;
-
 pub(crate) const AMD_VENDOR_ID: u16 = 0x1002;
 /// MI300A is the one APU that shares its target with discrete cards.
 pub(crate) const MI300A_DEVICE_ID: u16 = 0x74a0;
@@ -22,10 +20,6 @@ pub(crate) struct Chip {
 impl Chip {
     pub fn with_device_id(id: u16) -> Option<&'static Self> {
         CHIPS.iter().find(|chip| chip.device_ids.contains(&id))
-    }
-
-    pub fn gfx(&self) -> Gfx {
-        Gfx::parse(self.name).expect("the table holds well-formed targets")
     }
 
     pub fn products(&self) -> impl Iterator<Item = &'static str> {

@@ -5,8 +5,8 @@ use std::process::{Command, Output};
 use rocm_locate::{Os, ProblemKind, Shell};
 use serde_json::{Value, json};
 
-use crate::fixture::{Machine, RADEON_780M};
 use crate::{assert_says, targets};
+use rocm_fixture::{Machine, RADEON_780M};
 
 fn rocm_locate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rocm-locate"));

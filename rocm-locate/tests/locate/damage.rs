@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use proptest::prelude::*;
 
-use crate::fixture::{Machine, RADEON_780M, RX_7900_XTX};
 use crate::{assert_says, seeded};
+use rocm_fixture::{Machine, RADEON_780M, RX_7900_XTX};
 
 fn healthy() -> Machine {
     let machine = Machine::linux();

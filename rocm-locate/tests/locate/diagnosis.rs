@@ -2,8 +2,8 @@
 
 use rocm_locate::{Arch, ProblemKind, Severity};
 
-use crate::fixture::{Machine, RADEON_780M, RX_6700_XT, RX_7900_XTX};
 use crate::{assert_none, assert_says, only, targets};
+use rocm_fixture::{Machine, RADEON_780M, RX_6700_XT, RX_7900_XTX};
 
 #[test]
 fn a_healthy_machine_has_no_problems() {

@@ -2,8 +2,8 @@
 
 use rocm_locate::{Gpus, ProblemKind, Severity};
 
-use crate::fixture::{Card, GIB, Machine, RADEON_780M, RX_6700_XT, RX_7900_XTX};
 use crate::{assert_none, assert_says, names, only};
+use rocm_fixture::{Card, GIB, Machine, RADEON_780M, RX_6700_XT, RX_7900_XTX};
 
 fn machine_with(cards: &[Card]) -> Machine {
     let machine = Machine::linux();

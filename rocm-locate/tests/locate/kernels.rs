@@ -2,8 +2,8 @@
 
 use rocm_locate::kernels;
 
-use crate::fixture::Machine;
 use crate::names;
+use rocm_fixture::Machine;
 
 #[test]
 fn a_target_is_served_only_where_rocblas_would_find_its_index() {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rocm_locate::{Host, Install, InstallKind, Os, ProblemKind};
 
-use crate::fixture::{Machine, NIX_ROOT};
 use crate::{assert_says, names, only, targets};
+use rocm_fixture::{Machine, NIX_ROOT};
 
 const KERNELS: &str = "gfx1030 gfx1100";
 

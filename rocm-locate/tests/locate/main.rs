@@ -3,7 +3,6 @@
 mod command;
 mod damage;
 mod diagnosis;
-mod fixture;
 mod gpus;
 mod kernels;
 mod layouts;

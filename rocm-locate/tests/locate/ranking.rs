@@ -2,8 +2,8 @@
 
 use rocm_locate::{InstallKind, Origin, ProblemKind, Report};
 
-use crate::fixture::{Machine, RADEON_780M, SDKS};
 use crate::{assert_says, only, targets};
+use rocm_fixture::{Machine, RADEON_780M, SDKS};
 
 fn order(report: &Report) -> Vec<&str> {
     report

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rocm_locate::{GpuSource, Host, ProblemKind, Report};
 
-use crate::fixture::{GIB, Machine};
 use crate::{assert_none, assert_says, names, only};
+use rocm_fixture::{GIB, Machine};
 
 const DEVICE_LIST: &str = r"Microsoft PnP 工具
 

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use rocm_locate::{Gfx, PciAddress, ProblemKind, parse_targets};
 
-use crate::fixture::{Machine, RADEON_780M};
 use crate::{assert_says, names, only, seeded, targets};
+use rocm_fixture::{Machine, RADEON_780M};
 
 #[test]
 fn lists_are_read_however_they_are_typed() {

@@ -2,8 +2,8 @@
 
 use rocm_locate::{Origin, Os, ProblemKind, Report};
 
-use crate::fixture::Machine;
 use crate::{assert_none, assert_says, names, only, targets};
+use rocm_fixture::Machine;
 
 fn on_both_systems(test: impl Fn(&Machine)) {
     test(&Machine::linux());

@@ -2,15 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::install::wheels;
+use super::pip::{Pip, WHEEL_INDEX};
 use crate::probe::Probe;
-use crate::{Arch, Gfx, Install, InstallKind, Os, Version};
-
-const WHEEL_INDEX: &str = "https://stable.repo.amd.com/rocm/whl-next/";
-const NIGHTLY_INDEX: &str = "https://nightly.repo.amd.com/rocm/whl-next/";
-/// Releases before ROCm 10 stay where they were first published.
-const OLD_INDEX: &str = "https://repo.amd.com/rocm/whl-multi-arch/";
-const OLD_NIGHTLY_INDEX: &str = "https://rocm.nightlies.amd.com/whl-multi-arch/";
+use crate::{Arch, Gfx, Install, InstallKind};
 
 /// A part of ROCm that is packaged on its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -157,15 +151,6 @@ pub(crate) fn upgrade(kind: InstallKind) -> String {
     )
 }
 
-pub(crate) fn unset(os: Os, variable: &str) -> String {
-    match os {
-        Os::Linux => format!("run `unset {variable}`"),
-        Os::Windows => format!(
-            "remove {variable} from the environment (PowerShell: `Remove-Item Env:{variable}`)"
-        ),
-    }
-}
-
 /// The `device-<gfx>` extras that pip needs for `targets`.
 pub(crate) fn device_extras(targets: &[Gfx]) -> String {
     targets
@@ -206,63 +191,4 @@ pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
         "in your project's folder, run `{python} -m venv .venv`, `{activate}`, \
          `pip install --index-url {WHEEL_INDEX} \"rocm[libraries,devel,{devices}]\"` and `rocm-sdk init`{remark}"
     )
-}
-
-pub(crate) const INIT_WHEELS: &str = "`rocm-sdk init` in that Python environment";
-
-/// Commands for the Python environment that holds an install's wheels.
-pub(crate) struct Pip {
-    index: &'static str,
-    /// Without it, pip would mix in a newer release.
-    pin: String,
-}
-
-impl Pip {
-    pub fn of(probe: &Probe, install: &Install) -> Self {
-        let wheels = install
-            .root
-            .parent()
-            .map(|site| wheels::distributions(probe, site))
-            .unwrap_or_default();
-        let is_plain = |version: &String| {
-            version
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || ".+".contains(c))
-        };
-        let version = wheels::core_version(&wheels).filter(is_plain);
-        let is_nightly = version
-            .as_ref()
-            .is_some_and(|version| version.contains("a20"));
-        let is_old = version
-            .as_deref()
-            .and_then(Version::parse)
-            .is_some_and(|version| version.major() < 10);
-        let index = match (is_old, is_nightly) {
-            (false, false) => WHEEL_INDEX,
-            (false, true) => NIGHTLY_INDEX,
-            (true, false) => OLD_INDEX,
-            (true, true) => OLD_NIGHTLY_INDEX,
-        };
-        Self {
-            index,
-            pin: version
-                .map(|version| format!("=={version}"))
-                .unwrap_or_default(),
-        }
-    }
-
-    pub fn install(&self, extras: &str) -> String {
-        self.command("", extras)
-    }
-
-    pub fn install_again(&self, extras: &str) -> String {
-        self.command("--force-reinstall ", extras)
-    }
-
-    fn command(&self, flags: &str, extras: &str) -> String {
-        let Self { index, pin } = self;
-        format!(
-            "run `pip install {flags}--index-url {index} \"rocm[{extras}]{pin}\"` (or the index that the other wheels came from), then {INIT_WHEELS}"
-        )
-    }
 }
