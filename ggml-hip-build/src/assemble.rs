@@ -16,6 +16,7 @@ use std::time::UNIX_EPOCH;
 use ggml_hip_layout::files::{self, Entry, file_name, hex};
 use ggml_hip_layout::imports::{self, Walk};
 use ggml_hip_layout::manifest::{self, Build, Hip, Manifest};
+use ggml_hip_layout::part::{self, BIN, HIP, Part, Role};
 use ggml_hip_layout::record::Record;
 use ggml_hip_layout::{Error, Os, folder, kernels, os};
 use sha2::{Digest, Sha256};
@@ -23,10 +24,8 @@ use sha2::{Digest, Sha256};
 pub struct Inputs<'a> {
     /// The parent of all run-time folders.
     pub folders: &'a Path,
-    /// The folder of the core's libraries.
-    pub core: &'a Path,
-    /// The HIP module's file.
-    pub module: Option<&'a Path>,
+    /// The files that were built, each with its role.
+    pub products: Vec<(PathBuf, Role)>,
     /// The llama.cpp tree.
     pub source: &'a Path,
     pub build: Build,
@@ -64,30 +63,42 @@ impl Staged {
 /// Makes the run-time folder, or mends it.
 pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
     let mut build = inputs.build.clone();
-    let in_bin = |from: PathBuf| Entry {
-        to: Path::new("bin").join(file_name(&from)),
-        from,
+    let in_bin = |from: &Path| Entry {
+        to: Path::new(BIN).join(file_name(from)),
+        from: from.into(),
     };
-    let mut ours = files::list(inputs.core);
-    ours.retain(|path| os::stem_of(path).is_some());
-    ours.extend(inputs.module.map(Path::to_owned));
+    let (mut entries, mut parts) = (Vec::new(), Vec::new());
+    for (file, role) in &inputs.products {
+        let entry = in_bin(file);
+        parts.push(Part::at(&entry.to, role.clone()));
+        entries.push(entry);
+    }
 
     let mut watched = Vec::new();
-    let mut entries: Vec<_> = ours.iter().cloned().map(in_bin).collect();
     // Linux has a place for libraries, and ROCm's stay there. Windows' DLLs go with the program.
     if let (Os::Windows, Hip::Built { targets, rocm, .. }) =
         (Os::of_target(&build.target), &mut build.hip)
     {
         watched = std::mem::replace(&mut rocm.library_dirs, vec![".".into()]);
-        let dirs = [&[inputs.core.to_owned()], &watched[..]].concat();
+        let ours = entries.iter().filter_map(|entry| entry.from.parent());
+        let mut dirs: Vec<_> = ours.map(Path::to_owned).chain(watched.clone()).collect();
+        dirs.dedup();
+        let module = inputs
+            .products
+            .iter()
+            .filter(|(_, role)| *role == Role::gpu(HIP));
         let closure = Walk::new(&dirs)
-            .from(&ours)?
+            .from(&Vec::from_iter(module.map(|(file, _)| file.clone())))?
             .complete(imports::system32().as_deref())?;
-        entries = closure
+        for library in closure
             .libraries
-            .into_iter()
-            .map(|library| in_bin(library.path))
-            .collect();
+            .iter()
+            .map(|library| in_bin(&library.path))
+        {
+            if !entries.contains(&library) {
+                entries.push(library);
+            }
+        }
         let kernels: Vec<_> = entries
             .iter()
             .flat_map(|library| kernels::files_for(library, targets))
@@ -96,10 +107,11 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
         watched.retain(|dir| dir.is_dir());
     }
 
-    let manifest = Manifest::new(identify(&build, &entries)?, build);
+    part::list_the_rest(&mut parts, &entries);
+    let manifest = Manifest::new(identify(&build, &parts, &entries)?, build, parts);
     let root = inputs.folders.join(manifest.id());
     let root = std::path::absolute(&root).map_err(Error::write(&root))?;
-    let dir = root.join("bin");
+    let dir = root.join(BIN);
 
     let _lock = lock(&root).map_err(Error::write(&root))?;
     for entry in &entries {
@@ -132,9 +144,9 @@ pub fn prebuilt(dir: &Path, target: &str) -> Result<Staged, Error> {
     Staged::new(Record { dir, manifest }, vec![watched])
 }
 
-fn identify(build: &Build, entries: &[Entry]) -> Result<String, Error> {
+fn identify(build: &Build, parts: &[Part], entries: &[Entry]) -> Result<String, Error> {
     let mut hash = Sha256::new();
-    hash.update(serde_json::to_vec(build).unwrap_or_default());
+    hash.update(serde_json::to_vec(&(build, parts)).unwrap_or_default());
     for Entry { from, .. } in entries {
         let metadata = fs::metadata(from).map_err(Error::read(from))?;
         let modified = metadata

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use crate::env::Env;
 use crate::error::{Error, IoContext, Result};
+use crate::jobserver::{self, Client};
 use crate::log::Log;
 use crate::plan::{self, Plan, cmake_path};
 use crate::tools::Drivers;
@@ -18,6 +19,7 @@ pub struct Build<'a> {
     pub plan: &'a Plan,
     pub drivers: Drivers,
     pub env: Env,
+    pub jobserver: Option<&'a Client>,
     pub folder: PathBuf,
     pub lock: File,
     pub log: Log,
@@ -63,15 +65,36 @@ impl Build<'_> {
             "CMAKE_MAKE_PROGRAM".to_owned(),
             cmake_path(&self.drivers.ninja)?,
         );
-        if let Some(launcher) = &self.drivers.launcher {
-            for compiler in ["C", "CXX", "HIP"].map(|language| format!("CMAKE_{language}_COMPILER"))
-            {
-                if options.contains_key(&compiler) {
-                    options.insert(format!("{compiler}_LAUNCHER"), cmake_path(launcher)?);
-                }
+        options.extend(self.plan.options.clone());
+        let taker = self
+            .jobserver
+            .map(|_| jobserver::install_launcher(&self.folder))
+            .transpose()?;
+        let compiler_cache = self
+            .drivers
+            .launcher
+            .as_deref()
+            .map(cmake_path)
+            .transpose()?;
+        for compiler in ["C", "CXX", "HIP"].map(|language| format!("CMAKE_{language}_COMPILER")) {
+            if !options.contains_key(&compiler) {
+                continue;
+            }
+            // A token comes first, and then the launcher that CMake would otherwise have.
+            let name = format!("{compiler}_LAUNCHER");
+            let inherited = self
+                .env
+                .get(&name)
+                .map(|value| value.to_string_lossy().into_owned());
+            let next = options
+                .remove(&name)
+                .or(compiler_cache.clone())
+                .or(inherited);
+            let words: Vec<_> = taker.iter().flatten().cloned().chain(next).collect();
+            if !words.is_empty() {
+                options.insert(name, words.join(";").trim_end_matches(';').to_owned());
             }
         }
-        options.extend(self.plan.options.clone());
         let folder = cmake_path(&self.folder)?;
         let start = [
             "-G",
@@ -146,6 +169,9 @@ impl Build<'_> {
     pub fn compile(&self) -> Result<()> {
         let jobs = jobs::count(&self.env, self.plan.part, jobs::free_memory());
         let mut ninja = self.command(&self.drivers.ninja)?;
+        if let Some(jobserver) = self.jobserver {
+            jobserver.configure(&mut ninja);
+        }
         let outcome = self
             .log
             .run(ninja.args(["-j", &jobs.to_string(), "llama-hip-part"]))?;
@@ -173,7 +199,7 @@ impl Build<'_> {
         if let Some(absent) = self
             .plan
             .products
-            .iter()
+            .keys()
             .find(|name| !bin.join(name).is_file())
         {
             return Err(Error::new(
@@ -185,7 +211,7 @@ impl Build<'_> {
             ));
         }
         let is_kept = |name: &String| {
-            self.plan.products.contains(name)
+            self.plan.products.contains_key(name)
                 || self.plan.part.keeps_every_library
                     && (name.ends_with(".so") || name.ends_with(".dll"))
         };

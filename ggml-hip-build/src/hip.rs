@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ggml_hip_layout::manifest::{self, Blas, BlasKind};
+use ggml_hip_layout::part::{HIP, Role};
 use rocm_locate::{Gfx, Host, Install, Problem, ProblemKind};
 
 use crate::blas;
@@ -142,7 +143,8 @@ impl Hip {
             self.blas
         );
         let mut plan = Plan::new(Part::HIP, title, target, studio);
-        plan.products = vec![target.library("ggml-hip")];
+        plan.products
+            .insert(target.library("ggml-hip"), Role::gpu(HIP));
         plan.sources.push("unpack");
 
         // Never left out: the compiler would fall back to gfx906.

@@ -1,4 +1,4 @@
-//! How many compilers may run at once.
+//! How many compilers may run at once. The jobserver may allow fewer.
 
 use crate::env::Env;
 use crate::part::Part;

@@ -16,6 +16,7 @@ pub mod error;
 pub mod fetch;
 mod hip;
 pub mod jobs;
+pub mod jobserver;
 mod log;
 pub mod machine;
 mod native;
@@ -31,14 +32,23 @@ pub mod tree;
 
 use std::process::ExitCode;
 
-/// The whole of the build script's `main`.
+/// The whole of the build script's `main`, which must do nothing before it.
 pub fn run() -> ExitCode {
+    #[allow(unsafe_code, reason = "see `inherited`")]
+    // SAFETY: this is the first thing that the process does.
+    let jobserver = unsafe { jobserver::inherited() };
+    if let Some(status) = jobserver::launch(jobserver.as_ref()) {
+        return status;
+    }
+
     let env = env::Env::current();
     let rocm = rocm_locate::Host::current();
     let machine = machine::Machine {
         env: &env,
         rocm: &rocm,
         studio: studio::Studio::find(&target::Target::from_cargo(&env)),
+        cc: cc::Build::new(),
+        jobserver: jobserver.as_ref(),
         features: cpu::detect(),
         tell: &log::tell_terminal,
     };

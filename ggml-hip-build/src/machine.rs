@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ggml_hip_layout::manifest;
+use ggml_hip_layout::part::Role;
+use ggml_hip_layout::{Os, files, manifest};
 use rocm_locate::Host;
 
 use crate::assemble::{self, Staged};
@@ -11,6 +12,7 @@ use crate::cpu;
 use crate::env::Env;
 use crate::error::Result;
 use crate::hip::{self, Decision, Hip};
+use crate::jobserver::Client;
 use crate::native::Builder;
 use crate::plan::Plan;
 use crate::probe::{self, Verdict};
@@ -28,6 +30,9 @@ pub struct Machine<'a> {
     pub env: &'a Env,
     pub rocm: &'a Host,
     pub studio: Option<Studio>,
+    /// Knows each target's usual compiler.
+    pub cc: cc::Build,
+    pub jobserver: Option<&'a Client>,
     pub features: cpu::Features,
     /// Reaches the user while Cargo is hiding our output.
     pub tell: &'a dyn Fn(&str),
@@ -110,6 +115,7 @@ impl<'a> Machine<'a> {
             source,
             crate_dir,
             drivers,
+            jobserver: self.jobserver,
             tell: self.tell,
         };
         let module = hip
@@ -145,7 +151,7 @@ impl<'a> Machine<'a> {
 
         let finder = Finder::new(&prompt, cache, folders);
         let drivers = finder.drivers();
-        let compilers = finder.compilers(target).map_err(|mut missing| {
+        let compilers = finder.compilers(target, &self.cc).map_err(|mut missing| {
             missing.extend(drivers.clone().err().into_iter().flatten());
             missing
         });
@@ -200,18 +206,22 @@ impl Work<'_> {
             crate_dir,
             ..
         } = &self.builder;
-        let core = self.builder.provide(&self.core)?;
-        let module = self
-            .module
-            .as_ref()
-            .map(|plan| self.builder.provide(plan))
-            .transpose()?;
+        let os = Os::of_target(&target.triple);
+        let mut products = Vec::new();
+        for plan in self.plans() {
+            for file in files::list(&self.builder.provide(plan)?.0) {
+                let name = files::file_name(&file);
+                let role = plan
+                    .products
+                    .get(&name)
+                    .cloned()
+                    .or_else(|| Role::of_library(&name, os));
+                products.extend(role.map(|role| (file, role)));
+            }
+        }
         let staged = assemble::run(&assemble::Inputs {
             folders: &cache.root().join("run"),
-            core: &core.0,
-            module: module
-                .map(|entry| entry.0.join(target.library("ggml-hip")))
-                .as_deref(),
+            products,
             source: &source.licensed_folder(env, cache)?,
             build: self.record(),
         })?;
@@ -232,8 +242,11 @@ impl Work<'_> {
         })
     }
 
+    fn plans(&self) -> impl Iterator<Item = &Plan> {
+        [&self.core].into_iter().chain(&self.module)
+    }
+
     fn record(&self) -> manifest::Build {
-        let plans = || [&self.core].into_iter().chain(&self.module);
         let features = cpu::required(&self.core.options)
             .into_iter()
             .map(str::to_owned)
@@ -252,8 +265,11 @@ impl Work<'_> {
                     fix: why.fix.clone(),
                 },
             },
-            flags: plans().flat_map(Plan::flags).collect(),
-            compilers: plans().flat_map(|plan| plan.compilers.clone()).collect(),
+            flags: self.plans().flat_map(Plan::flags).collect(),
+            compilers: self
+                .plans()
+                .flat_map(|plan| plan.compilers.clone())
+                .collect(),
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::cache::{self, Cache, Entry};
 use crate::cmake::Build;
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::jobserver::{Client, Loan};
 use crate::log::Log;
 use crate::plan::Plan;
 use crate::source::Source;
@@ -31,6 +32,7 @@ pub struct Builder<'a> {
     pub crate_dir: &'a Path,
     /// Needed only when something has to be built.
     pub drivers: Found<Drivers>,
+    pub jobserver: Option<&'a Client>,
     pub tell: &'a dyn Fn(&str),
 }
 
@@ -63,6 +65,8 @@ impl Builder<'_> {
         self.check_length(&folder)?;
         let log = self.cache.path("logs", &format!("{name}.log"));
         let tell = |doing| (self.tell)(&format!("{doing} {}; log: {}", plan.title, log.display()));
+        // Taken back last, when no lock is held that the token's borrower may be waiting for.
+        let _loan = self.jobserver.and_then(Loan::new);
         let lock = self
             .cache
             .lock(&name, || tell("waiting for another build of"))?;
@@ -88,6 +92,7 @@ impl Builder<'_> {
             plan,
             drivers,
             env,
+            jobserver: self.jobserver,
             folder,
             lock,
             log: Log::create(log)?,

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::os::CORE;
+use ggml_hip_layout::part::Role;
+
 use crate::cpu;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -13,13 +16,14 @@ use crate::target::Target;
 use crate::tools::{self, Compiler, Compilers};
 
 /// Variables through which another project's settings would reach CMake or the compilers.
-const FOREIGN: [&str; 20] = [
+const FOREIGN: [&str; 21] = [
     "CC",
     "CXX",
     "CFLAGS",
     "CXXFLAGS",
     "LDFLAGS",
     "MAKEFLAGS",
+    "CARGO_MAKEFLAGS",
     "CL",
     "_CL_",
     "CMAKE_GENERATOR_PLATFORM",
@@ -60,8 +64,8 @@ pub struct Plan {
     pub variables: BTreeMap<&'static str, String>,
     /// The folders of ggml-hip-sys that it compiles.
     pub sources: Vec<&'static str>,
-    /// Files that the build must produce.
-    pub products: Vec<String>,
+    /// Files that the build must produce, and the role of each in the run-time folder.
+    pub products: BTreeMap<String, Role>,
 }
 
 impl Plan {
@@ -87,7 +91,7 @@ impl Plan {
             folders: Vec::new(),
             variables: BTreeMap::new(),
             sources: Vec::new(),
-            products: Vec::new(),
+            products: BTreeMap::new(),
         };
         plan.define("LLAMA_HIP_PART", part.name);
         plan.define("CMAKE_BUILD_TYPE", "Release");
@@ -141,9 +145,7 @@ impl Plan {
             CpuMode::Native => plan.options.extend(cpu::native_options(target, features)),
             CpuMode::Portable => plan.define("GGML_CPU_ALL_VARIANTS", "ON"),
         }
-        plan.products = ["ggml-base", "ggml", "llama", "llama-hip-shim"]
-            .map(|name| target.library(name))
-            .to_vec();
+        plan.products = CORE.map(|name| (target.library(name), Role::Core)).into();
         plan.apply(&settings.cmake);
         Ok(plan)
     }

@@ -34,7 +34,7 @@ impl Studio {
         if !target.is_msvc() {
             return None;
         }
-        let cl = find_msvc_tools::find_tool(target.arch(), "cl.exe")?;
+        let cl = cc::windows_registry::find_tool(target.arch(), "cl.exe")?;
         let sdk = find_msvc_tools::find_windows_sdk(target.arch()).map(|sdk| Sdk {
             programs: sdk.path().map(Path::to_owned).collect(),
             headers: sdk.include().map(Path::to_owned).collect(),

@@ -122,9 +122,21 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub fn compilers(&self, target: &Target) -> Found<Compilers> {
-        let c = self.compiler(target, "CC", "a C compiler", ["cc", "gcc", "clang"]);
-        let cxx = self.compiler(target, "CXX", "a C++ compiler", ["c++", "g++", "clang++"]);
+    pub fn compilers(&self, target: &Target, cc: &cc::Build) -> Found<Compilers> {
+        let c = self.compiler(
+            target,
+            cc.clone().cpp(false),
+            "CC",
+            "a C compiler",
+            ["gcc", "clang"],
+        );
+        let cxx = self.compiler(
+            target,
+            cc.clone().cpp(true),
+            "CXX",
+            "a C++ compiler",
+            ["g++", "clang++"],
+        );
         let rc = self.resource_compiler(target);
         match (c, cxx, rc) {
             (Ok(c), Ok(cxx), Ok(rc)) => Ok(Compilers { c, cxx, rc }),
@@ -138,9 +150,10 @@ impl<'a> Finder<'a> {
     fn compiler(
         &self,
         target: &Target,
+        cc: &mut cc::Build,
         variable: &str,
         what: &str,
-        [generic, gnu, clang]: [&str; 3],
+        [gnu, clang]: [&str; 2],
     ) -> std::result::Result<Compiler, Missing> {
         let working = |name: &str, flags: &[String]| {
             self.all(name).find_map(|path| {
@@ -168,11 +181,16 @@ impl<'a> Finder<'a> {
         let names = if target.is_msvc() {
             vec!["cl".to_owned()]
         } else if target.is_cross() {
+            // For a target that it does not know, cc would take the host's compiler.
+            let name = usual_compiler(cc, target).filter(|name| name.ends_with(&format!("-{gnu}")));
+            let name = name.unwrap_or_else(|| format!("{}-{gnu}", target.gnu_prefix()));
             // Debian's default MinGW has no std::thread; its `-posix` twin has.
-            let name = format!("{}-{gnu}", target.gnu_prefix());
             vec![format!("{name}-posix"), name]
         } else {
-            [generic, gnu, clang].map(str::to_owned).to_vec()
+            usual_compiler(cc, target)
+                .into_iter()
+                .chain([gnu, clang].map(str::to_owned))
+                .collect()
         };
         (names.iter().find_map(|name| working(name, &[]))).ok_or_else(|| {
             Missing(
@@ -198,11 +216,27 @@ impl<'a> Finder<'a> {
     }
 }
 
+/// The compiler that other crates' C and C++ code is built with, when no variable names one.
+fn usual_compiler(cc: &mut cc::Build, target: &Target) -> Option<String> {
+    cc.target(&target.triple)
+        .host(&target.host)
+        .opt_level(0)
+        .no_default_flags(true)
+        .inherit_rustflags(false);
+    let tool = cc
+        .cargo_metadata(false)
+        .cargo_warnings(false)
+        .try_get_compiler()
+        .ok()?;
+    tool.path().to_str().map(str::to_owned)
+}
+
 pub fn venv_programs(venv: &Path) -> [PathBuf; 2] {
     [venv.join("bin"), venv.join("Scripts")]
 }
 
-/// The most specific of `CXX_<triple>`, `TARGET_CXX` or `HOST_CXX`, and `CXX`, as the `cc` crate reads them.
+/// The most specific of `CXX_<triple>`, `TARGET_CXX` or `HOST_CXX`, and `CXX`, as the `cc` crate names them.
+/// cc itself would cut a quoted path at its spaces, and mix `CPPFLAGS` and every form into the flags.
 pub fn target_setting(env: &Env, target: &Target, variable: &str) -> Option<(String, String)> {
     let kind = if target.is_cross() { "TARGET" } else { "HOST" };
     [

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Error;
 use crate::manifest::{self, Manifest};
-use crate::os::{Os, SHIM, stem_of};
+use crate::os::{CORE, Os, SHIM};
+use crate::part::{HIP, Part, Role};
 use crate::{files, variable};
 
 pub fn holds_libraries(dir: &Path, os: Os) -> bool {
@@ -50,18 +51,32 @@ pub fn write_manifest(dir: &Path, manifest: &Manifest) -> Result<(), Error> {
     files::write(&path, &json)
 }
 
-/// ggml's back-end modules, by names such as `cpu-haswell` and `hip`.
-pub fn modules(dir: &Path, os: Os) -> Vec<(String, PathBuf)> {
-    let module = |path: PathBuf| {
-        let stem = stem_of(&path)?;
-        let name = stem.strip_prefix("ggml-").filter(|name| *name != "base")?;
-        files::file_name(&path)
-            .eq_ignore_ascii_case(&os.file_name(&stem))
-            .then(|| (name.to_owned(), path))
-    };
-    files::list(dir).into_iter().filter_map(module).collect()
-}
-
-pub fn is_cpu(module: &str) -> bool {
-    module == "cpu" || module.starts_with("cpu-")
+/// What `dir` holds, by path: the parts that its manifest lists, and the modules put there since.
+///
+/// A part that has gone stays listed, to be reported. Only a CPU back end may be removed.
+pub fn parts(dir: &Path, os: Os, manifest: Option<&Manifest>) -> Vec<Part> {
+    let mut parts = manifest.map_or(Vec::new(), |manifest| manifest.parts.clone());
+    let mut names: Vec<_> = files::list(dir)
+        .iter()
+        .map(|path| files::file_name(path))
+        .collect();
+    if parts.is_empty() {
+        names.extend(CORE.map(|stem| os.file_name(stem)));
+        names.extend(
+            manifest
+                .and_then(Manifest::hip)
+                .map(|_| os.file_name(&format!("ggml-{HIP}"))),
+        );
+    }
+    parts.retain(|part| part.role != Role::Cpu || dir.join(&part.path).exists());
+    for path in names {
+        let is_listed = parts
+            .iter()
+            .any(|part| part.path.eq_ignore_ascii_case(&path));
+        let role =
+            Role::of_library(&path, os).filter(|role| !is_listed && *role != Role::Dependency);
+        parts.extend(role.map(|role| Part { path, role }));
+    }
+    parts.sort_by(|a, b| a.path.cmp(&b.path));
+    parts
 }

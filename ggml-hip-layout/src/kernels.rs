@@ -59,6 +59,16 @@ pub fn files_for(library: &Entry, targets: &[Gfx]) -> Vec<Entry> {
     files
 }
 
+/// The folder of kernels that holds a file which [`files_for`] placed.
+pub(crate) fn folder_of(file: &Path) -> Option<&Path> {
+    let holds_kernels = |dir: &&Path| {
+        ["rocblas", "hipblaslt", ".kpack"]
+            .iter()
+            .any(|name| dir.ends_with(name))
+    };
+    file.parent()?.ancestors().find(holds_kernels)
+}
+
 /// In a tree of links the kernels may lie beside the link, or only beside the real file.
 pub fn dirs_of(library: &Entry) -> impl Iterator<Item = PathBuf> {
     let paths = [Some(library.from.clone()), library.from.canonicalize().ok()];

@@ -17,6 +17,7 @@ pub mod imports;
 pub mod kernels;
 pub mod manifest;
 pub mod os;
+pub mod part;
 pub mod pin;
 pub mod record;
 pub mod variable;

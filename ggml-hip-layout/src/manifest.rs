@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use rocm_locate::Gfx;
 use serde::{Deserialize, Serialize};
 
+use crate::part::Part;
+
 /// Lies beside the libraries.
 pub const FILE_NAME: &str = "llama-hip.json";
 /// Raise this when an older release would misread the file. Added fields need no new number.
@@ -19,6 +21,10 @@ pub struct Manifest {
     #[doc(hidden)]
     #[serde(flatten)]
     pub build: Build,
+    /// The first release wrote none. [`crate::folder::parts`] completes the list from the files.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -121,11 +127,12 @@ pub struct Rocm {
 
 impl Manifest {
     #[doc(hidden)]
-    pub fn new(id: String, build: Build) -> Self {
+    pub fn new(id: String, build: Build, parts: Vec<Part>) -> Self {
         Self {
             format: FORMAT,
             id,
             build,
+            parts,
         }
     }
 
@@ -138,7 +145,12 @@ impl Manifest {
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         match serde_json::from_slice(json).map_err(|error| error.to_string())? {
             Versioned { format: FORMAT } => {
-                serde_json::from_slice(json).map_err(|error| error.to_string())
+                let manifest: Self =
+                    serde_json::from_slice(json).map_err(|error| error.to_string())?;
+                match manifest.parts.iter().find(|part| !part.is_inside()) {
+                    Some(part) => Err(format!("its part `{}` lies outside its folder", part.path)),
+                    None => Ok(manifest),
+                }
             }
             Versioned { format } => Err(format!(
                 "it has format {format}, and this release reads format {FORMAT}"

@@ -19,6 +19,7 @@ mod tools;
 mod util;
 mod vendor;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -34,6 +35,11 @@ enum Task {
     /// Copy the pinned llama.cpp into ggml-hip-sys, for offline builds and packaging.
     Vendor,
     Compare(compare::Args),
+    /// A step of `compare`.
+    #[command(hide = true)]
+    UpstreamBenchmarks {
+        libraries: PathBuf,
+    },
     CompareBlas(compare::blas::Args),
     BuildTime(build_time::Args),
     Bindings(bindings::Args),
@@ -67,6 +73,7 @@ fn main() -> ExitCode {
         Task::Tools => tools::ensure(),
         Task::Vendor => vendor::run(),
         Task::Compare(args) => compare::run(args),
+        Task::UpstreamBenchmarks { libraries } => compare::upstream_benchmarks(&libraries),
         Task::CompareBlas(args) => compare::blas::run(args),
         Task::BuildTime(args) => build_time::run(args),
         Task::Bindings(args) => bindings::run(args),

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
+use ggml_hip_build::jobserver::Client;
 use ggml_hip_build::tree;
 
 use crate::installs::DEBIAN;
@@ -170,6 +171,22 @@ fn two_builds_at_once_compile_once() {
         assert_eq!(first, second);
     });
     assert_eq!(sandbox.builds(), 1);
+}
+
+#[test]
+fn a_build_lends_its_token_while_it_compiles_or_waits_for_another() {
+    let mut sandbox = Sandbox::new();
+    let pool = Client::new(0).unwrap();
+    sandbox.jobserver = Some(pool.clone());
+    sandbox.set("STAND_IN_FAULT", "slow");
+    let lent = thread::scope(|scope| {
+        let _builds = [(); 2].map(|()| scope.spawn(|| sandbox.build()));
+        wait_until(|| is_waiting(&sandbox));
+        let lent = pool.available().unwrap();
+        sandbox.write("gate", "");
+        lent
+    });
+    assert_eq!((lent, pool.available().unwrap()), (2, 0));
 }
 
 #[test]

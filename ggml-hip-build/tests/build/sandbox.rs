@@ -10,6 +10,7 @@ use std::sync::{LazyLock, Mutex};
 
 use ggml_hip_build::env::Env;
 use ggml_hip_build::error::Result;
+use ggml_hip_build::jobserver::Client;
 use ggml_hip_build::machine::{Machine, Output};
 use ggml_hip_build::studio::{Sdk, Studio};
 use ggml_hip_build::tree;
@@ -50,6 +51,7 @@ pub struct Sandbox {
     /// What rocm-locate sees. Its paths are inside the root.
     rocm_variables: BTreeMap<String, String>,
     pub studio: Option<Studio>,
+    pub jobserver: Option<Client>,
     told: Mutex<Vec<String>>,
 }
 
@@ -63,6 +65,7 @@ impl Sandbox {
             variables: BTreeMap::new(),
             rocm_variables: BTreeMap::new(),
             studio: None,
+            jobserver: None,
             told: Mutex::default(),
         };
         for tool in ["cc", "c++", "cmake", "ninja"] {
@@ -192,10 +195,14 @@ impl Sandbox {
     }
 
     pub fn with_machine<T>(&self, env: &Env, task: impl FnOnce(&Machine<'_>) -> T) -> T {
+        let mut cc = cc::Build::new();
+        cc.set_envs_snapshot([("PATH", self.path("out"))]);
         task(&Machine {
             env,
             rocm: &self.host(),
             studio: self.studio.clone(),
+            cc,
+            jobserver: self.jobserver.as_ref(),
             features: HASWELL.to_vec(),
             tell: &|line| self.told.lock().unwrap().push(line.to_owned()),
         })

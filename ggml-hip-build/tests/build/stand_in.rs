@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         "HIPCXX",
         "CXXFLAGS",
         "VCToolsInstallDir",
+        "CARGO_MAKEFLAGS",
     ]
     .map(|name| format!("{name}={}", variable(name)));
     let calls = fs::File::options()

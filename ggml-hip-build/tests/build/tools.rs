@@ -1,6 +1,7 @@
 //! Finding the tools, and how many jobs they get.
 
 use ggml_hip_build::jobs;
+use ggml_hip_build::jobserver::Client;
 use ggml_hip_build::part::Part;
 
 use crate::sandbox::Sandbox;
@@ -56,6 +57,39 @@ fn a_compiler_cache_is_used_where_there_is_one() {
             .relative(&sandbox.calls("cmake")[0])
             .contains("-DCMAKE_CXX_COMPILER_LAUNCHER=/bin/sccache")
     );
+}
+
+#[test]
+fn a_cross_compiler_has_the_name_that_the_cc_crate_knows_but_is_never_the_hosts() {
+    let mut sandbox = Sandbox::new();
+    sandbox
+        .set("TARGET", "riscv64gc-unknown-linux-gnu")
+        .fails_with(&["or riscv64-linux-gnu-g++)"]);
+    sandbox
+        .set("TARGET", "x86_64-unknown-linux-musl")
+        .fails_with(&["or x86_64-linux-musl-g++)"]);
+}
+
+#[test]
+fn with_a_jobserver_a_token_comes_before_any_other_launcher_and_only_ninja_is_given_it() {
+    let mut sandbox = Sandbox::new();
+    sandbox.jobserver = Some(Client::new(0).unwrap());
+    sandbox.program("bin/ccache");
+    sandbox
+        .set("CARGO_MAKEFLAGS", "Cargo's")
+        .set("GGML_CMAKE_ARGS", "-DCMAKE_C_COMPILER_LAUNCHER=mine")
+        .build();
+    let cmake = sandbox
+        .relative(&sandbox.calls("cmake")[0])
+        .replace(".exe", "");
+    for next in ["mine ", "/bin/ccache "] {
+        assert!(
+            cmake.contains(&format!("/launcher;--with-job-token;{next}")),
+            "{cmake}"
+        );
+    }
+    assert!(cmake.ends_with("CARGO_MAKEFLAGS="), "{cmake}");
+    assert!(sandbox.calls("ninja")[0].contains("--jobserver-auth="));
 }
 
 #[test]

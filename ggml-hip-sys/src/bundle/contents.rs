@@ -14,7 +14,8 @@ use ggml_hip_layout::binary::Binary;
 use ggml_hip_layout::files::{self, Entry, file_name, slashed};
 use ggml_hip_layout::imports::{Closure, Library, Walk, system32};
 use ggml_hip_layout::manifest::{Cpu, Hip, Manifest, Rocm};
-use ggml_hip_layout::os::{CORE, stem};
+use ggml_hip_layout::os::stem;
+use ggml_hip_layout::part::{self, BIN, HIP, Part, Role};
 use ggml_hip_layout::{Error, Os, folder, kernels};
 use rocm_locate::Gfx;
 
@@ -53,7 +54,7 @@ impl Contents {
         };
         let ours = [dir.to_owned()];
 
-        contents.add_alone(program)?;
+        contents.add_alone(program, Path::new(BIN).join(file_name(program)))?;
         if os == Os::Windows {
             // Windows finds a program's DLLs beside it. Linux would need an rpath in the program.
             contents.system_libraries.clear();
@@ -70,43 +71,53 @@ impl Contents {
             Path::new("licenses"),
         ));
 
-        let (cpu, mut others): (Vec<_>, Vec<_>) = folder::modules(dir, os)
-            .into_iter()
-            .partition(|(name, _)| folder::is_cpu(name));
-        let core = CORE
+        // Dependencies and kernels are found again below, from the parts that need them.
+        let (found_again, mut parts): (Vec<_>, Vec<_>) =
+            folder::parts(dir, os, Some(&contents.manifest))
+                .into_iter()
+                .partition(|part| matches!(part.role, Role::Dependency | Role::Kernels));
+        let core = parts
             .iter()
-            .map(|stem| dir.join(os.file_name(stem)))
-            .chain(cpu.into_iter().map(|(_, path)| path));
-        let core: Vec<_> = core.collect();
+            .filter(|part| matches!(part.role, Role::Core | Role::Cpu));
+        let core: Vec<_> = core.map(|part| dir.join(&part.path)).collect();
         let mut foreign = contents.add(walk(&core, &ours)?, in_bin);
         foreign.retain(|library| !core.contains(&library.from));
 
         let mut library_dirs = BTreeSet::new();
-        if let Some((targets, rocm)) = contents.manifest.clone().hip() {
-            let module = dir.join(os.file_name("ggml-hip"));
-            others.retain(|(_, path)| *path != module);
-            contents.add_file(&module)?;
-            if with_rocm {
-                let dirs: Vec<_> = rocm
-                    .library_dirs
-                    .iter()
-                    .flat_map(|rocm| dir.join(rocm).canonicalize())
-                    .collect();
-                let closure = walk(&[module], &[&ours, &dirs[..]].concat())?;
-                let libraries = contents.add(closure, |library| in_rocm_folder(library, os, &dirs));
-                library_dirs.extend(
-                    libraries
+        let built = contents.manifest.clone();
+        for part in &parts {
+            let (file, to) = (dir.join(&part.path), part.place());
+            match (&part.role, built.hip().filter(|_| with_rocm)) {
+                (Role::Core | Role::Cpu | Role::Dependency | Role::Kernels, _) => {}
+                (Role::Gpu { backend }, Some((targets, rocm))) if backend == HIP => {
+                    contents.add_file(&file, to)?;
+                    let dirs: Vec<_> = rocm
+                        .library_dirs
                         .iter()
-                        .filter_map(|file| Some(format!("../{}", slashed(file.to.parent()?)))),
-                );
-                foreign.extend(contents.add_kernels_and_licenses(libraries, targets, rocm));
-            } else {
-                others.push((String::new(), module));
+                        .flat_map(|rocm| dir.join(rocm).canonicalize())
+                        .collect();
+                    let closure = walk(&[file], &[&ours, &dirs[..]].concat())?;
+                    let libraries =
+                        contents.add(closure, |library| in_rocm_folder(library, os, &dirs));
+                    library_dirs.extend(
+                        libraries
+                            .iter()
+                            .filter_map(|file| Some(format!("../{}", slashed(file.to.parent()?)))),
+                    );
+                    foreign.extend(contents.add_kernels_and_licenses(libraries, targets, rocm));
+                }
+                (Role::Gpu { backend }, _) if backend == HIP => contents.add_alone(&file, to)?,
+                (Role::Gpu { .. } | Role::OnDemand, _) => {
+                    contents.add_with_listed(dir, part, &found_again)?
+                }
+                (Role::Later { .. }, _) if file.is_dir() => {
+                    contents.files.extend(files::tree(&file, &to))
+                }
+                (Role::Later { .. }, _) => contents.files.push(Entry { to, from: file }),
             }
         }
-        for (_, module) in others {
-            contents.add_alone(&module)?;
-        }
+        part::list_the_rest(&mut parts, &contents.files);
+        contents.manifest.parts = parts;
         if let Hip::Built { rocm, .. } = &mut contents.manifest.build.hip {
             rocm.library_dirs = library_dirs.into_iter().map(PathBuf::from).collect();
         }
@@ -116,25 +127,42 @@ impl Contents {
         contents.files.retain(|file| seen.insert(file.to.clone()));
         contents
             .system_libraries
-            .retain(|name| !seen.contains(&Path::new("bin").join(name)));
+            .retain(|name| !seen.contains(&Path::new(BIN).join(name)));
         Ok(contents)
     }
 
-    fn add_file(&mut self, path: &Path) -> Result<Binary, Error> {
+    fn add_file(&mut self, path: &Path, to: PathBuf) -> Result<Binary, Error> {
         let binary = Binary::read(path)?;
         self.symbol_versions
             .extend(binary.symbol_versions.iter().cloned());
         self.files.push(Entry {
-            to: Path::new("bin").join(file_name(path)),
+            to,
             from: path.into(),
         });
         Ok(binary)
     }
 
     /// Adds a binary, and leaves its imports to the other machine.
-    fn add_alone(&mut self, path: &Path) -> Result<(), Error> {
-        let imports = self.add_file(path)?.imports;
+    fn add_alone(&mut self, path: &Path, to: PathBuf) -> Result<(), Error> {
+        let imports = self.add_file(path, to)?.imports;
         self.system_libraries.extend(imports);
+        Ok(())
+    }
+
+    /// Adds a part, and those of its imports that are `listed`. The others are the other machine's.
+    fn add_with_listed(&mut self, dir: &Path, part: &Part, listed: &[Part]) -> Result<(), Error> {
+        if self.files.iter().any(|file| file.to == part.place()) {
+            return Ok(());
+        }
+        for name in self.add_file(&dir.join(&part.path), part.place())?.imports {
+            match listed
+                .iter()
+                .find(|part| part.path.eq_ignore_ascii_case(&name))
+            {
+                Some(dependency) => self.add_with_listed(dir, dependency, listed)?,
+                None => self.system_libraries.extend([name]),
+            }
+        }
         Ok(())
     }
 
@@ -238,7 +266,7 @@ fn warnings_about(manifest: &Manifest) -> Vec<Error> {
 }
 
 fn in_bin(library: &Library) -> PathBuf {
-    Path::new("bin").join(&library.name)
+    Path::new(BIN).join(&library.name)
 }
 
 /// Keeps folders such as `lib/llvm/lib`, since the rpaths in ROCm's libraries point to them.

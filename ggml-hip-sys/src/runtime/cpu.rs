@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::path::Path;
 
-use ggml_hip_layout::manifest::Cpu;
+use ggml_hip_layout::manifest::{Cpu, Manifest};
+use ggml_hip_layout::part::Role;
 use ggml_hip_layout::{Os, folder};
 
 use super::error::{LoadError, LoadErrorKind};
@@ -60,9 +61,16 @@ fn detected(feature: &str) -> Option<bool> {
 ///
 /// # Safety
 /// `dir` must hold modules built for `shim`'s ggml, and no other call into llama.cpp may be running.
-pub(super) unsafe fn load_best(shim: &Shim, dir: &Path) -> Result<(), LoadError> {
-    let mut modules = folder::modules(dir, Os::HOST);
-    modules.retain(|(name, _)| folder::is_cpu(name));
+pub(super) unsafe fn load_best(
+    shim: &Shim,
+    dir: &Path,
+    manifest: Option<&Manifest>,
+) -> Result<(), LoadError> {
+    let parts = folder::parts(dir, Os::HOST, manifest).into_iter();
+    let modules: Vec<_> = parts
+        .filter(|part| part.role == Role::Cpu)
+        .map(|part| dir.join(part.path))
+        .collect();
     if modules.is_empty() {
         let cause = format!("{} holds no CPU back end", dir.display());
         return Err(LoadError::new(
@@ -73,7 +81,7 @@ pub(super) unsafe fn load_best(shim: &Shim, dir: &Path) -> Result<(), LoadError>
     }
 
     let mut best = None;
-    for (_, path) in &modules {
+    for path in &modules {
         // SAFETY: upstream compiles the score for the baseline processor, with this type. A module
         // without one claims to run anywhere.
         let (score, module) = unsafe {

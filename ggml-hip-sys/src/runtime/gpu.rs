@@ -6,14 +6,13 @@ use ggml_hip_layout::binary::Binary;
 use ggml_hip_layout::imports::Closure;
 use ggml_hip_layout::manifest::Manifest;
 use ggml_hip_layout::os::stem;
+use ggml_hip_layout::part::{HIP, Part, Role};
 use ggml_hip_layout::{Os, folder, variable};
 use rocm_locate::Host;
 
 use super::error::{LoadError, LoadErrorKind, system_message};
 use super::{library, system};
 use crate::raw::Shim;
-
-const HIP: &str = "hip";
 
 /// A back-end module in the folder of libraries, and how loading it went.
 #[derive(Debug)]
@@ -75,18 +74,19 @@ impl HipRuntime {
 /// # Safety
 /// No other call into llama.cpp may be running.
 pub(super) unsafe fn load_all(shim: &Shim, dir: &Path, manifest: &Manifest) -> Vec<Module> {
-    let mut modules = folder::modules(dir, Os::HOST);
-    modules.retain(|(name, _)| !folder::is_cpu(name));
-    // A module that was built and has gone is reported, and not passed over.
-    if manifest.hip().is_some() && !modules.iter().any(|(name, _)| name == HIP) {
-        modules.push((HIP.into(), dir.join(Os::HOST.file_name("ggml-hip"))));
-    }
-    let module = |(name, path): (String, PathBuf)| {
+    let module = |part: Part| {
+        let Role::Gpu { backend: name } = part.role else {
+            return None;
+        };
+        let path = dir.join(part.path);
         // SAFETY: passed on to the caller.
         let error = unsafe { load(shim, dir, manifest, &name, &path) }.err();
-        Module { name, path, error }
+        Some(Module { name, path, error })
     };
-    modules.into_iter().map(module).collect()
+    folder::parts(dir, Os::HOST, Some(manifest))
+        .into_iter()
+        .filter_map(module)
+        .collect()
 }
 
 unsafe fn load(

@@ -50,7 +50,7 @@ impl Runtime {
         // llama.cpp before this function returns.
         let (llama, shim, version) = unsafe {
             let (llama, shim, version) = core::load(&dir, expected)?;
-            cpu::load_best(&shim, &dir)?;
+            cpu::load_best(&shim, &dir, manifest.as_ref())?;
             (llama, shim, version)
         };
         let manifest = manifest.unwrap_or_else(|| describe_plain_folder(&dir, version));
@@ -123,5 +123,5 @@ fn describe_plain_folder(dir: &Path, llama_cpp: String) -> Manifest {
         flags: Vec::new(),
         compilers: Vec::new(),
     };
-    Manifest::new(id, build)
+    Manifest::new(id, build, folder::parts(dir, Os::HOST, None))
 }

@@ -9,7 +9,7 @@ use super::fixtures::{Kernels, WindowsBuild, listing, pe, sorted, write};
 use crate::bundle::Bundle;
 
 /// A program with a build record, and a folder for its bundle.
-fn program(windows: &WindowsBuild) -> (PathBuf, PathBuf) {
+pub fn program(windows: &WindowsBuild) -> (PathBuf, PathBuf) {
     let record = windows.stage().unwrap().record;
     let path = windows.temp.path().join("target/app.exe");
     let code = pe(&["KERNEL32.dll", "helper.dll"], &[]);

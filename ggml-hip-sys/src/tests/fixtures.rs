@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ggml_hip_build::assemble::{self, Inputs, Staged};
 use ggml_hip_layout::manifest::{Blas, BlasKind, Build, Cpu, Hip, Rocm};
-use ggml_hip_layout::{Error, files};
+use ggml_hip_layout::part::Role;
+use ggml_hip_layout::{Error, Os, files};
 use tempfile::TempDir;
 
 pub fn temp_dir() -> TempDir {
@@ -236,17 +237,34 @@ impl WindowsBuild {
     }
 
     pub fn stage(&self) -> Result<Staged, Error> {
-        stage_in(self.temp.path(), "ggml-hip.dll", &self.build)
+        stage_in(self.temp.path(), &self.build)
     }
 }
 
-/// Stages `core` and `hip/<module>` of `dir` into its `run`.
-pub fn stage_in(dir: &Path, module: &str, build: &Build) -> Result<Staged, Error> {
+/// Stages the libraries in `core` and `hip` of `dir`, and all in its `on-demand`, into its `run`.
+pub fn stage_in(dir: &Path, build: &Build) -> Result<Staged, Error> {
+    let libraries = ["core", "hip"]
+        .into_iter()
+        .flat_map(|name| files::list(&dir.join(name)));
+    let libraries = libraries.filter_map(|file| {
+        let role = Role::of_library(&files::file_name(&file), Os::of_target(&build.target))?;
+        Some((file, role))
+    });
+    let on_demand = files::list(&dir.join("on-demand")).into_iter();
     assemble::run(&Inputs {
         folders: &dir.join("run"),
-        core: &dir.join("core"),
-        module: Some(&dir.join("hip").join(module)),
+        products: libraries
+            .chain(on_demand.map(|file| (file, Role::OnDemand)))
+            .collect(),
         source: &dir.join("source"),
         build: build.clone(),
     })
+}
+
+/// Changes the JSON of the manifest in `dir`.
+pub fn edit_manifest(dir: &Path, edit: impl FnOnce(&mut serde_json::Value)) {
+    let path = dir.join("llama-hip.json");
+    let mut json = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    edit(&mut json);
+    write(path, json.to_string());
 }

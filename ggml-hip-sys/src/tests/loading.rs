@@ -11,11 +11,13 @@ use std::{env, fs};
 
 use ggml_hip_layout::files::{self, file_name};
 use ggml_hip_layout::imports::Walk;
-use ggml_hip_layout::os::{CORE, SHIM, stem_of};
+use ggml_hip_layout::os::{SHIM, stem_of};
+use ggml_hip_layout::part::Role;
 use ggml_hip_layout::{Os, folder};
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::fixtures::{self, Kernels, temp_dir, write};
+use super::fixtures::{self, Kernels, edit_manifest, temp_dir, write};
 
 const TARGET: &str = if cfg!(windows) {
     "x86_64-pc-windows-gnu"
@@ -106,13 +108,10 @@ impl Installed {
             |from: &Path, to: &Path| write(to.join(file_name(from)), fs::read(from).unwrap());
 
         let built = [crate::runtime().unwrap().dir().to_owned()];
-        let cpu = folder::modules(&built[0], Os::HOST)
-            .into_iter()
-            .filter(|(name, _)| folder::is_cpu(name));
-        let core = CORE
-            .iter()
-            .map(|stem| built[0].join(Os::HOST.file_name(stem)))
-            .chain(cpu.map(|(_, path)| path));
+        let core = folder::parts(&built[0], Os::HOST, None).into_iter();
+        let core = core
+            .filter(|part| matches!(part.role, Role::Core | Role::Cpu))
+            .map(|part| built[0].join(part.path));
         for library in Walk::new(&built)
             .from(&core.collect::<Vec<_>>())
             .unwrap()
@@ -131,9 +130,7 @@ impl Installed {
         kernels.write(&rocm);
 
         let build = fixtures::build(TARGET, "gfx1103", &root, vec![rocm.clone()]);
-        let dir = fixtures::stage_in(temp.path(), &module, &build)
-            .unwrap()
-            .dir;
+        let dir = fixtures::stage_in(temp.path(), &build).unwrap().dir;
         link_program(&dir);
         Self {
             rocm: if cfg!(windows) { dir.clone() } else { rocm },
@@ -372,14 +369,43 @@ fn a_plain_folder_loads_every_module_in_it_and_none_from_the_working_directory()
 
 #[test]
 #[cfg_attr(windows, ignore = "needs the stand-ins")]
+fn listed_and_dropped_in_modules_load_but_no_part_on_demand_or_of_a_later_role() {
+    let installed = Installed::new(&Kernels::FLAT);
+    for stem in ["ggml-other", "ggml-rpc", "ggml-later"] {
+        installed.replace(stem, "other-ggml.lib");
+    }
+    edit_manifest(&installed.dir, |json| {
+        let parts = [("ggml-rpc", "on-demand"), ("ggml-later", "later")]
+            .map(|(stem, role)| json!({ "path": Os::HOST.file_name(stem), "role": role }));
+        json["parts"].as_array_mut().unwrap().extend(parts);
+    });
+    let output = installed.run();
+    assert_says(&output, &["module hip: loaded", "module other: cannot use"]);
+    assert_eq!(output.matches("\nmodule ").count(), 2, "{output}");
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the stand-ins")]
+fn a_manifest_without_parts_loads_and_its_missing_module_is_reported() {
+    let installed = Installed::new(&Kernels::FLAT);
+    edit_manifest(&installed.dir, |json| {
+        json.as_object_mut().unwrap().remove("parts").unwrap();
+    });
+    assert_rocm_is_from(&installed.run(), &installed.rocm);
+    fs::remove_file(installed.library("ggml-hip")).unwrap();
+    assert_says(&installed.run(), &["module hip: cannot read", "1 passed"]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the stand-ins")]
 fn unfit_libraries_give_an_error_and_no_crash() {
     let installed = Installed::new(&Kernels::FLAT);
     installed.replace("ggml-cpu-future", "newer-cpu.lib");
     assert_says(&installed.run(), &["1 passed"]);
 
-    for (name, path) in folder::modules(&installed.dir, Os::HOST) {
-        if folder::is_cpu(&name) && name != "cpu-future" {
-            fs::remove_file(path).unwrap();
+    for part in folder::parts(&installed.dir, Os::HOST, None) {
+        if part.role == Role::Cpu && !part.path.contains("cpu-future") {
+            fs::remove_file(installed.dir.join(part.path)).unwrap();
         }
     }
     assert_says(

@@ -5,4 +5,6 @@ mod bundling;
 mod fixtures;
 mod loading;
 mod parsing;
+#[cfg(feature = "bundle")]
+mod parts;
 mod staging;

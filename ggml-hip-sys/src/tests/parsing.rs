@@ -58,7 +58,11 @@ fn library_names_lose_their_prefix_version_and_case() {
 
 #[test]
 fn a_manifest_survives_an_editor_and_new_fields_but_not_a_new_format() {
-    let manifest = Manifest::new("id".into(), WindowsBuild::new(&Kernels::FLAT).build);
+    let manifest = Manifest::new(
+        "id".into(),
+        WindowsBuild::new(&Kernels::FLAT).build,
+        Vec::new(),
+    );
     let json = serde_json::to_string_pretty(&manifest).unwrap();
     let saved = format!(
         "\u{feff}{}\r\n",

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 pub use self::args::Args;
 use self::programs::Programs;
+pub use self::programs::upstream_benchmarks;
 use self::results::Results;
 
 pub fn run(mut args: Args) -> Result<()> {

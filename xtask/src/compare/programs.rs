@@ -1,16 +1,18 @@
 //! Builds the programs that are compared.
 
 use std::env::consts::EXE_SUFFIX;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use ggml_hip_build::tree;
-use serde_json::Value;
+use ggml_hip_layout::folder;
 
 use super::args::Args;
 use crate::{tools, util, vendor};
+
+/// Where in the cache upstream's programs are built.
+const UPSTREAM: &str = "build/compare";
 
 pub struct Programs {
     pub bench: PathBuf,
@@ -72,52 +74,57 @@ impl Programs {
     }
 }
 
-/// Upstream's tools, through our CMake project with the options that our core was built with.
+/// In a process of its own, since the `cmake` crate prints to the output that carries our
+/// results, and panics on a failure.
 fn build_upstream(libraries: &Path) -> Result<PathBuf> {
-    let manifest: Value = serde_json::from_slice(&fs::read(libraries.join("llama-hip.json"))?)?;
-    let flags = manifest["flags"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str);
-    let (cache, path) = (util::cache()?, tools::search_path()?);
-    let folder = cache.join("build/compare");
+    util::run(
+        Command::new(std::env::current_exe()?)
+            .arg("upstream-benchmarks")
+            .arg(libraries)
+            .env("PATH", tools::search_path()?)
+            .env("CCACHE_BASEDIR", util::cache()?)
+            .stdout(std::io::stderr()),
+    )?;
+    Ok(util::cache()?.join(UPSTREAM).join("build/bin"))
+}
+
+/// Upstream's tools, through our CMake project with the options that our core was built with.
+pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
+    let build = folder::read_manifest(libraries)?
+        .context("the libraries have no manifest")?
+        .build;
+    let folder = util::cache()?.join(UPSTREAM);
     // Another checkout may have configured this folder. Its objects still serve.
-    tree::remove(&folder.join("CMakeCache.txt"))?;
-    let cmake = || {
-        let mut cmake = Command::new("cmake");
-        cmake
-            .env("PATH", &path)
-            .env("CCACHE_BASEDIR", &cache)
-            .stdout(std::io::stderr());
-        cmake
-    };
-    util::run(
-        cmake()
-            .args(["-GNinja", "--log-level=ERROR", "-S"])
-            .arg(util::workspace().join("ggml-hip-sys/cmake"))
-            .arg("-B")
-            .arg(&folder)
-            .arg(format!("-DLLAMA_CPP_SRC={}", vendor::whole()?.display()))
-            .args(
-                flags.filter(|flag| flag.starts_with("-DGGML_") && !flag.starts_with("-DGGML_HIP")),
-            )
-            .args([
-                "-DCMAKE_BUILD_TYPE=Release",
-                "-DGGML_CCACHE=ON",
-                "-DLLAMA_OPENSSL=OFF",
-            ])
-            .args(["-DLLAMA_BUILD_COMMON=ON", "-DLLAMA_BUILD_TOOLS=ON"]),
-    )?;
-    let jobs = std::thread::available_parallelism()?;
-    util::run(
-        cmake()
-            .arg("--build")
-            .arg(&folder)
-            .arg(format!("-j{jobs}"))
-            .args(["--target", "llama-bench", "llama-batched-bench"]),
-    )?;
-    Ok(folder.join("bin"))
+    tree::remove(&folder.join("build/CMakeCache.txt"))?;
+    let ggml = build
+        .flags
+        .iter()
+        .filter(|flag| flag.starts_with("-DGGML_") && !flag.starts_with("-DGGML_HIP"));
+    let mut cmake = cmake::Config::new(util::workspace().join("ggml-hip-sys/cmake"));
+    for flag in ggml {
+        cmake.configure_arg(flag);
+    }
+    if build.target.ends_with("-msvc") {
+        // The crate replaces CMake's own flags, of which this is one.
+        cmake.cxxflag("/EHsc");
+    }
+    cmake
+        .target(&build.target)
+        .host(&build.target)
+        .out_dir(folder)
+        .generator("Ninja")
+        .profile("Release")
+        .no_default_flags(true)
+        .configure_arg("--log-level=ERROR")
+        .define("LLAMA_CPP_SRC", vendor::whole()?)
+        .define("GGML_CCACHE", "ON")
+        .define("LLAMA_OPENSSL", "OFF")
+        .define("LLAMA_BUILD_COMMON", "ON")
+        .define("LLAMA_BUILD_TOOLS", "ON")
+        .build_target("llama-bench")
+        .build_arg("llama-batched-bench")
+        .build();
+    Ok(())
 }
 
 fn build_peer() -> Result<PathBuf> {
