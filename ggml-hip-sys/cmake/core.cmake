@@ -49,7 +49,11 @@ add_library(llama-hip-common STATIC ${parsers} ${chat} ${support} "${CMAKE_BINAR
 target_include_directories(llama-hip-common PUBLIC "${common}")
 target_link_libraries(llama-hip-common PUBLIC llama vendor::nlohmann)
 target_compile_features(llama-hip-common PUBLIC cxx_std_17)
-include("${CMAKE_CURRENT_LIST_DIR}/core-units.cmake")
+
+file(GLOB additions CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/core-*.cmake")
+foreach(addition IN LISTS additions)
+    include("${addition}")
+endforeach()
 
 file(GLOB shim CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../shim/*.cpp")
 add_library(llama-hip-shim SHARED ${shim})

@@ -3,6 +3,7 @@
 #include "shim.h"
 
 #include <exception>
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -10,13 +11,15 @@ namespace lh {
 
 // Forgets the errors logged on this thread.
 void begin_call() noexcept;
-void fail(const char * reason) noexcept;
+void fail(const char * reason, bool is_out_of_memory = false) noexcept;
 
 // Runs `body`. If it throws, records why and returns NULL or false.
 template <typename Body> auto guard(Body && body) noexcept -> decltype(body()) {
     begin_call();
     try {
         return body();
+    } catch (const std::bad_alloc & error) {
+        fail(error.what(), true);
     } catch (const std::exception & error) {
         fail(error.what());
     } catch (...) {

@@ -1,9 +1,11 @@
 // Collects the logs of ggml, llama and `common` into lines, and keeps each call's errors.
 #include "guard.h"
 
+#include "../wrap/allocation.h"
 #include "log.h"
 
 #include <atomic>
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 
@@ -37,6 +39,8 @@ thread_local Buffer<1024> line;
 thread_local ggml_log_level line_level;
 thread_local Buffer<2048> logged_errors;
 thread_local Buffer<4096> last_error;
+thread_local bool system_refused;
+thread_local bool last_lacked_memory;
 
 void end_line() {
     if (line.size == 0) {
@@ -53,6 +57,8 @@ void end_line() {
 }
 
 void collect(ggml_log_level level, const char * text, void *) {
+    // llama.cpp catches a failed `new` or `mmap` itself, and logs it straight away.
+    system_refused |= level == GGML_LOG_LEVEL_ERROR && errno == ENOMEM;
     if (level != GGML_LOG_LEVEL_CONT) {
         end_line();
         line_level = level;
@@ -72,9 +78,13 @@ void collect(ggml_log_level level, const char * text, void *) {
 
 void lh::begin_call() noexcept {
     logged_errors.clear();
+    lh_take_refusal();
+    system_refused = false;
+    errno = 0;
 }
 
-void lh::fail(const char * reason) noexcept {
+void lh::fail(const char * reason, bool is_out_of_memory) noexcept {
+    last_lacked_memory = is_out_of_memory || system_refused || lh_take_refusal();
     end_line();
     last_error.clear();
     last_error.append(reason);
@@ -86,6 +96,10 @@ void lh::fail(const char * reason) noexcept {
 
 const char * lh_last_error(void) {
     return last_error.data;
+}
+
+bool lh_last_error_is_out_of_memory(void) {
+    return last_lacked_memory;
 }
 
 void lh_log_set(lh_log_callback callback) {

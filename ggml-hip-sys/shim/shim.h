@@ -13,7 +13,7 @@
 #endif
 
 // Raise this when a declaration below changes.
-#define LH_ABI_VERSION 1
+#define LH_ABI_VERSION 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -32,6 +32,8 @@ LH_API uint32_t lh_abi_version(void);
 LH_API const void * lh_ggml_anchor(void);
 // Why this thread's last failed call failed, with the errors that llama.cpp logged during it.
 LH_API const char * lh_last_error(void);
+// Whether that was because a back end, or the system, refused memory.
+LH_API bool lh_last_error_is_out_of_memory(void);
 
 // Receives whole lines, without the line break, on any thread. Until one is set, nothing is printed.
 typedef void (*lh_log_callback)(enum ggml_log_level level, lh_text line);

@@ -2,7 +2,7 @@
 
 use super::*;
 
-pub const LH_ABI_VERSION: u32 = 1;
+pub const LH_ABI_VERSION: u32 = 2;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct lh_text {
@@ -109,6 +109,7 @@ pub struct Shim {
     pub lh_abi_version: unsafe extern "C" fn() -> u32,
     pub lh_ggml_anchor: unsafe extern "C" fn() -> *const ::std::os::raw::c_void,
     pub lh_last_error: unsafe extern "C" fn() -> *const ::std::os::raw::c_char,
+    pub lh_last_error_is_out_of_memory: unsafe extern "C" fn() -> bool,
     pub lh_log_set: unsafe extern "C" fn(callback: lh_log_callback),
     pub lh_physical_cores: unsafe extern "C" fn() -> i32,
     pub lh_backend_load: unsafe extern "C" fn(path: *const ::std::os::raw::c_char) -> bool,
@@ -249,6 +250,8 @@ impl Shim {
         let lh_abi_version = unsafe { __library.get(b"lh_abi_version\0") }.map(|sym| *sym)?;
         let lh_ggml_anchor = unsafe { __library.get(b"lh_ggml_anchor\0") }.map(|sym| *sym)?;
         let lh_last_error = unsafe { __library.get(b"lh_last_error\0") }.map(|sym| *sym)?;
+        let lh_last_error_is_out_of_memory =
+            unsafe { __library.get(b"lh_last_error_is_out_of_memory\0") }.map(|sym| *sym)?;
         let lh_log_set = unsafe { __library.get(b"lh_log_set\0") }.map(|sym| *sym)?;
         let lh_physical_cores = unsafe { __library.get(b"lh_physical_cores\0") }.map(|sym| *sym)?;
         let lh_backend_load = unsafe { __library.get(b"lh_backend_load\0") }.map(|sym| *sym)?;
@@ -298,6 +301,7 @@ impl Shim {
             lh_abi_version,
             lh_ggml_anchor,
             lh_last_error,
+            lh_last_error_is_out_of_memory,
             lh_log_set,
             lh_physical_cores,
             lh_backend_load,
@@ -346,6 +350,9 @@ impl Shim {
     }
     pub unsafe fn lh_last_error(&self) -> *const ::std::os::raw::c_char {
         unsafe { (self.lh_last_error)() }
+    }
+    pub unsafe fn lh_last_error_is_out_of_memory(&self) -> bool {
+        unsafe { (self.lh_last_error_is_out_of_memory)() }
     }
     pub unsafe fn lh_log_set(&self, callback: lh_log_callback) {
         unsafe { (self.lh_log_set)(callback) }

@@ -328,3 +328,25 @@ fn contexts_of_one_model_are_created_from_many_threads() {
         });
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_that_was_planned_for_and_is_then_refused() {
+    in_child(|| {
+        let model = Synthetic::llama().layers(32).context_length(1 << 19);
+        let model = load_with(&model, on_cpu().context_size(1 << 19));
+        let limit = std::process::Command::new("prlimit")
+            .args([
+                format!("--pid={}", std::process::id()),
+                format!("--data={}", 1 << 29),
+            ])
+            .status();
+        assert!(limit.unwrap().success());
+        let error = model.session().unwrap_err();
+        assert!(matches!(error, Error::OutOfMemory(_)), "{error}");
+        assert_eq!(
+            error.to_string(),
+            format!("{}\nfix: {}", error.message(), error.fix().unwrap())
+        );
+    });
+}
