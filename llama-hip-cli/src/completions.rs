@@ -1,8 +1,7 @@
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{Cli, output};
+use crate::output;
 
 /// Print the script that gives a shell tab completion.
 #[derive(Debug, clap::Args)]
@@ -12,9 +11,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: Args, mut command: clap::Command) -> Result<()> {
     // The generator panics if its writer fails.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "llama-hip", &mut script);
+    clap_complete::generate(args.shell, &mut command, "llama-hip", &mut script);
     output::write(script)
 }

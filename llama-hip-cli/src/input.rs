@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+
+use crate::problem::Problem;
 
 const MAX_BYTES: usize = 16 << 20;
 
@@ -47,18 +49,27 @@ fn read(source: io::Result<impl Read>, name: &str) -> Result<String> {
     let mut bytes = Vec::new();
     source
         .and_then(|source| source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| anyhow!("cannot read {name}: {error}\nfix: give a readable text file"))?;
+        .map_err(|error| {
+            Problem::new(
+                format!("cannot read {name}: {error}"),
+                "give a readable text file",
+            )
+        })?;
     ensure!(
         bytes.len() <= MAX_BYTES,
-        "{name} is longer than {} MiB\nfix: split it",
-        MAX_BYTES >> 20
+        Problem::new(
+            format!("{name} is longer than {} MiB", MAX_BYTES >> 20),
+            "split it"
+        )
     );
     // This follows a byte-order mark, so it also reads the UTF-16 that PowerShell's `>` writes.
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(
         !is_malformed,
-        "{name} is not valid {}\nfix: save it as UTF-8",
-        encoding.name()
+        Problem::new(
+            format!("{name} is not valid {}", encoding.name()),
+            "save it as UTF-8"
+        )
     );
     Ok(text.into_owned())
 }

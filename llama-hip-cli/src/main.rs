@@ -9,6 +9,7 @@ mod input;
 mod interrupt;
 mod log;
 mod output;
+mod problem;
 mod progress;
 mod pull;
 mod run;
@@ -18,7 +19,7 @@ mod tokenize;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Run local language models on AMD GPUs.
 #[derive(Debug, Parser)]
@@ -54,7 +55,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(args),
         Command::Bundle(args) => bundle::run(args),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

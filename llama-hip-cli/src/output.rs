@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
+use crate::problem::Problem;
+
 /// The reader has all that it wants, as `head` does. That ends the program, and is no failure.
 #[derive(Debug)]
 pub struct ClosedPipe;
@@ -24,7 +26,10 @@ pub fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
         .and_then(|()| stdout.flush())
         .map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => anyhow!(ClosedPipe),
-            _ => anyhow!("cannot write the result: {error}\nfix: send it somewhere else"),
+            _ => anyhow!(Problem::new(
+                format!("cannot write the result: {error}"),
+                "send it somewhere else"
+            )),
         })
 }
 

@@ -3,23 +3,11 @@
 use std::time::Instant;
 
 use crate::native::{Batch, ContextParams, Purpose};
-use crate::{Cancel, Error, Model, Result, Token, Usage};
+use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
 
 /// Texts in one batch attend to each other's masked places, so a much larger batch is slower.
 const BATCH_TOKENS: usize = 512;
 const BATCH_TEXTS: usize = 64;
-
-/// How the vectors of a text's tokens become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pooling {
-    /// Their mean.
-    Mean,
-    /// That of the first token, which BERT calls `[CLS]`.
-    First,
-    /// That of the last token.
-    Last,
-}
 
 /// How to embed texts.
 #[derive(Clone, Debug, Default)]
@@ -103,7 +91,7 @@ impl Model {
             .or((!names_pooling).then_some(Pooling::Mean));
         let cells = longest.max(BATCH_TOKENS);
         // These split a batch between sequences in a way that pooling cannot follow.
-        let sequences = if self.loaded().native.is_recurrent() {
+        let sequences = if self.weights().native.is_recurrent() {
             1
         } else {
             texts.len().min(BATCH_TEXTS)
@@ -112,7 +100,7 @@ impl Model {
             purpose: Purpose::Embed(pooling),
             cells,
             sequences,
-            ..self.loaded().context
+            ..self.plan().context
         })?;
         if !context.pools() {
             return Err(Error::Unsupported {
@@ -162,7 +150,7 @@ impl Model {
                 .context_length()
                 .map_or(usize::MAX, |tokens| tokens as usize),
         );
-        let (first, last) = self.loaded().native.frame();
+        let (first, last) = self.weights().native.frame();
         let mut tokens = self.tokenize(text)?;
         let frame = first.iter().chain(&last).count();
         if truncate {

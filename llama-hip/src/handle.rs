@@ -1,45 +1,47 @@
-//! A loaded model.
-
-mod load;
-mod memory;
-mod options;
+//! The model that users hold: its weights and plan, and what the layers above those derive from them.
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-pub use self::memory::{Fit, Shortfall};
-pub use self::options::{KvCache, ModelOptions};
-use crate::chat::TemplateCache;
-use crate::native::{self, ContextParams};
+use crate::constraint::Compiler;
+use crate::model::{self, MemoryPlan, Weights};
+use crate::native::{Context, ContextParams, Native};
+use crate::template::Templates;
 use crate::text::Tokenizer;
-use crate::{
-    Chat, ChatOptions, GenerateOptions, ModelInfo, Placement, Prompt, Reply, Result, Session, Token,
-};
+use crate::{ModelInfo, ModelOptions, Placement, Result, Token};
 
 /// A model's weights, loaded once and shared by everything that is made from them.
 ///
 /// Cloning is cheap, and the weights are freed with the last handle, chat or reply.
 #[derive(Clone)]
-pub struct Model(Arc<Loaded>);
+pub struct Model(Arc<Parts>);
 
-pub(crate) struct Loaded {
-    pub(crate) native: Arc<native::Model>,
-    pub(crate) tokenizer: Arc<Tokenizer>,
-    pub(crate) templates: TemplateCache,
-    #[cfg(feature = "json")]
-    pub(crate) guidance: crate::constraint::Guidance,
-    /// For one sequence of the full context size.
-    pub(crate) context: ContextParams,
-    /// A context that the user sized is allocated whole; a fitted one grows as it fills.
-    pub(crate) context_is_fixed: bool,
-    /// Equal only between loads that compute the same cache from the same tokens.
-    pub(crate) identity: String,
-    pub(crate) memory: memory::Limits,
-    path: PathBuf,
-    info: ModelInfo,
-    placement: Placement,
+struct Parts {
+    weights: Weights,
+    plan: MemoryPlan,
+    tokenizer: Arc<Tokenizer>,
+    templates: Templates,
+    constraints: Compiler,
+}
+
+impl ModelOptions {
+    /// Loads the model. `source` is as for [`Model::load`].
+    pub fn load(&self, source: impl AsRef<OsStr>) -> Result<Model> {
+        let (weights, plan) = model::load(source.as_ref(), self)?;
+        let native = Native::get()?;
+        let tokenizer = Tokenizer::new(&weights.native);
+        let tokenizer =
+            Arc::new(tokenizer.map_err(|failure| native.refusal(&weights.path, failure))?);
+        Ok(Model(Arc::new(Parts {
+            templates: Templates::new(&weights),
+            constraints: Compiler::new(&weights.native, &tokenizer),
+            tokenizer,
+            weights,
+            plan,
+        })))
+    }
 }
 
 impl Model {
@@ -51,33 +53,53 @@ impl Model {
         ModelOptions::new().load(source)
     }
 
-    pub(crate) fn loaded(&self) -> &Loaded {
-        &self.0
+    pub(crate) fn weights(&self) -> &Weights {
+        &self.0.weights
+    }
+
+    pub(crate) fn plan(&self) -> &MemoryPlan {
+        &self.0.plan
+    }
+
+    pub(crate) fn tokenizer(&self) -> &Arc<Tokenizer> {
+        &self.0.tokenizer
+    }
+
+    pub(crate) fn templates(&self) -> &Templates {
+        &self.0.templates
+    }
+
+    pub(crate) fn constraints(&self) -> &Compiler {
+        &self.0.constraints
+    }
+
+    pub(crate) fn new_context(&self, params: ContextParams) -> Result<Context> {
+        self.plan().new_context(self.weights(), params)
     }
 
     /// The GGUF file.
     pub fn path(&self) -> &Path {
-        &self.0.path
+        &self.0.weights.path
     }
 
     /// The file's metadata.
     pub fn info(&self) -> &ModelInfo {
-        &self.0.info
+        &self.0.weights.info
     }
 
     /// Where the model runs and, if that is the CPU, why.
     pub fn placement(&self) -> &Placement {
-        &self.0.placement
+        &self.0.weights.placement
     }
 
     /// The most tokens that a prompt and its reply can have together.
     pub fn context_size(&self) -> usize {
-        self.0.context.cells
+        self.0.plan.context.cells
     }
 
     /// The number of threads that compute on the CPU.
     pub fn threads(&self) -> usize {
-        self.0.context.threads
+        self.0.plan.context.threads
     }
 
     /// Tokenizes plain text. No token is added, and nothing in the text becomes a control token.
@@ -106,40 +128,6 @@ impl Model {
     pub fn token_bytes(&self, token: Token) -> Result<&[u8]> {
         self.0.tokenizer.check(&[token])?;
         Ok(self.0.tokenizer.piece(token))
-    }
-
-    /// Continues a text, with no template.
-    ///
-    /// ```
-    /// # use llama_hip::GenerateOptions;
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
-    /// let options = GenerateOptions::new().temperature(0.0).max_tokens(16).stop("\n");
-    /// for piece in model.complete("The capital of France is", &options)? {
-    ///     print!("{}", piece?);
-    /// }
-    /// # Ok::<(), llama_hip::Error>(())
-    /// ```
-    pub fn complete<'a>(
-        &self,
-        prompt: impl Into<Prompt<'a>>,
-        options: &GenerateOptions,
-    ) -> Result<Reply<'static>> {
-        self.session()?.into_completion(prompt.into(), options)
-    }
-
-    /// A context for many completions, which evaluates a shared start only once.
-    pub fn session(&self) -> Result<Session> {
-        Session::new(self)
-    }
-
-    /// Starts a conversation through the model's own template.
-    pub fn chat(&self) -> Result<Chat> {
-        self.chat_with(ChatOptions::new())
-    }
-
-    /// Starts a conversation with tools, another template or other settings.
-    pub fn chat_with(&self, options: ChatOptions) -> Result<Chat> {
-        Chat::new(self, options)
     }
 }
 

@@ -39,6 +39,10 @@
 //! | `json` | output held to a type, a JSON Schema or a regex; tools made from types |
 //! | `engine` | continuous batching |
 //!
+//! This crate turns on `preserve_order` in `serde_json`, so that a schema's properties and a tool's
+//! arguments keep their order. Cargo applies that to the whole program: its JSON maps iterate in the
+//! order of insertion, and not sorted.
+//!
 //! # Failures
 //!
 //! Misuse of this API gives an [`Error`]. Two things can still end the process from inside
@@ -57,6 +61,7 @@ mod engine;
 mod error;
 mod generate;
 mod gguf;
+mod handle;
 #[cfg(feature = "import")]
 mod import;
 mod json;
@@ -68,23 +73,29 @@ mod sample;
 mod session;
 mod source;
 mod stack;
+mod store;
+mod template;
 mod text;
 
 pub use cancel::Cancel;
-pub use chat::{Chat, ChatOptions, Message, Overflow, Role, Tool, ToolCall, ToolChoice};
+pub use chat::{Chat, ChatOptions, Overflow};
 pub use constraint::Constraint;
-pub use device::{CpuReason, Device, Gpu, Placement, gpus, no_gpu_reason};
-pub use embed::{EmbedOptions, Embeddings, Pooling};
+pub use device::{Device, Gpu, Placement, gpus, no_gpu_reason};
+pub use embed::{EmbedOptions, Embeddings};
 #[cfg(feature = "engine")]
 pub use engine::{Engine, EngineOptions, Response};
-pub use error::{Error, Result};
+pub use error::{CpuReason, Error, Fit, GgufError, Result, Shortfall, SourceError};
 pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
 pub use ggml_hip_sys::LoadError;
-pub use gguf::{GgufError, MetadataList, MetadataValue, ModelInfo};
-pub use model::{Fit, KvCache, Model, ModelOptions, Shortfall};
+pub use gguf::{MetadataList, MetadataValue, ModelInfo};
+pub use handle::Model;
+pub use model::ModelOptions;
+pub use native::{KvCache, Pooling};
 pub use sample::TokenLogprobs;
 pub use session::Session;
-pub use source::{FetchProgress, FetchStage, Source, SourceError};
+pub use source::Source;
+pub use store::{FetchProgress, FetchStage};
+pub use template::{Message, Role, Tool, ToolCall, ToolChoice};
 
 /// A token's id in a model's vocabulary.
 pub type Token = u32;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::generate::{Batcher, Cache, Prepared};
+use crate::generate::{Batcher, Prepared, Snapshot};
 use crate::{Error, GenerateOptions, Model, Prompt, Reply, Result};
 
 /// A context for raw completions. It remembers its last prompt and reply, and evaluates only the
@@ -23,14 +23,38 @@ pub struct Session {
     batcher: Batcher,
 }
 
-impl Session {
-    pub(crate) fn new(model: &Model) -> Result<Self> {
-        Ok(Self {
-            model: model.clone(),
-            batcher: Batcher::new(model, model.loaded().context)?,
-        })
+impl Model {
+    /// Continues a text, with no template.
+    ///
+    /// ```
+    /// # use llama_hip::GenerateOptions;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+    /// let options = GenerateOptions::new().temperature(0.0).max_tokens(16).stop("\n");
+    /// for piece in model.complete("The capital of France is", &options)? {
+    ///     print!("{}", piece?);
+    /// }
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn complete<'a>(
+        &self,
+        prompt: impl Into<Prompt<'a>>,
+        options: &GenerateOptions,
+    ) -> Result<Reply<'static>> {
+        let batcher = self.session()?.batcher;
+        let prepared = prompt.into().prepare(self, options, batcher.limit())?;
+        Reply::start(batcher, prepared)
     }
 
+    /// A context for many completions, which evaluates a shared start only once.
+    pub fn session(&self) -> Result<Session> {
+        Ok(Session {
+            model: self.clone(),
+            batcher: Batcher::new(self, self.plan().context)?,
+        })
+    }
+}
+
+impl Session {
     /// The model that it runs.
     pub fn model(&self) -> &Model {
         &self.model
@@ -57,29 +81,24 @@ impl Session {
         if tokens.is_empty() {
             return Err(Error::empty_prompt());
         }
-        self.cache().evaluate(0, &tokens)
+        self.batcher.drop_jobs().evaluate(0, &tokens)
     }
 
     /// Forgets everything that was evaluated.
     pub fn clear(&mut self) {
-        self.cache().clear(0);
+        self.batcher.drop_jobs().clear(0);
     }
 
     pub(crate) fn start(&mut self, prepared: Prepared) -> Result<Reply<'_>> {
         Reply::start(&mut self.batcher, prepared)
     }
 
-    pub(crate) fn into_completion(
-        self,
-        prompt: Prompt<'_>,
-        options: &GenerateOptions,
-    ) -> Result<Reply<'static>> {
-        let prepared = prompt.prepare(&self.model, options, self.batcher.limit())?;
-        Reply::start(self.batcher, prepared)
+    pub(crate) fn save(&mut self) -> Option<Snapshot> {
+        self.batcher.drop_jobs().save(0)
     }
 
-    pub(crate) fn cache(&mut self) -> &mut Cache {
-        self.batcher.cache()
+    pub(crate) fn restore(&mut self, snapshot: Snapshot) {
+        self.batcher.drop_jobs().restore(0, snapshot);
     }
 }
 

@@ -5,18 +5,19 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use super::findings::{Checkpoint, Failure, FailureKind, Findings, Problem};
+use super::findings::{Checkpoint, Failure, FailureKind, Findings};
+use crate::problem::Problem;
 
 const KEPT_BYTES: u64 = 1 << 20;
 const KEPT_LINES: usize = 12;
 
 pub fn probe(gpu: Option<usize>, limit: Duration) -> Result<Findings> {
     let (status, stdout, stderr) = run(gpu, limit).map_err(|error| {
-        anyhow!(
-            "cannot run the checks in a child process: {error}\n\
-             fix: make the temporary folder writable, or run `rocm-locate`, which needs none"
+        Problem::new(
+            format!("cannot run the checks in a child process: {error}"),
+            "make the temporary folder writable, or run `rocm-locate`, which needs none",
         )
     })?;
     let checkpoint = stdout

@@ -1,9 +1,9 @@
 //! What the child process finds. These are also the fields of `doctor --json`.
 
-use std::fmt::Display;
-
 use ggml_hip_sys::Blas;
 use serde::{Deserialize, Serialize};
+
+use crate::problem::Problem;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Findings {
@@ -71,24 +71,6 @@ pub enum FailureKind {
     Error,
     Crash,
     Hang,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Problem {
-    pub message: String,
-    pub fix: String,
-}
-
-impl Problem {
-    /// Splits anything that prints as a cause and then a `fix:` line.
-    pub fn of(error: impl Display) -> Self {
-        let text = error.to_string();
-        let (message, fix) = text.rsplit_once("\nfix: ").unwrap_or((&text, ""));
-        Self {
-            message: message.into(),
-            fix: fix.into(),
-        }
-    }
 }
 
 /// A line from the child: all that it has found, sent before each step that could be its last.

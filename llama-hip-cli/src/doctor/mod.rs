@@ -40,7 +40,8 @@ struct Report<'a> {
 
 pub fn run(args: Args) -> Result<()> {
     if let Some(gpu) = args.probe {
-        return probe::run(gpu);
+        probe::run(gpu);
+        return Ok(());
     }
     let (system, limit) = (
         Host::current().with_blas_required(false).locate(),

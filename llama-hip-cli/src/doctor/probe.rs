@@ -1,55 +1,59 @@
 //! The child process, which loads the libraries and touches the GPUs.
 
-use anyhow::{Context, Result};
 use ggml_hip_sys::{Cpu, Runtime};
 use llama_hip::Gpu;
 
 use super::findings::{
-    Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, Problem, SelfTest,
+    Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, SelfTest,
 };
 use crate::output;
+use crate::problem::Problem;
 
-pub fn run(gpu: Option<usize>) -> Result<()> {
+pub fn run(gpu: Option<usize>) {
     let mut findings = Findings::default();
-    if let Err(error) = survey(&mut findings, gpu) {
+    if let Err(problem) = survey(&mut findings, gpu) {
         findings.failure = Some(Failure {
             kind: FailureKind::Error,
-            problem: Problem::of(error),
+            problem,
             output: Vec::new(),
         });
     }
-    announce("shutting the libraries down", &findings)
+    announce("shutting the libraries down", &findings);
 }
 
-fn survey(findings: &mut Findings, tested: Option<usize>) -> Result<()> {
-    announce("loading llama.cpp", findings)?;
-    let runtime = ggml_hip_sys::runtime()?;
+fn survey(findings: &mut Findings, tested: Option<usize>) -> Result<(), Problem> {
+    announce("loading llama.cpp", findings);
+    let runtime = ggml_hip_sys::runtime().map_err(llama_hip::Error::from)?;
     findings.build = Some(build(runtime));
 
-    announce("loading the GPU libraries and listing the GPUs", findings)?;
+    announce("loading the GPU libraries and listing the GPUs", findings);
     let gpus = llama_hip::gpus();
     findings.rocm_libraries = libraries(runtime);
     let gpus = gpus?;
     findings.devices = gpus.iter().map(device).collect();
-    findings.cpu_reason = llama_hip::no_gpu_reason()?.map(Problem::of);
+    findings.cpu_reason = llama_hip::no_gpu_reason()?.as_ref().map(Problem::from);
 
     if let Some(index) = tested {
-        announce("multiplying matrices on the GPU", findings)?;
-        let gpu = gpus.get(index);
-        gpu.context("the GPU is no longer listed\nfix: restart the machine, to reset its driver")?
-            .self_test()?;
+        announce("multiplying matrices on the GPU", findings);
+        let gone = || {
+            Problem::new(
+                "the GPU is no longer listed",
+                "restart the machine, to reset its driver",
+            )
+        };
+        gpus.get(index).ok_or_else(gone)?.self_test()?;
         findings.rocm_libraries = libraries(runtime);
     }
     Ok(())
 }
 
-fn announce(next_step: &str, findings: &Findings) -> Result<()> {
-    // A driver may have left a line unfinished.
-    output::write("\n")?;
-    output::json(&Checkpoint {
+fn announce(next_step: &str, findings: &Findings) {
+    let checkpoint = Checkpoint {
         next_step: next_step.into(),
         findings: findings.clone(),
-    })
+    };
+    // A driver may have left a line unfinished. Writing fails only if the parent has gone.
+    let _ = output::write("\n").and_then(|()| output::json(&checkpoint));
 }
 
 fn build(runtime: &Runtime) -> Build {
@@ -91,7 +95,7 @@ fn device(gpu: &Gpu) -> Device {
         integrated: gpu.is_integrated(),
         memory_total: gpu.memory_total(),
         memory_free: gpu.memory_free(),
-        problem: gpu.problem().map(Problem::of),
+        problem: gpu.problem().map(Problem::from),
         self_test: SelfTest::Skipped,
     }
 }

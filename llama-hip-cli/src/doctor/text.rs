@@ -4,7 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use indicatif::BinaryBytes;
 
-use super::findings::{Build, Device, Failure, Findings, Problem, SelfTest};
+use super::findings::{Build, Device, Failure, Findings, SelfTest};
+use crate::problem::Problem;
 
 impl Display for Findings {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -90,7 +91,7 @@ fn write_failure(f: &mut Formatter<'_>, indent: &str, label: &str, why: &Failure
 }
 
 fn write_problem(f: &mut Formatter<'_>, indent: &str, label: &str, why: &Problem) -> fmt::Result {
-    format!("{label}: {}\nfix: {}", why.message, why.fix)
+    format!("{label}: {why}")
         .lines()
         .try_for_each(|line| writeln!(f, "{indent}{line}"))
 }

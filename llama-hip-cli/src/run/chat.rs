@@ -8,7 +8,8 @@ use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{Behavior, Config, DefaultEditor};
 
-use super::Printer;
+use super::answer::Printer;
+use crate::problem::Problem;
 use crate::{input, interrupt, output};
 
 const HELP: &str = "\
@@ -52,7 +53,10 @@ impl Conversation<'_> {
                 Ok(line) => line,
                 Err(ReadlineError::Interrupted) => continue,
                 Err(ReadlineError::Eof) => return Ok(()),
-                Err(error) => bail!("cannot read the terminal: {error}\nfix: give a prompt"),
+                Err(error) => bail!(Problem::new(
+                    format!("cannot read the terminal: {error}"),
+                    "give a prompt"
+                )),
             };
             match self.obey(&line) {
                 Err(error) if error.is::<output::ClosedPipe>() => return Err(error),
@@ -71,7 +75,10 @@ impl Conversation<'_> {
                 let messages = self.chat.messages_mut();
                 messages.retain(|message| message.role == Role::System);
             }
-            ("/save" | "/load", "") => bail!("no file is named\nfix: type {word} FILE"),
+            ("/save" | "/load", "") => bail!(Problem::new(
+                "no file is named",
+                format!("type {word} FILE")
+            )),
             ("/save", path) => self.chat.save(path)?,
             ("/load", path) => self.chat.restore(path)?,
             _ => self.answer(line)?,

@@ -5,11 +5,12 @@ mod chat;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use llama_hip::{Constraint, Error, FinishReason, GenerateOptions};
 
 use self::answer::Printer;
 use crate::flags::{Builder, ModelFlags, SamplingFlags, TemplateFlags};
+use crate::problem::Problem;
 use crate::{input, interrupt};
 
 /// Answer a prompt, or open a chat.
@@ -89,10 +90,10 @@ pub fn run(args: Args) -> Result<()> {
     })?;
     match finish_reason {
         FinishReason::Cancelled => Err(Error::Cancelled.into()),
-        FinishReason::Length if must_be_whole => bail!(
-            "the token limit cut the answer short of the required form\n\
-             fix: raise --max-tokens or --ctx, or bound the form's strings and lists"
-        ),
+        FinishReason::Length if must_be_whole => bail!(Problem::new(
+            "the token limit cut the answer short of the required form",
+            "raise --max-tokens or --ctx, or bound the form's strings and lists"
+        )),
         _ => Ok(()),
     }
 }
@@ -106,14 +107,18 @@ impl Args {
         };
         ensure!(
             self.raw || !prompt.trim().is_empty(),
-            "the prompt is empty\nfix: give some text, or leave the prompt out to open a chat"
+            Problem::new(
+                "the prompt is empty",
+                "give some text, or leave the prompt out to open a chat"
+            )
         );
         Ok(Some(prompt))
     }
 
     fn constraint(&self) -> Result<Option<Constraint>> {
         let from_file = |path: &PathBuf, parse: fn(&str) -> llama_hip::Result<Constraint>| {
-            parse(&input::file(path)?).map_err(|error| anyhow!("{}: {error}", path.display()))
+            let parsed = parse(&input::file(path)?);
+            anyhow::Ok(parsed.map_err(|error| Problem::from(error).about(path.display()))?)
         };
         Ok(match (&self.schema, &self.grammar, &self.regex) {
             (Some(path), ..) => Some(from_file(path, Constraint::parse_json_schema)?),

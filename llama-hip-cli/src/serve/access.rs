@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::error::ApiError;
+use crate::problem::Problem;
 
 /// It needs no key, so that a supervisor can watch it.
 pub const HEALTH: &str = "/health";
@@ -73,7 +74,8 @@ impl Flags {
     /// For a server that was asked to listen on `name`, which is `address`.
     pub fn policy(mut self, name: &str, address: IpAddr) -> Policy {
         if !address.is_loopback() && self.api_key.is_none() {
-            tracing::warn!("anyone who can reach {name} can use the model\nfix: set --api-key");
+            let cause = format!("anyone who can reach {name} can use the model");
+            tracing::warn!("{}", Problem::new(cause, "set --api-key"));
         }
         self.allow_host.extend(host(name));
         Policy {
@@ -122,14 +124,14 @@ impl Policy {
             values
                 .find(|value| !allows(self, value))
                 .map_or(Ok(()), |value| {
-                    let message = format!(
-                        "the {name} header {value:?} is not allowed\n\
-                     fix: if it is yours, start the server with {flag}"
+                    let problem = Problem::new(
+                        format!("the {name} header {value:?} is not allowed"),
+                        format!("if it is yours, start the server with {flag}"),
                     );
                     Err(ApiError::new(
                         StatusCode::FORBIDDEN,
                         "foreign_request",
-                        message,
+                        problem,
                     ))
                 })
         };
@@ -162,8 +164,11 @@ pub async fn guard(State(policy): State<Arc<Policy>>, request: Request, next: Ne
     } else if request.uri().path() == HEALTH || policy.accepts_key(request.headers()) {
         next.run(request).await
     } else {
-        let message = "the API key is missing or wrong\nfix: send `Authorization: Bearer KEY`";
-        ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message).into_response()
+        let problem = Problem::new(
+            "the API key is missing or wrong",
+            "send `Authorization: Bearer KEY`",
+        );
+        ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", problem).into_response()
     };
     let headers = response.headers_mut();
     headers.insert(header::VARY, header::ORIGIN.into());

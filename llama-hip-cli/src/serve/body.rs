@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::error::ApiError;
+use crate::problem::Problem;
 
 const MAX_MIB: usize = 4;
 const MAX_TIME: Duration = Duration::from_secs(30);
@@ -21,8 +22,11 @@ impl<S: Sync> FromRequest<S> for Body {
 
     async fn from_request(mut request: Request, _: &S) -> Result<Self, ApiError> {
         let too_large = || {
-            let message = format!("the body is larger than {MAX_MIB} MiB\nfix: send less at once");
-            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
+            let problem = Problem::new(
+                format!("the body is larger than {MAX_MIB} MiB"),
+                "send less at once",
+            );
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", problem)
         };
         if request.body().size_hint().lower() > (MAX_MIB << 20) as u64 {
             return Err(too_large());
@@ -35,7 +39,10 @@ impl<S: Sync> FromRequest<S> for Body {
             Err(_) => Err(ApiError::new(
                 StatusCode::REQUEST_TIMEOUT,
                 "body_too_slow",
-                format!("the body took more than {MAX_TIME:?}\nfix: check its Content-Length"),
+                Problem::new(
+                    format!("the body took more than {MAX_TIME:?}"),
+                    "check its Content-Length",
+                ),
             )),
         }
     }
@@ -64,8 +71,11 @@ impl Body {
 }
 
 fn malformed(problem: &str) -> ApiError {
-    let message = format!("the body {problem}\nfix: send one JSON object, as OpenAI's API takes");
-    ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message)
+    let problem = Problem::new(
+        format!("the body {problem}"),
+        "send one JSON object, as OpenAI's API takes",
+    );
+    ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", problem)
 }
 
 /// A parsed body. Several types each read the fields that they know.
@@ -74,10 +84,17 @@ pub struct Fields(Value);
 impl Fields {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_path_to_error::deserialize(&self.0).map_err(|error| {
-            let problem = format!("{}\nfix: send it as OpenAI's API takes it", error.inner());
+            let (cause, fix) = (
+                error.inner().to_string(),
+                "send it as OpenAI's API takes it",
+            );
             match error.path().iter().next() {
-                Some(_) => ApiError::invalid(error.path(), problem),
-                None => ApiError::new(StatusCode::BAD_REQUEST, "missing_field", problem),
+                Some(_) => ApiError::invalid(error.path(), cause, fix),
+                None => ApiError::new(
+                    StatusCode::BAD_REQUEST,
+                    "missing_field",
+                    Problem::new(cause, fix),
+                ),
             }
         })
     }
@@ -87,7 +104,8 @@ impl Fields {
         match self.0.get(name) {
             Some(value) if *value != neutral => Err(ApiError::invalid(
                 name,
-                format!("only {neutral} is supported\nfix: leave it out"),
+                format!("only {neutral} is supported"),
+                "leave it out",
             )),
             _ => Ok(()),
         }

@@ -8,10 +8,10 @@ use llama_hip::{Event, GenerateOptions, Model, Output, Prompt, Token, TokenLogpr
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Server;
 use super::body::{Body, Fields};
 use super::error::ApiError;
 use super::generation::{self, Endpoint, spelling};
+use super::state::Server;
 use crate::flags::Builder;
 
 pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {

@@ -10,29 +10,14 @@ use base64::prelude::BASE64_STANDARD;
 use llama_hip::{Cancel, EmbedOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::sync::{Mutex, Semaphore};
 
 use super::body::Body;
 use super::error::ApiError;
-use super::{Server, blocking};
+use super::state::{Server, blocking};
+use crate::problem::Problem;
 
 /// OpenAI's limit.
 const MAX_TEXTS: usize = 2048;
-
-/// Each embedding has a context of its own and uses every thread, so they take turns.
-pub struct Queue {
-    places: Semaphore,
-    turn: Arc<Mutex<()>>,
-}
-
-impl Queue {
-    pub fn new(waiting: usize) -> Self {
-        Self {
-            places: Semaphore::new(waiting + 1),
-            turn: Arc::default(),
-        }
-    }
-}
 
 #[derive(Deserialize)]
 struct Request {
@@ -81,7 +66,10 @@ impl Drop for CancelOnDrop {
 
 pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
     let _place = server.embedding.places.try_acquire().map_err(|_| {
-        ApiError::busy("the queue of embeddings is full\nfix: try again later, or raise --queue")
+        ApiError::busy(Problem::new(
+            "the queue of embeddings is full",
+            "try again later, or raise --queue",
+        ))
     })?;
     let size = server.model.info().embedding_length();
     let request = blocking(move || parse(body, size)).await?;
@@ -129,7 +117,8 @@ fn parse(body: Body, size: Option<u32>) -> Result<Request, ApiError> {
         1..=MAX_TEXTS => Ok(request),
         count => Err(ApiError::invalid(
             "input",
-            format!("it has {count} texts\nfix: send 1 to {MAX_TEXTS} at once"),
+            format!("it has {count} texts"),
+            format!("send 1 to {MAX_TEXTS} at once"),
         )),
     }
 }

@@ -8,6 +8,8 @@ use axum::response::{IntoResponse, Response};
 use llama_hip::Error;
 use serde_json::{Value, json};
 
+use crate::problem::Problem;
+
 /// A message may quote the request, which can be megabytes long.
 const MAX_CHARACTERS: usize = 2000;
 
@@ -15,47 +17,56 @@ const MAX_CHARACTERS: usize = 2000;
 pub struct ApiError {
     status: StatusCode,
     code: &'static str,
-    message: String,
+    problem: Problem,
     param: Option<String>,
 }
 
 impl ApiError {
-    pub fn new(status: StatusCode, code: &'static str, message: impl Display) -> Self {
+    pub fn new(status: StatusCode, code: &'static str, problem: impl Into<Problem>) -> Self {
+        let Problem { message, fix } = problem.into();
         Self {
             status,
             code,
-            message: shortened(message),
+            problem: Problem::new(shortened(message), fix),
             param: None,
         }
     }
 
     /// The field `param` has a value that cannot be used.
-    pub fn invalid(param: impl Display, problem: impl Display) -> Self {
-        let message = format!("`{param}`: {problem}");
+    pub fn invalid(param: impl Display, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        let problem = Problem::new(cause, fix).about(format_args!("`{param}`"));
         Self {
             param: Some(shortened(param)),
-            ..Self::new(StatusCode::BAD_REQUEST, "invalid_value", message)
+            ..Self::new(StatusCode::BAD_REQUEST, "invalid_value", problem)
         }
     }
 
-    pub fn internal(cause: impl Display) -> Self {
-        tracing::error!("{cause}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", cause)
+    pub fn internal(problem: impl Into<Problem>) -> Self {
+        let problem = problem.into();
+        tracing::error!("{problem}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", problem)
     }
 
-    pub fn busy(message: impl Display) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", message)
+    pub fn busy(problem: impl Into<Problem>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", problem)
     }
 
     pub fn no_such_path() -> Self {
-        let message = "there is no such path\nfix: use /v1/chat/completions, /v1/completions, \
+        let fix = "use /v1/chat/completions, /v1/completions, \
                        /v1/embeddings, /v1/models or /health";
-        Self::new(StatusCode::NOT_FOUND, "unknown_url", message)
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "unknown_url",
+            Problem::new("there is no such path", fix),
+        )
     }
 
     pub fn wrong_method() -> Self {
-        let message = "this path does not take this method\nfix: use one in the Allow header";
-        Self::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+        let problem = Problem::new(
+            "this path does not take this method",
+            "use one in the Allow header",
+        );
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", problem)
     }
 
     pub fn body(&self) -> Value {
@@ -66,7 +77,7 @@ impl ApiError {
             status if status.is_server_error() => "server_error",
             _ => "invalid_request_error",
         };
-        json!({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
+        json!({"error": {"message": self.problem.to_string(), "type": kind, "param": self.param, "code": self.code}})
     }
 }
 
@@ -87,8 +98,8 @@ impl From<Error> for ApiError {
             Error::QueueFull { .. } => Self::busy(error),
             Error::OutOfMemory(_) => Self::new(unavailable, "out_of_memory", error),
             Error::Cancelled => {
-                let message = "the server is stopping\nfix: ask again when it is back";
-                Self::new(unavailable, "shutting_down", message)
+                let problem = Problem::new("the server is stopping", "ask again when it is back");
+                Self::new(unavailable, "shutting_down", problem)
             }
             _ => Self::internal(error),
         }
@@ -97,7 +108,7 @@ impl From<Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        tracing::debug!("refused with {}: {}", self.status, self.message);
+        tracing::debug!("refused with {}: {}", self.status, self.problem);
         let mut response = (self.status, Json(self.body())).into_response();
         let mut set = |name, value| {
             let value = HeaderValue::from_static(value);

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::body::{Body, Fields};
 use super::error::ApiError;
-use super::{Server, blocking, now};
+use super::state::{Server, blocking, now};
 use crate::flags::SamplingFlags;
 
 /// One endpoint's way to read a request, and to write the one choice of its answer.

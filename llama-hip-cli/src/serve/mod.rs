@@ -8,22 +8,22 @@ mod connections;
 mod embeddings;
 mod error;
 mod generation;
+mod state;
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use llama_hip::{
-    Cancel, ChatOptions, Engine, EngineOptions, Error, GenerateOptions, Message, Model, Overflow,
-};
-use serde_json::{Value, json};
+use llama_hip::{Cancel, Engine, EngineOptions, Error, Message, Overflow};
+use serde_json::json;
 
 use self::error::ApiError;
+use self::state::{EmbeddingQueue, Server, now};
 use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
+use crate::problem::Problem;
 
 /// They only move text. The cores are for the model.
 const ASYNC_THREADS: usize = 2;
@@ -66,18 +66,6 @@ pub struct Args {
     model: ModelFlags,
 }
 
-/// What every request shares.
-struct Server {
-    name: String,
-    started: u64,
-    model: Model,
-    /// `None` for a model that can only embed.
-    engine: Option<Engine>,
-    sampling: GenerateOptions,
-    template: ChatOptions,
-    embedding: embeddings::Queue,
-}
-
 pub fn run(args: Args) -> Result<()> {
     let abandon = Cancel::new();
     let sampling = args.sampling.options()?.cancel(&abandon);
@@ -85,10 +73,9 @@ pub fn run(args: Args) -> Result<()> {
     let template = args.template.options()?.overflow(Overflow::Error);
     let listener = TcpListener::bind((args.host.trim_matches(['[', ']']), args.port));
     let listener = listener.map_err(|error| {
-        anyhow!(
-            "cannot listen on {} port {}: {error}\nfix: choose another --port or --host",
-            args.host,
-            args.port
+        Problem::new(
+            format!("cannot listen on {} port {}: {error}", args.host, args.port),
+            "choose another --port or --host",
         )
     })?;
     let policy = args.access.policy(&args.host, listener.local_addr()?.ip());
@@ -114,7 +101,7 @@ pub fn run(args: Args) -> Result<()> {
         engine,
         sampling,
         template,
-        embedding: embeddings::Queue::new(args.queue.into()),
+        embedding: EmbeddingQueue::new(args.queue.into()),
     };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(ASYNC_THREADS)
@@ -144,40 +131,4 @@ fn routes(server: Server, policy: access::Policy) -> Router {
             access::guard,
         ))
         .with_state(Arc::new(server))
-}
-
-impl Server {
-    fn engine(&self) -> Result<&Engine, ApiError> {
-        self.engine.as_ref().ok_or_else(|| {
-            ApiError::invalid(
-                "model",
-                "it only embeds text\nfix: use /v1/embeddings, or serve another model",
-            )
-        })
-    }
-
-    fn card(&self) -> Value {
-        let context = self.engine.as_ref().map(Engine::context_size);
-        json!({
-            "id": self.name,
-            "object": "model",
-            "created": self.started,
-            "owned_by": "llama-hip",
-            "max_model_len": context.unwrap_or(self.model.context_size()),
-        })
-    }
-}
-
-/// Runs work that would hold up the other connections.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
-) -> Result<T, ApiError> {
-    let finished = tokio::task::spawn_blocking(work).await;
-    finished.map_err(ApiError::internal)?
-}
-
-/// Seconds since 1970.
-fn now() -> u64 {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed();
-    elapsed.unwrap_or_default().as_secs()
 }

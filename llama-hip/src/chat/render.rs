@@ -1,49 +1,18 @@
 //! From messages to a prompt, through the model's template.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ReplyParser;
-use crate::generate::{Job, Prepared, Reader, check_length};
+use crate::generate::{Job, Prepared, Reader, ReplyParser, check_length};
 use crate::native::{Template, Turn};
 use crate::stack::on_deep_stack;
 use crate::text::Tokenizer;
 use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Result, Token, ToolChoice, json};
 
-const MAX_TEMPLATE: usize = 1 << 20;
 const MAX_TOOLS: usize = 256;
-
-/// The template that a model last used, by its source. Compiling one probes it with dozens of renderings.
-#[derive(Default)]
-pub(crate) struct TemplateCache(Mutex<Option<(Option<String>, Arc<Template>)>>);
-
-impl TemplateCache {
-    fn get(&self, model: &Model, source: &Option<String>) -> Result<Arc<Template>> {
-        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, template)) = cached.as_ref().filter(|(cached, _)| cached == source) {
-            return Ok(Arc::clone(template));
-        }
-        // llama.cpp would fall back to ChatML without a word.
-        let text = source
-            .as_deref()
-            .or(model.info().chat_template())
-            .filter(|text| !text.trim().is_empty());
-        let text = text.ok_or_else(|| Error::Template {
-            reason: "there is none".into(),
-        })?;
-        Error::check_size("the chat template", text.len(), MAX_TEMPLATE)?;
-        let template = on_deep_stack(|| {
-            Template::new(&model.loaded().native, source.as_deref().unwrap_or(""))
-                .map_err(Error::template)
-        })?;
-        Ok(Arc::clone(
-            &cached.insert((source.clone(), Arc::new(template))).1,
-        ))
-    }
-}
 
 /// A template with the tools and variables that it is rendered with, all checked.
 pub(crate) struct Renderer {
@@ -61,10 +30,7 @@ pub(crate) struct Rendered {
 
 impl Renderer {
     pub(crate) fn new(model: &Model, options: &ChatOptions) -> Result<Self> {
-        let (tokenizer, template) = (
-            &model.loaded().tokenizer,
-            model.loaded().templates.get(model, &options.template)?,
-        );
+        let (tokenizer, template) = (model.tokenizer(), model.templates().get(&options.template)?);
         Error::check_range("the number of tools", options.tools.len(), 0..=MAX_TOOLS)?;
         options.tools.iter().try_for_each(crate::Tool::validate)?;
         options
@@ -101,7 +67,7 @@ impl Renderer {
         options: &GenerateOptions,
         limit: usize,
     ) -> Result<Rendered> {
-        let tokenizer = &self.model.loaded().tokenizer;
+        let tokenizer = self.model.tokenizer();
         if messages.is_empty() {
             return Err(Error::invalid(
                 "the chat",

@@ -13,6 +13,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::generate::Snapshot;
 use crate::text::without_bom;
 use crate::{Error, Message, Result, Token};
 
@@ -35,15 +36,10 @@ struct Header<'a> {
     first_shown: usize,
 }
 
-pub(super) struct SavedCache {
-    pub(super) tokens: Vec<Token>,
-    pub(super) state: Vec<u8>,
-}
-
 pub(super) struct SavedChat<'a> {
     pub(super) messages: Cow<'a, [Message]>,
     pub(super) first_shown: usize,
-    pub(super) cache: Option<SavedCache>,
+    pub(super) cache: Option<Snapshot>,
 }
 
 impl SavedChat<'_> {
@@ -68,7 +64,7 @@ impl SavedChat<'_> {
             )?);
             file.write_all(&line)?;
             file.write_all(b"\n")?;
-            if let Some(SavedCache { tokens, state }) = &self.cache {
+            if let Some(Snapshot { tokens, state }) = &self.cache {
                 let tokens: Vec<u8> = [tokens.len() as u32]
                     .iter()
                     .chain(tokens)
@@ -132,7 +128,7 @@ impl SavedChat<'_> {
     }
 }
 
-fn read_cache(mut file: impl Read, identity: &str) -> Option<SavedCache> {
+fn read_cache(mut file: impl Read, identity: &str) -> Option<Snapshot> {
     let (mut expected, mut rest) = ([0; 32], Vec::new());
     file.read_exact(&mut expected)
         .and_then(|()| file.read_to_end(&mut rest))
@@ -148,7 +144,7 @@ fn read_cache(mut file: impl Read, identity: &str) -> Option<SavedCache> {
         .map(Token::from_le_bytes)
         .collect();
     rest.drain(..size_of::<Token>() * (1 + tokens.len()));
-    Some(SavedCache {
+    Some(Snapshot {
         tokens,
         state: rest,
     })

@@ -1,6 +1,5 @@
 //! Sampling under a GBNF grammar.
 
-use super::dead_end;
 use crate::json::MAX_DEPTH;
 use crate::native::Grammar;
 use crate::sample::Sampler;
@@ -43,12 +42,12 @@ pub(super) fn pick(
         if masked {
             grammar.mask(logits).map_err(Error::constraint)?;
         }
-        let token = sampler.pick(logits).ok_or_else(dead_end)?;
+        let token = sampler.pick(logits).ok_or_else(Error::dead_end)?;
         if grammar.try_accept(token).map_err(Error::constraint)? {
             return Ok(token);
         }
     }
-    Err(dead_end())
+    Err(Error::dead_end())
 }
 
 #[cfg(test)]

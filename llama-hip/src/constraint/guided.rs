@@ -7,21 +7,37 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 use llguidance::{Matcher, ParserFactory};
 
-use super::dead_end;
 use crate::native::TokenKind;
 use crate::sample::Sampler;
 use crate::text::Tokenizer;
-use crate::{Error, Model, Result, Token};
+use crate::{Error, Result, Token};
 
 /// A model's vocabulary as llguidance indexes it, built on first use.
-#[derive(Default)]
-pub(crate) struct Guidance(OnceLock<Result<ParserFactory, String>>);
+pub(super) struct Guidance {
+    tokenizer: Arc<Tokenizer>,
+    factory: OnceLock<Result<ParserFactory, String>>,
+}
 
 impl Guidance {
-    fn factory(&self, tokenizer: &Arc<Tokenizer>) -> Result<&ParserFactory> {
+    pub(super) fn new(tokenizer: &Arc<Tokenizer>) -> Self {
+        Self {
+            tokenizer: Arc::clone(tokenizer),
+            factory: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn start(&self, grammar: TopLevelGrammar) -> Result<Guided> {
+        let parser = self.factory()?.create_parser(grammar).map_err(failed)?;
+        Ok(Guided {
+            matcher: Matcher::new(Ok(parser)),
+            next_mask: None,
+        })
+    }
+
+    fn factory(&self) -> Result<&ParserFactory> {
         let build = || {
             let vocabulary: TokEnv =
-                Arc::new(Vocabulary::new(tokenizer).ok_or("the model has no end token")?);
+                Arc::new(Vocabulary::new(&self.tokenizer).ok_or("the model has no end token")?);
             let mut factory =
                 ParserFactory::new_simple(&vocabulary).map_err(|error| error.to_string())?;
             factory.quiet().limits_mut().verbose_errors = false;
@@ -32,7 +48,7 @@ impl Guidance {
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(build))
                 .unwrap_or_else(|_| Err("the model's vocabulary cannot be indexed".into()))
         };
-        self.0.get_or_init(guarded).as_ref().map_err(failed)
+        self.factory.get_or_init(guarded).as_ref().map_err(failed)
     }
 }
 
@@ -91,19 +107,6 @@ pub(crate) struct Guided {
 }
 
 impl Guided {
-    pub(super) fn new(model: &Model, grammar: TopLevelGrammar) -> Result<Self> {
-        let loaded = model.loaded();
-        let parser = loaded
-            .guidance
-            .factory(&loaded.tokenizer)?
-            .create_parser(grammar)
-            .map_err(failed)?;
-        Ok(Self {
-            matcher: Matcher::new(Ok(parser)),
-            next_mask: None,
-        })
-    }
-
     fn mask(&mut self) -> Result<SimpleVob> {
         self.next_mask
             .take()
@@ -121,7 +124,7 @@ impl Guided {
         {
             rule_out(group, allowed);
         }
-        let token = sampler.pick(logits).ok_or_else(dead_end)?;
+        let token = sampler.pick(logits).ok_or_else(Error::dead_end)?;
         if !self.matcher.is_stopped() {
             self.matcher.consume_token(token).map_err(failed)?;
         }

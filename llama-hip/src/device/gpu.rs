@@ -20,7 +20,7 @@ pub struct Gpu {
 
 /// Lists the GPUs, usable or not. The first call loads the GPU libraries.
 ///
-/// Where the list is empty, [`no_gpu_reason`] says why.
+/// Where the list is empty, [`no_gpu_reason`](crate::no_gpu_reason) says why.
 ///
 /// ```
 /// for gpu in llama_hip::gpus()? {
@@ -86,16 +86,6 @@ pub fn gpus() -> Result<Vec<Gpu>> {
         }
     };
     Ok(devices.into_iter().enumerate().map(describe).collect())
-}
-
-/// Why [`Device::Auto`](crate::Device::Auto) would find no GPU to use, or `None` if it would find one.
-pub fn no_gpu_reason() -> Result<Option<CpuReason>> {
-    Ok(
-        match super::choose(Native::get()?, crate::Device::Auto, &[])? {
-            super::Choice::Gpus(_) => None,
-            super::Choice::Cpu(reason) => Some(reason),
-        },
-    )
 }
 
 impl Gpu {

@@ -1,63 +1,12 @@
-//! Why a model runs on the CPU.
-
-use std::fmt;
+//! Why there is no GPU to list.
 
 use rocm_locate::Host;
 
-use crate::Shortfall;
+use crate::CpuReason;
 use crate::native::Native;
 
 /// ggml's name for the back end in the HIP module.
 pub(super) const HIP_BACKEND: &str = "ROCm";
-
-/// Why no GPU is used. It prints as its cause and then, on a line that starts with `fix:`, what to do.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CpuReason {
-    cause: String,
-    fix: String,
-}
-
-impl CpuReason {
-    pub(super) fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            fix: fix.into(),
-        }
-    }
-
-    pub(super) fn requested() -> Self {
-        Self::new(
-            "the CPU was asked for",
-            "leave the device and the GPU layers at their defaults",
-        )
-    }
-
-    pub(crate) fn out_of_memory(shortfall: &Shortfall) -> Self {
-        Self::new(
-            format!(
-                "not one layer fits on {}: {}",
-                shortfall.device, shortfall.cause
-            ),
-            "free the GPU's memory, or raise the budget",
-        )
-    }
-
-    /// What stands in the way.
-    pub fn cause(&self) -> &str {
-        &self.cause
-    }
-
-    /// What would let a GPU be used.
-    pub fn fix(&self) -> &str {
-        &self.fix
-    }
-}
-
-impl fmt::Display for CpuReason {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}\nfix: {}", self.cause, self.fix)
-    }
-}
 
 /// Why the back ends list no GPU at all.
 pub(super) fn no_gpu(native: Native) -> CpuReason {

@@ -1,38 +1,32 @@
-//! What can go wrong.
+//! The error of every call that can fail.
 
 use std::fmt::{self, Debug, Display};
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::native::{Failure, Native};
-use crate::{CpuReason, GgufError, Shortfall, SourceError, Token};
+use ggml_hip_sys::LoadError;
+
+use super::explanation::{Explanation, display_explanation, explain};
+use super::{CpuReason, Failure, GgufError, Shortfall, SourceError};
+use crate::Token;
 
 /// The result of a call to this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure. It prints as its cause and then, on a line that starts with `fix:`, what to do.
-#[derive(thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message explains its fields")]
+#[allow(missing_docs, reason = "the fields are named for what they hold")]
 pub enum Error {
     /// The native libraries are missing or do not match this build.
-    #[error(transparent)]
-    Library(#[from] ggml_hip_sys::LoadError),
+    Library(LoadError),
 
     /// A named model could not be found, fetched or imported.
-    #[error(transparent)]
-    Source(#[from] SourceError),
+    Source(SourceError),
 
     /// A model or adapter file is missing or damaged.
-    #[error(transparent)]
-    Gguf(#[from] GgufError),
+    Gguf(GgufError),
 
     /// llama.cpp refused a model or adapter.
-    #[error(
-        "llama.cpp {llama_cpp} cannot use {}: {reason}\n\
-         fix: if the model is newer than this llama.cpp, update llama-hip; otherwise fetch the file again",
-        path.display()
-    )]
     #[non_exhaustive]
     Load {
         path: PathBuf,
@@ -41,15 +35,12 @@ pub enum Error {
     },
 
     /// A GPU was required, and none can be used.
-    #[error("no GPU can be used: {0}")]
     NoGpu(CpuReason),
 
     /// The model or a context does not fit in memory.
-    #[error("{0}")]
     OutOfMemory(Box<Shortfall>),
 
     /// An option or input has a value that cannot be used, or is past a limit.
-    #[error("{what}: {problem}\nfix: {fix}")]
     #[non_exhaustive]
     InvalidInput {
         what: &'static str,
@@ -58,7 +49,6 @@ pub enum Error {
     },
 
     /// The model is not of a kind that can do this.
-    #[error("this model cannot {action}\nfix: {fix}")]
     #[non_exhaustive]
     Unsupported {
         action: &'static str,
@@ -66,7 +56,6 @@ pub enum Error {
     },
 
     /// A prompt, or a text to embed, is longer than the model can take in.
-    #[error("the input has at least {tokens} tokens, and the context holds {limit}\nfix: {fix}")]
     #[non_exhaustive]
     TooLong {
         tokens: usize,
@@ -75,9 +64,6 @@ pub enum Error {
     },
 
     /// A token id is not in the vocabulary.
-    #[error(
-        "token {token} is outside the vocabulary of {vocabulary_size}\nfix: use ids from this model's tokenizer"
-    )]
     #[non_exhaustive]
     UnknownToken {
         token: Token,
@@ -85,26 +71,18 @@ pub enum Error {
     },
 
     /// The tokenizer failed.
-    #[error(
-        "the model's tokenizer failed: {reason}\nfix: its vocabulary may be damaged; fetch the model again"
-    )]
     #[non_exhaustive]
     Tokenizer { reason: String },
 
     /// The chat template is missing, is invalid, or rejected the messages.
-    #[error(
-        "the chat template failed: {reason}\nfix: change the messages, give another template, or complete raw text"
-    )]
     #[non_exhaustive]
     Template { reason: String },
 
     /// A schema, regex or grammar is invalid, or cannot be met.
-    #[error("the constraint cannot be used: {reason}\nfix: correct or simplify it")]
     #[non_exhaustive]
     Constraint { reason: String },
 
     /// The model's output is not in the form that was needed.
-    #[error("the model's output cannot be read: {reason}\nfix: {fix}")]
     #[non_exhaustive]
     Output {
         text: String,
@@ -113,25 +91,17 @@ pub enum Error {
     },
 
     /// The computation failed.
-    #[error(
-        "the model could not run: {reason}\nfix: try the default options, or the CPU; `llama-hip doctor` checks the GPU"
-    )]
     #[non_exhaustive]
     Inference { reason: String },
 
     /// A load or an embedding was cancelled. A cancelled generation is no error: it keeps its text.
-    #[error("cancelled")]
     Cancelled,
 
     /// An engine has as many requests as it takes.
-    #[error(
-        "the engine already has {limit} requests\nfix: try again later, or give it a longer queue"
-    )]
     #[non_exhaustive]
     QueueFull { limit: usize },
 
     /// A saved chat could not be written or read.
-    #[error("saved chat {}: {reason}\nfix: {fix}", path.display())]
     #[non_exhaustive]
     SavedChat {
         path: PathBuf,
@@ -147,7 +117,99 @@ impl Debug for Error {
     }
 }
 
+display_explanation!(Error);
+
+impl std::error::Error for Error {}
+
+macro_rules! error_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::$variant(error)
+            }
+        }
+    )*};
+}
+
+error_from!(LoadError => Library, SourceError => Source, GgufError => Gguf);
+
 impl Error {
+    /// What went wrong, without the fix.
+    pub fn message(&self) -> String {
+        self.explanation().cause
+    }
+
+    /// What to do about it. Only [`Cancelled`](Self::Cancelled) has nothing to mend.
+    pub fn fix(&self) -> Option<String> {
+        Some(self.explanation().fix).filter(|fix| !fix.is_empty())
+    }
+
+    fn explanation(&self) -> Explanation {
+        match self {
+            Self::Library(error) => explain(error.cause(), error.fix()),
+            Self::Source(error) => error.explanation(),
+            Self::Gguf(error) => error.explanation(),
+            Self::Load {
+                path,
+                llama_cpp,
+                reason,
+            } => explain(
+                format!(
+                    "llama.cpp {llama_cpp} cannot use {}: {reason}",
+                    path.display()
+                ),
+                "if the model is newer than this llama.cpp, update llama-hip; otherwise fetch the file again",
+            ),
+            Self::NoGpu(reason) => explain(
+                format!("no GPU can be used: {}", reason.cause()),
+                reason.fix(),
+            ),
+            Self::OutOfMemory(shortfall) => shortfall.explanation(),
+            Self::InvalidInput { what, problem, fix } => explain(format!("{what}: {problem}"), fix),
+            Self::Unsupported { action, fix } => {
+                explain(format!("this model cannot {action}"), *fix)
+            }
+            Self::TooLong { tokens, limit, fix } => explain(
+                format!("the input has at least {tokens} tokens, and the context holds {limit}"),
+                *fix,
+            ),
+            Self::UnknownToken {
+                token,
+                vocabulary_size,
+            } => explain(
+                format!("token {token} is outside the vocabulary of {vocabulary_size}"),
+                "use ids from this model's tokenizer",
+            ),
+            Self::Tokenizer { reason } => explain(
+                format!("the model's tokenizer failed: {reason}"),
+                "its vocabulary may be damaged; fetch the model again",
+            ),
+            Self::Template { reason } => explain(
+                format!("the chat template failed: {reason}"),
+                "change the messages, give another template, or complete raw text",
+            ),
+            Self::Constraint { reason } => explain(
+                format!("the constraint cannot be used: {reason}"),
+                "correct or simplify it",
+            ),
+            Self::Output { reason, fix, .. } => {
+                explain(format!("the model's output cannot be read: {reason}"), *fix)
+            }
+            Self::Inference { reason } => explain(
+                format!("the model could not run: {reason}"),
+                "try the default options, or the CPU; `llama-hip doctor` checks the GPU",
+            ),
+            Self::Cancelled => explain("cancelled", ""),
+            Self::QueueFull { limit } => explain(
+                format!("the engine already has {limit} requests"),
+                "try again later, or give it a longer queue",
+            ),
+            Self::SavedChat { path, reason, fix } => {
+                explain(format!("saved chat {}: {reason}", path.display()), *fix)
+            }
+        }
+    }
+
     pub(crate) fn invalid(
         what: &'static str,
         problem: impl Into<String>,
@@ -168,16 +230,10 @@ impl Error {
         )
     }
 
-    pub(crate) fn load(native: Native, path: &Path, failure: Failure) -> Self {
-        Self::Load {
-            path: path.to_owned(),
-            llama_cpp: native.llama_cpp_version(),
-            reason: failure.0,
-        }
-    }
-
     pub(crate) fn inference(failure: Failure) -> Self {
-        Self::Inference { reason: failure.0 }
+        Self::Inference {
+            reason: failure.reason,
+        }
     }
 
     pub(crate) fn no_thread(error: std::io::Error) -> Self {
@@ -187,11 +243,21 @@ impl Error {
     }
 
     pub(crate) fn template(failure: Failure) -> Self {
-        Self::Template { reason: failure.0 }
+        Self::Template {
+            reason: failure.reason,
+        }
     }
 
     pub(crate) fn constraint(failure: Failure) -> Self {
-        Self::Constraint { reason: failure.0 }
+        Self::Constraint {
+            reason: failure.reason,
+        }
+    }
+
+    pub(crate) fn dead_end() -> Self {
+        Self::Constraint {
+            reason: "the model has no token that can come next".into(),
+        }
     }
 
     pub(crate) fn check_range<T: PartialOrd + Display>(

@@ -1,28 +1,28 @@
+//! What can be wrong with a GGUF file.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::explanation::{Explanation, display_explanation, explain};
+
 /// Why a file cannot be used as a GGUF model or adapter.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are named for what they hold")]
 pub enum GgufError {
     /// Nothing exists at the path.
-    #[error("there is no file {}\nfix: check the path; a model on Hugging Face is named hf:OWNER/REPO", path.display())]
     #[non_exhaustive]
     NotFound { path: PathBuf },
 
     /// The operating system refused to read the file.
-    #[error("cannot read {}: {cause}\nfix: check the file's permissions and its disk", path.display())]
     #[non_exhaustive]
     Unreadable { path: PathBuf, cause: io::Error },
 
     /// The file has no bytes.
-    #[error("{} is empty\nfix: download or copy the model again", path.display())]
     #[non_exhaustive]
     Empty { path: PathBuf },
 
     /// The file is in some other format.
-    #[error("{} is not a GGUF file: {found}\nfix: {fix}", path.display())]
     #[non_exhaustive]
     NotGguf {
         path: PathBuf,
@@ -31,18 +31,10 @@ pub enum GgufError {
     },
 
     /// The file is in a version of GGUF that llama.cpp does not read.
-    #[error(
-        "{} has GGUF version {version}, and only little-endian versions 2 and 3 can be read\n\
-         fix: get a current conversion of the model", path.display()
-    )]
     #[non_exhaustive]
     UnsupportedVersion { path: PathBuf, version: u32 },
 
     /// The file ends before its contents do.
-    #[error(
-        "{} is truncated: it has {size} bytes and needs at least {needed}\n\
-         fix: download or copy the model again", path.display()
-    )]
     #[non_exhaustive]
     Truncated {
         path: PathBuf,
@@ -51,11 +43,6 @@ pub enum GgufError {
     },
 
     /// A tensor is stored in a format that the pinned llama.cpp does not have.
-    #[error(
-        "{}: tensor {tensor:?} has type {id}, which this llama.cpp does not know\n\
-         fix: choose a common quantisation of the model, such as Q4_K_M, or update llama-hip",
-        path.display()
-    )]
     #[non_exhaustive]
     UnknownTensorType {
         path: PathBuf,
@@ -64,20 +51,14 @@ pub enum GgufError {
     },
 
     /// The contents contradict the format or each other.
-    #[error("{} is damaged: {reason}\nfix: download or convert the model again", path.display())]
     #[non_exhaustive]
     Malformed { path: PathBuf, reason: String },
 
     /// One file of a split model is absent.
-    #[error("{}, a part of a split model, is missing\nfix: put all {parts} parts in one folder", path.display())]
     #[non_exhaustive]
     MissingPart { path: PathBuf, parts: u16 },
 
     /// A split model was named by a later part, or its first part was renamed.
-    #[error(
-        "{} is part {part} of a model split in {parts} files\n\
-         fix: load the first part, whose name must end in -00001-of-{parts:05}.gguf", path.display()
-    )]
     #[non_exhaustive]
     NotFirstPart {
         path: PathBuf,
@@ -86,30 +67,100 @@ pub enum GgufError {
     },
 
     /// A LoRA adapter was given in place of a model.
-    #[error("{} is a LoRA adapter, not a model\nfix: load its base model and apply the adapter to that", path.display())]
     #[non_exhaustive]
     AdapterAsModel { path: PathBuf },
 
     /// A multimodal projector was given in place of a model.
-    #[error("{} is a vision or audio projector, not a language model\nfix: load the GGUF without mmproj in its name", path.display())]
     #[non_exhaustive]
     ProjectorAsModel { path: PathBuf },
 
     /// Something else was given in place of a LoRA adapter.
-    #[error("{} is not a LoRA adapter\nfix: give a GGUF made by llama.cpp's convert_lora_to_gguf.py", path.display())]
     #[non_exhaustive]
     NotAdapter { path: PathBuf },
 }
 
+display_explanation!(GgufError);
+
+impl std::error::Error for GgufError {}
+
 impl GgufError {
-    pub(super) fn malformed(path: &Path, reason: impl Into<String>) -> Self {
+    pub(super) fn explanation(&self) -> Explanation {
+        const COPY_AGAIN: &str = "download or copy the model again";
+        let is = |path: &Path, state: &str, fix: &str| {
+            explain(format!("{} is {state}", path.display()), fix)
+        };
+        match self {
+            Self::NotFound { path } => explain(
+                format!("there is no file {}", path.display()),
+                "check the path; a model on Hugging Face is named hf:OWNER/REPO",
+            ),
+            Self::Unreadable { path, cause } => explain(
+                format!("cannot read {}: {cause}", path.display()),
+                "check the file's permissions and its disk",
+            ),
+            Self::Empty { path } => is(path, "empty", COPY_AGAIN),
+            Self::NotGguf { path, found, fix } => {
+                is(path, &format!("not a GGUF file: {found}"), fix)
+            }
+            Self::UnsupportedVersion { path, version } => explain(
+                format!(
+                    "{} has GGUF version {version}, and only little-endian versions 2 and 3 can be read",
+                    path.display()
+                ),
+                "get a current conversion of the model",
+            ),
+            Self::Truncated { path, size, needed } => is(
+                path,
+                &format!("truncated: it has {size} bytes and needs at least {needed}"),
+                COPY_AGAIN,
+            ),
+            Self::UnknownTensorType { path, tensor, id } => explain(
+                format!(
+                    "{}: tensor {tensor:?} has type {id}, which this llama.cpp does not know",
+                    path.display()
+                ),
+                "choose a common quantisation of the model, such as Q4_K_M, or update llama-hip",
+            ),
+            Self::Malformed { path, reason } => is(
+                path,
+                &format!("damaged: {reason}"),
+                "download or convert the model again",
+            ),
+            Self::MissingPart { path, parts } => explain(
+                format!("{}, a part of a split model, is missing", path.display()),
+                format!("put all {parts} parts in one folder"),
+            ),
+            Self::NotFirstPart { path, part, parts } => is(
+                path,
+                &format!("part {part} of a model split in {parts} files"),
+                &format!("load the first part, whose name must end in -00001-of-{parts:05}.gguf"),
+            ),
+            Self::AdapterAsModel { path } => is(
+                path,
+                "a LoRA adapter, not a model",
+                "load its base model and apply the adapter to that",
+            ),
+            Self::ProjectorAsModel { path } => is(
+                path,
+                "a vision or audio projector, not a language model",
+                "load the GGUF without mmproj in its name",
+            ),
+            Self::NotAdapter { path } => is(
+                path,
+                "not a LoRA adapter",
+                "give a GGUF made by llama.cpp's convert_lora_to_gguf.py",
+            ),
+        }
+    }
+
+    pub(crate) fn malformed(path: &Path, reason: impl Into<String>) -> Self {
         Self::Malformed {
             path: path.into(),
             reason: reason.into(),
         }
     }
 
-    pub(super) fn io(path: &Path, cause: io::Error) -> Self {
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::NotFound => Self::NotFound { path: path.into() },
             _ => Self::Unreadable {
@@ -120,7 +171,7 @@ impl GgufError {
     }
 
     /// Names what users most often have in hand when it is not a GGUF.
-    pub(super) fn not_gguf(path: &Path, start: &[u8]) -> Self {
+    pub(crate) fn not_gguf(path: &Path, start: &[u8]) -> Self {
         let (found, fix) = match start {
             _ if start.starts_with(b"version http") => (
                 "it is a Git LFS pointer",

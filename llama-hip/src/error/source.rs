@@ -1,28 +1,25 @@
+//! What can go wrong between a name and a file.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::GgufError;
+use super::GgufError;
+use super::explanation::{Explanation, display_explanation, explain};
 
 /// Why a model's name led to no GGUF file.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are named for what they hold")]
 pub enum SourceError {
     /// The name fits none of the forms.
-    #[error("{name:?} is not the name of a model\nfix: write {form}")]
     #[non_exhaustive]
     InvalidName { name: String, form: &'static str },
 
     /// The source needs a Cargo feature that this build lacks.
-    #[error(
-        "{name} needs llama-hip's `{feature}` feature, and this program was built without it\n\
-         fix: cargo add llama-hip --features {feature}"
-    )]
     #[non_exhaustive]
     FeatureDisabled { name: String, feature: &'static str },
 
     /// A variable, or the option that stands in for it, is unusable.
-    #[error("{problem}\nfix: set {variable} to {expected}")]
     #[non_exhaustive]
     Setting {
         problem: &'static str,
@@ -31,7 +28,6 @@ pub enum SourceError {
     },
 
     /// The operating system refused a file operation.
-    #[error("cannot {action} {}: {cause}\nfix: {}", path.display(), io_fix(cause))]
     #[non_exhaustive]
     Io {
         action: &'static str,
@@ -40,23 +36,13 @@ pub enum SourceError {
     },
 
     /// The file that the name leads to is no sound GGUF.
-    #[error(transparent)]
-    Gguf(#[from] GgufError),
+    Gguf(GgufError),
 
     /// The hub has no such repository, or hides it from this user.
-    #[error(
-        "the hub answered {status} for {repository}: it does not exist, or is private or gated\n\
-         fix: check the name; for a private or gated model, accept its terms and set HF_TOKEN"
-    )]
     #[non_exhaustive]
     RepositoryUnavailable { repository: String, status: u16 },
 
     /// The hub could not be reached, or its answer broke off or made no sense.
-    #[error(
-        "cannot get {what} from {host}: {cause}\n\
-         fix: {}",
-        network_fix(cause)
-    )]
     #[non_exhaustive]
     Network {
         what: String,
@@ -65,15 +51,10 @@ pub enum SourceError {
     },
 
     /// Downloads are turned off, and the model is not in the cache.
-    #[error("{name} is not in {}, and downloads are turned off\nfix: fetch it once without HF_HUB_OFFLINE", cache.display())]
     #[non_exhaustive]
     Offline { name: String, cache: PathBuf },
 
     /// A download differs from the checksum that the hub lists for it.
-    #[error(
-        "the download of {file} has the checksum {found} and not {expected}, so it was deleted\n\
-         fix: try again; if it recurs, a mirror or proxy is altering the file"
-    )]
     #[non_exhaustive]
     ChecksumMismatch {
         file: String,
@@ -82,14 +63,10 @@ pub enum SourceError {
     },
 
     /// The repository holds neither a GGUF nor safetensors.
-    #[error(
-        "{repository} holds no complete GGUF or safetensors model\nfix: name a GGUF repository of the model"
-    )]
     #[non_exhaustive]
     NoModel { repository: String },
 
     /// No file or format, or more than one, answers to the quantisation.
-    #[error("{problem}\nfix: after the name and a colon, write one of: {}", choices.join(", "))]
     #[non_exhaustive]
     Quantization {
         problem: String,
@@ -97,10 +74,6 @@ pub enum SourceError {
     },
 
     /// Ollama has not pulled the model.
-    #[error(
-        "Ollama has no model {name} in {searched:?}\n\
-         fix: run `ollama pull {name}`, or set OLLAMA_MODELS to Ollama's models folder"
-    )]
     #[non_exhaustive]
     NotInOllama {
         name: String,
@@ -108,39 +81,134 @@ pub enum SourceError {
     },
 
     /// A folder was named that holds no transformers model.
-    #[error(
-        "{} is a folder without a config.json\nfix: name a .gguf file, or a folder that transformers saved",
-        path.display()
-    )]
     #[non_exhaustive]
     NotAModelFolder { path: PathBuf },
 
     /// The model uses an architecture, tokenizer or option that cannot be brought over.
-    #[error(
-        "{what} is not supported\nfix: use a GGUF of the model; llama.cpp's convert_hf_to_gguf.py makes one"
-    )]
     #[non_exhaustive]
     Unsupported { what: String },
 
     /// One of a model's files is absent, malformed or at odds with the others.
-    #[error("{}: {reason}\nfix: correct that file, or download or save the model again", path.display())]
     #[non_exhaustive]
     Damaged { path: PathBuf, reason: String },
 
-    /// llama.cpp could not quantise the imported model. The message is its error, with the fix.
-    #[error("cannot quantise to {quantization}: {message}")]
+    /// llama.cpp could not quantise the imported model. The message is the reason and the fix together.
     #[non_exhaustive]
     Quantize {
         quantization: &'static str,
         message: String,
+        reason: String,
+        fix: String,
     },
 
     /// The progress callback asked to stop.
-    #[error("fetching the model was cancelled\nfix: fetch it again to resume")]
     Cancelled,
 }
 
+display_explanation!(SourceError);
+
+impl std::error::Error for SourceError {}
+
+impl From<GgufError> for SourceError {
+    fn from(error: GgufError) -> Self {
+        Self::Gguf(error)
+    }
+}
+
 impl SourceError {
+    pub(super) fn explanation(&self) -> Explanation {
+        match self {
+            Self::InvalidName { name, form } => explain(
+                format!("{name:?} is not the name of a model"),
+                format!("write {form}"),
+            ),
+            Self::FeatureDisabled { name, feature } => explain(
+                format!(
+                    "{name} needs llama-hip's `{feature}` feature, and this program was built without it"
+                ),
+                format!("cargo add llama-hip --features {feature}"),
+            ),
+            Self::Setting {
+                problem,
+                variable,
+                expected,
+            } => explain(*problem, format!("set {variable} to {expected}")),
+            Self::Io {
+                action,
+                path,
+                cause,
+            } => explain(
+                format!("cannot {action} {}: {cause}", path.display()),
+                io_fix(cause),
+            ),
+            Self::Gguf(error) => error.explanation(),
+            Self::RepositoryUnavailable { repository, status } => explain(
+                format!(
+                    "the hub answered {status} for {repository}: it does not exist, or is private or gated"
+                ),
+                "check the name; for a private or gated model, accept its terms and set HF_TOKEN",
+            ),
+            Self::Network { what, host, cause } => explain(
+                format!("cannot get {what} from {host}: {cause}"),
+                network_fix(cause),
+            ),
+            Self::Offline { name, cache } => explain(
+                format!(
+                    "{name} is not in {}, and downloads are turned off",
+                    cache.display()
+                ),
+                "fetch it once without HF_HUB_OFFLINE",
+            ),
+            Self::ChecksumMismatch {
+                file,
+                expected,
+                found,
+            } => explain(
+                format!(
+                    "the download of {file} has the checksum {found} and not {expected}, so it was deleted"
+                ),
+                "try again; if it recurs, a mirror or proxy is altering the file",
+            ),
+            Self::NoModel { repository } => explain(
+                format!("{repository} holds no complete GGUF or safetensors model"),
+                "name a GGUF repository of the model",
+            ),
+            Self::Quantization { problem, choices } => explain(
+                problem,
+                format!(
+                    "after the name and a colon, write one of: {}",
+                    choices.join(", ")
+                ),
+            ),
+            Self::NotInOllama { name, searched } => explain(
+                format!("Ollama has no model {name} in {searched:?}"),
+                format!("run `ollama pull {name}`, or set OLLAMA_MODELS to Ollama's models folder"),
+            ),
+            Self::NotAModelFolder { path } => explain(
+                format!("{} is a folder without a config.json", path.display()),
+                "name a .gguf file, or a folder that transformers saved",
+            ),
+            Self::Unsupported { what } => explain(
+                format!("{what} is not supported"),
+                "use a GGUF of the model; llama.cpp's convert_hf_to_gguf.py makes one",
+            ),
+            Self::Damaged { path, reason } => explain(
+                format!("{}: {reason}", path.display()),
+                "correct that file, or download or save the model again",
+            ),
+            Self::Quantize {
+                quantization,
+                reason,
+                fix,
+                ..
+            } => explain(format!("cannot quantise to {quantization}: {reason}"), fix),
+            Self::Cancelled => explain(
+                "fetching the model was cancelled",
+                "fetch it again to resume",
+            ),
+        }
+    }
+
     pub(crate) fn io(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io {
             action,

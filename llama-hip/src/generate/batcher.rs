@@ -36,8 +36,8 @@ impl Batcher {
         self.cache.limit()
     }
 
-    /// The cache, with every job dropped so that none relies on it.
-    pub(crate) fn cache(&mut self) -> &mut Cache {
+    /// Drops every job, and lends the cache that none then relies on.
+    pub(crate) fn drop_jobs(&mut self) -> &mut Cache {
         (0..self.slots.len()).for_each(|slot| self.abandon(slot));
         &mut self.cache
     }

@@ -8,6 +8,12 @@ const FIRST_CELLS: usize = 4096;
 /// Copying a sequence moves its whole buffer, which takes about as long as evaluating this many tokens.
 const WORTH_COPYING: usize = 32;
 
+/// Evaluated tokens, and the model's memory of them.
+pub(crate) struct Snapshot {
+    pub(crate) tokens: Vec<Token>,
+    pub(crate) state: Vec<u8>,
+}
+
 pub(crate) struct Cache {
     model: Model,
     /// With the size that the context may grow to.
@@ -22,7 +28,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
-        let grows = params.sequences == 1 && !model.loaded().context_is_fixed;
+        let grows = params.sequences == 1 && !model.plan().is_fixed;
         let cells = if grows {
             params.cells.min(FIRST_CELLS)
         } else {
@@ -50,7 +56,7 @@ impl Cache {
         self.params.cells / self.params.sequences
     }
 
-    pub(crate) fn tokens(&self, sequence: usize) -> &[Token] {
+    pub(super) fn tokens(&self, sequence: usize) -> &[Token] {
         &self.sequences[sequence]
     }
 
@@ -67,7 +73,7 @@ impl Cache {
 
     /// Readies a sequence for `prompt`, keeping as much of it as the model can.
     pub(super) fn reuse(&mut self, sequence: usize, prompt: &[Token]) -> Result<()> {
-        let native = &self.model.loaded().native;
+        let native = &self.model.weights().native;
         let keeps_every_token = native.sliding_window() == 0 && !native.is_recurrent();
         let own = self.overlap(sequence, prompt);
         let best = (0..self.sequences.len())
@@ -95,7 +101,7 @@ impl Cache {
         if length >= self.sequences[sequence].len() {
             return;
         }
-        let window = self.model.loaded().native.sliding_window();
+        let window = self.model.weights().native.sliding_window();
         let rewound = self.context.as_mut().is_some_and(|context| {
             let remembers = window == 0
                 || context
@@ -118,33 +124,28 @@ impl Cache {
         }
     }
 
-    /// Makes room for a sequence of `tokens`, by moving to a larger context if need be.
+    /// Gives each sequence room for `tokens`, by moving to a larger context if need be.
     pub(super) fn reserve(&mut self, tokens: usize) -> Result<()> {
-        if self
-            .context
-            .as_ref()
-            .is_some_and(|context| context.cells() >= tokens)
-        {
+        let count = self.sequences.len();
+        if (self.context.as_ref()).is_some_and(|context| context.cells() / count >= tokens) {
             return Ok(());
         }
-        // Only a lone sequence's context is ever too small. The old one goes first: both may not fit.
-        let saved = self
-            .context
-            .take()
-            .and_then(|mut context| context.save(0).ok());
-        let evaluated = std::mem::take(&mut self.sequences[0]);
-        let cells = tokens
+        let snapshots: Vec<_> = (0..count).map(|sequence| self.save(sequence)).collect();
+        // The old one goes first: both may not fit.
+        self.context = None;
+        self.sequences.iter_mut().for_each(Vec::clear);
+        let each = tokens
             .next_power_of_two()
             .max(FIRST_CELLS)
-            .min(self.params.cells);
-        let context = self.context.insert(self.model.new_context(ContextParams {
-            cells,
+            .min(self.limit());
+        self.context = Some(self.model.new_context(ContextParams {
+            cells: each * count,
             ..self.params
         })?);
-        if saved.is_some_and(|state| context.restore(0, &state).is_ok()) {
-            self.sequences[0] = evaluated;
-        } else {
-            self.clear(0);
+        for (sequence, snapshot) in snapshots.into_iter().enumerate() {
+            if let Some(snapshot) = snapshot {
+                self.restore(sequence, snapshot);
+            }
         }
         Ok(())
     }
@@ -180,7 +181,7 @@ impl Cache {
     pub(super) fn submit(&mut self, cancel: Option<&Cancel>) -> Result<(), Failure> {
         let decoded = match &mut self.context {
             Some(context) => context.decode(&self.batch, cancel),
-            None => Err(Failure("there is no context".into())),
+            None => Err(no_context()),
         };
         if decoded.is_err() {
             let mut spoilt: Vec<_> = self.batch.sequences().collect();
@@ -216,24 +217,41 @@ impl Cache {
             .unwrap_or_default())
     }
 
-    /// The model's memory of [`Self::tokens`].
-    pub(crate) fn save(&mut self, sequence: usize) -> Option<Vec<u8>> {
-        self.context.as_mut()?.save(sequence).ok()
+    /// `None` for a sequence that is empty or cannot be saved.
+    pub(crate) fn save(&mut self, sequence: usize) -> Option<Snapshot> {
+        let tokens = Some(self.sequences[sequence].clone()).filter(|tokens| !tokens.is_empty())?;
+        let state = self
+            .context
+            .as_mut()?
+            .save(sequence)
+            .map_err(Error::inference);
+        let state = state.inspect_err(report_loss).ok()?;
+        Some(Snapshot { tokens, state })
     }
 
-    /// Takes over a saved state if it can; otherwise the sequence is left empty.
-    pub(crate) fn restore(&mut self, sequence: usize, tokens: Vec<Token>, state: &[u8]) {
+    /// Takes over a snapshot if it can; otherwise the sequence is left empty.
+    pub(crate) fn restore(&mut self, sequence: usize, snapshot: Snapshot) {
         self.clear(sequence);
-        let has_room = tokens.len() <= self.limit() && self.reserve(tokens.len()).is_ok();
-        if has_room
-            && self
-                .context
-                .as_mut()
-                .is_some_and(|context| context.restore(sequence, state).is_ok())
-        {
-            self.sequences[sequence] = tokens;
-        } else {
-            self.clear(sequence);
+        if snapshot.tokens.len() > self.limit() {
+            return;
+        }
+        let restored = self.reserve(snapshot.tokens.len()).and_then(|()| {
+            let context = self.context.as_mut().ok_or_else(no_context);
+            let restored = context.and_then(|context| context.restore(sequence, &snapshot.state));
+            restored.map_err(Error::inference)
+        });
+        match restored.inspect_err(report_loss) {
+            Ok(()) => self.sequences[sequence] = snapshot.tokens,
+            Err(_) => self.clear(sequence),
         }
     }
+}
+
+fn no_context() -> Failure {
+    Failure::new("there is no context")
+}
+
+/// A lost state costs time and no answer, so the request goes on.
+fn report_loss(error: &Error) {
+    tracing::warn!(target: "llama_hip", "tokens must be evaluated again: {}", error.message());
 }

@@ -55,23 +55,22 @@ impl Job {
         if prompt.is_empty() {
             return Err(Error::empty_prompt());
         }
-        let loaded = model.loaded();
-        let mut banned = loaded.native.suppressed_tokens().to_vec();
+        let mut banned = model.weights().native.suppressed_tokens().to_vec();
         if options.ignore_end {
-            banned.extend(loaded.tokenizer.end_tokens());
+            banned.extend(model.tokenizer().end_tokens());
         }
         // The last token is never evaluated, so it needs no place in the context.
         let room = limit + 1 - prompt.len();
         Ok(Self {
             end: prompt.len() + options.max_tokens.map_or(room, |tokens| tokens.min(room)),
-            tokenizer: Arc::clone(&loaded.tokenizer),
+            tokenizer: Arc::clone(model.tokenizer()),
             banned,
             sampler: Sampler::new(options.sampling, &prompt),
             distribution: options.logprobs.map(Distribution::new),
             matcher: options
                 .constraint
                 .as_ref()
-                .map(|constraint| constraint.start(model))
+                .map(|constraint| model.constraints().start(constraint))
                 .transpose()?,
             is_constrained: options.constraint.is_some(),
             visible: Vec::new(),

@@ -1,23 +1,25 @@
 //! Generation, shared by sessions, chats and engines.
 //!
 //! A [`Job`] decides one request's tokens. A [`Batcher`] steps any number of jobs through one
-//! [`Cache`], and gives out [`Update`]s. A [`Reader`] turns those into events and an [`Output`].
+//! [`Cache`](cache::Cache), and gives out [`Update`]s. A [`Reader`] turns those into events and an [`Output`].
 
 mod batcher;
 mod cache;
 mod job;
 mod options;
 mod output;
+mod parser;
 mod prompt;
 mod reader;
 mod reply;
 mod shares;
 
 pub(crate) use self::batcher::Batcher;
-pub(crate) use self::cache::Cache;
+pub(crate) use self::cache::Snapshot;
 pub(crate) use self::job::{Job, Update};
 pub use self::options::GenerateOptions;
 pub use self::output::{Event, FinishReason, Output, Usage};
+pub(crate) use self::parser::ReplyParser;
 pub use self::prompt::Prompt;
 pub(crate) use self::prompt::{Prepared, check_length};
 pub(crate) use self::reader::Reader;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result, Token, TokenLogprobs, ToolCall};
+use crate::{Error, Message, Result, Token, TokenLogprobs, ToolCall};
 
 /// One step of a reply, as it is generated.
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +99,16 @@ impl Output {
                 reason: "the token limit cut it short".into(),
                 fix: "allow more tokens, or bound the schema's strings and arrays",
             }),
+        }
+    }
+}
+
+impl From<&Output> for Message {
+    fn from(output: &Output) -> Self {
+        Self {
+            reasoning: output.reasoning.clone(),
+            tool_calls: output.tool_calls.clone(),
+            ..Self::assistant(&output.text)
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct ReplyParser {
 }
 
 impl ReplyParser {
-    pub(super) fn new(turn: Turn) -> Self {
+    pub(crate) fn new(turn: Turn) -> Self {
         Self {
             turn,
             unparsed: Span::default(),
@@ -58,7 +58,7 @@ impl ReplyParser {
             tool_calls,
         } = parsed.map_err(|failure| Error::Output {
             text: self.raw.clone(),
-            reason: failure.0,
+            reason: failure.reason,
             fix: "ask again, or check that the chat template is this model's",
         })?;
 

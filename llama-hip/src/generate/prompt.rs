@@ -40,7 +40,7 @@ pub(crate) struct Prepared {
 impl Prompt<'_> {
     /// Tokens that are in the vocabulary, and fit a context of `limit`.
     pub(crate) fn into_tokens(self, model: &Model, limit: usize) -> Result<Vec<Token>> {
-        let tokenizer = &model.loaded().tokenizer;
+        let tokenizer = model.tokenizer();
         let tokens = match self.0 {
             Input::Text(text) => {
                 check_length(tokenizer.fewest_tokens(text.len()), limit)?;

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use super::ReplyParser;
 use super::Update;
 use super::job::Step;
-use crate::chat::ReplyParser;
 use crate::{Error, Event, FinishReason, Output, Result, Token, Usage};
 
 pub(crate) struct Reader {

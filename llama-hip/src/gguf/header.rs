@@ -6,9 +6,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::GgufError;
 use super::metadata::{Entry, Kind, Metadata};
 use super::tensor::{Tensor, TensorType};
+use crate::GgufError;
 
 /// The largest vocabularies make headers of about 16 MiB.
 const MAX_HEADER_BYTES: u64 = 256 << 20;

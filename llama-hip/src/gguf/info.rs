@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::header::Header;
 use super::metadata::Metadata;
-use super::{GgufError, MetadataValue, split, vocabulary};
+use super::{MetadataValue, split, vocabulary};
+use crate::GgufError;
 
 /// What a GGUF file says about its model. Reading it loads no weights and no native library.
 ///

@@ -3,73 +3,19 @@
 //! llama.cpp reports most faults in a file as errors, and those are left to it. The checks here
 //! cover the common faults that it meets with an assertion or not at all.
 
-mod error;
 mod header;
 mod hyperparameters;
 mod info;
 mod metadata;
 mod split;
 mod tensor;
+mod validate;
 mod vocabulary;
 
-use std::path::Path;
-
-pub use error::GgufError;
 pub use info::ModelInfo;
 pub use metadata::{MetadataList, MetadataValue};
 
 #[cfg(feature = "import")]
 pub(crate) use header::ALIGNMENT;
-use header::Header;
 pub(crate) use metadata::Kind;
-
-/// Reads a model's headers and checks that it can be handed to llama.cpp.
-pub(crate) fn validate(path: &Path) -> Result<ModelInfo, GgufError> {
-    let parts = split::read_all(path)?;
-    let first = &parts[0];
-    if first.metadata.text("general.type").as_deref() == Some("adapter") {
-        return Err(GgufError::AdapterAsModel { path: path.into() });
-    }
-    let info = ModelInfo::of(&parts)?;
-    if info.architecture() == "clip" {
-        return Err(GgufError::ProjectorAsModel { path: path.into() });
-    }
-    hyperparameters::check(&first.metadata, info.architecture())
-        .and_then(|()| vocabulary::check(&first.metadata))
-        .map_err(|reason| GgufError::malformed(path, reason))?;
-    parts.iter().try_for_each(Header::check_tensor_types)?;
-    Ok(info)
-}
-
-/// Checks that a LoRA adapter can be handed to llama.cpp.
-pub(crate) fn validate_adapter(path: &Path) -> Result<(), GgufError> {
-    let header = Header::read(path)?;
-    let metadata = &header.metadata;
-    if metadata.text("general.type").as_deref() != Some("adapter") {
-        return Err(GgufError::NotAdapter { path: path.into() });
-    }
-    let check = || {
-        metadata.expect("general.architecture", Kind::Text)?;
-        metadata.expect("adapter.type", Kind::Text)?;
-        metadata.expect("adapter.lora.alpha", Kind::F32)?;
-        if metadata
-            .float("adapter.lora.alpha")
-            .is_some_and(|alpha| !alpha.is_finite())
-        {
-            return Err("adapter.lora.alpha is not a finite number".to_owned());
-        }
-        if header.tensors.is_empty() {
-            return Err("the adapter has no tensors".to_owned());
-        }
-        match header
-            .tensors
-            .iter()
-            .find(|tensor| tensor.shape[2..] != [1, 1] && !tensor.name.contains("_exps"))
-        {
-            Some(tensor) => Err(format!("tensor {:?} is not a matrix", tensor.name)),
-            None => Ok(()),
-        }
-    };
-    check().map_err(|reason| GgufError::malformed(path, reason))?;
-    header.check_tensor_types()
-}
+pub(crate) use validate::{validate, validate_adapter};

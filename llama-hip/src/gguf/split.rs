@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::GgufError;
 use super::header::Header;
 use super::metadata::Kind;
+use crate::GgufError;
 
 /// The headers of the file and of any parts that follow it. Never empty.
 pub(super) fn read_all(path: &Path) -> Result<Vec<Header>, GgufError> {

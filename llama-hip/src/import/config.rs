@@ -7,9 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::folder::read_json;
-use super::pooling::Pooling;
+use super::metadata::Metadata;
 use super::rope::{Rope, RopeSettings};
-use super::writer::Metadata;
 use crate::SourceError;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -140,19 +139,13 @@ impl Config {
         })
     }
 
-    pub fn describe(&self, pooling: Option<&Pooling>, metadata: &mut Metadata) {
-        metadata.set_own(
-            "context_length",
-            pooling.map_or(self.positions, |pooling| pooling.window),
-        );
+    pub fn describe(&self, window: u32, metadata: &mut Metadata) {
+        metadata.set_own("context_length", window);
         metadata.set_own("embedding_length", self.width);
         metadata.set_own("feed_forward_length", self.feed_forward);
         metadata.set_own("block_count", self.layers);
         metadata.set_own("attention.head_count", self.heads);
         metadata.set_own("attention.head_count_kv", self.kv_heads);
-        if let Some(pooling) = pooling {
-            metadata.set_own("pooling_type", pooling.mode as u32);
-        }
         if self.architecture == Architecture::Bert {
             metadata.set_own("attention.layer_norm_epsilon", self.epsilon);
             metadata.set_own("attention.causal", false);

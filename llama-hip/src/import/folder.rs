@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::SourceError;
-use crate::source::files;
+use crate::store::files;
 
 /// The largest `tokenizer.json` files have about 35 MB.
 pub(super) const MAX_TEXT_BYTES: u64 = 100 << 20;

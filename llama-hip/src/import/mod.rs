@@ -8,6 +8,7 @@ mod convert;
 mod folder;
 mod format;
 mod layout;
+mod metadata;
 mod pooling;
 mod pretokenizer;
 mod rope;
@@ -18,15 +19,15 @@ mod writer;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::source::{Reporter, files};
+use crate::store::{Reporter, files};
 use crate::{FetchStage, GgufError, SourceError};
 use config::Config;
 use folder::Folder;
 use format::Format;
 use layout::Tensor;
+use metadata::Metadata;
 use pooling::Pooling;
 use shards::Shards;
-use writer::Metadata;
 
 /// The folder in the cache. Raise it when the same input would give a different file.
 const LAYOUT_VERSION: &str = "v1";
@@ -73,6 +74,8 @@ pub(crate) fn import(
             SourceError::Quantize {
                 quantization: format.name,
                 message: error.to_string(),
+                reason: error.message(),
+                fix: error.fix().unwrap_or_default(),
             }
         })?;
         files::publish(&quantized.0, &finished)?;
@@ -105,7 +108,11 @@ impl Conversion {
         let mut metadata = Metadata::new(config.architecture.name());
         metadata.set("general.name", title);
         metadata.set("general.file_type", format.float.file_type());
-        config.describe(pooling.as_ref(), &mut metadata);
+        let window = pooling.as_ref().map(|pooling| pooling.window);
+        config.describe(window.unwrap_or(config.positions), &mut metadata);
+        if let Some(pooling) = &pooling {
+            metadata.set_own("pooling_type", pooling.mode as u32);
+        }
         let lowercase = pooling.is_some_and(|pooling| pooling.lowercase);
         tokenizer::describe(folder, &config, lowercase, &mut metadata)?;
         Ok(Self { metadata, tensors })

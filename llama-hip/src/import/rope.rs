@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::writer::Metadata;
+use super::metadata::Metadata;
 use crate::SourceError;
 
 /// `rope_scaling` in transformers 4, and `rope_parameters` in 5.

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::folder::{Folder, read_json, read_text};
+use super::metadata::Metadata;
 use super::pretokenizer::Pipeline;
-use super::writer::Metadata;
 use crate::SourceError;
 
 /// GGUF's token types.

@@ -5,17 +5,18 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Arc, Once};
 
-use super::memory::{Limits, Plan, Planner};
-use super::{Loaded, Model, ModelOptions};
+use super::limits::Limits;
+use super::planner::Planner;
+use super::{MemoryPlan, ModelOptions, Weights};
 use crate::device::{self, Choice};
-use crate::native::{self, ContextParams, Native, Purpose};
-use crate::text::Tokenizer;
+use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
 use crate::{CpuReason, Device, Error, FetchProgress, Placement, Result, Source, gguf};
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
 
-pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
+pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Weights, MemoryPlan)> {
+    options.validate()?;
     let source = Source::parse(source)?;
     let native = Native::get()?;
     // Before any download: a required GPU that is absent should not cost the wait.
@@ -65,14 +66,7 @@ pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
             all_on_gpu: false,
         },
     };
-    let (
-        choice,
-        Plan {
-            model: params,
-            mut context,
-            limits,
-        },
-    ) = place(&planner, choice)?;
+    let (choice, (params, mut plan)) = place(&planner, choice)?;
 
     // llama.cpp counts the output layer too.
     let layers = info.layer_count().map_or(0, |blocks| blocks as usize) + 1;
@@ -82,29 +76,20 @@ pub(super) fn load(source: &OsStr, options: &ModelOptions) -> Result<Model> {
         layers,
     );
     announce(&placement, device);
-    context.all_on_gpu = placement.gpu_layers() == layers && !params.has_overrides();
+    plan.context.all_on_gpu = placement.gpu_layers() == layers && !params.has_overrides();
 
-    let model = Arc::new(read_weights(native, &path, params, &limits, options)?);
-    Ok(Model(Arc::new(Loaded {
-        tokenizer: Arc::new(
-            Tokenizer::new(&model).map_err(|failure| Error::load(native, &path, failure))?,
-        ),
-        native: model,
-        templates: Default::default(),
-        #[cfg(feature = "json")]
-        guidance: Default::default(),
-        context,
-        context_is_fixed: options.context_size.is_some(),
+    let weights = Weights {
+        native: Arc::new(read_weights(native, &path, params, &plan.limits, options)?),
         identity: identity(native, &path, options),
-        memory: limits,
         path,
         info,
         placement,
-    })))
+    };
+    Ok((weights, plan))
 }
 
 /// Plans for the chosen devices, or for the CPU where nothing fits a GPU that was only preferred.
-fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, Plan)> {
+fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, (ModelParams, MemoryPlan))> {
     let options = planner.options;
     let may_fall_back =
         options.device == Device::Auto && options.gpus.is_empty() && options.gpu_layers.is_none();
@@ -133,7 +118,7 @@ fn announce(placement: &Placement, requested: Device) {
 fn read_weights(
     native: Native,
     path: &Path,
-    params: native::ModelParams,
+    params: ModelParams,
     limits: &Limits,
     options: &ModelOptions,
 ) -> Result<native::Model> {
@@ -146,16 +131,16 @@ fn read_weights(
     let mut model = native::Model::load(path, params, &mut report).map_err(|failure| {
         if options.cancel.is_cancelled() {
             Error::Cancelled
-        } else if failure.is_out_of_memory() {
+        } else if failure.is_out_of_memory {
             limits.refused(failure, None)
         } else {
-            Error::load(native, path, failure)
+            native.refusal(path, failure)
         }
     })?;
     for (adapter, scale) in &options.adapters {
         model
             .add_adapter(adapter, *scale)
-            .map_err(|failure| Error::load(native, adapter, failure))?;
+            .map_err(|failure| native.refusal(adapter, failure))?;
     }
     Ok(model)
 }

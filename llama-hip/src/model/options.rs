@@ -1,30 +1,14 @@
 //! The settings for loading a model.
 
-use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Cancel, Device, Error, Model, Result};
+use crate::{Cancel, Device, Error, KvCache, Result};
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
 const MAX_CONTEXT: usize = 1 << 24;
-
-/// How the attention cache stores its numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum KvCache {
-    /// Twice the memory of the default.
-    F32,
-    /// The default.
-    #[default]
-    F16,
-    /// About half the memory, with little loss. Needs flash attention.
-    Q8_0,
-    /// About a quarter of the memory, with some loss. Needs flash attention.
-    Q4_0,
-}
 
 #[derive(Clone)]
 pub(super) struct OnProgress(pub(super) Arc<dyn Fn(f32) + Send + Sync>);
@@ -35,7 +19,7 @@ impl fmt::Debug for OnProgress {
     }
 }
 
-/// How to load a [`Model`]. Whatever is left unset is fitted to the machine.
+/// How to load a [`Model`](crate::Model). Whatever is left unset is fitted to the machine.
 ///
 /// ```
 /// # use llama_hip::{Device, KvCache, ModelOptions};
@@ -68,7 +52,7 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    /// The defaults, which [`Model::load`] uses.
+    /// The defaults, which [`Model::load`](crate::Model::load) uses.
     pub fn new() -> Self {
         Self::default()
     }
@@ -160,12 +144,6 @@ impl ModelOptions {
     pub fn cancel(mut self, cancel: &Cancel) -> Self {
         self.cancel = cancel.clone();
         self
-    }
-
-    /// Loads the model. `source` is as for [`Model::load`].
-    pub fn load(&self, source: impl AsRef<OsStr>) -> Result<Model> {
-        self.validate()?;
-        super::load::load(source.as_ref(), self)
     }
 
     /// Checks the values now, as loading would.

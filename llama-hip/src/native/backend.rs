@@ -1,10 +1,10 @@
 //! ggml's back ends and their devices.
 
-use std::sync::{OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use ggml_hip_sys::{Module, raw};
 
-use super::{Failure, IN_CALL, Native, REGISTRY, c_string};
+use super::{Failure, Native, c_string, locks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceKind {
@@ -41,17 +41,10 @@ impl Native {
         if let Some(modules) = MODULES.get() {
             return Ok(modules);
         }
-        if IN_CALL.get() {
-            return Err(Failure(
-                "GPUs cannot first be listed from inside a callback".into(),
-            ));
-        }
-        let _registry = REGISTRY.write().unwrap_or_else(PoisonError::into_inner);
-        IN_CALL.set(true);
-        // SAFETY: the write lock keeps every other native call out.
-        let modules = MODULES.get_or_init(|| unsafe { self.0.load_gpu_modules() });
-        IN_CALL.set(false);
-        Ok(modules)
+        // SAFETY: the lock keeps every other native call out.
+        let load = || *MODULES.get_or_init(|| unsafe { self.runtime().load_gpu_modules() });
+        locks::changing_registry(load)
+            .ok_or_else(|| Failure::new("GPUs cannot first be listed from inside a callback"))
     }
 
     /// The devices of the loaded back ends, the CPU first. Each is asked for its memory only when reached.
@@ -97,11 +90,6 @@ impl Native {
         let physical = self.call(|shim| unsafe { shim.lh_physical_cores() });
         let allowed = std::thread::available_parallelism().map_or(1, usize::from);
         usize::try_from(physical).unwrap_or(1).clamp(1, allowed)
-    }
-
-    pub(crate) fn llama_cpp_version(self) -> String {
-        // SAFETY: returns a static string.
-        unsafe { c_string(self.llama().llama_version()) }
     }
 }
 

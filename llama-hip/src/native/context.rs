@@ -162,7 +162,7 @@ impl Context {
             || batch.outputs().count() > self.max_outputs
             || batch.sequences().any(|sequence| sequence >= self.sequences)
         {
-            return Err(Failure("the batch does not fit the context".into()));
+            return Err(Failure::new("the batch does not fit the context"));
         }
         if self.all_on_gpu {
             // A woken thread spins for milliseconds afterwards, on a core that sampling needs.
@@ -211,7 +211,7 @@ impl Context {
     /// Waits for the last batch, and gives a sequence's pooled vector.
     pub(crate) fn embedding(&mut self, sequence: usize) -> Result<&[f32], Failure> {
         if !self.pools() {
-            return Err(Failure("the model gives no pooled embedding".into()));
+            return Err(Failure::new("the model gives no pooled embedding"));
         }
         let sequence = self.sequence_id(sequence)?;
         // SAFETY: the context is live.
@@ -228,7 +228,7 @@ impl Context {
             .try_into()
             .ok()
             .filter(|_| sequence < self.sequences)
-            .ok_or_else(|| Failure("no such sequence".into()))
+            .ok_or_else(|| Failure::new("no such sequence"))
     }
 
     /// Keeps the first `length` tokens of a sequence. Every model can do that for zero.

@@ -21,7 +21,7 @@ unsafe impl Send for Grammar {}
 
 impl Grammar {
     pub(crate) fn new(model: &Arc<Model>, gbnf: &str) -> Result<Self, Failure> {
-        let gbnf = CString::new(gbnf).map_err(|_| Failure("it holds a NUL character".into()))?;
+        let gbnf = CString::new(gbnf).map_err(|_| Failure::new("it holds a NUL character"))?;
         // SAFETY: the vocabulary is live, and the text is terminated.
         let pointer = model
             .native
@@ -45,7 +45,7 @@ impl Grammar {
         call: impl FnOnce(&raw::Shim, *mut raw::lh_grammar) -> bool,
     ) -> Result<(), Failure> {
         if self.failed {
-            return Err(Failure("the grammar has failed".into()));
+            return Err(Failure::new("the grammar has failed"));
         }
         self.model
             .native

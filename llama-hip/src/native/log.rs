@@ -2,14 +2,9 @@
 
 use ggml_hip_sys::raw;
 
-use super::{Native, copy};
+use super::copy;
 
-pub(super) fn forward_to_tracing(native: Native) {
-    // SAFETY: `log_line` may be called on any thread, for the rest of the process.
-    native.call(|shim| unsafe { shim.lh_log_set(Some(log_line)) });
-}
-
-unsafe extern "C" fn log_line(level: raw::ggml_log_level, line: raw::lh_text) {
+pub(super) unsafe extern "C" fn forward_to_tracing(level: raw::ggml_log_level, line: raw::lh_text) {
     // SAFETY: the shim keeps the line alive during this call.
     let line = || unsafe { copy(line) };
     // A subscriber's panic has been printed by the hook, and must not unwind into C++.

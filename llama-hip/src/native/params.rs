@@ -1,16 +1,12 @@
-//! How to load a model and create a context, and how much memory that would take.
+//! How to load a model, and how much memory that would take.
 
 use std::path::Path;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
 
 use ggml_hip_sys::raw;
 
-use super::{BackendDevice, Failure, Native, c_path};
-use crate::{KvCache, Pooling};
-
-/// llama.cpp rounds each context up to a multiple of this, and aborts on some smaller ones.
-const MIN_CELLS: usize = 256;
+use super::context_params::{ContextParams, saturate};
+use super::{BackendDevice, Failure, Native, c_path, locks};
 
 pub(crate) struct ModelParams {
     pub(super) native: Native,
@@ -117,10 +113,7 @@ impl ModelParams {
         margins: &[u64],
         min_cells: Option<usize>,
     ) -> Result<(), Failure> {
-        // Upstream builds its override patterns in unguarded statics.
-        static FITTING: Mutex<()> = Mutex::new(());
-        let _fitting = FITTING.lock().unwrap_or_else(PoisonError::into_inner);
-
+        let _fitting = locks::fitting();
         let (path, mut model, mut fitted) =
             (c_path(path)?, self.to_raw(), context.to_raw(self.native));
         if min_cells.is_some() {
@@ -149,86 +142,4 @@ impl ModelParams {
         }
         Ok(())
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Purpose {
-    Generate,
-    /// `None` is the model's own pooling.
-    Embed(Option<Pooling>),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ContextParams {
-    pub(crate) purpose: Purpose,
-    /// Room for this many tokens, over all sequences.
-    pub(crate) cells: usize,
-    pub(crate) sequences: usize,
-    pub(crate) threads: usize,
-    pub(crate) kv_cache: KvCache,
-    pub(crate) flash_attention: Option<bool>,
-    pub(crate) on_gpu: bool,
-    /// The CPU only looks up the input's embeddings.
-    pub(crate) all_on_gpu: bool,
-}
-
-impl ContextParams {
-    /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
-    const PROMPT_CHUNK: usize = 512;
-
-    pub(super) fn to_raw(self, native: Native) -> raw::llama_context_params {
-        // SAFETY: takes no arguments.
-        let defaults = unsafe { native.llama().llama_context_default_params() };
-        // Upstream takes at most `MIN_CELLS` sequences, so a batch always has room for one token of each.
-        let cells = self.cells.max(MIN_CELLS);
-        let (batch, outputs, pooling) = match self.purpose {
-            Purpose::Generate => (cells.min(Self::PROMPT_CHUNK), self.sequences, None),
-            // An encoder must see each text in one batch. llama.cpp reserves a batch with equal
-            // sequences, and aborts in pooling if that has more tokens than outputs.
-            Purpose::Embed(pooling) => {
-                let batch = cells.next_multiple_of(self.sequences.max(1));
-                (batch, batch, pooling)
-            }
-        };
-        let kv_type = match self.kv_cache {
-            KvCache::F32 => raw::GGML_TYPE_F32,
-            KvCache::F16 => raw::GGML_TYPE_F16,
-            KvCache::Q8_0 => raw::GGML_TYPE_Q8_0,
-            KvCache::Q4_0 => raw::GGML_TYPE_Q4_0,
-        };
-        let threads = self.threads.try_into().unwrap_or(i32::MAX);
-        raw::llama_context_params {
-            n_ctx: saturate(cells.max(batch)),
-            n_batch: saturate(batch),
-            n_ubatch: saturate(batch),
-            n_seq_max: saturate(self.sequences),
-            n_outputs_max: saturate(outputs),
-            n_threads: threads,
-            n_threads_batch: threads,
-            embeddings: matches!(self.purpose, Purpose::Embed(_)),
-            pooling_type: match pooling {
-                None => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
-                Some(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
-                Some(Pooling::First) => raw::LLAMA_POOLING_TYPE_CLS,
-                Some(Pooling::Last) => raw::LLAMA_POOLING_TYPE_LAST,
-            },
-            flash_attn_type: match self.flash_attention {
-                None => raw::LLAMA_FLASH_ATTN_TYPE_AUTO,
-                Some(true) => raw::LLAMA_FLASH_ATTN_TYPE_ENABLED,
-                Some(false) => raw::LLAMA_FLASH_ATTN_TYPE_DISABLED,
-            },
-            type_k: kv_type,
-            type_v: kv_type,
-            op_offload: self.on_gpu,
-            swa_full: false,
-            // In one cache, each sequence attends over the others' masked cells too.
-            kv_unified: matches!(self.purpose, Purpose::Embed(_)),
-            no_perf: true,
-            ..defaults
-        }
-    }
-}
-
-fn saturate(count: usize) -> u32 {
-    count.try_into().unwrap_or(u32::MAX)
 }

@@ -49,5 +49,5 @@ pub(crate) fn quantize(from: &Path, to: &Path, kind: &str) -> Result<()> {
         // SAFETY: both paths are terminated, and outlive the call.
         native.check(|shim| unsafe { shim.lh_quantize(from.as_ptr(), to.as_ptr(), kind) })
     };
-    run().map_err(|failure| Error::load(native, from, failure))
+    run().map_err(|failure| native.refusal(from, failure))
 }

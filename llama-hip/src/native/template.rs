@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ggml_hip_sys::raw;
 
 use super::{Failure, Grammar, Model, copy, lend};
-use crate::{Token, ToolCall};
+use crate::Token;
 
 pub(crate) struct Template {
     pointer: NonNull<raw::lh_template>,
@@ -75,7 +75,13 @@ unsafe impl Send for Turn {}
 pub(crate) struct ParsedReply {
     pub(crate) text: String,
     pub(crate) reasoning: String,
-    pub(crate) tool_calls: Vec<ToolCall>,
+    pub(crate) tool_calls: Vec<ParsedCall>,
+}
+
+pub(crate) struct ParsedCall {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) arguments: String,
 }
 
 impl Turn {
@@ -133,7 +139,11 @@ impl Turn {
                 text: copy(reply.text),
                 reasoning: copy(reply.reasoning),
                 tool_calls: calls
-                    .map(|call| ToolCall::new(copy(call.id), copy(call.name), copy(call.arguments)))
+                    .map(|call| ParsedCall {
+                        id: copy(call.id),
+                        name: copy(call.name),
+                        arguments: copy(call.arguments),
+                    })
                     .collect(),
             })
         }

@@ -1,14 +1,10 @@
 //! Turns the name of a model into the path of a GGUF file.
 
-mod error;
-#[cfg(any(feature = "hub", feature = "import"))]
-pub(crate) mod files;
 #[cfg(feature = "hub")]
 mod hub;
 mod name;
 mod ollama;
-mod progress;
-pub(crate) mod settings;
+mod settings;
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -16,12 +12,11 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub use error::SourceError;
-pub(crate) use progress::Reporter;
-pub use progress::{FetchProgress, FetchStage};
-
 use name::Name;
 use settings::Settings;
+
+use crate::store::Reporter;
+use crate::{FetchProgress, SourceError};
 
 /// Where a model comes from.
 ///

@@ -2,8 +2,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::SourceError;
 use super::settings::unquoted;
+use crate::SourceError;
 
 const HUB_FORM: &str = "hf:OWNER/REPO[:QUANT], such as hf:Qwen/Qwen3-8B-GGUF:Q4_K_M";
 const OLLAMA_FORM: &str = "ollama:NAME[:TAG], such as ollama:qwen3:8b";

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::SourceError;
 use super::name::OllamaName;
+use crate::SourceError;
 
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 

@@ -54,7 +54,7 @@ impl Settings {
     }
 
     #[cfg(feature = "import")]
-    pub fn import_cache(&self) -> Result<PathBuf, super::SourceError> {
+    pub fn import_cache(&self) -> Result<PathBuf, crate::SourceError> {
         let platform = if cfg!(windows) {
             "LOCALAPPDATA"
         } else {
@@ -104,7 +104,7 @@ impl Settings {
             .unwrap_or_else(|| variable("HF_HUB_OFFLINE").is_some_and(is_set))
     }
 
-    pub fn hub_cache(&self) -> Result<PathBuf, super::SourceError> {
+    pub fn hub_cache(&self) -> Result<PathBuf, crate::SourceError> {
         (self.hub_cache.clone())
             .or_else(|| folder("HF_HUB_CACHE"))
             .or_else(|| folder("HUGGINGFACE_HUB_CACHE"))
@@ -149,9 +149,9 @@ fn user_cache(variable: &str) -> Option<PathBuf> {
 }
 
 #[cfg(any(feature = "hub", feature = "import"))]
-fn no_home(variable: &'static str) -> super::SourceError {
+fn no_home(variable: &'static str) -> crate::SourceError {
     let problem = "there is no home folder to keep models in";
-    super::SourceError::Setting {
+    crate::SourceError::Setting {
         problem,
         variable,
         expected: "a writable folder",

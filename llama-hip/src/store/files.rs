@@ -4,7 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use super::{FetchStage, Reporter, SourceError};
+use super::{FetchStage, Reporter};
+use crate::SourceError;
 
 /// Holds the lock until the file is dropped or the process dies.
 pub(crate) fn lock(

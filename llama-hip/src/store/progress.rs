@@ -1,6 +1,6 @@
 use std::ops::ControlFlow;
 
-/// How far [`Source::fetch_with_progress`](super::Source::fetch_with_progress) has come.
+/// How far [`Source::fetch_with_progress`](crate::Source::fetch_with_progress) has come.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct FetchProgress<'a> {
@@ -44,7 +44,7 @@ impl Reporter<'_> {
         name: &str,
         done: u64,
         total: u64,
-    ) -> Result<(), super::SourceError> {
+    ) -> Result<(), crate::SourceError> {
         match self.0(FetchProgress {
             stage,
             name,
@@ -52,7 +52,7 @@ impl Reporter<'_> {
             total,
         }) {
             ControlFlow::Continue(()) => Ok(()),
-            ControlFlow::Break(()) => Err(super::SourceError::Cancelled),
+            ControlFlow::Break(()) => Err(crate::SourceError::Cancelled),
         }
     }
 }

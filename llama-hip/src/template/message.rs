@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Output, ToolCall};
+use crate::ToolCall;
 
 /// Who wrote a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,16 +70,6 @@ impl Message {
         Self {
             tool_call_id: Some(call_id.into()),
             ..Self::new(Role::Tool, content)
-        }
-    }
-}
-
-impl From<&Output> for Message {
-    fn from(output: &Output) -> Self {
-        Self {
-            reasoning: output.reasoning.clone(),
-            tool_calls: output.tool_calls.clone(),
-            ..Self::assistant(&output.text)
         }
     }
 }

@@ -11,9 +11,9 @@ const MAX_NAME: usize = 128;
 /// A function that the model may ask the application to run. See [`ChatOptions::tool`](crate::ChatOptions::tool).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tool {
-    pub(super) name: String,
-    pub(super) description: String,
-    pub(super) parameters: Value,
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) parameters: Value,
 }
 
 impl Tool {
@@ -44,7 +44,7 @@ impl Tool {
         &self.name
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let is_allowed =
             |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
         if !(1..=MAX_NAME).contains(&self.name.len()) || !self.name.chars().all(is_allowed) {

@@ -41,7 +41,7 @@ impl Tokenizer {
             .collect();
         let mut tokenizer = Self {
             model: Arc::clone(model),
-            mask: Mask::new(&spellings).map_err(|error| Failure(error.to_string()))?,
+            mask: Mask::new(&spellings).map_err(|error| Failure::new(error.to_string()))?,
             longest_piece: pieces().map(<[u8]>::len).max().unwrap_or(0),
             spaced_line_break: None,
             bytes,
@@ -132,7 +132,9 @@ impl Tokenizer {
                 0 => self.model.tokenize(part, true, &mut tokens),
                 _ => self.continue_with(part, true, &mut tokens),
             }
-            .map_err(|failure| Error::Tokenizer { reason: failure.0 })?;
+            .map_err(|failure| Error::Tokenizer {
+                reason: failure.reason,
+            })?;
         }
         Ok(tokens)
     }

@@ -10,10 +10,10 @@ use llama_hip::{Event, GenerateOptions, Model, Output, Token, TokenLogprobs};
 use serde_json::{Value, json};
 
 use self::request::Request;
-use super::Server;
 use super::body::{Body, Fields};
 use super::error::ApiError;
 use super::generation::{self, Endpoint, spelling};
+use super::state::Server;
 
 pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
     generation::answer::<ChatCompletion>(server, body).await

@@ -162,8 +162,12 @@ impl Request {
         };
         self.tools.retain(|tool| tool.function.name == *name);
         if self.tools.is_empty() {
-            let problem = format!("there is no tool {name:?}\nfix: add it to `tools`");
-            return Err(ApiError::invalid("tool_choice", problem));
+            let problem = format!("there is no tool {name:?}");
+            return Err(ApiError::invalid(
+                "tool_choice",
+                problem,
+                "add it to `tools`",
+            ));
         }
         Ok(ToolChoice::Required)
     }

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use super::client::RemoteFile;
 use crate::SourceError;
-use crate::source::{Reporter, files};
+use crate::store::{Reporter, files};
 
 pub(super) struct Cache {
     folder: PathBuf,
@@ -67,7 +67,7 @@ impl Cache {
         let _lock = self.lock("snapshots", commit, reporter)?;
         for file in downloaded {
             let path = self.snapshot(commit).join(&file.path);
-            if !super::download::is_complete(&path, file) {
+            if !file.is_at(&path) {
                 files::create_parent(&path)?;
                 self.link_file(file, &path)
                     .map_err(SourceError::io("create", &path))?;

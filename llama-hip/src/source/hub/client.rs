@@ -1,6 +1,7 @@
 //! The three requests that a download needs. ureq reads the proxy variables.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -38,6 +39,13 @@ pub(super) struct RemoteFile {
     pub size: u64,
     /// The SHA-256 of a large file, or Git's SHA-1 of a small one.
     pub checksum: String,
+}
+
+impl RemoteFile {
+    /// Whether `path` holds the whole of it.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| file.len() == self.size)
+    }
 }
 
 #[derive(Deserialize)]

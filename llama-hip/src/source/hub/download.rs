@@ -10,16 +10,12 @@ use sha2::{Digest, Sha256};
 
 use super::cache::Cache;
 use super::client::{Client, RemoteFile};
-use crate::source::{Reporter, files};
+use crate::store::{Reporter, files};
 use crate::{FetchStage, SourceError};
 
 /// The pauses after attempts that gained nothing. A gain starts the list again.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 const CHUNK_BYTES: usize = 1 << 20;
-
-pub(super) fn is_complete(path: &Path, file: &RemoteFile) -> bool {
-    size(path) == Some(file.size)
-}
 
 /// The file's blob, downloaded if need be.
 pub(super) fn blob(
@@ -31,7 +27,7 @@ pub(super) fn blob(
 ) -> Result<PathBuf, SourceError> {
     let blob = cache.blob(file);
     let _lock = cache.lock(&file.checksum, &file.path, reporter)?;
-    if is_complete(&blob, file) {
+    if file.is_at(&blob) {
         return Ok(blob);
     }
     files::create_parent(&blob)?;

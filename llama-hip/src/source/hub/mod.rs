@@ -9,7 +9,8 @@ mod download;
 use std::path::PathBuf;
 
 use super::settings::Settings;
-use super::{Reporter, SourceError};
+use crate::SourceError;
+use crate::store::Reporter;
 use cache::Cache;
 use choice::Choice;
 use client::{Client, Listing};
@@ -67,7 +68,7 @@ fn update(
     for &path in choice.files() {
         let file = &listing.files[path];
         let mut local = snapshot.join(path);
-        if !download::is_complete(&local, file) {
+        if !file.is_at(&local) {
             local = download::blob(client, cache, &listing.commit, file, reporter)?;
             downloaded.push(file);
         }

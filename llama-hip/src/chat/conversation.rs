@@ -1,0 +1,242 @@
+//! A conversation that keeps its history.
+
+use std::fmt;
+use std::path::Path;
+
+use super::render::Renderer;
+use super::saved::SavedChat;
+use super::window;
+use crate::{ChatOptions, GenerateOptions, Message, Model, Reply, Result, Role, Session};
+
+/// A conversation with a model.
+///
+/// Each turn renders the history through the template, and evaluates only the tokens that differ
+/// from the last turn's. So the history may be edited at will.
+///
+/// ```
+/// # use llama_hip::Message;
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+/// let mut chat = model.chat()?;
+/// chat.set_system("Answer in one line.");
+/// println!("{}", chat.send("Name a prime.")?.finish()?.text);
+///
+/// chat.messages_mut().pop();
+/// println!("Another try: {}", chat.reply()?.finish()?.text);
+/// # Ok::<(), llama_hip::Error>(())
+/// ```
+pub struct Chat {
+    session: Session,
+    renderer: Renderer,
+    options: ChatOptions,
+    messages: Vec<Message>,
+    /// Turns before this message no longer fit the context.
+    first_shown: usize,
+}
+
+impl Model {
+    /// Starts a conversation through the model's own template.
+    pub fn chat(&self) -> Result<Chat> {
+        self.chat_with(ChatOptions::new())
+    }
+
+    /// Starts a conversation with tools, another template or other settings.
+    pub fn chat_with(&self, options: ChatOptions) -> Result<Chat> {
+        Ok(Chat {
+            session: self.session()?,
+            renderer: Renderer::new(self, &options)?,
+            options,
+            messages: Vec::new(),
+            first_shown: 0,
+        })
+    }
+}
+
+impl Chat {
+    /// The model that answers.
+    pub fn model(&self) -> &Model {
+        self.session.model()
+    }
+
+    /// The current settings.
+    pub fn options(&self) -> &ChatOptions {
+        &self.options
+    }
+
+    /// Changes the settings for the turns to come.
+    pub fn set_options(&mut self, options: ChatOptions) -> Result<()> {
+        self.renderer = Renderer::new(self.model(), &options)?;
+        self.options = options;
+        Ok(())
+    }
+
+    /// Sets the system prompt, in place of any that the history starts with.
+    pub fn set_system(&mut self, text: impl Into<String>) {
+        let replaced = self
+            .messages
+            .iter()
+            .take_while(|message| message.role == Role::System)
+            .count();
+        self.messages_mut()
+            .splice(..replaced, [Message::system(text)]);
+    }
+
+    /// The whole history.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The history, for editing.
+    pub fn messages_mut(&mut self) -> &mut Vec<Message> {
+        self.first_shown = 0;
+        &mut self.messages
+    }
+
+    /// Adds a message, such as a tool's result, without asking for a reply.
+    pub fn push(&mut self, message: Message) {
+        self.messages.push(message);
+    }
+
+    /// Adds the user's message, and starts the reply.
+    ///
+    /// The reply joins the history when it is dropped, as far as it had come. If it cannot start,
+    /// the history is left as it was.
+    pub fn send(&mut self, text: &str) -> Result<Reply<'_>> {
+        self.send_with(text, &self.options.generate.clone())
+    }
+
+    /// Like [`send`](Self::send), with other settings for this reply.
+    pub fn send_with(&mut self, text: &str, options: &GenerateOptions) -> Result<Reply<'_>> {
+        self.start(Some(Message::user(text)), options)
+    }
+
+    /// Starts a reply to the history as it stands.
+    pub fn reply(&mut self) -> Result<Reply<'_>> {
+        self.reply_with(&self.options.generate.clone())
+    }
+
+    /// Like [`reply`](Self::reply), with other settings for this reply.
+    pub fn reply_with(&mut self, options: &GenerateOptions) -> Result<Reply<'_>> {
+        self.start(None, options)
+    }
+
+    /// Sends `text`, and reads the reply as a `T`, to whose schema it is held.
+    ///
+    /// ```
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Verdict {
+    ///     spam: bool,
+    ///     score: u8,
+    /// }
+    ///
+    /// let verdict: Verdict = model.chat()?.ask("Is this spam? Score it. 'You won!'")?;
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    #[cfg(feature = "json")]
+    pub fn ask<T: serde::de::DeserializeOwned + schemars::JsonSchema>(
+        &mut self,
+        text: &str,
+    ) -> Result<T> {
+        let options = self
+            .options
+            .generate
+            .clone()
+            .constraint(crate::Constraint::of::<T>()?);
+        self.send_with(text, &options)?.finish()?.parse()
+    }
+
+    fn start(&mut self, message: Option<Message>, options: &GenerateOptions) -> Result<Reply<'_>> {
+        let (before, limit) = (self.messages.len(), self.model().context_size());
+        self.messages.extend(message);
+        let mut first_shown = self.first_shown;
+        let started = window::render_fitting(
+            &self.renderer,
+            &self.messages,
+            &mut first_shown,
+            self.options.overflow,
+            options,
+            limit,
+        )
+        .and_then(|rendered| self.renderer.prepare(rendered, options, limit))
+        .and_then(|prepared| self.session.start(prepared));
+        match started {
+            Ok(reply) => {
+                self.first_shown = first_shown;
+                Ok(reply.recorded_in(&mut self.messages))
+            }
+            Err(error) => {
+                self.messages.truncate(before);
+                Err(error)
+            }
+        }
+    }
+
+    /// Writes the history, and the model's memory of it, to a file. The settings are not saved.
+    ///
+    /// ```
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("monday.chat");
+    /// let mut chat = model.chat()?;
+    /// chat.send("Hello")?.finish()?;
+    /// chat.save(&path)?;
+    ///
+    /// let mut later = model.chat()?;
+    /// later.restore(&path)?;
+    /// assert_eq!(later.messages(), chat.messages());
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let saved = SavedChat {
+            messages: self.messages.as_slice().into(),
+            first_shown: self.first_shown,
+            cache: self.session.save(),
+        };
+        saved.write(path.as_ref(), &self.model().weights().identity)
+    }
+
+    /// Replaces the history with a saved one.
+    ///
+    /// The messages open with any model and any later release. The saved memory is used if it is
+    /// intact and from the same model file, settings and build; otherwise the next turn recomputes it.
+    pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let saved = SavedChat::read(path.as_ref(), &self.model().weights().identity)?;
+        self.messages = saved.messages.into_owned();
+        self.first_shown = 0;
+        if let Some(snapshot) = saved.cache {
+            self.first_shown = saved.first_shown;
+            self.session.restore(snapshot);
+        }
+        Ok(())
+    }
+}
+
+/// A reply to `messages` that belongs to no [`Chat`].
+#[cfg(feature = "engine")]
+pub(crate) fn prepare(
+    model: &Model,
+    messages: &[Message],
+    options: &ChatOptions,
+    limit: usize,
+) -> Result<crate::generate::Prepared> {
+    let renderer = Renderer::new(model, options)?;
+    let rendered = window::render_fitting(
+        &renderer,
+        messages,
+        &mut 0,
+        options.overflow,
+        &options.generate,
+        limit,
+    )?;
+    renderer.prepare(rendered, &options.generate, limit)
+}
+
+impl fmt::Debug for Chat {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Chat")
+            .field("model", self.model())
+            .field("messages", &self.messages)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,87 @@
+//! Compiles a constraint for one model, and follows it through one generation.
+
+use std::sync::Arc;
+
+use super::form::{Constraint, Form};
+use super::gbnf;
+#[cfg(feature = "json")]
+use super::guided;
+use crate::native::{self, Grammar};
+use crate::sample::Sampler;
+use crate::stack::on_deep_stack;
+use crate::text::Tokenizer;
+use crate::{Error, Result, Token};
+
+pub(crate) struct Compiler {
+    model: Arc<native::Model>,
+    #[cfg(feature = "json")]
+    guidance: guided::Guidance,
+}
+
+impl Compiler {
+    #[cfg_attr(not(feature = "json"), expect(unused_variables))]
+    pub(crate) fn new(model: &Arc<native::Model>, tokenizer: &Arc<Tokenizer>) -> Self {
+        Self {
+            model: Arc::clone(model),
+            #[cfg(feature = "json")]
+            guidance: guided::Guidance::new(tokenizer),
+        }
+    }
+
+    pub(crate) fn start(&self, constraint: &Constraint) -> Result<Matcher> {
+        on_deep_stack(|| match &*constraint.0 {
+            Form::Gbnf(grammar) => Grammar::new(&self.model, grammar)
+                .map(Matcher::Gbnf)
+                .map_err(Error::constraint),
+            #[cfg(feature = "json")]
+            Form::Guided(grammar) => Ok(Matcher::Guided(Box::new(
+                self.guidance.start(grammar.clone())?,
+            ))),
+        })
+    }
+}
+
+/// A constraint's state within one generation.
+pub(crate) enum Matcher {
+    Gbnf(Grammar),
+    #[cfg(feature = "json")]
+    Guided(Box<guided::Guided>),
+}
+
+impl Matcher {
+    /// Does what `pick` can do without logits, while the GPU computes them.
+    pub(crate) fn look_ahead(&mut self) {
+        #[cfg(feature = "json")]
+        if let Self::Guided(guided) = self {
+            guided.look_ahead();
+        }
+    }
+
+    /// Samples an allowed token, and advances over it.
+    pub(crate) fn pick(&mut self, logits: &mut [f32], sampler: &mut Sampler) -> Result<Token> {
+        match self {
+            Self::Gbnf(grammar) => gbnf::pick(grammar, logits, sampler),
+            #[cfg(feature = "json")]
+            Self::Guided(guided) => guided.pick(logits, sampler),
+        }
+    }
+
+    /// Advances over up to `limit` tokens to which there is no alternative.
+    #[cfg_attr(not(feature = "json"), expect(unused_variables))]
+    pub(crate) fn take_forced(&mut self, limit: usize) -> Result<Vec<Token>> {
+        match self {
+            Self::Gbnf(_) => Ok(Vec::new()),
+            #[cfg(feature = "json")]
+            Self::Guided(guided) => guided.take_forced(limit),
+        }
+    }
+
+    /// Whether it is known that nothing more can follow.
+    pub(crate) fn is_complete(&self) -> bool {
+        match self {
+            Self::Gbnf(_) => false,
+            #[cfg(feature = "json")]
+            Self::Guided(guided) => guided.is_complete(),
+        }
+    }
+}

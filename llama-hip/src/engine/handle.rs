@@ -1,0 +1,159 @@
+//! The engine as users hold it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Response;
+use super::worker::Worker;
+use crate::generate::{Batcher, Prepared};
+use crate::native::ContextParams;
+use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result};
+
+/// llama.cpp's limit on sequences.
+const MAX_PARALLEL: usize = 256;
+const DEFAULT_CONTEXT: usize = 8192;
+
+/// The size of an [`Engine`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EngineOptions {
+    parallel: usize,
+    queue: usize,
+}
+
+impl Default for EngineOptions {
+    fn default() -> Self {
+        Self {
+            parallel: 4,
+            queue: 64,
+        }
+    }
+}
+
+impl EngineOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many requests generate at once, from 1 to 256. The default is 4.
+    ///
+    /// Each has a context of the model's [`context_size`](crate::ModelOptions::context_size) if that
+    /// was set, and otherwise of up to 8,192 tokens, as memory allows.
+    pub fn parallel(mut self, requests: usize) -> Self {
+        self.parallel = requests;
+        self
+    }
+
+    /// How many more may wait. Past that, a request fails with [`Error::QueueFull`]. The default is 64.
+    pub fn queue(mut self, requests: usize) -> Self {
+        self.queue = requests;
+        self
+    }
+}
+
+/// Serves requests from any threads or async runtime, by batching them on a thread of its own.
+///
+/// A request joins the batch as soon as there is a place, and a long prompt goes in chunks between
+/// the others' tokens. A start that any recent request shared is not evaluated again. Each response
+/// is buffered, so a slow reader holds up nobody.
+///
+/// Cloning is cheap. The thread ends with the last handle or response.
+///
+/// ```
+/// # use llama_hip::{Engine, EngineOptions, GenerateOptions};
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+/// let engine = Engine::new(&model, &EngineOptions::new().parallel(8))?;
+/// let options = GenerateOptions::new().max_tokens(16);
+/// let responses = ["Red is", "Green is", "Blue is"].map(|prompt| engine.complete(prompt, &options));
+/// for response in responses {
+///     println!("{}", response?.blocking().finish()?.text);
+/// }
+/// # Ok::<(), llama_hip::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Engine {
+    model: Model,
+    context_size: usize,
+    worker: Arc<Worker>,
+}
+
+impl Engine {
+    /// Allocates the contexts, and starts the thread.
+    pub fn new(model: &Model, options: &EngineOptions) -> Result<Self> {
+        Error::check_range("parallel", options.parallel, 1..=MAX_PARALLEL)?;
+        let is_fixed = model.plan().is_fixed;
+        let each = if is_fixed {
+            model.context_size()
+        } else {
+            model.context_size().min(DEFAULT_CONTEXT)
+        };
+        let wanted = ContextParams {
+            cells: each * options.parallel,
+            sequences: options.parallel,
+            ..model.plan().context
+        };
+        let batcher = Batcher::new(
+            model,
+            model
+                .plan()
+                .fit_context(model.weights(), wanted, !is_fixed)?,
+        )?;
+        Ok(Self {
+            model: model.clone(),
+            context_size: batcher.limit(),
+            worker: Arc::new(Worker::spawn(
+                batcher,
+                options.parallel,
+                options.parallel.saturating_add(options.queue),
+            )?),
+        })
+    }
+
+    /// The model that it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The most tokens that one request's prompt and reply can have together.
+    pub fn context_size(&self) -> usize {
+        self.context_size
+    }
+
+    /// Queues a completion.
+    ///
+    /// This never waits for other requests, but tokenizes and compiles any constraint on the calling thread.
+    pub fn complete<'a>(
+        &self,
+        prompt: impl Into<Prompt<'a>>,
+        options: &GenerateOptions,
+    ) -> Result<Response> {
+        self.submit(|| {
+            prompt
+                .into()
+                .prepare(&self.model, options, self.context_size)
+        })
+    }
+
+    /// Queues a reply to `messages`, which are rendered on the calling thread.
+    pub fn chat(&self, messages: &[Message], options: &ChatOptions) -> Result<Response> {
+        self.submit(|| crate::chat::prepare(&self.model, messages, options, self.context_size))
+    }
+
+    fn submit(&self, prepare: impl FnOnce() -> Result<Prepared>) -> Result<Response> {
+        // First, so that a refusal costs nothing.
+        let place = self.worker.reserve()?;
+        let Prepared { job, reader } = prepare()?;
+        Ok(Response::new(self.worker.submit(place, job), reader))
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Engine")
+            .field("model", &self.model)
+            .field("context_size", &self.context_size)
+            .finish_non_exhaustive()
+    }
+}

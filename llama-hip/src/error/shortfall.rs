@@ -1,0 +1,50 @@
+//! Memory that was missing.
+
+use super::explanation::{Explanation, display_explanation, explain};
+
+/// Settings that fit in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fit {
+    /// For [`ModelOptions::gpu_layers`](crate::ModelOptions::gpu_layers); `None` where it needs no setting.
+    pub gpu_layers: Option<usize>,
+    /// For [`ModelOptions::context_size`](crate::ModelOptions::context_size).
+    pub context_size: usize,
+}
+
+/// How much memory was missing, and what would fit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shortfall {
+    /// The device that is short.
+    pub device: String,
+    /// What was needed, in words.
+    pub cause: String,
+    /// `None` if no setting makes the model fit.
+    pub would_fit: Option<Fit>,
+}
+
+display_explanation!(Shortfall);
+
+impl Shortfall {
+    pub(super) fn explanation(&self) -> Explanation {
+        let fix = match self.would_fit {
+            Some(Fit {
+                gpu_layers: Some(layers),
+                context_size,
+            }) => {
+                format!("{layers} GPU layers with a context of {context_size} tokens would fit")
+            }
+            Some(Fit { context_size, .. }) => {
+                format!("a context of {context_size} tokens would fit")
+            }
+            None => {
+                "free some memory, raise the budget, or use a smaller model or quantisation".into()
+            }
+        };
+        explain(
+            format!("out of memory on {}: {}", self.device, self.cause),
+            fix,
+        )
+    }
+}

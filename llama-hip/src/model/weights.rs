@@ -1,0 +1,15 @@
+//! A model's weights, and where they came from.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{ModelInfo, Placement, native};
+
+pub(crate) struct Weights {
+    pub(crate) native: Arc<native::Model>,
+    pub(crate) path: PathBuf,
+    pub(crate) info: ModelInfo,
+    pub(crate) placement: Placement,
+    /// Equal only between loads that compute the same cache from the same tokens.
+    pub(crate) identity: String,
+}

@@ -1,0 +1,117 @@
+//! How to create a context.
+
+use ggml_hip_sys::raw;
+
+use super::Native;
+
+/// llama.cpp rounds each context up to a multiple of this, and aborts on some smaller ones.
+const MIN_CELLS: usize = 256;
+
+/// How the attention cache stores its numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KvCache {
+    /// Twice the memory of the default.
+    F32,
+    /// The default.
+    #[default]
+    F16,
+    /// About half the memory, with little loss. Needs flash attention.
+    Q8_0,
+    /// About a quarter of the memory, with some loss. Needs flash attention.
+    Q4_0,
+}
+
+/// How the vectors of a text's tokens become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pooling {
+    /// Their mean.
+    Mean,
+    /// That of the first token, which BERT calls `[CLS]`.
+    First,
+    /// That of the last token.
+    Last,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Purpose {
+    Generate,
+    /// `None` is the model's own pooling.
+    Embed(Option<Pooling>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ContextParams {
+    pub(crate) purpose: Purpose,
+    /// Room for this many tokens, over all sequences.
+    pub(crate) cells: usize,
+    pub(crate) sequences: usize,
+    pub(crate) threads: usize,
+    pub(crate) kv_cache: KvCache,
+    pub(crate) flash_attention: Option<bool>,
+    pub(crate) on_gpu: bool,
+    /// The CPU only looks up the input's embeddings.
+    pub(crate) all_on_gpu: bool,
+}
+
+impl ContextParams {
+    /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
+    const PROMPT_CHUNK: usize = 512;
+
+    pub(super) fn to_raw(self, native: Native) -> raw::llama_context_params {
+        // SAFETY: takes no arguments.
+        let defaults = unsafe { native.llama().llama_context_default_params() };
+        // Upstream takes at most `MIN_CELLS` sequences, so a batch always has room for one token of each.
+        let cells = self.cells.max(MIN_CELLS);
+        let (batch, outputs, pooling) = match self.purpose {
+            Purpose::Generate => (cells.min(Self::PROMPT_CHUNK), self.sequences, None),
+            // An encoder must see each text in one batch. llama.cpp reserves a batch with equal
+            // sequences, and aborts in pooling if that has more tokens than outputs.
+            Purpose::Embed(pooling) => {
+                let batch = cells.next_multiple_of(self.sequences.max(1));
+                (batch, batch, pooling)
+            }
+        };
+        let kv_type = match self.kv_cache {
+            KvCache::F32 => raw::GGML_TYPE_F32,
+            KvCache::F16 => raw::GGML_TYPE_F16,
+            KvCache::Q8_0 => raw::GGML_TYPE_Q8_0,
+            KvCache::Q4_0 => raw::GGML_TYPE_Q4_0,
+        };
+        let threads = self.threads.try_into().unwrap_or(i32::MAX);
+        raw::llama_context_params {
+            n_ctx: saturate(cells.max(batch)),
+            n_batch: saturate(batch),
+            n_ubatch: saturate(batch),
+            n_seq_max: saturate(self.sequences),
+            n_outputs_max: saturate(outputs),
+            n_threads: threads,
+            n_threads_batch: threads,
+            embeddings: matches!(self.purpose, Purpose::Embed(_)),
+            pooling_type: match pooling {
+                None => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
+                Some(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
+                Some(Pooling::First) => raw::LLAMA_POOLING_TYPE_CLS,
+                Some(Pooling::Last) => raw::LLAMA_POOLING_TYPE_LAST,
+            },
+            flash_attn_type: match self.flash_attention {
+                None => raw::LLAMA_FLASH_ATTN_TYPE_AUTO,
+                Some(true) => raw::LLAMA_FLASH_ATTN_TYPE_ENABLED,
+                Some(false) => raw::LLAMA_FLASH_ATTN_TYPE_DISABLED,
+            },
+            type_k: kv_type,
+            type_v: kv_type,
+            op_offload: self.on_gpu,
+            swa_full: false,
+            // In one cache, each sequence attends over the others' masked cells too.
+            kv_unified: matches!(self.purpose, Purpose::Embed(_)),
+            no_perf: true,
+            ..defaults
+        }
+    }
+}
+
+pub(super) fn saturate(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
