@@ -2,11 +2,11 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use ggml_hip_layout::files::hex;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::SourceError;
-use crate::store::files;
 
 /// The largest `tokenizer.json` files have about 35 MB.
 pub(super) const MAX_TEXT_BYTES: u64 = 100 << 20;
@@ -73,7 +73,7 @@ impl Folder<'_> {
                 modified.unwrap_or_default().as_nanos()
             ));
         }
-        Ok(files::hex(&hasher.finalize()[..8]))
+        Ok(hex(&hasher.finalize()[..8]))
     }
 }
 

@@ -2,7 +2,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::settings::unquoted;
+use ggml_hip_layout::variable::unquote;
+
 use crate::SourceError;
 
 const HUB_FORM: &str = "hf:OWNER/REPO[:QUANT], such as hf:Qwen/Qwen3-8B-GGUF:Q4_K_M";
@@ -35,7 +36,7 @@ impl Name {
         let Some(text) = name
             .to_str()
             .filter(|_| !Path::new(name).exists())
-            .map(unquoted)
+            .map(unquote)
         else {
             return Ok(Self::Path {
                 path: name.into(),

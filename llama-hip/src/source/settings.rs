@@ -4,6 +4,10 @@
 use std::path::PathBuf;
 use std::{env, fmt};
 
+use ggml_hip_layout::variable;
+#[cfg(feature = "hub")]
+use ggml_hip_layout::variable::unquote;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub endpoint: Option<String>,
@@ -55,17 +59,12 @@ impl Settings {
 
     #[cfg(feature = "import")]
     pub fn import_cache(&self) -> Result<PathBuf, crate::SourceError> {
-        let platform = if cfg!(windows) {
-            "LOCALAPPDATA"
-        } else {
-            "XDG_CACHE_HOME"
-        };
         let root =
-            || folder("LLAMA_HIP_CACHE").or_else(|| Some(user_cache(platform)?.join("llama-hip")));
+            || ggml_hip_layout::cache::root(|name| env::var_os(name), env::home_dir().as_deref());
         self.import_cache
             .clone()
             .or_else(|| Some(root()?.join("models")))
-            .ok_or(no_home("LLAMA_HIP_CACHE"))
+            .ok_or(no_home(ggml_hip_layout::cache::VARIABLE))
     }
 }
 
@@ -75,7 +74,7 @@ impl Settings {
         let endpoint = self.endpoint.clone().or_else(|| variable("HF_ENDPOINT"));
         match endpoint
             .as_deref()
-            .map(|endpoint| unquoted(endpoint).trim_end_matches('/'))
+            .map(|endpoint| unquote(endpoint).trim_end_matches('/'))
         {
             None => "https://huggingface.co".to_owned(),
             Some(url) if url.contains("://") => url.to_owned(),
@@ -94,7 +93,7 @@ impl Settings {
             .map(|token| token.0)
             .or_else(|| variable("HF_TOKEN"))
             .or_else(saved)?;
-        Some(Token(unquoted(&token).to_owned())).filter(|token| !token.0.is_empty())
+        Some(Token(unquote(&token).to_owned())).filter(|token| !token.0.is_empty())
     }
 
     pub fn is_offline(&self) -> bool {
@@ -117,31 +116,17 @@ impl Settings {
     }
 }
 
-/// Without the space, quotes and byte-order mark that `set` in cmd.exe, Notepad and pasting leave.
-pub(super) fn unquoted(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    ['"', '\'']
-        .into_iter()
-        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
-        .unwrap_or(text)
-}
-
+#[cfg(feature = "hub")]
 fn variable(name: &str) -> Option<String> {
-    Some(unquoted(&env::var(name).ok()?).to_owned()).filter(|value| !value.is_empty())
+    Some(unquote(&env::var(name).ok()?).to_owned()).filter(|value| !value.is_empty())
 }
 
 fn folder(name: &str) -> Option<PathBuf> {
-    let path = match env::var(name) {
-        Err(env::VarError::NotUnicode(path)) => PathBuf::from(path),
-        _ => variable(name)?.into(),
-    };
-    match path.strip_prefix("~") {
-        Ok(rest) => Some(env::home_dir()?.join(rest)),
-        Err(_) => Some(path),
-    }
+    let path = variable::folder(&env::var_os(name)?, env::home_dir().as_deref());
+    path.filter(|path| !path.starts_with("~"))
 }
 
-#[cfg(any(feature = "hub", feature = "import"))]
+#[cfg(feature = "hub")]
 fn user_cache(variable: &str) -> Option<PathBuf> {
     folder(variable)
         .filter(|path| path.is_absolute())

@@ -38,7 +38,3 @@ pub(crate) fn publish(finished: &Path, path: &Path) -> Result<(), SourceError> {
         .and_then(|()| fs::rename(finished, path))
         .map_err(SourceError::io("write", path))
 }
-
-pub(crate) fn hex(digest: &[u8]) -> String {
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
-}

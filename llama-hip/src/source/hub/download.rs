@@ -5,6 +5,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ggml_hip_layout::files::hex;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
@@ -153,7 +154,7 @@ impl Download<'_> {
             done += count as u64;
             reporter.report(FetchStage::Verify, &self.file.path, done, self.file.size)?;
         }
-        Ok(files::hex(&hasher.finalize()))
+        Ok(hex(&hasher.finalize()))
     }
 }
 
