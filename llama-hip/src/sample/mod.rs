@@ -8,6 +8,7 @@ mod kernels;
 mod logprobs;
 mod penalties;
 mod rng;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -16,58 +17,13 @@ pub(crate) use self::logprobs::Distribution;
 pub use self::logprobs::TokenLogprobs;
 use self::penalties::Penalties;
 pub(crate) use self::rng::Rng;
-use crate::{Error, Result, Token};
+pub(crate) use self::settings::Sampling;
+use crate::Token;
 
 /// Below this, the best token has all of the probability that an `f32` can show.
 const GREEDY_TEMPERATURE: f32 = 1e-6;
-const MAX_PENALTY_WINDOW: usize = 1 << 16;
 /// Logits are summed in blocks, so that a draw scans only the sums and one block.
 const BLOCK: usize = 512;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sampling {
-    pub(crate) temperature: f32,
-    pub(crate) top_k: usize,
-    pub(crate) top_p: f32,
-    pub(crate) min_p: f32,
-    pub(crate) repeat_penalty: f32,
-    pub(crate) frequency_penalty: f32,
-    pub(crate) presence_penalty: f32,
-    pub(crate) penalty_window: usize,
-    pub(crate) seed: Option<u64>,
-}
-
-impl Default for Sampling {
-    fn default() -> Self {
-        Self {
-            temperature: 0.8,
-            top_k: 40,
-            top_p: 0.95,
-            min_p: 0.05,
-            repeat_penalty: 1.0,
-            frequency_penalty: 0.0,
-            presence_penalty: 0.0,
-            penalty_window: 64,
-            seed: None,
-        }
-    }
-}
-
-impl Sampling {
-    pub(crate) fn validate(&self) -> Result<()> {
-        Error::check_range("temperature", self.temperature, 0.0..=100.0)?;
-        Error::check_range("top_p", self.top_p, 0.0..=1.0)?;
-        Error::check_range("min_p", self.min_p, 0.0..=1.0)?;
-        Error::check_range("repeat_penalty", self.repeat_penalty, 0.01..=100.0)?;
-        Error::check_range("frequency_penalty", self.frequency_penalty, -100.0..=100.0)?;
-        Error::check_range("presence_penalty", self.presence_penalty, -100.0..=100.0)?;
-        Error::check_range(
-            "penalty_window",
-            self.penalty_window,
-            0..=MAX_PENALTY_WINDOW,
-        )
-    }
-}
 
 pub(crate) struct Sampler {
     settings: Sampling,

@@ -104,7 +104,8 @@ impl Checkpoint {
         this.edit("config.json", config);
         this.edit("tokenizer.json", tokenizer.json);
         this.edit("tokenizer_config.json", tokenizer.settings);
-        tensors::add(&mut this, dtype, shards);
+        let weights = tensors::files(&this.json("config.json"), dtype, shards);
+        this.files.extend(weights);
         match name {
             "qwen3-embedding" => this.add_pooling("pooling_mode_lasttoken"),
             "bert" => this.add_pooling("pooling_mode_cls_token"),

@@ -1,7 +1,6 @@
 use half::{bf16, f16};
 use serde_json::{Map, Value, json};
 
-use super::Checkpoint;
 use crate::Rng;
 
 const SEED: u64 = 1;
@@ -16,20 +15,17 @@ pub(super) enum Dtype {
 /// A name and a shape.
 type Tensor = (String, Vec<u64>);
 
-/// Adds the weights that the checkpoint's `config.json` implies.
-pub(super) fn add(checkpoint: &mut Checkpoint, dtype: Dtype, shards: usize) {
-    let config = checkpoint.json("config.json");
+/// The files of the weights that a `config.json` implies.
+pub(super) fn files(config: &Value, dtype: Dtype, shards: usize) -> Vec<(String, Vec<u8>)> {
     let tensors = if config["model_type"] == "bert" {
-        encoder(&config)
+        encoder(config)
     } else {
-        decoder(&config)
+        decoder(config)
     };
     if shards == 1 {
-        checkpoint
-            .files
-            .insert("model.safetensors".into(), serialize(&tensors, dtype));
-        return;
+        return vec![("model.safetensors".into(), serialize(&tensors, dtype))];
     }
+    let mut files = Vec::new();
     let mut weight_map = Map::new();
     for (index, share) in tensors.chunks(tensors.len().div_ceil(shards)).enumerate() {
         let file = format!("model-{:05}-of-{shards:05}.safetensors", index + 1);
@@ -38,12 +34,14 @@ pub(super) fn add(checkpoint: &mut Checkpoint, dtype: Dtype, shards: usize) {
                 .iter()
                 .map(|(name, _)| (name.clone(), file.as_str().into())),
         );
-        checkpoint.files.insert(file, serialize(share, dtype));
+        files.push((file, serialize(share, dtype)));
     }
-    checkpoint.edit(
-        "model.safetensors.index.json",
-        json!({ "metadata": {}, "weight_map": weight_map }),
-    );
+    let index = json!({ "metadata": {}, "weight_map": weight_map });
+    files.push((
+        "model.safetensors.index.json".into(),
+        format!("{index:#}").into(),
+    ));
+    files
 }
 
 fn sizes<const N: usize>(config: &Value, keys: [&str; N]) -> [u64; N] {

@@ -1,5 +1,6 @@
 //! Models with seeded random weights. They say nothing sensible, and say it the same way each time.
 
+mod description;
 mod gguf;
 mod layout;
 pub(crate) mod vocabulary;
@@ -10,9 +11,11 @@ use std::path::Path;
 
 use tempfile::TempPath;
 
+pub use description::Synthetic;
 pub use gguf::{Gguf, Value};
 pub use weights::{Tensor, WeightType};
 
+use description::{Architecture, Tokenizer};
 use layout::Layout;
 use vocabulary::Vocabulary;
 
@@ -20,56 +23,6 @@ use vocabulary::Vocabulary;
 pub const CHATML: &str = "{% for message in messages %}\
     {{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}\
     {% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Architecture {
-    Llama,
-    Qwen3,
-    Gemma3,
-    Mamba,
-    Bert,
-}
-
-impl Architecture {
-    fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Tokenizer {
-    /// Padded with random pieces to this size.
-    ByteLevel(usize),
-    SentencePiece,
-    WordPiece,
-}
-
-/// A builder of synthetic GGUF files.
-///
-/// Every generating model has ChatML's control tokens, and `<think>`, `<tool_call>`,
-/// `<tool_response>` and their closers as user-defined tokens. It seldom picks any of them, so it
-/// runs until its token limit. In the byte-level vocabularies, token `n` below 256 is the byte `n`.
-///
-/// ```
-/// let file = tests::Synthetic::llama().context_length(64).seed(7).file();
-/// assert!(file.is_file());
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Synthetic {
-    architecture: Architecture,
-    tokenizer: Tokenizer,
-    is_adapter: bool,
-    layers: usize,
-    width: usize,
-    feed_forward: usize,
-    head_width: usize,
-    kv_heads: usize,
-    context_length: u32,
-    weights: WeightType,
-    seed: u64,
-    edits: Vec<(String, Option<Value>)>,
-}
 
 impl Synthetic {
     /// An F16 Llama of 2 layers, width 128 and 2,048 tokens of context, with byte-level BPE.

@@ -2,7 +2,7 @@
 
 use llama_hip::{Constraint, GenerateOptions};
 
-use crate::Result;
+use crate::result::Result;
 
 pub const NAMES: [&str; 5] = ["default", "top-p", "penalties", "json-string", "json-keys"];
 

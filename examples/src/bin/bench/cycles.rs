@@ -2,8 +2,8 @@
 
 use llama_hip::GenerateOptions;
 
-use crate::Result;
 use crate::arguments::Arguments;
+use crate::result::Result;
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let options = GenerateOptions::new().max_tokens(8);

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use llama_hip::Token;
 use serde_json::{Value, json};
 
-use crate::Result;
+use crate::result::Result;
 
 /// Streams a completion to its end, and gives the server's count of its tokens.
 pub fn complete(server: &str, prompt: &[Token], max_tokens: usize) -> Result<usize> {

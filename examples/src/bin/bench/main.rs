@@ -5,6 +5,9 @@ mod cases;
 mod cycles;
 mod http;
 mod report;
+mod result;
+
+use result::Result;
 
 use std::time::Instant;
 
@@ -12,8 +15,6 @@ use llama_hip::{Engine, EngineOptions, GenerateOptions, Model, Token};
 
 use crate::arguments::Arguments;
 use crate::report::{Measurement, Sample};
-
-type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 /// What each of many streams has read before it generates, as with llama-batched-bench's `-npp`.
 const STREAM_DEPTH: usize = 128;

@@ -1,0 +1,53 @@
+//! What a synthetic model is to be.
+
+use super::{Value, WeightType};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Architecture {
+    Llama,
+    Qwen3,
+    Gemma3,
+    Mamba,
+    Bert,
+}
+
+impl Architecture {
+    pub(super) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Tokenizer {
+    /// Padded with random pieces to this size.
+    ByteLevel(usize),
+    SentencePiece,
+    WordPiece,
+}
+
+/// A builder of synthetic GGUF files.
+///
+/// Every generating model has ChatML's control tokens, and `<think>`, `<tool_call>`,
+/// `<tool_response>` and their closers as user-defined tokens. It seldom picks any of them, so it
+/// runs until its token limit. In the byte-level vocabularies, token `n` below 256 is the byte `n`.
+///
+/// ```
+/// let file = tests::Synthetic::llama().context_length(64).seed(7).file();
+/// assert!(file.is_file());
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Synthetic {
+    pub(super) architecture: Architecture,
+    pub(super) tokenizer: Tokenizer,
+    pub(super) is_adapter: bool,
+    pub(super) layers: usize,
+    pub(super) width: usize,
+    pub(super) feed_forward: usize,
+    pub(super) head_width: usize,
+    pub(super) kv_heads: usize,
+    pub(super) context_length: u32,
+    pub(super) weights: WeightType,
+    pub(super) seed: u64,
+    pub(super) edits: Vec<(String, Option<Value>)>,
+}
