@@ -76,7 +76,8 @@ impl Model {
         let started = Instant::now();
         let texts: Vec<_> = texts
             .into_iter()
-            .map(|text| self.frame(text.as_ref(), options.truncate))
+            .enumerate()
+            .map(|(index, text)| self.frame(index, text.as_ref(), options.truncate))
             .collect::<Result<_>>()?;
         let Some(longest) = texts.iter().map(Vec::len).max() else {
             return Ok(Embeddings::default());
@@ -143,7 +144,7 @@ impl Model {
     }
 
     /// The tokens of `text`, between those that the model expects around it.
-    fn frame(&self, text: &str, truncate: bool) -> Result<Vec<Token>> {
+    fn frame(&self, index: usize, text: &str, truncate: bool) -> Result<Vec<Token>> {
         // An encoder has no position past the length it was trained on.
         let limit = self.context_size().min(
             self.info()
@@ -165,6 +166,7 @@ impl Model {
             tokens if tokens > limit => Err(Error::TooLong {
                 tokens,
                 limit,
+                index: Some(index),
                 fix: "split the text, or ask for truncation",
             }),
             _ => Ok(first.into_iter().chain(tokens).chain(last).collect()),

@@ -60,6 +60,8 @@ pub enum Error {
     TooLong {
         tokens: usize,
         limit: usize,
+        /// Which of several texts it is, counted from 0. `None` for a prompt.
+        index: Option<usize>,
         fix: &'static str,
     },
 
@@ -169,10 +171,20 @@ impl Error {
             Self::Unsupported { action, fix } => {
                 explain(format!("this model cannot {action}"), *fix)
             }
-            Self::TooLong { tokens, limit, fix } => explain(
-                format!("the input has at least {tokens} tokens, and the context holds {limit}"),
-                *fix,
-            ),
+            Self::TooLong {
+                tokens,
+                limit,
+                index,
+                fix,
+            } => {
+                let input = index.map_or("the input".into(), |index| {
+                    format!("the text at index {index}")
+                });
+                explain(
+                    format!("{input} has at least {tokens} tokens, and the context holds {limit}"),
+                    *fix,
+                )
+            }
             Self::UnknownToken {
                 token,
                 vocabulary_size,

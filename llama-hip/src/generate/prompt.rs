@@ -72,6 +72,7 @@ pub(crate) fn check_length(tokens: usize, limit: usize) -> Result<()> {
         return Err(Error::TooLong {
             tokens,
             limit,
+            index: None,
             fix: "shorten the prompt, or set a larger context size",
         });
     }

@@ -9,6 +9,8 @@ use crate::{Cancel, Device, Error, KvCache, Result};
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
 const MAX_CONTEXT: usize = 1 << 24;
+/// llama.cpp's limit on sequences.
+const MAX_PARALLEL: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct OnProgress(pub(super) Arc<dyn Fn(f32) + Send + Sync>);
@@ -41,6 +43,7 @@ pub struct ModelOptions {
     pub(super) gpu_split: Vec<f32>,
     pub(super) gpu_layers: Option<usize>,
     pub(super) context_size: Option<usize>,
+    pub(super) parallel: Option<usize>,
     pub(super) memory_budget: Option<u64>,
     pub(super) kv_cache: KvCache,
     pub(super) flash_attention: Option<bool>,
@@ -89,6 +92,13 @@ impl ModelOptions {
     /// small and grows as it fills.
     pub fn context_size(mut self, tokens: usize) -> Self {
         self.context_size = Some(tokens);
+        self
+    }
+
+    /// How many chats, sessions or engine slots will be alive at once, from 1 to 256. The weights are
+    /// placed, and the context is sized, with room for them all. The default is 1.
+    pub fn parallel(mut self, contexts: usize) -> Self {
+        self.parallel = Some(contexts);
         self
     }
 
@@ -153,6 +163,7 @@ impl ModelOptions {
             self.context_size.unwrap_or(2),
             2..=MAX_CONTEXT,
         )?;
+        Error::check_range("parallel", self.parallel.unwrap_or(1), 1..=MAX_PARALLEL)?;
         Error::check_range("threads", self.threads.unwrap_or(1), 1..=MAX_THREADS)?;
         for &(_, scale) in &self.adapters {
             Error::check_range("lora", scale, -100.0..=100.0)?;
