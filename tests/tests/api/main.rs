@@ -13,4 +13,5 @@ mod random_use;
 mod reference;
 mod saved_chats;
 mod support;
+mod tokenizing;
 mod tools;
