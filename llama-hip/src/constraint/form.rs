@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::gbnf;
 #[cfg(feature = "json")]
 use super::schema;
+use super::schema::Check;
 use crate::text::without_bom;
 use crate::{Error, Result, json};
 
@@ -13,9 +14,10 @@ use crate::{Error, Result, json};
 /// The model does not see the constraint, so say in the prompt what is wanted. Output that ends with
 /// [`FinishReason::Stop`](crate::FinishReason::Stop) meets it, unless a stop string cut it short.
 ///
-/// A constraint may have 256 KiB, nested 64 deep. Its syntax is checked when a generation starts.
+/// A constraint may have 256 KiB, nested 64 deep. A schema is checked at once, and the syntax of a
+/// grammar or a regex when a generation starts.
 #[derive(Clone, Debug)]
-pub struct Constraint(pub(super) Arc<Form>);
+pub struct Constraint(pub(super) Arc<Form>, Option<Check>);
 
 #[derive(Debug)]
 pub(super) enum Form {
@@ -38,7 +40,16 @@ impl Constraint {
     pub fn gbnf(grammar: &str) -> Result<Self> {
         Error::check_size("the grammar", grammar.len(), json::MAX_BYTES)?;
         gbnf::check_limits(grammar)?;
-        Ok(Self(Arc::new(Form::Gbnf(without_bom(grammar).to_owned()))))
+        Ok(Self(
+            Arc::new(Form::Gbnf(without_bom(grammar).to_owned())),
+            None,
+        ))
+    }
+
+    /// What finished output must pass, if the matcher cannot enforce all of the constraint.
+    #[allow(dead_code)]
+    pub(crate) fn check(&self) -> Option<Check> {
+        self.1.clone()
     }
 }
 
@@ -46,10 +57,14 @@ impl Constraint {
 impl Constraint {
     /// JSON that deserializes into a `T`. See also [`Chat::ask`](crate::Chat::ask).
     pub fn of<T: schemars::JsonSchema>() -> Result<Self> {
-        Self::guided_json(schema::of::<T>(), schema::Origin::Type)
+        schema::for_type::<T>().map(Self::from_lark)
     }
 
     /// JSON that a JSON Schema accepts. Properties come in the schema's order.
+    ///
+    /// An object has only the properties that it lists, unless it sets `additionalProperties`. What
+    /// cannot be enforced token by token, such as `uniqueItems`, is checked at the end, and output
+    /// that fails is an [`Error::Output`]. The schema may come in OpenAI's `{"name", "schema"}` wrapper.
     ///
     /// ```
     /// # use llama_hip::{Constraint, GenerateOptions};
@@ -62,7 +77,7 @@ impl Constraint {
     /// ```
     pub fn json_schema(schema: &serde_json::Value) -> Result<Self> {
         json::check_limits("the schema", schema)?;
-        Self::guided_json(schema.clone(), schema::Origin::User)
+        schema::for_answer(schema).map(Self::from_lark)
     }
 
     /// A JSON Schema as text, such as a file's.
@@ -89,15 +104,13 @@ impl Constraint {
     /// ```
     pub fn regex(pattern: &str) -> Result<Self> {
         Error::check_size("the regex", pattern.len(), json::MAX_BYTES)?;
-        Ok(Self(Arc::new(Form::Guided(
-            llguidance::api::TopLevelGrammar::from_regex(pattern),
-        ))))
+        schema::check_regex(pattern)?;
+        let grammar = llguidance::api::TopLevelGrammar::from_regex(pattern);
+        Ok(Self(Arc::new(Form::Guided(grammar)), None))
     }
 
-    fn guided_json(schema: serde_json::Value, origin: schema::Origin) -> Result<Self> {
-        let schema = schema::for_generation(schema, origin)?;
-        Ok(Self(Arc::new(Form::Guided(
-            llguidance::api::TopLevelGrammar::from_json_schema(schema),
-        ))))
+    fn from_lark((grammar, check): (String, Option<Check>)) -> Self {
+        let grammar = llguidance::api::TopLevelGrammar::from_lark(grammar);
+        Self(Arc::new(Form::Guided(grammar)), check)
     }
 }

@@ -5,8 +5,9 @@ mod gbnf;
 #[cfg(feature = "json")]
 mod guided;
 mod matcher;
-#[cfg(feature = "json")]
 pub(crate) mod schema;
 
 pub use self::form::Constraint;
 pub(crate) use self::matcher::{Compiler, Matcher};
+#[allow(unused_imports)]
+pub(crate) use self::schema::Check;

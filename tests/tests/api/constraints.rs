@@ -221,7 +221,7 @@ fn invalid_or_unsatisfiable_constraints_are_errors() {
         Constraint::regex("(a"),
     ] {
         assert!(matches!(
-            generate(&model, constraint.unwrap(), 0),
+            constraint.and_then(|constraint| generate(&model, constraint, 0)),
             Err(Error::Constraint { .. })
         ));
     }

@@ -1,14 +1,6 @@
-//! JSON Schemas, made ready for generation.
+//! The schema of a Rust type, as a tool shows it to the model.
 
-use serde_json::{Map, Value, json};
-
-use crate::{Error, Result};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
-    User,
-    Type,
-}
+use serde_json::{Map, Value};
 
 /// The schema of `T`, narrowed to what deserializes and is worth generating.
 pub(crate) fn of<T: schemars::JsonSchema>() -> Value {
@@ -58,7 +50,7 @@ fn narrow(schema: &mut Value, is_part: bool) {
 
 /// schemars gives the range of a wide integer only as a format, which does not constrain.
 fn bound_integer(schema: &mut Map<String, Value>) {
-    /// llguidance computes bounds in floating point.
+    /// Templates may print a wider bound in floating point.
     const EXACT: i64 = (1 << 53) - 1;
     let (minimum, maximum) = match schema.get("format").and_then(Value::as_str) {
         Some("int32") => (i32::MIN.into(), i32::MAX.into()),
@@ -69,28 +61,4 @@ fn bound_integer(schema: &mut Map<String, Value>) {
     };
     schema.entry("minimum").or_insert(minimum.into());
     schema.entry("maximum").or_insert(maximum.into());
-}
-
-pub(super) fn for_generation(schema: Value, origin: Origin) -> Result<Value> {
-    let mut schema = match schema {
-        Value::Object(schema) => schema,
-        Value::Bool(true) => Map::new(),
-        _ => {
-            return Err(Error::invalid(
-                "the schema",
-                "it is not a JSON object",
-                r#"give one such as {"type": "object"}"#,
-            ));
-        }
-    };
-    let options = json!({
-        // With the white space fixed, whole keys are forced, and are evaluated in one batch.
-        "whitespace_flexible": false,
-        "item_separator": ", ",
-        "key_separator": ": ",
-        // serde takes the first variant that matches, so an enum's variants may overlap.
-        "coerce_one_of": origin == Origin::Type,
-    });
-    schema.insert("x-guidance".into(), options);
-    Ok(schema.into())
 }
