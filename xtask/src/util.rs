@@ -25,6 +25,16 @@ pub fn cache() -> Result<PathBuf> {
 pub fn cargo() -> Command {
     let mut command = Command::new(env!("CARGO"));
     command.current_dir(workspace());
+    // Build scripts watch these, so xtask's own would rebuild what a plain `cargo` has built.
+    let is_our_package = |name: &str| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_our_package(&name.to_string_lossy()))
+    {
+        command.env_remove(name);
+    }
     command
 }
 

@@ -70,7 +70,6 @@ fn circles(edges: &BTreeSet<Edge>) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "until the modules have moved"]
 fn no_modules_import_each_other_in_a_circle() {
     let roots = crate_roots(workspace());
     assert!(roots.contains(&workspace().join("llama-hip/src/lib.rs")));
@@ -87,7 +86,6 @@ fn no_modules_import_each_other_in_a_circle() {
 }
 
 #[test]
-#[ignore = "until the modules have moved"]
 fn the_library_uses_no_layer_from_below() {
     let library = Crate::read(&workspace().join("llama-hip/src/lib.rs"));
     let layer = |module: &String| {
@@ -129,7 +127,6 @@ fn has_path_attribute(tokens: TokenStream) -> bool {
 }
 
 #[test]
-#[ignore = "until the modules have moved"]
 fn no_module_is_included_by_its_path() {
     let mut sources = files(workspace());
     sources.retain(|file| {
