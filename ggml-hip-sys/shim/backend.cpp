@@ -1,5 +1,6 @@
 #include "guard.h"
 
+#include "../wrap/checkpoint.h"
 #include "ggml-cpu.h"
 
 // From common.h, which takes seconds to parse.
@@ -24,6 +25,10 @@ uint32_t lh_abi_version(void) {
 
 const void * lh_ggml_anchor(void) {
     return reinterpret_cast<const void *>(&ggml_init);
+}
+
+void lh_watch(bool (*should_stop)(void *), void * data) {
+    lh_checkpoint_watch(should_stop, data);
 }
 
 int32_t lh_physical_cores(void) {

@@ -21,6 +21,7 @@ struct lh_turn {
     std::string prompt;
     std::string settings;
     std::vector<lh_tool_call> tool_calls;
+    common_chat_msg previewed;
     // The lazy grammar applies from the first token, so the reply is nothing but calls.
     bool calls_at_once = false;
     bool finished = false;
@@ -39,7 +40,28 @@ common_chat_templates_inputs parse_request(const common_json & request) {
     for (const auto & variable : request.at("variables").items()) {
         inputs.chat_template_kwargs[variable.key()] = variable.value().dump();
     }
+    const auto ending = request.contains("ending") ? request.at("ending").get<std::string>() : "open";
+    inputs.add_generation_prompt = ending == "open";
+    if (ending == "continued") {
+        inputs.continue_final_message = COMMON_CHAT_CONTINUATION_AUTO;
+    }
     return inputs;
+}
+
+template <typename Items> common_json json_list(const Items & items) {
+    auto list = common_json::array();
+    for (const auto & item : items) {
+        list.push_back(item);
+    }
+    return list;
+}
+
+lh_reply lend(lh_turn & turn, const common_chat_msg & message) {
+    turn.tool_calls.clear();
+    for (const auto & call : message.tool_calls) {
+        turn.tool_calls.push_back({ borrow(call.id), borrow(call.name), borrow(call.arguments) });
+    }
+    return { borrow(message.content), borrow(message.reasoning_content), turn.tool_calls.data(), turn.tool_calls.size() };
 }
 
 // Upstream's grammar for a required call allows any text before it, which may go on without end.
@@ -141,17 +163,12 @@ lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request) {
         turn->session.apply_sampling(turn->sampling);
         turn->prompt = turn->session.prompt().str();
 
-        auto stops = common_json::array();
-        for (const auto & stop : turn->session.additional_stops()) {
-            stops.push_back(stop);
-        }
-        auto visible = common_json::array();
-        for (const auto token : turn->sampling.preserved_tokens) {
-            visible.push_back(token);
-        }
         auto settings = common_json::object();
-        settings["stops"] = stops;
-        settings["visible_tokens"] = visible;
+        settings["stops"] = json_list(turn->session.additional_stops());
+        settings["visible_tokens"] = json_list(turn->sampling.preserved_tokens);
+        settings["opening"] = turn->session.generation_prompt();
+        settings["reasoning_start"] = turn->session.thinking_start_tag();
+        settings["reasoning_ends"] = json_list(turn->session.thinking_end_tags());
         turn->settings = settings.dump_safe();
         return turn.release();
     });
@@ -192,6 +209,19 @@ bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
     });
 }
 
+bool lh_turn_call_grammar(const lh_turn * turn, lh_grammar ** grammar) {
+    return guard([&] {
+        const auto & gbnf = turn->session.grammar();
+        *grammar = nullptr;
+        if (!gbnf.empty() && turn->sampling.grammar_lazy) {
+            llama_sampler_ptr rules(llama_sampler_init_grammar(turn->vocab, gbnf.c_str(), "root"));
+            require(rules.get(), "the tools' parameters give no valid grammar");
+            *grammar = new lh_grammar{ std::move(rules), nullptr };
+        }
+        return true;
+    });
+}
+
 bool lh_turn_feed(lh_turn * turn, lh_text text, const llama_token * tokens, bool last, lh_reply * reply) {
     return guard([&] {
         require(!turn->finished, "the reply has ended");
@@ -199,14 +229,17 @@ bool lh_turn_feed(lh_turn * turn, lh_text text, const llama_token * tokens, bool
         common_chat_input chunk;
         chunk.text = copy(text);
         chunk.tokens.assign(tokens, tokens + text.size);
-        const auto & message = last ? turn->session.finish(chunk) : turn->session.feed(chunk);
+        *reply = lend(*turn, last ? turn->session.finish(chunk) : turn->session.feed(chunk));
+        return true;
+    });
+}
 
-        turn->tool_calls.clear();
-        for (const auto & call : message.tool_calls) {
-            turn->tool_calls.push_back({ borrow(call.id), borrow(call.name), borrow(call.arguments) });
-        }
-        *reply = { borrow(message.content), borrow(message.reasoning_content), turn->tool_calls.data(),
-                   turn->tool_calls.size() };
+bool lh_turn_preview(lh_turn * turn, lh_text text, lh_reply * reply) {
+    return guard([&] {
+        require(!turn->finished, "the reply has ended");
+        auto session = turn->session;
+        turn->previewed = session.feed(common_chat_input_tokenize(turn->vocab, copy(text)));
+        *reply = lend(*turn, turn->previewed);
         return true;
     });
 }

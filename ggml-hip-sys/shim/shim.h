@@ -39,6 +39,10 @@ LH_API bool lh_last_error_is_out_of_memory(void);
 typedef void (*lh_log_callback)(enum ggml_log_level level, lh_text line);
 LH_API void lh_log_set(lh_log_callback callback);
 
+// Until it is cleared with NULL, this thread asks `should_stop` now and then while it renders a template or
+// matches a grammar. If that returns true, the call fails.
+LH_API void lh_watch(bool (*should_stop)(void *), void * data);
+
 LH_API int32_t lh_physical_cores(void);
 
 // Back ends. Loading one must not overlap any other call.
@@ -138,14 +142,18 @@ LH_API void lh_template_free(lh_template * chat_template);
 LH_API bool lh_template_supports_tools(const lh_template * chat_template, bool * supported);
 
 // `request` is a JSON object: `messages`, `tools` and `tool_choice` in OpenAI's form, `variables`,
-// and `reasoning` (a boolean).
+// and `reasoning` (a boolean). Its optional `ending` is "open" for a new reply (the default), "continued" to go
+// on with the last message, or "closed" for the messages alone.
 LH_API lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request);
 LH_API void lh_turn_free(lh_turn * turn);
 LH_API lh_text lh_turn_prompt(const lh_turn * turn);
-// A JSON object: `stops` (strings) and `visible_tokens` (control tokens that the parser must see).
+// A JSON object: `stops` (strings), `visible_tokens` (control tokens that the parser must see), `opening` (the
+// end of the prompt that belongs to the reply), `reasoning_start` and `reasoning_ends` (tags).
 LH_API lh_text lh_turn_settings(const lh_turn * turn);
 // Sets `grammar` to one that keeps tool calls well-formed, or to NULL if the turn needs none.
 LH_API bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar);
+// Sets `grammar` to one for a call that starts at once, or to NULL if no marker opens this format's calls.
+LH_API bool lh_turn_call_grammar(const lh_turn * turn, lh_grammar ** grammar);
 
 typedef struct lh_tool_call {
     lh_text id;
@@ -163,6 +171,8 @@ typedef struct lh_reply {
 
 // `tokens` has an item for each byte of `text`: the token that starts there, or -1.
 LH_API bool lh_turn_feed(lh_turn * turn, lh_text text, const llama_token * tokens, bool last, lh_reply * reply);
+// Parses the reply as it would be with `text` added, and adds nothing.
+LH_API bool lh_turn_preview(lh_turn * turn, lh_text text, lh_reply * reply);
 
 #ifdef __cplusplus
 }
