@@ -17,7 +17,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// # Ok::<(), llama_hip::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel(Arc<Flag>);
+
+#[derive(Debug, Default)]
+struct Flag {
+    is_raised: AtomicBool,
+    parent: Option<Cancel>,
+}
 
 impl Cancel {
     /// A flag that is not raised.
@@ -25,18 +31,28 @@ impl Cancel {
         Self::default()
     }
 
+    /// A flag that is raised whenever this one is, and can also be raised alone.
+    #[must_use]
+    pub fn child(&self) -> Self {
+        Self(Arc::new(Flag {
+            is_raised: AtomicBool::new(false),
+            parent: Some(self.clone()),
+        }))
+    }
+
     /// Raises the flag.
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.is_raised.store(true, Ordering::Relaxed);
     }
 
     /// Lowers the flag, for use with new work.
     pub fn reset(&self) {
-        self.0.store(false, Ordering::Relaxed);
+        self.0.is_raised.store(false, Ordering::Relaxed);
     }
 
     /// Whether the flag is raised.
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        std::iter::successors(Some(self), |cancel| cancel.0.parent.as_ref())
+            .any(|cancel| cancel.0.is_raised.load(Ordering::Relaxed))
     }
 }

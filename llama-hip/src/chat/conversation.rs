@@ -149,7 +149,8 @@ impl Chat {
         let (before, limit) = (self.messages.len(), self.model().context_size());
         self.messages.extend(message);
         let mut first_shown = self.first_shown;
-        let started = window::render_fitting(
+        let continues = self.renderer.continues(&self.messages);
+        let started = window::prepare(
             &self.renderer,
             &self.messages,
             &mut first_shown,
@@ -157,12 +158,11 @@ impl Chat {
             options,
             limit,
         )
-        .and_then(|rendered| self.renderer.prepare(rendered, options, limit))
         .and_then(|prepared| self.session.start(prepared));
         match started {
             Ok(reply) => {
                 self.first_shown = first_shown;
-                Ok(reply.recorded_in(&mut self.messages))
+                Ok(reply.recorded_in(&mut self.messages, continues))
             }
             Err(error) => {
                 self.messages.truncate(before);
@@ -220,15 +220,14 @@ pub(crate) fn prepare(
     limit: usize,
 ) -> Result<crate::generate::Prepared> {
     let renderer = Renderer::new(model, options)?;
-    let rendered = window::render_fitting(
+    window::prepare(
         &renderer,
         messages,
         &mut 0,
         options.overflow,
         &options.generate,
         limit,
-    )?;
-    renderer.prepare(rendered, &options.generate, limit)
+    )
 }
 
 impl fmt::Debug for Chat {

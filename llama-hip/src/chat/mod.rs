@@ -1,6 +1,7 @@
 //! Conversations.
 
 mod conversation;
+mod frame;
 mod options;
 mod render;
 mod saved;

@@ -1,8 +1,6 @@
 //! The settings of a conversation.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::text::without_bom;
 use crate::{GenerateOptions, Tool};
@@ -28,9 +26,10 @@ pub enum Overflow {
 pub struct ChatOptions {
     pub(crate) generate: GenerateOptions,
     pub(super) template: Option<String>,
-    pub(super) variables: BTreeMap<String, Value>,
+    pub(super) variables: Map<String, Value>,
     pub(super) tools: Vec<Tool>,
     pub(super) skip_reasoning: bool,
+    pub(super) continues: bool,
     pub(super) overflow: Overflow,
 }
 
@@ -47,7 +46,7 @@ impl ChatOptions {
     }
 
     /// Uses this Jinja template, of up to 1 MiB, in place of the model's. It is trusted: it writes
-    /// control tokens.
+    /// control tokens. The text of a `tokenizer_config.json` or `chat_template.json` stands for the template in it.
     ///
     /// ```
     /// # use llama_hip::ChatOptions;
@@ -60,7 +59,13 @@ impl ChatOptions {
     /// # Ok::<(), llama_hip::Error>(())
     /// ```
     pub fn template(mut self, jinja: impl AsRef<str>) -> Self {
-        self.template = Some(without_bom(jinja.as_ref()).replace("\r\n", "\n"));
+        let text = without_bom(jinja.as_ref());
+        self.template = Some(
+            template_in(text)
+                .as_deref()
+                .unwrap_or(text)
+                .replace("\r\n", "\n"),
+        );
         self
     }
 
@@ -106,9 +111,34 @@ impl ChatOptions {
         self
     }
 
+    /// Whether a reply to a history that ends with the assistant's message goes on with that message.
+    /// The output then has only the new text. By default a new message starts.
+    pub fn continue_final_message(mut self, continues: bool) -> Self {
+        self.continues = continues;
+        self
+    }
+
     /// What to do when the history no longer fits the context.
     pub fn overflow(mut self, policy: Overflow) -> Self {
         self.overflow = policy;
         self
     }
+}
+
+/// transformers saves one template, or a list of named ones.
+fn template_in(json: &str) -> Option<String> {
+    let config: Value = serde_json::from_str(json).ok()?;
+    let saved = config.get("chat_template")?;
+    let named = |name| {
+        Some(
+            &saved
+                .as_array()?
+                .iter()
+                .find(|entry| entry["name"] == name)?["template"],
+        )
+    };
+    let template = named("default")
+        .or_else(|| named("tool_use"))
+        .unwrap_or(saved);
+    template.as_str().map(str::to_owned)
 }

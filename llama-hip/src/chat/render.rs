@@ -1,70 +1,120 @@
-//! From messages to a prompt, through the model's template.
+//! From messages to a prompt, and to what reads the reply, through the model's template.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
-use crate::generate::{Job, Prepared, Reader, ReplyParser, check_length};
-use crate::native::{Template, Turn};
+use super::frame::{Frame, Settings};
+use crate::constraint::{Call, Check, Framed, Matcher, schema};
+use crate::generate::{Expected, Job, Prepared, Reader, ReplyParser, Rules, check_length};
+use crate::native::{Budget, Failure, Grammar, Turn};
 use crate::stack::on_deep_stack;
-use crate::text::Tokenizer;
-use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Result, Token, ToolChoice, json};
+use crate::template::{Compiled, Ending, Request};
+use crate::text::escaped_mark;
+use crate::{
+    ChatOptions, Constraint, Error, GenerateOptions, Message, Model, Result, Role, Token, Tool,
+    ToolChoice, json,
+};
 
 const MAX_TOOLS: usize = 256;
+/// Each loop of a template copies them all.
+const MAX_VARIABLES: usize = 256;
 
 /// A template with the tools and variables that it is rendered with, all checked.
 pub(crate) struct Renderer {
     model: Model,
-    template: Arc<Template>,
-    tools: Vec<Value>,
-    variables: Value,
+    compiled: Arc<Compiled>,
+    /// As the model is shown them.
+    tools: Vec<Tool>,
+    /// As their grammar enforces them, and what that leaves to be checked.
+    callable: Vec<Tool>,
+    checks: HashMap<String, Check>,
+    variables: Map<String, Value>,
     reasoning: bool,
+    continues: bool,
 }
 
 pub(crate) struct Rendered {
+    messages: Vec<Message>,
+    ending: Ending,
     turn: Turn,
     pub(super) tokens: Vec<Token>,
 }
 
 impl Renderer {
     pub(crate) fn new(model: &Model, options: &ChatOptions) -> Result<Self> {
-        let (tokenizer, template) = (model.tokenizer(), model.templates().get(&options.template)?);
         Error::check_range("the number of tools", options.tools.len(), 0..=MAX_TOOLS)?;
-        options.tools.iter().try_for_each(crate::Tool::validate)?;
-        options
-            .variables
-            .values()
+        Error::check_range(
+            "the number of template variables",
+            options.variables.len(),
+            0..=MAX_VARIABLES,
+        )?;
+        options.tools.iter().try_for_each(Tool::validate)?;
+        (options.variables.values())
             .try_for_each(|value| json::check_limits("a template variable", value))?;
-        if !options.tools.is_empty() && !template.supports_tools().map_err(Error::template)? {
+        let compiled = model.templates().get(&options.template)?;
+        if !options.tools.is_empty()
+            && !compiled
+                .template
+                .supports_tools()
+                .map_err(Error::template)?
+        {
             return Err(Error::Unsupported {
                 action: "call tools: its chat template has no place for them",
                 fix: "use a model trained for tools, or give a template that has",
             });
         }
-        let tools = options.tools.iter().map(|tool| {
-            let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-            json!({"type": "function", "function": marked(tokenizer, &function)})
-        });
-        Ok(Self {
+        let (mut callable, mut checks) = (Vec::new(), HashMap::new());
+        for tool in &options.tools {
+            let (parameters, check) = schema::for_tool(&tool.parameters)?;
+            callable.push(Tool::new(tool.name(), "", parameters));
+            checks.extend(check.map(|check| (tool.name().to_owned(), check)));
+        }
+        let renderer = Self {
             model: model.clone(),
-            template,
-            tools: tools.collect(),
-            variables: options
-                .variables
-                .iter()
-                .map(|(name, value)| (name.clone(), marked(tokenizer, value)))
-                .collect(),
+            compiled,
+            tools: options.tools.clone(),
+            callable,
+            checks,
+            variables: options.variables.clone(),
             reasoning: !options.skip_reasoning,
-        })
+            continues: options.continues,
+        };
+        if renderer
+            .compiled
+            .hides_messages(renderer.request(&[], Ending::Open))
+        {
+            return Err(Error::Template {
+                reason: "it never shows the messages".into(),
+            });
+        }
+        Ok(renderer)
+    }
+
+    /// Whether a reply to `messages` goes on with the last of them.
+    pub(super) fn continues(&self, messages: &[Message]) -> bool {
+        let is_open = |last: &Message| last.role == Role::Assistant && last.tool_calls.is_empty();
+        self.continues && messages.last().is_some_and(is_open)
+    }
+
+    fn request<'a>(&'a self, messages: &'a [Message], ending: Ending) -> Request<'a> {
+        Request {
+            messages,
+            tools: &self.tools,
+            tool_choice: ToolChoice::None,
+            variables: Some(&self.variables),
+            reasoning: self.reasoning,
+            ending,
+            marked_by: None,
+        }
     }
 
     /// Renders `messages` for a reply, if they fit a context of `limit`.
     pub(crate) fn render(
         &self,
         messages: &[&Message],
-        options: &GenerateOptions,
+        budget: &Budget<'_>,
         limit: usize,
     ) -> Result<Rendered> {
         let tokenizer = self.model.tokenizer();
@@ -75,124 +125,143 @@ impl Renderer {
                 "add one before asking for a reply",
             ));
         }
-        if options.tool_choice == ToolChoice::Required
-            && (self.tools.is_empty() || options.constraint.is_some())
-        {
-            return Err(Error::invalid(
-                "tool_choice",
-                "a call is required, but none can be made",
-                "offer a tool, and set no constraint",
-            ));
-        }
-        check_length(
-            messages
-                .iter()
-                .map(|message| tokenizer.fewest_tokens(message.content.len()))
-                .sum(),
-            limit,
-        )?;
+        let fewest_tokens =
+            |message: &&Message| tokenizer.fewest_tokens(message.content.len()).max(1);
+        check_length(messages.iter().map(fewest_tokens).sum(), limit)?;
 
-        let is_free = options.constraint.is_none();
-        let mut tool_names = HashMap::new();
-        let messages: Vec<_> = messages
-            .iter()
-            .map(|message| message_json(tokenizer, message, &mut tool_names))
-            .collect::<Result<_>>()?;
-        let request = json!({
-            "messages": messages,
-            "tools": self.tools,
-            "tool_choice": if is_free { options.tool_choice } else { ToolChoice::None },
-            "variables": self.variables,
-            "reasoning": self.reasoning && is_free,
-        });
-        let render = || {
-            self.template
-                .render(&request.to_string())
-                .map_err(Error::template)
+        let mut messages: Vec<_> = messages.iter().copied().cloned().collect();
+        let mut ending = Ending::Open;
+        if self.continues(&messages) {
+            let is_empty =
+                |last: &mut Message| last.content.is_empty() && last.reasoning.is_empty();
+            ending = messages
+                .pop_if(is_empty)
+                .map_or(Ending::Continued, |_| Ending::Open);
+        }
+        let messages = self.compiled.adapt(messages)?;
+        let request = Request {
+            marked_by: Some(tokenizer),
+            ..self.request(&messages, ending)
         };
-        // Only the tools' schemas are compiled here, and most turns have none.
-        let turn = if self.tools.is_empty() {
-            render()
-        } else {
-            on_deep_stack(render)
-        }?;
-        let tokens = tokenizer.open(tokenizer.encode_markup(&turn.prompt())?);
+        let turn = request.render(&self.compiled.template, budget)?;
+        let tokens =
+            tokenizer.open(tokenizer.encode_markup(&escaped_mark::unescape(&turn.prompt()))?);
         check_length(tokens.len(), limit)?;
-        Ok(Rendered { turn, tokens })
+        Ok(Rendered {
+            messages,
+            ending,
+            turn,
+            tokens,
+        })
     }
 
     pub(crate) fn prepare(
         &self,
-        Rendered { turn, tokens }: Rendered,
+        rendered: Rendered,
         options: &GenerateOptions,
+        budget: &Budget<'_>,
         limit: usize,
     ) -> Result<Prepared> {
-        #[derive(Deserialize)]
-        struct Settings {
-            stops: Vec<String>,
-            visible_tokens: Vec<Token>,
+        let Rendered {
+            messages,
+            ending,
+            mut turn,
+            tokens,
+        } = rendered;
+        let must_call = options.tool_choice == ToolChoice::Required;
+        if must_call && self.tools.is_empty() {
+            return Err(Error::invalid(
+                "tool_choice",
+                "a call is required, but none can be made",
+                "offer a tool",
+            ));
+        }
+        let may_call = !self.tools.is_empty() && options.tool_choice != ToolChoice::None;
+        let unmarked = Request {
+            tools: &self.callable,
+            tool_choice: options.tool_choice,
+            ..self.request(&messages, ending)
+        };
+        if may_call || ending == Ending::Continued {
+            turn = unmarked.render(&self.compiled.template, budget)?;
         }
 
-        let mut job = Job::new(&self.model, tokens.clone(), options, limit)?;
-        if options.constraint.is_some() {
-            return Ok(Prepared {
-                job,
-                reader: Reader::new(tokens, None),
-            });
-        }
-        let settings: Settings =
-            serde_json::from_str(&turn.settings()).map_err(|error| Error::Template {
-                reason: error.to_string(),
-            })?;
-        job.follow_format(
-            settings.stops,
-            settings.visible_tokens,
-            turn.tool_grammar().map_err(Error::template)?,
-        );
-        Ok(Prepared {
-            job,
-            reader: Reader::new(tokens, Some(ReplyParser::new(turn))),
-        })
+        let settings = Settings::of(&turn)?;
+        let constraint = options.constraint.as_ref().filter(|_| !must_call);
+        let rules = match constraint {
+            Some(constraint) => {
+                let calls = may_call.then_some(unmarked);
+                Rules::Constrained(Box::new(
+                    self.frame(constraint, &mut turn, &settings, calls, budget)?,
+                ))
+            }
+            None if may_call => {
+                let grammar = compile_calls(&mut turn, Turn::tool_grammar, budget)?;
+                grammar.map_or(Rules::Free, |grammar| Rules::Calls(Matcher::Gbnf(grammar)))
+            }
+            None => Rules::Free,
+        };
+        let mut job = Job::new(&self.model, tokens.clone(), options, rules, limit)?;
+        job.follow_format(settings.stops, settings.visible_tokens);
+        let given = messages.last().filter(|_| ending == Ending::Continued);
+        let expected = Expected {
+            given: given
+                .map(|last| (last.reasoning.clone(), last.content.clone()))
+                .unwrap_or_default(),
+            is_constrained: constraint.is_some(),
+            after_first_call: options.one_tool_call.then(|| job.cancel().clone()),
+            checks: self.checks.clone(),
+        };
+        let reader = Reader::new(tokens, constraint, Some(ReplyParser::new(turn, expected)));
+        Ok(Prepared { job, reader })
     }
-}
 
-/// A message in OpenAI's form. `tool_names` collects calls by id, since templates name the tool in its result.
-fn message_json<'a>(
-    tokenizer: &Tokenizer,
-    message: &'a Message,
-    tool_names: &mut HashMap<&'a str, &'a str>,
-) -> Result<Value> {
-    let mut fields = json!({"role": message.role, "content": tokenizer.mark(&message.content)});
-    if !message.reasoning.is_empty() {
-        fields["reasoning_content"] = tokenizer.mark(&message.reasoning).into();
-    }
-    if let Some(id) = &message.tool_call_id {
-        fields["tool_call_id"] = tokenizer.mark(id).into();
-        fields["name"] = tokenizer
-            .mark(tool_names.get(id.as_str()).unwrap_or(&""))
-            .into();
-    }
-    if !message.tool_calls.is_empty() {
-        let calls = message.tool_calls.iter().map(|call| {
-            tool_names.insert(&call.id, &call.name);
-            // Parsed first: `\u003c` is a `<` too, and a mark after the `[` of an array would break it.
-            let arguments = serde_json::from_str(&call.arguments).map_err(|error| Error::invalid("a tool call's arguments", format!("they are not JSON: {error}"), "give a JSON object"))?;
-            let function = json!({"name": tokenizer.mark(&call.name), "arguments": marked(tokenizer, &arguments).to_string()});
-            Ok(json!({"type": "function", "id": tokenizer.mark(&call.id), "function": function}))
+    /// `calls` is the request that `turn` came from, if the reply may be a tool call instead.
+    fn frame(
+        &self,
+        constraint: &Constraint,
+        turn: &mut Turn,
+        settings: &Settings,
+        calls: Option<Request<'_>>,
+        budget: &Budget<'_>,
+    ) -> Result<Framed> {
+        let (template, tokenizer) = (&self.compiled.template, self.model.tokenizer());
+        let answer = self.model.constraints().start(constraint, budget)?;
+        let frame = Frame::find(turn, settings, |messages, ending| {
+            Some(
+                self.request(messages, ending)
+                    .render(template, budget)
+                    .ok()?
+                    .prompt(),
+            )
         });
-        fields["tool_calls"] = calls.collect::<Result<_>>()?;
+        let call = || {
+            let Some(request) = calls else {
+                return Ok(None);
+            };
+            if let Some(grammar) = compile_calls(turn, Turn::call_grammar, budget)? {
+                return Ok(Some(Call::after_marker(grammar)));
+            }
+            let mut required = Request {
+                tool_choice: ToolChoice::Required,
+                ..request
+            }
+            .render(template, budget)?;
+            Ok(compile_calls(&mut required, Turn::tool_grammar, budget)?.map(Call::bare_json))
+        };
+        let (fork, reasoning) = frame.forks(tokenizer, self.reasoning, call)?;
+        Ok(Framed::bare(tokenizer, answer).starting_at(fork, reasoning))
     }
-    Ok(fields)
 }
 
-fn marked(tokenizer: &Tokenizer, value: &Value) -> Value {
-    match value {
-        Value::String(text) => tokenizer.mark(text).into(),
-        Value::Array(items) => items.iter().map(|item| marked(tokenizer, item)).collect(),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(key, field)| (tokenizer.mark(key), marked(tokenizer, field)))
-            .collect(),
-        Value::Null | Value::Bool(_) | Value::Number(_) => value.clone(),
-    }
+fn compile_calls(
+    turn: &mut Turn,
+    compile: fn(&Turn) -> Result<Option<Grammar>, Failure>,
+    budget: &Budget<'_>,
+) -> Result<Option<Grammar>> {
+    on_deep_stack(move || {
+        budget.spend("the tools' parameters", || {
+            compile(turn).map_err(Error::template)
+        })
+    })
 }

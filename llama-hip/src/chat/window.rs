@@ -1,16 +1,34 @@
 //! Which part of a long history the model is shown.
 
 use super::render::{Rendered, Renderer};
+use crate::generate::Prepared;
+use crate::native::Budget;
 use crate::{Error, GenerateOptions, Message, Overflow, Result, Role};
 
-/// Renders the leading system messages and the turns from `*first` on, and moves `*first` forward
-/// as [`Overflow`] describes.
-pub(crate) fn render_fitting(
+/// Readies a reply to as much of the history as fits.
+pub(super) fn prepare(
     renderer: &Renderer,
     messages: &[Message],
     first: &mut usize,
     policy: Overflow,
     options: &GenerateOptions,
+    limit: usize,
+) -> Result<Prepared> {
+    let budget = Budget::to_prepare(options.cancel.as_ref());
+    let reply_room = options.max_tokens.unwrap_or(usize::MAX).min(limit / 4);
+    let render = |shown: &[&Message]| renderer.render(shown, &budget, limit);
+    let rendered = render_fitting(render, messages, first, policy, reply_room, limit)?;
+    renderer.prepare(rendered, options, &budget, limit)
+}
+
+/// Renders the leading system messages and the turns from `*first` on, and moves `*first` forward
+/// as [`Overflow`] describes.
+fn render_fitting(
+    render: impl Fn(&[&Message]) -> Result<Rendered>,
+    messages: &[Message],
+    first: &mut usize,
+    policy: Overflow,
+    reply_room: usize,
     limit: usize,
 ) -> Result<Rendered> {
     let preamble = messages
@@ -22,7 +40,7 @@ pub(crate) fn render_fitting(
             .iter()
             .chain(&messages[start.max(preamble)..])
             .collect();
-        renderer.render(&shown, options, limit)
+        render(&shown)
     };
     let is_over = |rendered: &Result<Rendered>, tokens| match rendered {
         Ok(rendered) => rendered.tokens.len() > tokens,
@@ -30,7 +48,6 @@ pub(crate) fn render_fitting(
     };
 
     let rendered = render_from(*first);
-    let reply_room = options.max_tokens.unwrap_or(usize::MAX).min(limit / 4);
     if policy == Overflow::Error || !is_over(&rendered, limit - reply_room) {
         return rendered;
     }

@@ -131,6 +131,14 @@ impl Guided {
         Ok(token)
     }
 
+    pub(super) fn try_accept(&mut self, token: Token) -> Result<bool> {
+        let is_allowed = !self.matcher.is_stopped() && self.mask()?.is_allowed(token);
+        if is_allowed {
+            self.matcher.consume_token(token).map_err(failed)?;
+        }
+        Ok(is_allowed)
+    }
+
     pub(super) fn take_forced(&mut self, limit: usize) -> Result<Vec<Token>> {
         if limit == 0 || self.matcher.is_stopped() {
             return Ok(Vec::new());

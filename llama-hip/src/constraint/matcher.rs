@@ -6,7 +6,7 @@ use super::form::{Constraint, Form};
 use super::gbnf;
 #[cfg(feature = "json")]
 use super::guided;
-use crate::native::{self, Grammar};
+use crate::native::{self, Budget, Grammar};
 use crate::sample::Sampler;
 use crate::stack::on_deep_stack;
 use crate::text::Tokenizer;
@@ -28,8 +28,8 @@ impl Compiler {
         }
     }
 
-    pub(crate) fn start(&self, constraint: &Constraint) -> Result<Matcher> {
-        on_deep_stack(|| match &*constraint.0 {
+    pub(crate) fn start(&self, constraint: &Constraint, budget: &Budget<'_>) -> Result<Matcher> {
+        let compile = || match &*constraint.0 {
             Form::Gbnf(grammar) => Grammar::new(&self.model, grammar)
                 .map(Matcher::Gbnf)
                 .map_err(Error::constraint),
@@ -37,7 +37,8 @@ impl Compiler {
             Form::Guided(grammar) => Ok(Matcher::Guided(Box::new(
                 self.guidance.start(grammar.clone())?,
             ))),
-        })
+        };
+        on_deep_stack(|| budget.spend("the constraint", compile))
     }
 }
 
@@ -63,6 +64,15 @@ impl Matcher {
             Self::Gbnf(grammar) => gbnf::pick(grammar, logits, sampler),
             #[cfg(feature = "json")]
             Self::Guided(guided) => guided.pick(logits, sampler),
+        }
+    }
+
+    /// Advances over `token` if it can come next, and says whether it did.
+    pub(super) fn try_accept(&mut self, token: Token) -> Result<bool> {
+        match self {
+            Self::Gbnf(grammar) => grammar.try_accept(token).map_err(Error::constraint),
+            #[cfg(feature = "json")]
+            Self::Guided(guided) => guided.try_accept(token),
         }
     }
 

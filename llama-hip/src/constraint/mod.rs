@@ -1,6 +1,7 @@
 //! Constrained output. llguidance matches JSON Schemas and regexes, and llama.cpp matches GBNF.
 
 mod form;
+mod framed;
 mod gbnf;
 #[cfg(feature = "json")]
 mod guided;
@@ -8,6 +9,7 @@ mod matcher;
 pub(crate) mod schema;
 
 pub use self::form::Constraint;
+pub(crate) use self::framed::{Call, Fork, Framed, Part, Reasoning};
 pub(crate) use self::matcher::{Compiler, Matcher};
 #[allow(unused_imports)]
 pub(crate) use self::schema::Check;

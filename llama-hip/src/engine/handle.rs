@@ -120,6 +120,11 @@ impl Engine {
         self.context_size
     }
 
+    /// Whether its thread is alive. If a fault has ended that, every request fails.
+    pub fn is_running(&self) -> bool {
+        self.worker.is_running()
+    }
+
     /// Queues a completion.
     ///
     /// This never waits for other requests, but tokenizes and compiles any constraint on the calling thread.
@@ -143,7 +148,8 @@ impl Engine {
     fn submit(&self, prepare: impl FnOnce() -> Result<Prepared>) -> Result<Response> {
         // First, so that a refusal costs nothing.
         let place = self.worker.reserve()?;
-        let Prepared { job, reader } = prepare()?;
+        let Prepared { mut job, reader } = prepare()?;
+        job.pick_aside()?;
         Ok(Response::new(self.worker.submit(place, job), reader))
     }
 }

@@ -76,6 +76,12 @@ impl Worker {
         })
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        self.thread
+            .as_ref()
+            .is_some_and(|thread| !thread.is_finished())
+    }
+
     pub(super) fn reserve(&self) -> Result<Place> {
         self.taken
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |taken| {

@@ -1,12 +1,19 @@
 //! Continuous batching: each step gives every running job its next token, and fills the rest of the
 //! batch with waiting prompts. A session is a batcher with one slot.
 
+use std::time::{Duration, Instant};
+
 use super::cache::Cache;
 use super::shares::{self, Demand};
 use super::{Job, Update};
-use crate::constraint::Matcher;
 use crate::native::{ContextParams, Failure};
 use crate::{Error, Model, Result};
+
+/// How long a batch waits for a pick that is made aside. A later one joins a later batch.
+const PATIENCE: Duration = Duration::from_millis(5);
+/// A CPU takes seconds over a whole batch, and nobody can join or get a token meanwhile. These are
+/// the most tokens of prompts in one, while all requests read prompts and while some generate.
+const CPU_PROMPT_TOKENS: (usize, usize) = (128, 32);
 
 pub(crate) struct Batcher {
     cache: Cache,
@@ -17,6 +24,7 @@ pub(crate) struct Batcher {
     /// Slots by when they last started a job, oldest first.
     by_age: Vec<usize>,
     widest_bridge: usize,
+    prompt_tokens: (usize, usize),
 }
 
 impl Batcher {
@@ -28,6 +36,11 @@ impl Batcher {
             by_age: (0..params.sequences).collect(),
             // About as many rows as cost what a second pass over the weights does.
             widest_bridge: if params.on_gpu { 8 } else { 2 },
+            prompt_tokens: if params.on_gpu || params.sequences == 1 {
+                (usize::MAX, usize::MAX)
+            } else {
+                CPU_PROMPT_TOKENS
+            },
         })
     }
 
@@ -90,6 +103,20 @@ impl Batcher {
     /// caller handles the updates. A slot is idle again after its last update.
     pub(crate) fn step(&mut self) -> Vec<(usize, Update)> {
         let mut updates = self.sample();
+        let is_all_there_is =
+            updates.is_empty() && self.slots.iter().flatten().all(Job::is_picking);
+        let deadline = Instant::now()
+            + if is_all_there_is {
+                PATIENCE
+            } else {
+                Duration::ZERO
+            };
+        for (slot, job) in self.slots.iter_mut().enumerate() {
+            updates.extend(
+                job.as_mut()
+                    .and_then(|job| Some((slot, job.collect(deadline)?))),
+            );
+        }
         for (slot, update) in &updates {
             if !matches!(update, Ok(step) if step.finish.is_none()) {
                 self.slots[*slot] = None;
@@ -97,10 +124,7 @@ impl Batcher {
         }
         self.launch(&mut updates);
         let awaited = take_jobs(&mut self.slots, &self.awaited).flatten();
-        each(
-            awaited.filter_map(|(_, job)| job.matcher()).collect(),
-            Matcher::look_ahead,
-        );
+        awaited.for_each(|(_, job)| job.look_ahead());
         updates
     }
 
@@ -110,18 +134,23 @@ impl Batcher {
             return Vec::new();
         }
         let jobs = take_jobs(&mut self.slots, &awaited);
-        match self.cache.logits() {
-            Ok(rows) => each(
-                jobs.zip(rows)
-                    .filter_map(|(job, row)| job.zip(Some(row)))
-                    .collect(),
-                |((slot, job), row)| (slot, job.advance(row)),
-            ),
-            Err(failure) => jobs
-                .flatten()
-                .map(|(slot, _)| (slot, Err(Error::inference(failure.clone()))))
-                .collect(),
-        }
+        let rows = match self.cache.logits() {
+            Ok(rows) => rows,
+            Err(failure) => {
+                let failed = |(slot, _)| (slot, Err(Error::inference(failure.clone())));
+                return jobs.flatten().map(failed).collect();
+            }
+        };
+        let jobs = jobs.zip(rows).filter_map(|(job, row)| job.zip(Some(row)));
+        let advanced = each(jobs.collect(), |((slot, job), row)| {
+            (slot, job.advance(row), job)
+        });
+        let deadline = Instant::now() + PATIENCE;
+        (advanced.into_iter())
+            .filter_map(|(slot, update, job)| {
+                Some((slot, update.or_else(|| job.collect(deadline))?))
+            })
+            .collect()
     }
 
     fn launch(&mut self, updates: &mut Vec<(usize, Update)>) {
@@ -139,6 +168,7 @@ impl Batcher {
                     updates.push((slot, update));
                     self.slots[slot] = None;
                 }
+                None if job.is_picking() => {}
                 None => {
                     let tokens = job.sequence().len() - self.cache.tokens(slot).len();
                     demands.push(Demand {
@@ -156,6 +186,11 @@ impl Batcher {
             self.slots.len(),
             self.cache.batch_limit(),
             self.widest_bridge,
+            if demands.iter().all(|demand| demand.is_prompt) {
+                self.prompt_tokens.0
+            } else {
+                self.prompt_tokens.1
+            },
         );
         for (slot, share) in shares
             .into_iter()
@@ -177,7 +212,7 @@ impl Batcher {
             [slot] => self.slots[slot]
                 .as_ref()
                 .filter(|job| job.is_reading_prompt())
-                .and_then(Job::cancel),
+                .map(Job::cancel),
             _ => None,
         };
         if let Err(failure) = self.cache.submit(cancel) {

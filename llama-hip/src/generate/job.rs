@@ -1,11 +1,12 @@
-//! One request's decisions: which token comes next, and when to end.
+//! One request's progress: its tokens, their text, and when to end.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::constraint::Matcher;
-use crate::native::{Grammar, TokenKind};
-use crate::sample::{Distribution, Sampler};
+use super::aside::Aside;
+use super::picker::{Pick, Picker, Rules};
+use crate::constraint::Part;
+use crate::native::TokenKind;
 use crate::text::{Span, Tokenizer, Transcript};
 use crate::{
     Cancel, Error, FinishReason, GenerateOptions, Model, Result, Token, TokenLogprobs, Usage,
@@ -15,7 +16,10 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Step {
     pub(crate) tokens: Vec<Token>,
+    /// Text in the chat's format, or a free completion's.
     pub(crate) span: Span,
+    /// Constrained text, which comes after all of that.
+    pub(crate) answer: String,
     pub(crate) logprobs: Option<TokenLogprobs>,
     pub(crate) usage: Usage,
     pub(crate) finish: Option<FinishReason>,
@@ -30,15 +34,17 @@ pub(crate) struct Job {
     /// The length of `sequence` at which to end.
     end: usize,
     tokenizer: Arc<Tokenizer>,
-    banned: Vec<Token>,
-    sampler: Sampler,
-    distribution: Option<Distribution>,
-    matcher: Option<Matcher>,
-    is_constrained: bool,
-    /// Control tokens have no text, unless they are listed here.
+    /// One of the two is there.
+    picker: Option<Box<Picker>>,
+    aside: Option<Aside>,
+    /// Control tokens have no text in the format, unless they are listed here.
     visible: Vec<Token>,
-    transcript: Transcript,
-    cancel: Option<Cancel>,
+    format: Transcript,
+    answer: Transcript,
+    /// The last tokens, while it is open which transcript they belong to.
+    undecided: Vec<Token>,
+    /// Raised with the caller's flag, and when the job is dropped.
+    cancel: Cancel,
     usage: Usage,
     started: Instant,
 }
@@ -49,33 +55,36 @@ impl Job {
         model: &Model,
         prompt: Vec<Token>,
         options: &GenerateOptions,
+        rules: Rules,
         limit: usize,
     ) -> Result<Self> {
         options.validate()?;
         if prompt.is_empty() {
             return Err(Error::empty_prompt());
         }
-        let mut banned = model.weights().native.suppressed_tokens().to_vec();
-        if options.ignore_end {
-            banned.extend(model.tokenizer().end_tokens());
-        }
         // The last token is never evaluated, so it needs no place in the context.
         let room = limit + 1 - prompt.len();
+        let cancel = options
+            .cancel
+            .as_ref()
+            .map_or_else(Cancel::new, Cancel::child);
+        // A stop string for a constrained answer must not end the reasoning before it.
+        let (format_stops, answer_stops) = match rules {
+            Rules::Constrained(_) => (Vec::new(), options.stops.clone()),
+            Rules::Free | Rules::Calls(_) => (options.stops.clone(), Vec::new()),
+        };
         Ok(Self {
             end: prompt.len() + options.max_tokens.map_or(room, |tokens| tokens.min(room)),
             tokenizer: Arc::clone(model.tokenizer()),
-            banned,
-            sampler: Sampler::new(options.sampling, &prompt),
-            distribution: options.logprobs.map(Distribution::new),
-            matcher: options
-                .constraint
-                .as_ref()
-                .map(|constraint| model.constraints().start(constraint))
-                .transpose()?,
-            is_constrained: options.constraint.is_some(),
+            picker: Some(Box::new(Picker::new(
+                model, &prompt, options, rules, &cancel,
+            ))),
+            aside: None,
             visible: Vec::new(),
-            transcript: Transcript::new(options.stops.clone()),
-            cancel: options.cancel.clone(),
+            format: Transcript::new(format_stops),
+            answer: Transcript::new(answer_stops),
+            undecided: Vec::new(),
+            cancel,
             usage: Usage {
                 prompt_tokens: prompt.len(),
                 ..Usage::default()
@@ -85,17 +94,18 @@ impl Job {
         })
     }
 
-    /// Follows a chat format, whose replies end at `stops`, are parsed by way of the `visible`
-    /// control tokens, and call tools as `grammar` says.
-    pub(crate) fn follow_format(
-        &mut self,
-        stops: Vec<String>,
-        visible: Vec<Token>,
-        grammar: Option<Grammar>,
-    ) {
-        self.transcript.add_stops(stops);
+    /// Follows a chat format, whose replies end at `stops`, and are parsed by way of the `visible` control tokens.
+    pub(crate) fn follow_format(&mut self, stops: Vec<String>, visible: Vec<Token>) {
+        self.format.add_stops(stops);
         self.visible = visible;
-        self.matcher = grammar.map(Matcher::Gbnf);
+    }
+
+    /// Moves picking to a thread of its own, if it can take long. Its picks must then be collected.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    pub(crate) fn pick_aside(&mut self) -> Result<()> {
+        let picker = self.picker.take_if(|picker| picker.has_rules());
+        self.aside = picker.map(Aside::spawn).transpose()?;
+        Ok(())
     }
 
     pub(super) fn begin(&mut self, cached_tokens: usize) {
@@ -111,13 +121,17 @@ impl Job {
         self.sequence.len() == self.usage.prompt_tokens
     }
 
-    pub(super) fn cancel(&self) -> Option<&Cancel> {
-        self.cancel.as_ref()
+    pub(super) fn is_picking(&self) -> bool {
+        self.aside.as_ref().is_some_and(Aside::is_busy)
+    }
+
+    pub(crate) fn cancel(&self) -> &Cancel {
+        &self.cancel
     }
 
     /// The last step, if the job must end without another token.
     pub(crate) fn interruption(&mut self) -> Option<Step> {
-        let reason = if self.cancel().is_some_and(Cancel::is_cancelled) {
+        let reason = if self.cancel.is_cancelled() {
             FinishReason::Cancelled
         } else if self.sequence.len() >= self.end {
             FinishReason::Length
@@ -127,77 +141,82 @@ impl Job {
         Some(self.step(self.sequence.len(), Some(reason)))
     }
 
-    pub(super) fn matcher(&mut self) -> Option<&mut Matcher> {
-        self.matcher.as_mut()
+    pub(super) fn look_ahead(&mut self) {
+        self.picker
+            .iter_mut()
+            .for_each(|picker| picker.look_ahead());
     }
 
-    /// Picks the next token, and takes any that the constraint forces after it.
-    pub(super) fn advance(&mut self, logits: &mut [f32]) -> Update {
+    /// Picks the next tokens, or starts to where that is done aside.
+    pub(super) fn advance(&mut self, logits: &mut [f32]) -> Option<Update> {
         if self.is_reading_prompt() {
             self.usage.prompt_time = self.started.elapsed();
         }
-        if let Some(distribution) = &mut self.distribution {
-            distribution.record(logits);
+        let room = self.end - self.sequence.len();
+        if let Some(aside) = &mut self.aside {
+            aside.ask(logits, room);
         }
-        for &token in &self.banned {
-            if let Some(logit) = logits.get_mut(token as usize) {
-                *logit = f32::NEG_INFINITY;
-            }
-        }
-        self.sampler.penalise(logits);
-        let token = match &mut self.matcher {
-            Some(matcher) => matcher.pick(logits, &mut self.sampler)?,
-            None => self.sampler.pick(logits).ok_or_else(|| Error::Inference {
-                reason: "its logits are not finite numbers".into(),
-            })?,
-        };
+        let pick = self.picker.as_mut()?.pick(logits, room);
+        Some(self.take(pick))
+    }
 
+    /// The pick that was started aside, if it is done by `deadline`.
+    pub(super) fn collect(&mut self, deadline: Instant) -> Option<Update> {
+        let pick = self
+            .aside
+            .as_mut()
+            .filter(|aside| aside.is_busy())?
+            .answer(deadline)?;
+        Some(self.take(pick))
+    }
+
+    fn take(&mut self, pick: Result<Pick>) -> Update {
         let first_new = self.sequence.len();
-        if self.tokenizer.kind(token) == TokenKind::EndOfGeneration {
+        let pick = match pick {
+            Err(Error::Cancelled) => return Ok(self.step(first_new, Some(FinishReason::Cancelled))),
+            pick => pick?,
+        };
+        if pick.part != Part::Undecided {
+            self.decide(pick.part);
+        }
+        if self.tokenizer.kind(pick.tokens[0]) == TokenKind::EndOfGeneration {
             return Ok(self.step(first_new, Some(FinishReason::Stop)));
         }
-        // Forced tokens have no logits, and so would have no log-probabilities.
-        let room = if self.distribution.is_some() {
-            0
-        } else {
-            self.end - first_new - 1
-        };
-        let forced = self
-            .matcher
-            .as_mut()
-            .map(|matcher| matcher.take_forced(room))
-            .transpose()?;
-        let stopped = std::iter::once(token)
-            .chain(forced.into_iter().flatten())
-            .any(|token| {
-                self.sequence.push(token);
-                self.sampler.accept(token);
-                self.transcribe(token)
-            });
-        let finish = if stopped || self.matcher.as_ref().is_some_and(Matcher::is_complete) {
+        let stopped = pick.tokens.iter().any(|&token| {
+            self.sequence.push(token);
+            self.transcribe(token, pick.part)
+        });
+        let finish = if stopped || pick.is_complete {
             Some(FinishReason::Stop)
         } else {
             (self.sequence.len() >= self.end).then_some(FinishReason::Length)
         };
-        let logprobs = self
-            .distribution
-            .as_ref()
-            .map(|distribution| distribution.describe(token));
         Ok(Step {
-            logprobs,
+            logprobs: pick.logprobs,
             ..self.step(first_new, finish)
         })
     }
 
+    fn decide(&mut self, part: Part) {
+        for token in std::mem::take(&mut self.undecided) {
+            self.transcribe(token, part);
+        }
+    }
+
     /// Says whether a stop string appeared.
-    fn transcribe(&mut self, token: Token) -> bool {
-        let is_visible = match self.tokenizer.kind(token) {
-            TokenKind::Text | TokenKind::Added => true,
-            // A GBNF grammar matches a control token by its spelling, so the text needs that.
-            TokenKind::Control => self.is_constrained || self.visible.contains(&token),
-            TokenKind::EndOfGeneration => false,
-        };
-        is_visible && self.transcript.push(token, self.tokenizer.piece(token))
+    fn transcribe(&mut self, token: Token, part: Part) -> bool {
+        let piece = self.tokenizer.piece(token);
+        match (part, self.tokenizer.kind(token)) {
+            (Part::Undecided, _) => {
+                self.undecided.push(token);
+                false
+            }
+            (_, TokenKind::EndOfGeneration) => false,
+            // A GBNF grammar matches a control token by its spelling, so the answer needs that.
+            (Part::Answer, _) => self.answer.push(token, piece),
+            (Part::Format, TokenKind::Control) if !self.visible.contains(&token) => false,
+            (Part::Format, _) => self.format.push(token, piece),
+        }
     }
 
     fn step(&mut self, first_new: usize, finish: Option<FinishReason>) -> Step {
@@ -206,16 +225,27 @@ impl Job {
             .started
             .elapsed()
             .saturating_sub(self.usage.prompt_time);
+        let release = match finish {
+            Some(_) => {
+                self.decide(Part::Answer);
+                Transcript::release_all
+            }
+            None => Transcript::release,
+        };
         Step {
             tokens: self.sequence[first_new..].to_vec(),
-            span: if finish.is_some() {
-                self.transcript.release_all()
-            } else {
-                self.transcript.release()
-            },
+            span: release(&mut self.format),
+            answer: release(&mut self.answer).text,
             logprobs: None,
             usage: self.usage,
             finish,
         }
+    }
+}
+
+impl Drop for Job {
+    /// Stops a pick that is running aside.
+    fn drop(&mut self) {
+        self.cancel.cancel();
     }
 }

@@ -1,14 +1,16 @@
 //! Generation, shared by sessions, chats and engines.
 //!
-//! A [`Job`] decides one request's tokens. A [`Batcher`] steps any number of jobs through one
+//! A [`Job`] follows one request, whose tokens a picker decides. A [`Batcher`] steps any number of jobs through one
 //! [`Cache`](cache::Cache), and gives out [`Update`]s. A [`Reader`] turns those into events and an [`Output`].
 
+mod aside;
 mod batcher;
 mod cache;
 mod job;
 mod options;
 mod output;
 mod parser;
+mod picker;
 mod prompt;
 mod reader;
 mod reply;
@@ -19,7 +21,8 @@ pub(crate) use self::cache::Snapshot;
 pub(crate) use self::job::{Job, Update};
 pub use self::options::GenerateOptions;
 pub use self::output::{Event, FinishReason, Output, Usage};
-pub(crate) use self::parser::ReplyParser;
+pub(crate) use self::parser::{Expected, ReplyParser};
+pub(crate) use self::picker::Rules;
 pub use self::prompt::Prompt;
 pub(crate) use self::prompt::{Prepared, check_length};
 pub(crate) use self::reader::Reader;

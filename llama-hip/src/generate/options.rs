@@ -1,6 +1,6 @@
 //! The settings for one generation.
 
-use crate::sample::Sampling;
+use crate::sample::{Overrides, Sampling};
 use crate::{Cancel, Constraint, Error, Result, ToolChoice};
 
 const MAX_STOPS: usize = 64;
@@ -9,18 +9,20 @@ const MAX_ALTERNATIVES: usize = 100;
 
 /// How to choose tokens, and when to stop.
 ///
-/// The sampling steps apply in this order: penalties, top-k, top-p, min-p, temperature. They and
-/// their defaults are llama.cpp's. Values are checked when a generation starts.
+/// The sampling steps apply in this order: penalties, top-k, top-p, min-p, temperature. What is not
+/// set here is the model's own recommendation (`general.sampling.*` in its file), and else llama.cpp's
+/// default, which each method gives. Values are checked when a generation starts.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GenerateOptions {
-    pub(crate) sampling: Sampling,
+    pub(crate) sampling: Overrides,
     pub(crate) max_tokens: Option<usize>,
     pub(crate) stops: Vec<String>,
     pub(crate) ignore_end: bool,
     pub(crate) logprobs: Option<usize>,
     pub(crate) constraint: Option<Constraint>,
     pub(crate) tool_choice: ToolChoice,
+    pub(crate) one_tool_call: bool,
     pub(crate) cancel: Option<Cancel>,
 }
 
@@ -32,49 +34,49 @@ impl GenerateOptions {
 
     /// From 0, which always takes the likeliest token, to 100. The default is 0.8.
     pub fn temperature(mut self, temperature: f32) -> Self {
-        self.sampling.temperature = temperature;
+        self.sampling.temperature = Some(temperature);
         self
     }
 
     /// Keeps the `k` likeliest tokens; 0 keeps all. The default is 40.
     pub fn top_k(mut self, k: usize) -> Self {
-        self.sampling.top_k = k;
+        self.sampling.top_k = Some(k);
         self
     }
 
     /// Keeps the fewest tokens whose probabilities sum to `p`; 1 keeps all. The default is 0.95.
     pub fn top_p(mut self, p: f32) -> Self {
-        self.sampling.top_p = p;
+        self.sampling.top_p = Some(p);
         self
     }
 
     /// Keeps the tokens that are at least `p` times as likely as the best; 0 keeps all. The default is 0.05.
     pub fn min_p(mut self, p: f32) -> Self {
-        self.sampling.min_p = p;
+        self.sampling.min_p = Some(p);
         self
     }
 
     /// Scales down the logit of each recent token by this factor. The default, 1, does nothing.
     pub fn repeat_penalty(mut self, factor: f32) -> Self {
-        self.sampling.repeat_penalty = factor;
+        self.sampling.repeat_penalty = Some(factor);
         self
     }
 
     /// Lowers a recent token's logit by this much for each time it appeared. The default is 0.
     pub fn frequency_penalty(mut self, penalty: f32) -> Self {
-        self.sampling.frequency_penalty = penalty;
+        self.sampling.frequency_penalty = Some(penalty);
         self
     }
 
     /// Lowers each recent token's logit by this much. The default is 0.
     pub fn presence_penalty(mut self, penalty: f32) -> Self {
-        self.sampling.presence_penalty = penalty;
+        self.sampling.presence_penalty = Some(penalty);
         self
     }
 
     /// How many tokens, of the prompt too, the penalties count as recent. The default is 64.
     pub fn penalty_window(mut self, tokens: usize) -> Self {
-        self.sampling.penalty_window = tokens;
+        self.sampling.penalty_window = Some(tokens);
         self
     }
 
@@ -119,7 +121,9 @@ impl GenerateOptions {
         self
     }
 
-    /// Allows only text that meets `constraint`. Such a reply has no reasoning and no tool calls.
+    /// Allows only an answer that meets `constraint`. In a chat the model may reason first, or call a
+    /// tool instead; [`ChatOptions::reasoning`](crate::ChatOptions::reasoning) and
+    /// [`tool_choice`](Self::tool_choice) turn those off.
     pub fn constraint(mut self, constraint: Constraint) -> Self {
         self.constraint = Some(constraint);
         self
@@ -131,7 +135,14 @@ impl GenerateOptions {
         self
     }
 
+    /// Whether a reply may make several calls. If not, it ends with its first. The default is yes.
+    pub fn parallel_tool_calls(mut self, allowed: bool) -> Self {
+        self.one_tool_call = !allowed;
+        self
+    }
+
     /// Ends with [`FinishReason::Cancelled`](crate::FinishReason::Cancelled) when `cancel` is raised.
+    /// A prompt that is slow to render, or a grammar that is slow to compile, ends with [`Error::Cancelled`].
     pub fn cancel(mut self, cancel: &Cancel) -> Self {
         self.cancel = Some(cancel.clone());
         self
@@ -139,7 +150,7 @@ impl GenerateOptions {
 
     /// Checks the values now, as starting a generation would.
     pub fn validate(&self) -> Result<()> {
-        self.sampling.validate()?;
+        self.sampling.over(Sampling::default()).validate()?;
         Error::check_range("logprobs", self.logprobs.unwrap_or(0), 0..=MAX_ALTERNATIVES)?;
         Error::check_range(
             "the number of stop strings",

@@ -1,13 +1,14 @@
 //! Splits a streaming reply into answer, reasoning and tool calls.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use serde::de::IgnoredAny;
 
+use crate::constraint::Check;
 use crate::native::{ParsedReply, Turn};
 use crate::sample::Rng;
 use crate::text::Span;
-use crate::{Error, Event, FinishReason, Output, Result, ToolCall};
+use crate::{Cancel, Error, Event, FinishReason, Output, Result, ToolCall};
 
 /// llama.cpp parses the whole reply each time. Waiting for it to grow by this fraction keeps the
 /// total work linear, and delays nothing in the first few kilobytes.
@@ -20,29 +21,44 @@ pub(crate) struct ReplyParser {
     raw: String,
     /// The calls as far as events have shown them.
     calls: Vec<ToolCall>,
+    expected: Expected,
+}
+
+/// What the request says of its reply.
+pub(crate) struct Expected {
+    /// The reasoning and the text of a message that is continued. They are in the parse, and not new.
+    pub(crate) given: (String, String),
+    /// The answer comes by another way, so text in the format is only a header's.
+    pub(crate) is_constrained: bool,
+    /// Raised to end the generation after its first call.
+    pub(crate) after_first_call: Option<Cancel>,
+    /// By tool, what its grammar could not enforce.
+    pub(crate) checks: HashMap<String, Check>,
 }
 
 impl ReplyParser {
-    pub(crate) fn new(turn: Turn) -> Self {
+    pub(crate) fn new(turn: Turn, expected: Expected) -> Self {
         Self {
             turn,
             unparsed: Span::default(),
             raw: String::new(),
             calls: Vec::new(),
+            expected,
         }
     }
 
+    /// Gives the reason, if the reply has ended.
     pub(crate) fn feed(
         &mut self,
         span: Span,
-        finish: Option<FinishReason>,
+        mut finish: Option<FinishReason>,
         output: &mut Output,
         events: &mut VecDeque<Event>,
-    ) -> Result<()> {
+    ) -> Result<Option<FinishReason>> {
         self.raw += &span.text;
         self.unparsed.append(span);
         if finish.is_none() && self.unparsed.text.len() <= self.raw.len() / GROWTH_BETWEEN_PARSES {
-            return Ok(());
+            return Ok(None);
         }
         let Span { text, starts } = std::mem::take(&mut self.unparsed);
         // A reply that was cut short may not parse as a whole one, so its partial parse comes first.
@@ -62,12 +78,23 @@ impl ReplyParser {
             fix: "ask again, or check that the chat template is this model's",
         })?;
 
-        events.extend(advance(&mut output.reasoning, reasoning).map(Event::Reasoning));
-        events.extend(advance(&mut output.text, text).map(Event::Text));
+        let (given_reasoning, given_text) = &self.expected.given;
+        events.extend(
+            advance(&mut output.reasoning, after(given_reasoning, reasoning)).map(Event::Reasoning),
+        );
+        if !self.expected.is_constrained {
+            events.extend(advance(&mut output.text, after(given_text, text)).map(Event::Text));
+        }
+        let most_calls = if self.expected.after_first_call.is_some() {
+            1
+        } else {
+            usize::MAX
+        };
         // Until its arguments begin, a call's name may be incomplete.
         for (index, call) in tool_calls
             .into_iter()
             .take_while(|call| !call.arguments.is_empty())
+            .take(most_calls)
             .enumerate()
         {
             if index == self.calls.len() {
@@ -88,12 +115,34 @@ impl ReplyParser {
                     .map(|text| Event::ToolArguments { index, text }),
             );
         }
-        if finish.is_some() {
-            let is_complete =
-                |call: &ToolCall| serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
-            output.tool_calls = self.calls.drain(..).filter(is_complete).collect();
+        let is_complete =
+            |call: &ToolCall| serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+        if let Some(stop) = &self.expected.after_first_call
+            && self.calls.first().is_some_and(is_complete)
+        {
+            stop.cancel();
+            finish = Some(FinishReason::Stop);
         }
-        Ok(())
+        if finish.is_some() {
+            output.tool_calls = self.calls.drain(..).filter(is_complete).collect();
+            for call in &output.tool_calls {
+                let check = self.expected.checks.get(&call.name);
+                check.map_or(Ok(()), |check| check.verify(&call.arguments))?;
+            }
+        }
+        Ok(finish)
+    }
+}
+
+/// What `parsed` has beyond the start that was given, of which a parser may trim either end.
+fn after(given: &str, parsed: String) -> String {
+    let rest = [given, given.trim_start()]
+        .into_iter()
+        .find_map(|given| parsed.strip_prefix(given));
+    match rest {
+        Some(rest) if rest.len() < parsed.len() => rest.to_owned(),
+        None if given.trim_start().starts_with(&parsed) => String::new(),
+        _ => parsed,
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Job, Reader};
+use super::{Job, Reader, Rules};
+use crate::constraint::Framed;
+use crate::native::Budget;
 use crate::{Error, GenerateOptions, Model, Result, Token};
 
 /// The start of a completion: plain text, or tokens.
@@ -60,9 +62,17 @@ impl Prompt<'_> {
         limit: usize,
     ) -> Result<Prepared> {
         let tokens = self.into_tokens(model, limit)?;
+        let rules = match &options.constraint {
+            Some(constraint) => {
+                let budget = Budget::to_prepare(options.cancel.as_ref());
+                let answer = model.constraints().start(constraint, &budget)?;
+                Rules::Constrained(Box::new(Framed::bare(model.tokenizer(), answer)))
+            }
+            None => Rules::Free,
+        };
         Ok(Prepared {
-            job: Job::new(model, tokens.clone(), options, limit)?,
-            reader: Reader::new(tokens, None),
+            job: Job::new(model, tokens.clone(), options, rules, limit)?,
+            reader: Reader::new(tokens, options.constraint.as_ref(), None),
         })
     }
 }

@@ -5,11 +5,15 @@ use std::collections::VecDeque;
 use super::ReplyParser;
 use super::Update;
 use super::job::Step;
-use crate::{Error, Event, FinishReason, Output, Result, Token, Usage};
+use crate::constraint::Check;
+use crate::{Constraint, Error, Event, FinishReason, Output, Result, Token, Usage};
 
 pub(crate) struct Reader {
     /// Without one, all text is the answer.
     parser: Option<ReplyParser>,
+    is_chat: bool,
+    /// What the constraint could not enforce while generating.
+    check: Option<Check>,
     events: VecDeque<Event>,
     output: Output,
     state: State,
@@ -23,7 +27,11 @@ enum State {
 }
 
 impl Reader {
-    pub(crate) fn new(prompt_tokens: Vec<Token>, parser: Option<ReplyParser>) -> Self {
+    pub(crate) fn new(
+        prompt_tokens: Vec<Token>,
+        constraint: Option<&Constraint>,
+        parser: Option<ReplyParser>,
+    ) -> Self {
         let output = Output {
             text: String::new(),
             reasoning: String::new(),
@@ -39,7 +47,9 @@ impl Reader {
             prompt_tokens,
         };
         Self {
+            is_chat: parser.is_some(),
             parser,
+            check: constraint.and_then(Constraint::check),
             events: VecDeque::new(),
             output,
             state: State::Running,
@@ -68,21 +78,36 @@ impl Reader {
         self.output.usage = step.usage;
         self.output.logprobs.extend(step.logprobs.clone());
         self.events.extend(step.logprobs.map(Event::Logprobs));
-        if let Some(reason) = step.finish {
+        let (mut text, mut finish) = (step.answer, step.finish);
+        // A constrained answer needs no parsing, and nothing follows it.
+        if let Some(mut parser) = self.parser.take_if(|_| !text.is_empty()) {
+            parser.feed(
+                step.span,
+                Some(FinishReason::Length),
+                &mut self.output,
+                &mut self.events,
+            )?;
+        } else if let Some(parser) = &mut self.parser {
+            finish = parser.feed(step.span, finish, &mut self.output, &mut self.events)?;
+        } else if !self.is_chat {
+            text.insert_str(0, &step.span.text);
+        }
+        if !text.is_empty() {
+            self.output.text += &text;
+            self.events.push_back(Event::Text(text));
+        }
+        if let Some(reason) = finish {
             self.output.finish_reason = reason;
             self.state = State::Finished;
         }
-        match &mut self.parser {
-            Some(parser) => {
-                parser.feed(step.span, step.finish, &mut self.output, &mut self.events)?
+        match &self.check {
+            Some(check)
+                if finish == Some(FinishReason::Stop) && self.output.tool_calls.is_empty() =>
+            {
+                check.verify(&self.output.text)
             }
-            None if step.span.text.is_empty() => {}
-            None => {
-                self.output.text += &step.span.text;
-                self.events.push_back(Event::Text(step.span.text));
-            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Call when no update is needed; `None` is then the end.

@@ -40,6 +40,8 @@ pub struct Reply<'a> {
     reader: Reader,
     /// The chat history that gets this reply, as far as it came, when it is dropped.
     history: Option<&'a mut Vec<Message>>,
+    /// It goes on the end of the history's last message.
+    continues: bool,
 }
 
 impl<'a> Reply<'a> {
@@ -48,6 +50,7 @@ impl<'a> Reply<'a> {
             updates: Box::new(updates),
             reader,
             history: None,
+            continues: false,
         }
     }
 
@@ -65,8 +68,8 @@ impl<'a> Reply<'a> {
         ))
     }
 
-    pub(crate) fn recorded_in(mut self, history: &'a mut Vec<Message>) -> Self {
-        self.history = Some(history);
+    pub(crate) fn recorded_in(mut self, history: &'a mut Vec<Message>, continues: bool) -> Self {
+        (self.history, self.continues) = (Some(history), continues);
         self
     }
 
@@ -117,8 +120,17 @@ impl std::iter::FusedIterator for Reply<'_> {}
 
 impl Drop for Reply<'_> {
     fn drop(&mut self) {
-        if let Some(history) = &mut self.history {
-            history.push(self.reader.output().into());
+        let Some(history) = &mut self.history else {
+            return;
+        };
+        let reply = Message::from(self.reader.output());
+        match history.last_mut().filter(|_| self.continues) {
+            Some(last) => {
+                last.reasoning += &reply.reasoning;
+                last.content += &reply.content;
+                last.tool_calls.extend(reply.tool_calls);
+            }
+            None => history.push(reply),
         }
     }
 }

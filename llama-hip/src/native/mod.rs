@@ -5,6 +5,7 @@
 
 mod backend;
 mod batch;
+mod budget;
 mod context;
 mod context_params;
 mod grammar;
@@ -22,6 +23,7 @@ pub(crate) mod upstream_sampler;
 
 pub(crate) use self::backend::{BackendDevice, DeviceKind};
 pub(crate) use self::batch::Batch;
+pub(crate) use self::budget::Budget;
 pub(crate) use self::context::Context;
 pub(crate) use self::context_params::{ContextParams, Purpose};
 pub use self::context_params::{KvCache, Pooling};

@@ -99,13 +99,33 @@ impl Turn {
         native.call(|shim| unsafe { copy(shim.lh_turn_settings(self.pointer.as_ptr())) })
     }
 
+    /// What keeps the reply's tool calls well-formed, wherever they come.
     pub(crate) fn tool_grammar(&self) -> Result<Option<Grammar>, Failure> {
+        self.grammar(raw::Shim::lh_turn_grammar)
+    }
+
+    /// What matches a call that starts at once, if a marker opens this format's calls.
+    pub(crate) fn call_grammar(&self) -> Result<Option<Grammar>, Failure> {
+        self.grammar(raw::Shim::lh_turn_call_grammar)
+    }
+
+    fn grammar(
+        &self,
+        make: unsafe fn(&raw::Shim, *const raw::lh_turn, *mut *mut raw::lh_grammar) -> bool,
+    ) -> Result<Option<Grammar>, Failure> {
         let (native, turn) = (self.model.native, self.pointer.as_ptr());
         let mut grammar = ptr::null_mut();
         // SAFETY: the turn is live.
-        native.check(|shim| unsafe { shim.lh_turn_grammar(turn, &mut grammar) })?;
+        native.check(|shim| unsafe { make(shim, turn, &mut grammar) })?;
         // SAFETY: the shim hands over a new grammar for this model's vocabulary.
         Ok(NonNull::new(grammar).map(|grammar| unsafe { Grammar::own(&self.model, grammar) }))
+    }
+
+    /// The reply as it would be with `text` added.
+    pub(crate) fn preview(&mut self, text: &str) -> Result<ParsedReply, Failure> {
+        let turn = self.pointer.as_ptr();
+        // SAFETY: the turn is live and ours alone, and the shim copies the text.
+        self.parse(|shim, reply| unsafe { shim.lh_turn_preview(turn, lend(text), reply) })
     }
 
     /// Adds `text`, in which tokens start at the given offsets, and parses the reply so far.
@@ -121,17 +141,19 @@ impl Turn {
                 *start = token.cast_signed();
             }
         }
-        let mut reply = raw::lh_reply::default();
+        let turn = self.pointer.as_ptr();
         // SAFETY: the turn is live and ours alone, and `tokens` has an item for each byte.
-        self.model.native.check(|shim| unsafe {
-            shim.lh_turn_feed(
-                self.pointer.as_ptr(),
-                lend(text),
-                tokens.as_ptr(),
-                last,
-                &mut reply,
-            )
-        })?;
+        self.parse(|shim, reply| unsafe {
+            shim.lh_turn_feed(turn, lend(text), tokens.as_ptr(), last, reply)
+        })
+    }
+
+    fn parse(
+        &mut self,
+        call: impl FnOnce(&raw::Shim, &mut raw::lh_reply) -> bool,
+    ) -> Result<ParsedReply, Failure> {
+        let mut reply = raw::lh_reply::default();
+        self.model.native.check(|shim| call(shim, &mut reply))?;
         // SAFETY: the turn owns the calls and all of these texts, until it is next used.
         unsafe {
             let calls = (0..reply.tool_call_count).map(|index| *reply.tool_calls.add(index));

@@ -17,7 +17,7 @@ pub(crate) use self::logprobs::Distribution;
 pub use self::logprobs::TokenLogprobs;
 use self::penalties::Penalties;
 pub(crate) use self::rng::Rng;
-pub(crate) use self::settings::Sampling;
+pub(crate) use self::settings::{Overrides, Sampling};
 use crate::Token;
 
 /// Below this, the best token has all of the probability that an `f32` can show.

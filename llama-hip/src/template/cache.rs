@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::compiled::Compiled;
 use crate::model::Weights;
-use crate::native::{self, Template};
+use crate::native::{self, Budget, Template};
 use crate::stack::on_deep_stack;
 use crate::{Error, Result};
 
@@ -13,7 +14,7 @@ pub(crate) struct Templates {
     model: Arc<native::Model>,
     own: Option<String>,
     /// The one last used, by its source. Compiling one probes it with dozens of renderings.
-    last: Mutex<Option<(Option<String>, Arc<Template>)>>,
+    last: Mutex<Option<(Option<String>, Arc<Compiled>)>>,
 }
 
 impl Templates {
@@ -26,7 +27,7 @@ impl Templates {
     }
 
     /// No `source` means the model's own.
-    pub(crate) fn get(&self, source: &Option<String>) -> Result<Arc<Template>> {
+    pub(crate) fn get(&self, source: &Option<String>) -> Result<Arc<Compiled>> {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, template)) = last.as_ref().filter(|(cached, _)| cached == source) {
             return Ok(Arc::clone(template));
@@ -38,9 +39,11 @@ impl Templates {
             reason: "there is none".into(),
         })?;
         Error::check_size("the chat template", text.len(), MAX_TEMPLATE)?;
-        let template = Arc::new(on_deep_stack(|| {
-            Template::new(&self.model, source.as_deref().unwrap_or("")).map_err(Error::template)
-        })?);
+        let compile =
+            || Template::new(&self.model, source.as_deref().unwrap_or("")).map_err(Error::template);
+        let template =
+            on_deep_stack(|| Budget::to_prepare(None).spend("the chat template", compile))?;
+        let template = Arc::new(Compiled::new(template));
         *last = Some((source.clone(), Arc::clone(&template)));
         Ok(template)
     }

@@ -1,9 +1,14 @@
 //! Chat templates, and the messages and tools that they are given.
 
+mod adapt;
 mod cache;
+mod compiled;
 mod message;
+mod request;
 mod tool;
 
 pub(crate) use self::cache::Templates;
+pub(crate) use self::compiled::Compiled;
 pub use self::message::{Message, Role};
+pub(crate) use self::request::{Ending, Request};
 pub use self::tool::{Tool, ToolCall, ToolChoice};

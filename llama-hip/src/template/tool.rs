@@ -106,6 +106,20 @@ impl ToolCall {
         }
     }
 
+    /// Clients write a call with no arguments as nothing at all.
+    pub(super) fn argument_values(&self) -> Result<Value> {
+        if matches!(self.arguments.trim(), "" | "null") {
+            return Ok(Value::Object(Default::default()));
+        }
+        serde_json::from_str(&self.arguments).map_err(|error| {
+            Error::invalid(
+                "a tool call's arguments",
+                format!("they are not JSON: {error}"),
+                "give a JSON object",
+            )
+        })
+    }
+
     /// Reads the arguments.
     pub fn parse<Arguments: DeserializeOwned>(&self) -> Result<Arguments> {
         json::parse_output(

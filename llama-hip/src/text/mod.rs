@@ -1,5 +1,6 @@
 //! Between text and tokens.
 
+pub(crate) mod escaped_mark;
 mod mask;
 mod tokenizer;
 mod transcript;

@@ -258,3 +258,26 @@ fn a_huge_prompt_is_refused_without_tokenizing_it() {
     let refusal = tiny().complete("a ".repeat(40 << 20), &greedy(1));
     assert!(matches!(refusal, Err(Error::TooLong { limit: 2048, .. })));
 }
+
+#[test]
+fn a_models_own_sampling_settings_lie_under_the_callers() {
+    let recommending = Synthetic::llama()
+        .set("general.sampling.top_k", 1i32)
+        .set("general.sampling.temp", 5.0f32)
+        .set("general.sampling.top_p", 7.0f32);
+    let (own, plain) = (load(&recommending), tiny());
+    let tokens = |model: &llama_hip::Model, options: GenerateOptions| {
+        let reply = model.complete("a", &options.seed(1).max_tokens(20));
+        reply.unwrap().finish().unwrap().tokens
+    };
+    let unset = GenerateOptions::new;
+    assert_eq!(tokens(&own, unset()), tokens(&plain, greedy(20)));
+    assert_eq!(
+        tokens(&own, unset().top_k(40)),
+        tokens(&plain, unset().temperature(5.0))
+    );
+    assert_eq!(
+        tokens(&own, unset().top_k(40).temperature(0.8)),
+        tokens(&plain, unset())
+    );
+}

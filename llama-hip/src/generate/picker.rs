@@ -1,0 +1,119 @@
+//! From one row of logits to the next tokens.
+
+use crate::constraint::{Framed, Matcher, Part};
+use crate::native::Budget;
+use crate::sample::{Distribution, Sampler, Sampling};
+use crate::{Cancel, Error, GenerateOptions, Model, Result, Token, TokenLogprobs};
+
+/// What a generation's tokens are held to.
+pub(crate) enum Rules {
+    Free,
+    /// A chat format's grammar for tool calls.
+    Calls(Matcher),
+    Constrained(Box<Framed>),
+}
+
+pub(super) struct Pick {
+    /// The sampled token, and any that the constraint forces after it.
+    pub(super) tokens: Vec<Token>,
+    pub(super) part: Part,
+    /// It is known that nothing more can follow.
+    pub(super) is_complete: bool,
+    pub(super) logprobs: Option<TokenLogprobs>,
+}
+
+pub(super) struct Picker {
+    banned: Vec<Token>,
+    sampler: Sampler,
+    distribution: Option<Distribution>,
+    rules: Rules,
+    cancel: Cancel,
+}
+
+impl Picker {
+    pub(super) fn new(
+        model: &Model,
+        prompt: &[Token],
+        options: &GenerateOptions,
+        rules: Rules,
+        cancel: &Cancel,
+    ) -> Self {
+        let mut banned = model.weights().native.suppressed_tokens().to_vec();
+        if options.ignore_end {
+            banned.extend(model.tokenizer().end_tokens());
+        }
+        let settings = options.sampling.over(Sampling::recommended(model.info()));
+        Self {
+            banned,
+            sampler: Sampler::new(settings, prompt),
+            distribution: options.logprobs.map(Distribution::new),
+            rules,
+            cancel: cancel.clone(),
+        }
+    }
+
+    /// Whether a pick can take long.
+    pub(super) fn has_rules(&self) -> bool {
+        !matches!(self.rules, Rules::Free)
+    }
+
+    /// Does what `pick` can do without logits, while the GPU computes them.
+    pub(super) fn look_ahead(&mut self) {
+        if let Rules::Constrained(framed) = &mut self.rules
+            && let Some(answer) = framed.answer()
+        {
+            answer.look_ahead();
+        }
+    }
+
+    /// Gives from one to `room` tokens.
+    pub(super) fn pick(&mut self, logits: &mut [f32], room: usize) -> Result<Pick> {
+        if let Some(distribution) = &mut self.distribution {
+            distribution.record(logits);
+        }
+        for &token in &self.banned {
+            if let Some(logit) = logits.get_mut(token as usize) {
+                *logit = f32::NEG_INFINITY;
+            }
+        }
+        self.sampler.penalise(logits);
+        let budget = || Budget::to_match(&self.cancel);
+        let sampler = &mut self.sampler;
+        let (token, part) = match &mut self.rules {
+            Rules::Free => {
+                let token = sampler.pick(logits).ok_or_else(|| Error::Inference {
+                    reason: "its logits are not finite numbers".into(),
+                })?;
+                (token, Part::Format)
+            }
+            Rules::Calls(matcher) => (
+                budget().spend("matching a tool's parameters", || {
+                    matcher.pick(logits, sampler)
+                })?,
+                Part::Format,
+            ),
+            Rules::Constrained(framed) => {
+                budget().spend("matching the constraint", || framed.pick(logits, sampler))?
+            }
+        };
+
+        let mut pick = Pick {
+            tokens: vec![token],
+            part,
+            is_complete: false,
+            logprobs: (self.distribution.as_ref()).map(|distribution| distribution.describe(token)),
+        };
+        if let Rules::Constrained(framed) = &mut self.rules
+            && let Some(answer) = framed.answer().filter(|_| part == Part::Answer)
+        {
+            // Forced tokens have no logits, and so would have no log-probabilities.
+            let room = if pick.logprobs.is_some() { 0 } else { room - 1 };
+            pick.tokens.extend(answer.take_forced(room)?);
+            pick.is_complete = answer.is_complete();
+        }
+        pick.tokens
+            .iter()
+            .for_each(|&token| self.sampler.accept(token));
+        Ok(pick)
+    }
+}

@@ -1,0 +1,80 @@
+//! A limit on the time that rendering, compiling or matching may take.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::time::{Duration, Instant};
+
+use super::Native;
+use crate::{Cancel, Error, Result};
+
+/// Work that ends sooner is never cancelled, so that a cancelled reply still starts, and ends empty.
+const PROMPT: Duration = Duration::from_millis(250);
+
+pub(crate) struct Budget<'a> {
+    started: Instant,
+    limit: Duration,
+    cancel: Option<&'a Cancel>,
+}
+
+struct Watching(Native);
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        // SAFETY: this only clears the thread's own record.
+        unsafe { self.0.runtime().shim().lh_watch(None, ptr::null_mut()) }
+    }
+}
+
+unsafe extern "C" fn should_stop(budget: *mut c_void) -> bool {
+    // SAFETY: `Budget::spend` passes itself, and clears the watch before it returns.
+    let budget = unsafe { &*budget.cast::<Budget<'_>>() };
+    budget.is_cancelled() || budget.started.elapsed() > budget.limit
+}
+
+impl<'a> Budget<'a> {
+    /// For all that comes before a generation's first token is evaluated.
+    pub(crate) fn to_prepare(cancel: Option<&'a Cancel>) -> Self {
+        Self::of(Duration::from_secs(10), cancel)
+    }
+
+    /// For one token under a grammar.
+    pub(crate) fn to_match(cancel: &'a Cancel) -> Self {
+        Self::of(Duration::from_secs(5), Some(cancel))
+    }
+
+    fn of(limit: Duration, cancel: Option<&'a Cancel>) -> Self {
+        Self {
+            started: Instant::now(),
+            limit,
+            cancel,
+        }
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancel.is_some_and(Cancel::is_cancelled) && self.started.elapsed() > PROMPT
+    }
+
+    /// Runs `work`, whose native calls on this thread fail once the time is up. `what` names its input.
+    pub(crate) fn spend<T>(
+        &self,
+        what: &'static str,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let watching = Watching(Native::get()?);
+        // SAFETY: `watching` clears the pointer while `self` is still borrowed, also on a panic.
+        unsafe {
+            let shim = watching.0.runtime().shim();
+            shim.lh_watch(Some(should_stop), ptr::from_ref(self).cast_mut().cast());
+        }
+        work().map_err(|error| {
+            if self.is_cancelled() {
+                Error::Cancelled
+            } else if self.started.elapsed() > self.limit {
+                let problem = format!("it takes more than the limit of {:?}", self.limit);
+                Error::invalid(what, problem, "make it shorter or simpler")
+            } else {
+                error
+            }
+        })
+    }
+}
