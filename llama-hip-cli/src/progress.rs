@@ -34,6 +34,8 @@ fn begin(progress: FetchProgress<'_>) -> ProgressBar {
         FetchStage::Verify => "verifying",
         FetchStage::Import => "importing",
         FetchStage::Quantize => "quantising",
+        FetchStage::List => "asking the hub about",
+        FetchStage::RateLimit => "waiting until the hub allows more requests for",
         _ => "preparing",
     };
     let template = if progress.total == 0 { SPINNER } else { BYTES };
@@ -41,7 +43,10 @@ fn begin(progress: FetchProgress<'_>) -> ProgressBar {
         .with_message(format!("{action} {}", progress.name))
         .with_position(progress.done);
     if bar.is_hidden() {
-        tracing::info!("{}", bar.message());
+        // Whether a listing is slow is chance, and a rate limit is in the log already.
+        if !matches!(progress.stage, FetchStage::List | FetchStage::RateLimit) {
+            tracing::info!("{}", bar.message());
+        }
     } else {
         // What an earlier run downloaded does not count towards the speed.
         bar.reset_eta();

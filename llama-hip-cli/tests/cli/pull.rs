@@ -61,6 +61,25 @@ fn a_local_file_is_its_own_path() {
 }
 
 #[test]
+fn a_folder_named_like_an_address_is_that_folder() {
+    let (hub, home) = (faulty_hub(false), tempfile::tempdir().unwrap());
+    let folder = home.path().join("hf.co/owner/repo");
+    std::fs::create_dir_all(&folder).unwrap();
+    Synthetic::llama()
+        .write(folder.join("m-Q8_0.gguf"))
+        .unwrap();
+    for name in [
+        "hf.co/owner/repo",
+        "'hf.co/owner/repo'",
+        "hf.co/owner/repo:Q8_0",
+    ] {
+        let pulled = pull(&hub, home.path()).current_dir(&home).with(&[name]);
+        let expected = Path::new("hf.co/owner/repo/m-Q8_0.gguf");
+        assert_eq!(Path::new(pulled.text().trim_end()), expected);
+    }
+}
+
+#[test]
 fn a_broken_download_leaves_nothing_that_passes_for_a_model() {
     let (hub, home) = (faulty_hub(false), tempfile::tempdir().unwrap());
     let broken = pull(&hub, home.path()).with(&["hf:owner/repo"]);

@@ -66,6 +66,17 @@ pub enum SourceError {
     #[non_exhaustive]
     NoModel { repository: String },
 
+    /// The repository has no such branch, tag or commit.
+    #[non_exhaustive]
+    NoRevision {
+        repository: String,
+        revision: String,
+    },
+
+    /// A GGUF file was named in a repository that has none.
+    #[non_exhaustive]
+    NoFile { repository: String, file: String },
+
     /// No file or format, or more than one, answers to the quantisation.
     #[non_exhaustive]
     Quantization {
@@ -80,7 +91,7 @@ pub enum SourceError {
         searched: Vec<PathBuf>,
     },
 
-    /// A folder was named that holds no transformers model.
+    /// A folder was named that holds neither a transformers model nor a GGUF.
     #[non_exhaustive]
     NotAModelFolder { path: PathBuf },
 
@@ -173,6 +184,17 @@ impl SourceError {
                 format!("{repository} holds no complete GGUF or safetensors model"),
                 "name a GGUF repository of the model",
             ),
+            Self::NoRevision {
+                repository,
+                revision,
+            } => explain(
+                format!("{repository} has no branch, tag or commit {revision}"),
+                "check what follows the @, or leave it out for main",
+            ),
+            Self::NoFile { repository, file } => explain(
+                format!("{repository} has no {file} file, nor any other GGUF model"),
+                "name a GGUF repository, or this one without the file",
+            ),
             Self::Quantization { problem, choices } => explain(
                 problem,
                 format!(
@@ -185,7 +207,10 @@ impl SourceError {
                 format!("run `ollama pull {name}`, or set OLLAMA_MODELS to Ollama's models folder"),
             ),
             Self::NotAModelFolder { path } => explain(
-                format!("{} is a folder without a config.json", path.display()),
+                format!(
+                    "{} is a folder without a config.json or a GGUF model",
+                    path.display()
+                ),
                 "name a .gguf file, or a folder that transformers saved",
             ),
             Self::Unsupported { what } => explain(
@@ -234,6 +259,9 @@ fn io_fix(cause: &io::Error) -> &'static str {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "free some space, or move downloads with HF_HUB_CACHE and imports with LLAMA_HIP_CACHE"
         }
+        io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::FileTooLarge => {
+            "move downloads to another disk with HF_HUB_CACHE, and imports with LLAMA_HIP_CACHE"
+        }
         io::ErrorKind::NotFound => "download or copy all of the model's files again",
         _ => "check that path and its permissions",
     }
@@ -242,6 +270,8 @@ fn io_fix(cause: &io::Error) -> &'static str {
 fn network_fix(cause: &str) -> &'static str {
     if cause.contains("certificate") {
         "check the clock, and have the system trust your network's certificate; on Linux, SSL_CERT_FILE can name it"
+    } else if cause.contains("Too Many Requests") {
+        "try again later, which resumes the download; with HF_TOKEN set, the hub allows more requests"
     } else {
         "try again, which resumes the download; HTTPS_PROXY sets a proxy and HF_ENDPOINT a mirror"
     }

@@ -1,6 +1,6 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use ggml_hip_layout::files::hex;
 use serde::de::DeserializeOwned;
@@ -42,6 +42,37 @@ impl Folder<'_> {
     /// Changes when a file is edited or replaced, without a pass over the weights. It follows
     /// links, so a hub commit that leaves the model's blobs alone keeps its fingerprint.
     pub fn fingerprint(self) -> Result<String, SourceError> {
+        Ok(fingerprint(&self.inputs()?))
+    }
+
+    /// Tells this folder and its settings from any other, with or without the weights.
+    pub fn origin(self) -> Result<String, SourceError> {
+        let path = fs::canonicalize(self.0).map_err(SourceError::io("read", self.0))?;
+        Ok(format!(
+            "{} {}",
+            path.display(),
+            fingerprint(&self.settings()?)
+        ))
+    }
+
+    /// When a file other than the weights, or the link to it, was last written.
+    pub fn settings_changed(self) -> Option<SystemTime> {
+        (self.settings().ok()?.iter())
+            .flat_map(|path| [path.metadata(), path.symlink_metadata()])
+            .filter_map(|file| file.ok()?.modified().ok())
+            .max()
+    }
+
+    fn settings(self) -> Result<Vec<PathBuf>, SourceError> {
+        let mut inputs = self.inputs()?;
+        inputs.retain(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            !name.contains(".safetensors")
+        });
+        Ok(inputs)
+    }
+
+    fn inputs(self) -> Result<Vec<PathBuf>, SourceError> {
         let mut inputs = Vec::new();
         for entry in fs::read_dir(self.0)
             .map_err(SourceError::io("read", self.0))?
@@ -57,24 +88,28 @@ impl Folder<'_> {
             }
         }
         inputs.sort();
-        let mut hasher = Sha256::new();
-        for (path, file) in inputs
-            .iter()
-            .filter_map(|path| Some((path.canonicalize().ok()?, path.metadata().ok()?)))
-        {
-            let modified = file
-                .modified()
-                .ok()
-                .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            hasher.update(path.as_os_str().as_encoded_bytes());
-            hasher.update(format!(
-                "\0{} {}\0",
-                file.len(),
-                modified.unwrap_or_default().as_nanos()
-            ));
-        }
-        Ok(hex(&hasher.finalize()[..8]))
+        Ok(inputs)
     }
+}
+
+fn fingerprint(inputs: &[PathBuf]) -> String {
+    let mut hasher = Sha256::new();
+    for (path, file) in inputs
+        .iter()
+        .filter_map(|path| Some((path.canonicalize().ok()?, path.metadata().ok()?)))
+    {
+        let modified = file
+            .modified()
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        hasher.update(path.as_os_str().as_encoded_bytes());
+        hasher.update(format!(
+            "\0{} {}\0",
+            file.len(),
+            modified.unwrap_or_default().as_nanos()
+        ));
+    }
+    hex(&hasher.finalize()[..8])
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String, SourceError> {

@@ -1,5 +1,10 @@
 //! GGUF's metadata, as it is written.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::ModelInfo;
 use crate::gguf::Kind;
 
 /// A type that GGUF metadata can hold.
@@ -41,7 +46,8 @@ impl Encode for &str {
 
 pub(super) struct Metadata {
     architecture: &'static str,
-    count: u64,
+    /// Where each entry starts in `bytes`.
+    starts: Vec<usize>,
     bytes: Vec<u8>,
 }
 
@@ -49,7 +55,7 @@ impl Metadata {
     pub fn new(architecture: &'static str) -> Self {
         let mut metadata = Self {
             architecture,
-            count: 0,
+            starts: Vec::new(),
             bytes: Vec::new(),
         };
         metadata.set("general.architecture", architecture);
@@ -75,11 +81,30 @@ impl Metadata {
 
     /// The number of keys, and their encoded entries.
     pub fn encoded(&self) -> (u64, &[u8]) {
-        (self.count, &self.bytes)
+        (self.starts.len() as u64, &self.bytes)
+    }
+
+    /// Whether the file is a whole GGUF that starts with these entries. Quantising moves and changes
+    /// `general.file_type`, so that is left out.
+    pub fn agrees_with(&self, path: &Path) -> bool {
+        const BYTES_BEFORE_METADATA: usize = 24;
+        let mut head = vec![0; BYTES_BEFORE_METADATA + self.bytes.len()];
+        let ends = self
+            .starts
+            .iter()
+            .copied()
+            .skip(1)
+            .chain([self.bytes.len()]);
+        let mut entries = (self.starts.iter().zip(ends))
+            .map(|(&start, end)| &self.bytes[start..end])
+            .filter(|entry| !entry[size_of::<u64>()..].starts_with(b"general.file_type"));
+        (File::open(path).and_then(|mut file| file.read_exact(&mut head))).is_ok()
+            && entries.all(|entry| head.windows(entry.len()).any(|bytes| bytes == entry))
+            && ModelInfo::read(path).is_ok()
     }
 
     fn start(&mut self, key: &str, type_id: u32) {
-        self.count += 1;
+        self.starts.push(self.bytes.len());
         key.encode(&mut self.bytes);
         type_id.encode(&mut self.bytes);
     }

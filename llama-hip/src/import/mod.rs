@@ -1,16 +1,19 @@
 //! Converts a folder that transformers saved into a GGUF file, once.
 //!
-//! The folder's files become a [`Config`], a tokenizer and a list of tensors, each checked before
+//! The folder's files become a configuration, a tokenizer and a list of tensors, each checked before
 //! anything is written. What llama.cpp would compute differently is refused by name.
 
 mod config;
+mod conversion;
 mod convert;
 mod folder;
 mod format;
 mod layout;
 mod metadata;
+mod origins;
 mod pooling;
 mod pretokenizer;
+mod quantize;
 mod rope;
 mod shards;
 mod tokenizer;
@@ -21,112 +24,161 @@ use std::path::{Path, PathBuf};
 
 use crate::store::{Reporter, files};
 use crate::{FetchStage, GgufError, SourceError};
-use config::Config;
+use conversion::Description;
 use folder::Folder;
 use format::Format;
-use layout::Tensor;
-use metadata::Metadata;
-use pooling::Pooling;
-use shards::Shards;
+use origins::Origins;
 
 /// The folder in the cache. Raise it when the same input would give a different file.
 const LAYOUT_VERSION: &str = "v1";
 
-/// Refuses early what [`import`] would refuse for its `config.json` or its quantisation.
-#[cfg(feature = "hub")]
-pub(crate) fn check(config: &Path, quantization: Option<&str>) -> Result<(), SourceError> {
-    Format::parse(quantization)?;
-    Config::read(config).map(drop)
+/// Makes and finds the imports of one model in one format: `TITLE-FINGERPRINT.FORMAT.gguf`.
+pub(crate) struct Importer {
+    title: String,
+    format: Format,
+    imports: PathBuf,
+    origins: Origins,
 }
 
-pub(crate) fn import(
-    path: &Path,
-    title: &str,
-    quantization: Option<&str>,
-    cache: &Path,
-    reporter: &mut Reporter<'_>,
-) -> Result<PathBuf, SourceError> {
-    let format = Format::parse(quantization)?;
-    let folder = Folder(path);
-    let config = Config::read(&folder.path("config.json"))?;
-    let stem = format!("{}-{}", file_name(title), folder.fingerprint()?);
-    let entry = |suffix: &str| cache.join(LAYOUT_VERSION).join(format!("{stem}.{suffix}"));
-    let finished = entry(&format!("{}.gguf", format.name));
-    if is_whole(&finished) {
-        return Ok(finished);
-    }
-
-    let _lock = files::lock(&entry("lock"), title, reporter)?;
-    if is_whole(&finished) {
-        return Ok(finished);
-    }
-    let conversion = Conversion::plan(folder, title, config, format)?;
-    let converted = Scratch(entry("converting"));
-    conversion.write(&converted.0, title, reporter)?;
-    crate::gguf::validate(&converted.0).map_err(|error| match error {
-        GgufError::Malformed { reason, .. } => SourceError::damaged(path, reason),
-        error => error.into(),
-    })?;
-    if format.is_quantized() {
-        reporter.report(FetchStage::Quantize, title, 0, 0)?;
-        let quantized = Scratch(entry("quantizing"));
-        crate::native::quantize(&converted.0, &quantized.0, format.name).map_err(|error| {
-            SourceError::Quantize {
-                quantization: format.name,
-                message: error.to_string(),
-                reason: error.message(),
-                fix: error.fix().unwrap_or_default(),
-            }
-        })?;
-        files::publish(&quantized.0, &finished)?;
-    } else {
-        files::publish(&converted.0, &finished)?;
-    }
-    Ok(finished)
-}
-
-struct Conversion {
-    metadata: Metadata,
-    tensors: Vec<Tensor>,
-}
-
-impl Conversion {
-    fn plan(
-        folder: Folder<'_>,
+impl Importer {
+    pub fn new(
         title: &str,
-        config: Config,
-        format: Format,
+        quantization: Option<&str>,
+        cache: PathBuf,
     ) -> Result<Self, SourceError> {
-        let pooling = Pooling::read(folder, &config)?;
-        // The tensors come first: they prove the sizes that the configuration claims.
-        let tensors = layout::plan(
-            &config,
-            pooling.as_ref(),
-            Shards::open(folder)?,
-            format.float,
-        )?;
-        let mut metadata = Metadata::new(config.architecture.name());
-        metadata.set("general.name", title);
-        metadata.set("general.file_type", format.float.file_type());
-        let window = pooling.as_ref().map(|pooling| pooling.window);
-        config.describe(window.unwrap_or(config.positions), &mut metadata);
-        if let Some(pooling) = &pooling {
-            metadata.set_own("pooling_type", pooling.mode as u32);
-        }
-        let lowercase = pooling.is_some_and(|pooling| pooling.lowercase);
-        tokenizer::describe(folder, &config, lowercase, &mut metadata)?;
-        Ok(Self { metadata, tensors })
+        Ok(Self {
+            title: title.to_owned(),
+            format: Format::parse(quantization)?,
+            imports: cache.join(LAYOUT_VERSION),
+            origins: Origins(cache.join("origins").join(LAYOUT_VERSION)),
+        })
     }
 
-    fn write(
-        &self,
-        path: &Path,
-        title: &str,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<(), SourceError> {
-        writer::write(path, &self.metadata, &self.tensors, &mut |done, total| {
-            reporter.report(FetchStage::Import, title, done, total)
-        })
+    /// The folder's import, if it has one. Its weights may have been deleted since.
+    pub fn find(&self, path: &Path) -> Option<PathBuf> {
+        let folder = Folder(path);
+        let (stem, origin) = (self.stem(folder).ok()?, folder.origin().ok()?);
+        if let Some(imported) = self.finished(&stem) {
+            self.origins.add(&origin, &stem);
+            return Some(imported);
+        }
+        if shards::are_present(folder) {
+            return None;
+        }
+        match self.origins.latest(&origin) {
+            Some(stem) => self.finished(&stem),
+            None => self.unrecorded(folder),
+        }
+    }
+
+    /// The folder's import, made if need be.
+    pub fn import(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<PathBuf, SourceError> {
+        if let Some(imported) = self.find(path) {
+            return Ok(imported);
+        }
+        let (folder, title) = (Folder(path), &self.title);
+        let (stem, origin) = (self.stem(folder)?, folder.origin()?);
+        let description = Description::read(folder, title, self.format)?;
+        let entry = |suffix: &str| self.imports.join(format!("{stem}.{suffix}"));
+        let _lock = files::lock(&entry("lock"), title, reporter)?;
+        if let Some(imported) = self.finished(&stem) {
+            return Ok(imported);
+        }
+        let conversion = description.plan()?;
+        let mut made = Scratch(entry("converting"));
+        conversion.write(&made.0, title, reporter)?;
+        crate::gguf::validate(&made.0).map_err(|error| match error {
+            GgufError::Malformed { reason, .. } => SourceError::damaged(path, reason),
+            error => error.into(),
+        })?;
+        if self.format.is_quantized() {
+            reporter.report(FetchStage::Quantize, title, 0, 0)?;
+            let quantized = Scratch(entry("quantizing"));
+            quantize::quantize(&made.0, &quantized.0, self.format)?;
+            made = quantized;
+        }
+        let imported = self.imports.join(stem.clone() + &self.suffix());
+        files::publish(&made.0, &imported)?;
+        self.origins.add(&origin, &stem);
+        Ok(imported)
+    }
+
+    /// An import with no recorded origin is taken for the folder's when it is the only one that has
+    /// the folder's title and configuration, and is newer than all its settings.
+    fn unrecorded(&self, folder: Folder<'_>) -> Option<PathBuf> {
+        let description = Description::read(folder, &self.title, self.format).ok()?;
+        let changed = folder.settings_changed()?;
+        let (prefix, suffix) = (self.prefix(), self.suffix());
+        let recorded = self.origins.all();
+        let fitting = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            let stem = name.strip_suffix(&suffix)?;
+            let fits = stem.starts_with(&prefix)
+                && !recorded.contains(stem)
+                && entry.metadata().ok()?.modified().ok()? >= changed
+                && description.metadata.agrees_with(&entry.path());
+            fits.then(|| entry.path())
+        };
+        let entries = fs::read_dir(&self.imports).ok()?.flatten();
+        let [imported]: [PathBuf; 1] = entries
+            .filter_map(fitting)
+            .collect::<Vec<_>>()
+            .try_into()
+            .ok()?;
+        tracing::info!(
+            "the weights in {} are gone; using {}, which has their name and configuration",
+            folder.0.display(),
+            imported.display()
+        );
+        Some(imported)
+    }
+
+    fn finished(&self, stem: &str) -> Option<PathBuf> {
+        let path = self.imports.join(format!("{stem}{}", self.suffix()));
+        crate::ModelInfo::read(&path).is_ok().then_some(path)
+    }
+
+    fn stem(&self, folder: Folder<'_>) -> Result<String, SourceError> {
+        Ok(self.prefix() + &folder.fingerprint()?)
+    }
+
+    fn prefix(&self) -> String {
+        let is_plain = |c: char| c.is_alphanumeric() || "-._".contains(c);
+        let title = self.title.chars().take(48);
+        (title
+            .map(|c| if is_plain(c) { c } else { '_' })
+            .chain(['-']))
+        .collect()
+    }
+
+    fn suffix(&self) -> String {
+        format!(".{}.gguf", self.format.name)
+    }
+}
+
+/// For a download, whose folder may be incomplete or gone.
+#[cfg(feature = "hub")]
+impl Importer {
+    /// Refuses what [`import`](Self::import) would refuse for the folder's `config.json`.
+    pub fn check_config(&self, path: &Path) -> Result<(), SourceError> {
+        config::Config::read(&path.join("config.json")).map(drop)
+    }
+
+    /// Refuses what [`import`](Self::import) would refuse for any file but the weights.
+    pub fn check_settings(&self, path: &Path) -> Result<(), SourceError> {
+        Description::read(Folder(path), &self.title, self.format)?.check_tokenizer()
+    }
+
+    /// The import that was last remembered under this origin.
+    pub fn recall(&self, origin: &str) -> Option<PathBuf> {
+        self.finished(&self.origins.latest(origin)?)
+    }
+
+    pub fn remember(&self, origin: &str, imported: &Path) {
+        let name = imported.file_name().unwrap_or_default().to_string_lossy();
+        if let Some(stem) = name.strip_suffix(&self.suffix()) {
+            self.origins.add(origin, stem);
+        }
     }
 }
 
@@ -138,22 +190,4 @@ impl Drop for Scratch {
         // It is gone already if it was published, and the next import overwrites any leftover.
         let _ = fs::remove_file(&self.0);
     }
-}
-
-fn is_whole(path: &Path) -> bool {
-    crate::ModelInfo::read(path).is_ok()
-}
-
-fn file_name(title: &str) -> String {
-    title
-        .chars()
-        .take(48)
-        .map(|c| {
-            if c.is_alphanumeric() || "-._".contains(c) {
-                c
-            } else {
-                '_'
-            }
-        })
-        .collect()
 }

@@ -36,21 +36,11 @@ pub(super) struct Shards {
 
 impl Shards {
     pub fn open(folder: Folder<'_>) -> Result<Self, SourceError> {
-        let files = if folder.path(SINGLE_FILE).exists() {
-            BTreeSet::from([SINGLE_FILE.to_owned()])
-        } else if let Some(Index { weight_map }) = folder.optional_json(INDEX)? {
-            weight_map.into_values().collect()
-        } else {
-            let folder = folder.0.display();
-            return Err(SourceError::unsupported(format!(
-                "importing {folder}, which has no {SINGLE_FILE} or {INDEX},"
-            )));
-        };
         let mut shards = Self {
             folder: folder.0.into(),
             tensors: BTreeMap::new(),
         };
-        for file in files {
+        for file in files(folder)? {
             shards.add(&folder.inside(&file, INDEX)?)?;
         }
         Ok(shards)
@@ -73,6 +63,27 @@ impl Shards {
             }
         }
         Ok(())
+    }
+}
+
+/// False if any file of the weights has been deleted.
+pub(super) fn are_present(folder: Folder<'_>) -> bool {
+    match files(folder) {
+        Ok(files) => files.iter().all(|file| folder.path(file).exists()),
+        Err(_) => folder.path(INDEX).exists(),
+    }
+}
+
+fn files(folder: Folder<'_>) -> Result<BTreeSet<String>, SourceError> {
+    if folder.path(SINGLE_FILE).exists() {
+        Ok(BTreeSet::from([SINGLE_FILE.to_owned()]))
+    } else if let Some(Index { weight_map }) = folder.optional_json(INDEX)? {
+        Ok(weight_map.into_values().collect())
+    } else {
+        let folder = folder.0.display();
+        Err(SourceError::unsupported(format!(
+            "importing {folder}, which has no {SINGLE_FILE} or {INDEX},"
+        )))
     }
 }
 

@@ -1,15 +1,20 @@
 //! Turns the name of a model into the path of a GGUF file.
 
+mod choice;
+mod folder;
 #[cfg(feature = "hub")]
 mod hub;
+mod hub_name;
+mod importer;
 mod name;
 mod ollama;
 mod settings;
+mod word;
 
 use std::ffi::OsStr;
 use std::fmt;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use name::Name;
@@ -23,8 +28,10 @@ use crate::{FetchProgress, SourceError};
 /// | Name | Meaning | Cargo features |
 /// |---|---|---|
 /// | `FILE` | a GGUF file, or the first part of a split one | |
-/// | `FOLDER[:QUANT]` | safetensors, imported once | `import` |
-/// | `hf:OWNER/REPO[:QUANT]` | a GGUF on Hugging Face, else its safetensors | `hub`, and `import` for safetensors |
+/// | `FOLDER[:QUANT]` | safetensors, imported once, else the GGUF in it | `import` for safetensors |
+/// | `hf:OWNER/REPO[@REVISION][:QUANT]` | a GGUF on Hugging Face, else its safetensors | `hub`, and `import` for safetensors |
+/// | `hf:OWNER/REPO[@REVISION]/FILE.gguf` | that file | `hub` |
+/// | `https://huggingface.co/…`, `hf.co/…` | the repository or file at that address | as `hf:` |
 /// | `ollama:NAME[:TAG]` | a model that Ollama has pulled | |
 ///
 /// ```no_run
@@ -45,7 +52,7 @@ pub struct Source {
 
 impl Source {
     /// Reads a model's name. Whatever exists as a path is that path, and so is any text that starts
-    /// with neither `hf:` nor `ollama:`.
+    /// with none of `hf:`, `ollama:` and a web address.
     pub fn parse(name: impl AsRef<OsStr>) -> Result<Self, SourceError> {
         Ok(Self {
             name: Name::parse(name.as_ref())?,
@@ -102,7 +109,7 @@ impl Source {
     }
 
     /// [`fetch`](Self::fetch), with reports. A `Break` ends it with [`SourceError::Cancelled`], and
-    /// the next call resumes the download.
+    /// the next call resumes the download. Reports keep coming while the hub is silent.
     pub fn fetch_with_progress(
         &self,
         mut progress: impl FnMut(FetchProgress<'_>) -> ControlFlow<()>,
@@ -120,64 +127,18 @@ impl Source {
         let reporter = &mut Reporter(progress);
         match &self.name {
             Name::Path { path, quantization } if path.is_dir() => {
-                let absolute =
-                    std::fs::canonicalize(path).map_err(SourceError::io("read", path))?;
-                let title = absolute.file_name().unwrap_or_default().to_string_lossy();
-                self.import(path, &title, quantization.as_deref(), reporter)
+                folder::find(path, quantization.as_deref(), &self.settings, reporter)
             }
             Name::Path { path, .. } => Ok(path.clone()),
             Name::Ollama(name) => ollama::find(name, &self.settings.ollama_stores()),
             #[cfg(feature = "hub")]
-            Name::Hub {
-                repository,
-                quantization,
-            } => {
-                let quantization = quantization.as_deref();
-                match hub::fetch(repository, quantization, &self.settings, reporter)? {
-                    hub::Fetched::Gguf(path) => Ok(path),
-                    hub::Fetched::Safetensors(folder) => {
-                        let title = repository.rsplit('/').next().unwrap_or(repository);
-                        self.import(&folder, title, quantization, reporter)
-                    }
-                }
-            }
+            Name::Hub(name) => hub::fetch(name, &self.settings, reporter),
             #[cfg(not(feature = "hub"))]
-            Name::Hub { .. } => Err(SourceError::FeatureDisabled {
+            Name::Hub(_) => Err(SourceError::FeatureDisabled {
                 name: self.to_string(),
                 feature: "hub",
             }),
         }
-    }
-
-    #[cfg_attr(
-        not(feature = "import"),
-        expect(unused_variables, reason = "only the importer needs them")
-    )]
-    fn import(
-        &self,
-        folder: &Path,
-        title: &str,
-        quantization: Option<&str>,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<PathBuf, SourceError> {
-        if !folder.join("config.json").is_file() {
-            return Err(SourceError::NotAModelFolder {
-                path: folder.into(),
-            });
-        }
-        #[cfg(feature = "import")]
-        return crate::import::import(
-            folder,
-            title,
-            quantization,
-            &self.settings.import_cache()?,
-            reporter,
-        );
-        #[cfg(not(feature = "import"))]
-        Err(SourceError::FeatureDisabled {
-            name: self.to_string(),
-            feature: "import",
-        })
     }
 }
 

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use ggml_hip_layout::variable::unquote;
 
+use super::hub_name::HubName;
+use super::word::is_word;
 use crate::SourceError;
 
-const HUB_FORM: &str = "hf:OWNER/REPO[:QUANT], such as hf:Qwen/Qwen3-8B-GGUF:Q4_K_M";
+const HUB_FORM: &str = "hf:OWNER/REPO[:QUANT], such as hf:Qwen/Qwen3-8B-GGUF:Q4_K_M, or hf:OWNER/REPO[@REVISION][/FILE.gguf], or an address on huggingface.co";
 const OLLAMA_FORM: &str = "ollama:NAME[:TAG], such as ollama:qwen3:8b";
 const ANY_FORM: &str =
     "the path of a GGUF file or a safetensors folder, hf:OWNER/REPO[:QUANT] or ollama:NAME[:TAG]";
@@ -17,10 +19,7 @@ pub(super) enum Name {
         path: PathBuf,
         quantization: Option<String>,
     },
-    Hub {
-        repository: String,
-        quantization: Option<String>,
-    },
+    Hub(HubName),
     Ollama(OllamaName),
 }
 
@@ -49,12 +48,19 @@ impl Name {
         };
         let (scheme, rest) = text.split_once(':').unwrap_or_default();
         let rest = rest.trim().trim_start_matches("//");
-        match scheme.to_ascii_lowercase().as_str() {
+        let hub = |name: Option<HubName>| name.map(Self::Hub).ok_or_else(|| invalid(HUB_FORM));
+        match (&*scheme.to_ascii_lowercase(), HubName::after_host(text)) {
             _ if text.is_empty() => Err(invalid(ANY_FORM)),
-            "hf" => Self::hub(rest).ok_or_else(|| invalid(HUB_FORM)),
-            "ollama" => Self::ollama(rest).ok_or_else(|| invalid(OLLAMA_FORM)),
-            "http" | "https" => Err(invalid(HUB_FORM)),
-            _ => Ok(Self::path(text)),
+            ("hf", _) => hub(HubName::after_host(rest)
+                .map_or_else(|| HubName::parse(rest), HubName::from_address)),
+            ("ollama", _) => Self::ollama(rest).ok_or_else(|| invalid(OLLAMA_FORM)),
+            ("http" | "https", address) => hub(address.and_then(HubName::from_address)),
+            (_, address) => match (Self::path(text), address) {
+                (Self::Path { path, .. }, Some(address)) if !path.exists() => {
+                    hub(HubName::from_address(address))
+                }
+                (path, _) => Ok(path),
+            },
         }
     }
 
@@ -75,61 +81,30 @@ impl Name {
         }
     }
 
-    fn hub(text: &str) -> Option<Self> {
-        let (repository, quantization) = words_and_tag(text, 2..=2)?;
-        // The hub's cache writes `--` for the slash, so the hub allows no name that holds it.
-        (!repository.contains("--")).then_some(Self::Hub {
-            repository,
-            quantization,
+    fn ollama(text: &str) -> Option<Self> {
+        let text = text.replace('\\', "/");
+        let (model, tag) = text.split_once(':').unwrap_or((&text, "latest"));
+        let (model, tag) = (model.trim_end().trim_end_matches('/'), tag.trim());
+        let is_valid = model.split('/').count() <= 3 && model.split('/').chain([tag]).all(is_word);
+        is_valid.then(|| {
+            Self::Ollama(OllamaName {
+                model: model.to_owned(),
+                tag: tag.to_owned(),
+            })
         })
     }
-
-    fn ollama(text: &str) -> Option<Self> {
-        let (model, tag) = words_and_tag(text, 1..=3)?;
-        let tag = tag.unwrap_or_else(|| "latest".to_owned());
-        is_word(&tag).then_some(Self::Ollama(OllamaName { model, tag }))
-    }
-}
-
-/// Splits `WORD/WORD[:TAG]`, where the tag may be the path of a file in a repository.
-fn words_and_tag(
-    text: &str,
-    count: std::ops::RangeInclusive<usize>,
-) -> Option<(String, Option<String>)> {
-    let text = text.replace('\\', "/");
-    let (words, tag) = text
-        .split_once(':')
-        .map_or((&*text, None), |(words, tag)| (words, Some(tag.trim())));
-    let words = words.trim_end().trim_end_matches('/');
-    let is_valid = count.contains(&words.split('/').count())
-        && words.split('/').all(is_word)
-        && tag.is_none_or(|tag| {
-            !tag.is_empty() && !tag.contains(|c: char| c == ':' || c.is_control())
-        });
-    is_valid.then(|| (words.to_owned(), tag.map(str::to_owned)))
-}
-
-/// Safe as one segment of a URL or a path.
-fn is_word(text: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    (1..=128).contains(&text.len()) && !text.starts_with('.') && text.chars().all(is_allowed)
 }
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quantization = match self {
+        match self {
             Self::Path { path, quantization } => {
-                write!(f, "{}", path.display()).map(|()| quantization)?
+                write!(f, "{}", path.display())?;
+                (quantization.iter()).try_for_each(|quantization| write!(f, ":{quantization}"))
             }
-            Self::Hub {
-                repository,
-                quantization,
-            } => write!(f, "hf:{repository}").map(|()| quantization)?,
-            Self::Ollama(name) => return write!(f, "ollama:{name}"),
-        };
-        quantization
-            .iter()
-            .try_for_each(|quantization| write!(f, ":{quantization}"))
+            Self::Hub(name) => write!(f, "hf:{name}"),
+            Self::Ollama(name) => write!(f, "ollama:{name}"),
+        }
     }
 }
 

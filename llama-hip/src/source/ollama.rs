@@ -1,4 +1,5 @@
-//! Ollama's store: `manifests/HOST/NAMESPACE/MODEL/TAG` lists layers that lie in `blobs/`.
+//! Ollama's store: `manifests-v2/HOST/NAMESPACE/MODEL/TAG`, or the same under `manifests`, lists
+//! layers that lie in `blobs/`. It may instead list manifests there, one for each of its runners.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
@@ -10,11 +11,21 @@ use super::name::OllamaName;
 use crate::SourceError;
 
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
+/// In the order in which Ollama looks.
+const LAYOUTS: [&str; 2] = ["manifests-v2", "manifests"];
+/// Two names of Ollama's own registry.
+const PUBLIC_HOSTS: [&str; 2] = ["ollama.com", "registry.ollama.ai"];
+/// The runners that read GGUF. The second may have a file laid out for Ollama's own engine.
+const RUNNERS: [&str; 2] = ["llamacpp", "ggml"];
 
 #[derive(Deserialize)]
 struct Manifest {
     /// Null for a model that runs in Ollama's cloud.
     layers: Option<Vec<Layer>>,
+    manifests: Option<Vec<Manifest>>,
+    runner: Option<String>,
+    /// Of the manifest that an entry in a list stands for.
+    digest: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -25,24 +36,38 @@ struct Layer {
 }
 
 pub(super) fn find(name: &OllamaName, stores: &[PathBuf]) -> Result<PathBuf, SourceError> {
-    let given: Vec<_> = name.model.split('/').collect();
-    let defaults = &["manifests", "registry.ollama.ai", "library"][..4 - given.len()];
-    let segments = [defaults, &given, &[&name.tag]].concat();
+    let paths = manifest_paths(name);
     let mut refusal = None;
     for store in stores {
-        match segments
-            .iter()
-            .try_fold(store.clone(), |folder, segment| entry(&folder, segment))
-        {
-            Ok(manifest) => return weights(name, store, &manifest),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-            Err(cause) => refusal = Some(SourceError::io("read", store)(cause)),
+        for segments in &paths {
+            match segments
+                .iter()
+                .try_fold(store.clone(), |folder, segment| entry(&folder, segment))
+            {
+                Ok(manifest) => return weights(name, store, &manifest),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => refusal = Some(SourceError::io("read", store)(cause)),
+            }
         }
     }
     Err(refusal.unwrap_or_else(|| SourceError::NotInOllama {
         name: name.to_string(),
         searched: stores.into(),
     }))
+}
+
+fn manifest_paths(name: &OllamaName) -> Vec<[&str; 5]> {
+    let mut given = name.model.rsplit('/');
+    let model = given.next().unwrap_or_default();
+    let namespace = given.next().unwrap_or("library");
+    let is_public = |host: &str| PUBLIC_HOSTS.iter().any(|it| it.eq_ignore_ascii_case(host));
+    let hosts = match given.next() {
+        Some(host) if !is_public(host) => vec![host],
+        _ => PUBLIC_HOSTS.into(),
+    };
+    let in_layout =
+        |layout| (hosts.iter()).map(move |&host| [layout, host, namespace, model, &name.tag]);
+    LAYOUTS.into_iter().flat_map(in_layout).collect()
 }
 
 /// Ollama's names ignore letter case.
@@ -58,11 +83,38 @@ fn entry(folder: &Path, name: &str) -> io::Result<PathBuf> {
         .ok_or(io::ErrorKind::NotFound.into())
 }
 
-fn weights(name: &OllamaName, store: &Path, path: &Path) -> Result<PathBuf, SourceError> {
+fn read(path: &Path) -> Result<Manifest, SourceError> {
     let file = File::open(path).map_err(SourceError::io("read", path))?;
-    let manifest: Manifest = serde_json::from_reader(BufReader::new(file.take(MAX_MANIFEST_BYTES)))
-        .map_err(|error| SourceError::damaged(path, error))?;
-    let layers = manifest.layers.unwrap_or_default();
+    serde_json::from_reader(BufReader::new(file.take(MAX_MANIFEST_BYTES)))
+        .map_err(|error| SourceError::damaged(path, error))
+}
+
+/// Of a list, those of the best runner that has been pulled.
+fn layers(store: &Path, path: &Path) -> Result<Vec<Layer>, SourceError> {
+    let manifest = read(path)?;
+    let mut listed = manifest.manifests.unwrap_or_default();
+    for runner in RUNNERS {
+        let is_its = |entry: &mut Manifest| {
+            (entry.runner.as_ref()).is_some_and(|name| name.eq_ignore_ascii_case(runner))
+        };
+        for entry in listed.extract_if(.., is_its) {
+            let child = match (entry.layers, entry.digest) {
+                (None, Some(digest)) => match blob(store, &digest, path)? {
+                    child if child.exists() => read(&child)?.layers,
+                    _ => None,
+                },
+                (layers, _) => layers,
+            };
+            if let Some(layers) = child {
+                return Ok(layers);
+            }
+        }
+    }
+    Ok(manifest.layers.unwrap_or_default())
+}
+
+fn weights(name: &OllamaName, store: &Path, path: &Path) -> Result<PathBuf, SourceError> {
+    let layers = layers(store, path)?;
     let layer = |kind| {
         layers.iter().find(|layer| {
             layer
@@ -82,23 +134,18 @@ fn weights(name: &OllamaName, store: &Path, path: &Path) -> Result<PathBuf, Sour
             "ollama:{name}, which has no local GGUF weights,"
         )));
     };
-    match model.digest.strip_prefix("sha256:") {
-        Some(digest)
-            if digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
-        {
-            let blob = store.join("blobs").join(format!("sha256-{digest}"));
-            if blob.exists() {
-                Ok(blob)
-            } else {
-                Err(SourceError::damaged(
-                    path,
-                    "the blob of its weights is missing",
-                ))
-            }
-        }
-        _ => Err(SourceError::damaged(
-            path,
-            "the digest of its weights is no SHA-256",
+    Some(blob(store, &model.digest, path)?)
+        .filter(|blob| blob.exists())
+        .ok_or_else(|| SourceError::damaged(path, "the blob of its weights is missing"))
+}
+
+fn blob(store: &Path, digest: &str, manifest: &Path) -> Result<PathBuf, SourceError> {
+    let is_sha256 = |hex: &&str| hex.len() == 64 && hex.bytes().all(|c| c.is_ascii_hexdigit());
+    match digest.strip_prefix("sha256:").filter(is_sha256) {
+        Some(hex) => Ok(store.join("blobs").join(format!("sha256-{hex}"))),
+        None => Err(SourceError::damaged(
+            manifest,
+            "a digest in it is no SHA-256",
         )),
     }
 }

@@ -2,9 +2,8 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
-use std::time::Duration;
 
-use super::{FetchStage, Reporter};
+use super::progress::{FetchStage, POLL, Reporter};
 use crate::SourceError;
 
 /// Holds the lock until the file is dropped or the process dies.
@@ -22,7 +21,7 @@ pub(crate) fn lock(
             // Polling lets the caller cancel the wait.
             Err(TryLockError::WouldBlock) => reporter.report(FetchStage::Wait, name, 0, 0)?,
         }
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(POLL);
     }
 }
 

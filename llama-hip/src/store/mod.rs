@@ -4,5 +4,7 @@
 pub(crate) mod files;
 mod progress;
 
+#[cfg(feature = "hub")]
+pub(crate) use self::progress::POLL;
 pub(crate) use self::progress::Reporter;
 pub use self::progress::{FetchProgress, FetchStage};

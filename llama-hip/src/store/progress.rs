@@ -14,6 +14,10 @@ pub struct FetchProgress<'a> {
     pub total: u64,
 }
 
+/// How often a wait asks whether to go on.
+#[cfg(any(feature = "hub", feature = "import"))]
+pub(crate) const POLL: std::time::Duration = std::time::Duration::from_millis(100);
+
 /// A step in fetching a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -28,6 +32,10 @@ pub enum FetchStage {
     Import,
     /// The converted model is being quantised.
     Quantize,
+    /// The hub is slow to say which files the repository has.
+    List,
+    /// The hub has had too many requests, and has asked for a pause.
+    RateLimit,
 }
 
 #[cfg_attr(

@@ -11,14 +11,14 @@ use tests::{Checkpoint, Synthetic};
 use crate::assert_refused;
 use crate::hub_server::{Fault, Hub, sha256};
 
-const FILE: &str = "tiny-Q4_K_M.gguf";
+pub const FILE: &str = "tiny-Q4_K_M.gguf";
 pub static GGUF: LazyLock<Vec<u8>> = LazyLock::new(|| Synthetic::llama().gguf().bytes());
 
 pub fn hub() -> Hub {
     hub_with(&[FILE])
 }
 
-fn hub_with(files: &[&str]) -> Hub {
+pub fn hub_with(files: &[&str]) -> Hub {
     Hub::serving(files.iter().map(|&file| (file, GGUF.clone())))
 }
 
@@ -199,7 +199,9 @@ fn progress_reaches_the_size_and_can_cancel() {
 
     let mut seen = Vec::new();
     let record = hub.source("").fetch_with_progress(|progress| {
-        assert_eq!((progress.name, progress.total), (FILE, GGUF.len() as u64));
+        if progress.stage != FetchStage::List {
+            assert_eq!((progress.name, progress.total), (FILE, GGUF.len() as u64));
+        }
         seen.extend((progress.stage == FetchStage::Download).then_some(progress.done));
         ControlFlow::Continue(())
     });

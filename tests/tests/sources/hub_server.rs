@@ -26,6 +26,10 @@ pub enum Fault {
     IgnoreRange,
     FlipLastByte,
     Status(u16),
+    /// Answers 429 with these header lines.
+    Limited(&'static str),
+    /// Sends nothing, and waits for the client to leave.
+    Silence,
 }
 
 #[derive(Debug)]
@@ -42,6 +46,10 @@ pub struct State {
     pub token: Option<&'static str>,
     /// One for each of the next downloads.
     pub faults: VecDeque<Fault>,
+    /// One for each of the next questions about a revision.
+    pub api_faults: VecDeque<Fault>,
+    /// Another name for the commit, as it stands in an address.
+    pub revision: Option<&'static str>,
     /// Drops every connection.
     pub is_down: bool,
     /// Sends downloads on to this server under another host name, as the hub does to its CDN.
@@ -83,6 +91,13 @@ impl Hub {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
+    }
+
+    /// Makes a commit.
+    pub fn change(&self, file: &str, bytes: Vec<u8>) {
+        let mut state = self.state();
+        state.commit += 1;
+        state.files.insert(file.to_owned(), bytes);
     }
 
     /// The repository with a suffix such as `:Q8_0`, and nothing taken from the environment.
@@ -213,6 +228,9 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
             None => stream.write_all(b"HTTP/1.1 200 Tunnel open\r\n\r\n")?,
         }
     };
+    if let Some(Fault::Silence) = fault {
+        return reader.read_exact(&mut [0]);
+    }
     let length = body.len();
     stream.write_all(
         format!(
@@ -241,8 +259,13 @@ impl State {
             })
         {
             plain(401, String::new())
-        } else if request.target == "/api/models/owner/repo/revision/main" {
-            plain(200, json!({ "sha": commit }).to_string())
+        } else if let Some(name) = (request.target).strip_prefix("/api/models/owner/repo/revision/")
+        {
+            if name != "main" && name != commit && Some(name) != self.revision {
+                return Response::new(404, "X-Error-Code: RevisionNotFound\r\n".into(), "");
+            }
+            let answer = json!({ "sha": commit }).to_string();
+            download(answer.as_bytes(), 0, self.api_faults.pop_front())
         } else if let Some(cursor) = request.target.strip_prefix(&tree) {
             let start = cursor
                 .strip_prefix("&cursor=")
@@ -286,6 +309,7 @@ impl State {
 fn download(bytes: &[u8], offset: usize, fault: Option<Fault>) -> Response {
     let mut response = match (fault, bytes.len()) {
         (Some(Fault::Status(status)), _) => Response::new(status, String::new(), ""),
+        (Some(Fault::Limited(headers)), _) => Response::new(429, headers.into(), ""),
         (Some(Fault::IgnoreRange), _) => Response::new(200, String::new(), bytes),
         _ if offset == 0 => Response::new(200, String::new(), bytes),
         (_, size) => Response::new(

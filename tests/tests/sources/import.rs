@@ -21,7 +21,7 @@ impl Saved {
         saved
     }
 
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         self.0.path().join("我的 model")
     }
 

@@ -1,5 +1,6 @@
 //! Where models come from, and which files are refused.
 
+mod choice;
 mod corruption;
 mod damage;
 mod hub;
@@ -9,9 +10,11 @@ mod metadata;
 mod names;
 mod ollama;
 mod probe;
+mod recovery;
 mod transformers;
 mod validation;
 mod variables;
+mod waiting;
 
 use std::fmt::{Debug, Display};
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use llama_hip::{Source, SourceError};
 use serde_json::json;
 use tempfile::TempDir;
+use tests::Synthetic;
 
 use crate::assert_refused;
 use crate::hub::GGUF;
@@ -57,6 +58,51 @@ fn each_form_of_name_finds_its_blob() {
         pull(store.path(), manifest, &["model"]);
         assert_eq!(fetch(&store, name).unwrap(), blob(store.path()));
     }
+}
+
+/// Gives the name `qwen3` this manifest in the newer layout.
+fn tag_v2(store: &Path, manifest: &serde_json::Value) {
+    let folder = store.join("manifests-v2/ollama.com/library/qwen3");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("latest"), manifest.to_string()).unwrap();
+}
+
+fn add_blob(store: &Path, bytes: &[u8]) -> (String, PathBuf) {
+    let path = store
+        .join("blobs")
+        .join(format!("sha256-{}", sha256(bytes)));
+    fs::write(&path, bytes).unwrap();
+    (format!("sha256:{}", sha256(bytes)), path)
+}
+
+#[test]
+fn the_newer_layout_comes_first_and_its_lists_give_the_llama_cpp_weights() {
+    let store = tempfile::tempdir().unwrap();
+    pull(store.path(), QWEN, &["model"]);
+    assert_eq!(
+        fetch(&store, "ollama.com/library/qwen3").unwrap(),
+        blob(store.path())
+    );
+    let [(ggml, ggml_weights), (llama, llama_weights)] = [2, 3].map(|seed| {
+        let (digest, path) = add_blob(store.path(), &Synthetic::llama().seed(seed).gguf().bytes());
+        let layer = json!({ "mediaType": "application/vnd.ollama.image.model", "digest": digest });
+        (json!({ "layers": [layer] }), path)
+    });
+    tag_v2(store.path(), &ggml);
+    for name in ["Qwen3", "registry.ollama.ai/library/qwen3"] {
+        assert_eq!(fetch(&store, name).unwrap(), ggml_weights);
+    }
+
+    let (digest, pulled) = add_blob(store.path(), llama.to_string().as_bytes());
+    let mlx = json!({ "runner": "mlx", "digest": format!("sha256:{}", sha256(b"")) });
+    let inline = json!({ "runner": "ggml", "layers": ggml["layers"] });
+    let list = json!([mlx, inline, { "runner": "llamacpp", "digest": digest }]);
+    tag_v2(store.path(), &json!({ "manifests": list }));
+    assert_eq!(fetch(&store, "qwen3").unwrap(), llama_weights);
+    fs::remove_file(pulled).unwrap();
+    assert_eq!(fetch(&store, "qwen3").unwrap(), ggml_weights);
+    tag_v2(store.path(), &json!({ "manifests": [mlx] }));
+    assert_refused(fetch(&store, "qwen3"), "no local GGUF weights");
 }
 
 #[test]

@@ -1,25 +1,32 @@
 //! The cache layout that the hub's own tools use, so that each finds the other's downloads:
-//! `blobs/CHECKSUM`, `snapshots/COMMIT/PATH` linking to them, and `refs/main` naming a commit.
+//! `blobs/CHECKSUM`, `snapshots/COMMIT/PATH` linking to them, and `refs/REVISION` naming a commit.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::client::RemoteFile;
+use tempfile::TempDir;
+
+use super::listing::RemoteFile;
 use crate::SourceError;
 use crate::store::{Reporter, files};
+
+const MAIN: &str = "main";
 
 pub(super) struct Cache {
     folder: PathBuf,
     locks: PathBuf,
+    /// A branch, tag or commit.
+    revision: String,
 }
 
 impl Cache {
-    pub fn new(root: &Path, repository: &str) -> Self {
+    pub fn new(root: &Path, repository: &str, revision: Option<&str>) -> Self {
         let name = format!("models--{}", repository.replace('/', "--"));
         Self {
             folder: root.join(&name),
             locks: root.join(".locks").join(name),
+            revision: revision.unwrap_or(MAIN).to_owned(),
         }
     }
 
@@ -40,30 +47,58 @@ impl Cache {
         self.folder.join("snapshots").join(commit)
     }
 
-    /// That of `main` first, then the newest: a file fetched before `main` moved is in an older one.
+    /// A folder that is deleted when it is dropped.
+    pub fn scratch(&self) -> Result<TempDir, SourceError> {
+        (fs::create_dir_all(&self.locks).and_then(|()| TempDir::new_in(&self.locks)))
+            .map_err(SourceError::io("create", &self.locks))
+    }
+
+    /// The revision's own. For `main`, the newest of those that no other revision names follow: a
+    /// file fetched before `main` moved is in an older one.
     pub fn snapshots(&self) -> Vec<PathBuf> {
-        let main = self.main();
+        let own = self.commit(&self.revision);
+        let references = files(&self.folder.join("refs"));
+        let named: Vec<_> = references.iter().map(|name| self.commit(name)).collect();
         let mut snapshots: Vec<_> = entries(&self.folder.join("snapshots")).collect();
+        snapshots.retain(|entry| {
+            let commit = entry.file_name().to_string_lossy().into_owned();
+            commit == own || self.revision == MAIN && !named.contains(&commit)
+        });
         snapshots.sort_by_cached_key(|entry| {
             (
-                entry.file_name() != *main,
+                entry.file_name() != *own,
                 Reverse(entry.metadata().and_then(|entry| entry.modified()).ok()),
             )
         });
         snapshots.iter().map(fs::DirEntry::path).collect()
     }
 
-    /// Links downloaded blobs into the commit's snapshot, and makes that `main`.
+    /// Links downloaded blobs into the commit's snapshot, and points the revision at it.
     pub fn link(
         &self,
         commit: &str,
         downloaded: &[&RemoteFile],
         reporter: &mut Reporter<'_>,
     ) -> Result<(), SourceError> {
-        // A cache that needs no change may be read-only.
-        if downloaded.is_empty() && self.main() == commit {
+        if !downloaded.is_empty() {
+            return self.write_links(commit, downloaded, reporter);
+        }
+        // A cache that has the model may be read-only.
+        if self.commit(&self.revision) == commit {
             return Ok(());
         }
+        match self.write_links(commit, &[], reporter) {
+            Err(SourceError::Io { .. }) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn write_links(
+        &self,
+        commit: &str,
+        downloaded: &[&RemoteFile],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
         let _lock = self.lock("snapshots", commit, reporter)?;
         for file in downloaded {
             let path = self.snapshot(commit).join(&file.path);
@@ -73,13 +108,13 @@ impl Cache {
                     .map_err(SourceError::io("create", &path))?;
             }
         }
-        let (aside, main) = (
-            self.locks.join("main"),
-            self.folder.join("refs").join("main"),
-        );
-        files::create_parent(&main)?;
+        if self.revision == commit {
+            return Ok(());
+        }
+        let (aside, reference) = (self.locks.join("ref"), self.reference(&self.revision));
+        files::create_parent(&reference)?;
         fs::write(&aside, commit).map_err(SourceError::io("write", &aside))?;
-        files::publish(&aside, &main)
+        files::publish(&aside, &reference)
     }
 
     fn link_file(&self, file: &RemoteFile, path: &Path) -> io::Result<()> {
@@ -99,11 +134,14 @@ impl Cache {
             .or_else(|_| fs::rename(self.blob(file), path))
     }
 
-    fn main(&self) -> String {
-        fs::read_to_string(self.folder.join("refs").join("main"))
-            .unwrap_or_default()
-            .trim()
-            .to_owned()
+    fn reference(&self, revision: &str) -> PathBuf {
+        self.folder.join("refs").join(revision)
+    }
+
+    /// A commit has no reference, and stands for itself.
+    fn commit(&self, revision: &str) -> String {
+        let commit = fs::read_to_string(self.reference(revision));
+        commit.as_deref().unwrap_or(revision).trim().to_owned()
     }
 }
 

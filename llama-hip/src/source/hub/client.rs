@@ -1,73 +1,35 @@
-//! The three requests that a download needs. ureq reads the proxy variables.
+//! Requests to the hub, each of which the caller can cancel. ureq reads the proxy variables.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::time::Duration;
+use std::cell::Cell;
+use std::io;
+use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use ureq::config::RedirectAuthHeaders;
-use ureq::http::{HeaderValue, Response, Uri, header};
+use ureq::http::{HeaderValue, Response, StatusCode, Uri, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use crate::SourceError;
+use super::background::{self, Background};
+use super::rate_limit::Waits;
 use crate::source::settings::Settings;
+use crate::store::Reporter;
+use crate::{FetchStage, SourceError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a model that is already cached waits for news of a later version.
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(3);
+/// An answer that comes sooner is worth no report.
+const SLOW: Duration = Duration::from_millis(400);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
-/// The hub lists a thousand files to a page.
-const MAX_PAGES: usize = 100;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
     .remove(b'.')
     .remove(b'-')
     .remove(b'_');
-const FILE_LIST: &str = "the list of files";
-
-pub(super) struct Listing {
-    pub commit: String,
-    pub files: BTreeMap<String, RemoteFile>,
-}
-
-pub(super) struct RemoteFile {
-    pub path: String,
-    pub size: u64,
-    /// The SHA-256 of a large file, or Git's SHA-1 of a small one.
-    pub checksum: String,
-}
-
-impl RemoteFile {
-    /// Whether `path` holds the whole of it.
-    pub fn is_at(&self, path: &Path) -> bool {
-        path.metadata().is_ok_and(|file| file.len() == self.size)
-    }
-}
-
-#[derive(Deserialize)]
-struct Revision {
-    sha: String,
-}
-
-#[derive(Deserialize)]
-struct TreeEntry {
-    r#type: String,
-    path: String,
-    oid: String,
-    #[serde(default)]
-    size: u64,
-    lfs: Option<LargeFile>,
-}
-
-#[derive(Deserialize)]
-struct LargeFile {
-    oid: String,
-    size: u64,
-}
+pub(super) const FILE_LIST: &str = "the list of files";
 
 pub(super) struct Client {
     pub repository: String,
@@ -76,10 +38,25 @@ pub(super) struct Client {
     /// What errors name, as the whole address may hold a password.
     host: String,
     authorization: Option<HeaderValue>,
+    is_cached: bool,
+    /// Not for a model that is cached, nor after the waits of one request were in vain.
+    may_wait: Cell<bool>,
+}
+
+struct Request<'a> {
+    path: String,
+    /// What errors call it.
+    what: &'a str,
+    offset: u64,
+    timeout: Option<Duration>,
 }
 
 impl Client {
-    pub fn new(settings: &Settings, repository: &str) -> Result<Self, SourceError> {
+    pub fn new(
+        settings: &Settings,
+        repository: &str,
+        is_cached: bool,
+    ) -> Result<Self, SourceError> {
         let endpoint = settings.endpoint();
         let uri = endpoint
             .parse::<Uri>()
@@ -116,57 +93,79 @@ impl Client {
             endpoint,
             host,
             authorization,
+            is_cached,
+            may_wait: Cell::new(!is_cached),
         })
     }
 
-    pub fn list(&self, is_cached: bool) -> Result<Listing, SourceError> {
-        let timeout = is_cached.then_some(UPDATE_TIMEOUT);
-        let api = format!("api/models/{}", self.repository);
-        let Revision { sha: commit } =
-            self.json(self.get(&format!("{api}/revision/main"), FILE_LIST, 0, timeout)?)?;
-        if !is_hex(&commit, 40) {
-            return Err(self.failure(FILE_LIST, "the answer names no commit"));
+    /// The answer to a call of the repository's API, and its `Link` header.
+    pub fn api<T: DeserializeOwned>(
+        &self,
+        call: &str,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(T, Option<HeaderValue>), SourceError> {
+        let started = Instant::now();
+        let mut waiting = |reporter: &mut Reporter<'_>| match started.elapsed() < SLOW {
+            true => Ok(()),
+            false => reporter.report(FetchStage::List, &self.repository, 0, 0),
+        };
+        let request = Request {
+            path: format!("api/models/{}/{call}", self.repository),
+            what: FILE_LIST,
+            offset: 0,
+            timeout: self.is_cached.then_some(UPDATE_TIMEOUT),
+        };
+        let response = self.get(&request, &mut waiting, reporter)?;
+        if let Some(revision) = call.strip_prefix("revision/")
+            && (response.headers().get("x-error-code")).is_some_and(|it| it == "RevisionNotFound")
+        {
+            return Err(SourceError::NoRevision {
+                repository: self.repository.clone(),
+                revision: revision.replace("%2F", "/"),
+            });
         }
-        let mut files = BTreeMap::new();
-        let mut query = "recursive=true".to_owned();
-        for _ in 0..MAX_PAGES {
-            let page = self.get(
-                &format!("{api}/tree/{commit}?{query}"),
+        let (mut head, body) = self.accept(response, FILE_LIST)?.into_parts();
+        let read = move || {
+            let body = body.into_with_config().limit(MAX_ANSWER_BYTES);
+            body.read_to_vec().map_err(io::Error::other)
+        };
+        let bytes = (Background::once(read).receive(|| waiting(reporter))?)
+            .map_err(|error| self.failure(FILE_LIST, error))?;
+        let answer = serde_json::from_slice(&bytes).map_err(|error| {
+            self.failure(
                 FILE_LIST,
-                0,
-                timeout,
-            )?;
-            let next = next_page(&page);
-            for entry in self.json::<Vec<TreeEntry>>(page)? {
-                if entry.r#type == "file" && is_safe_path(&entry.path) {
-                    files.insert(entry.path.clone(), self.remote_file(entry)?);
-                }
-            }
-            match next {
-                Some(next) => query = next,
-                None => return Ok(Listing { commit, files }),
-            }
-        }
-        Err(self.failure(FILE_LIST, format!("it runs past {MAX_PAGES} pages")))
+                format!("the answer is not the hub's JSON ({error})"),
+            )
+        })?;
+        Ok((answer, head.headers.remove(header::LINK)))
     }
 
-    /// The file's bytes and the offset at which they start, which is 0 if the server cannot resume.
+    /// A file's bytes and the offset at which they start, which is 0 if the server cannot resume.
     pub fn open(
         &self,
         commit: &str,
-        file: &RemoteFile,
-        offset: u64,
+        path: &str,
+        (offset, size): (u64, u64),
+        reporter: &mut Reporter<'_>,
     ) -> Result<(u64, Body), SourceError> {
-        let path = format!(
-            "{}/resolve/{commit}/{}",
-            self.repository,
-            utf8_percent_encode(&file.path, ESCAPED)
-        );
-        let response = self.get(&path, &file.path, offset, None)?;
-        Ok((
-            if response.status() == 206 { offset } else { 0 },
-            response.into_body(),
-        ))
+        let escaped = utf8_percent_encode(path, ESCAPED);
+        let request = Request {
+            path: format!("{}/resolve/{commit}/{escaped}", self.repository),
+            what: path,
+            offset,
+            timeout: None,
+        };
+        let mut waiting =
+            |reporter: &mut Reporter<'_>| reporter.report(FetchStage::Download, path, offset, size);
+        let response = self.get(&request, &mut waiting, reporter)?;
+        let start = match response.status() {
+            StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => {
+                return self.open(commit, path, (0, size), reporter);
+            }
+            StatusCode::PARTIAL_CONTENT => offset,
+            _ => 0,
+        };
+        Ok((start, self.accept(response, path)?.into_body()))
     }
 
     pub fn failure(&self, what: &str, cause: impl ToString) -> SourceError {
@@ -178,26 +177,50 @@ impl Client {
         }
     }
 
+    /// The first answer that asks for no wait.
     fn get(
         &self,
-        path: &str,
-        what: &str,
-        offset: u64,
-        timeout: Option<Duration>,
+        request: &Request<'_>,
+        waiting: &mut dyn FnMut(&mut Reporter<'_>) -> Result<(), SourceError>,
+        reporter: &mut Reporter<'_>,
     ) -> Result<Response<Body>, SourceError> {
-        let mut request = self.agent.get(format!("{}/{path}", self.endpoint));
+        let mut waits = Waits::default();
+        loop {
+            let response = (self.send(request).receive(|| waiting(reporter))?)
+                .map_err(|error| self.failure(request.what, error))?;
+            let status = response.status();
+            let Some(wait) = waits.asked(status, response.headers()) else {
+                return Ok(response);
+            };
+            drop(response);
+            let seconds = wait.as_secs();
+            if !(self.may_wait.get() && waits.allow(wait)) {
+                self.may_wait.set(false);
+                let cause = format!("the answer was {status}; the next try is due in {seconds} s");
+                return Err(self.failure(request.what, cause));
+            }
+            tracing::warn!("{} answered {status}; waiting {seconds} s", self.host);
+            background::pause(wait, || {
+                reporter.report(FetchStage::RateLimit, &self.repository, 0, 0)
+            })?;
+        }
+    }
+
+    fn send(&self, request: &Request<'_>) -> Background<Response<Body>> {
+        let mut builder = self
+            .agent
+            .get(format!("{}/{}", self.endpoint, request.path));
         if let Some(authorization) = &self.authorization {
-            request = request.header(header::AUTHORIZATION, authorization);
+            builder = builder.header(header::AUTHORIZATION, authorization);
         }
-        if offset > 0 {
-            request = request.header(header::RANGE, format!("bytes={offset}-"));
+        if request.offset > 0 {
+            builder = builder.header(header::RANGE, format!("bytes={}-", request.offset));
         }
-        let response = request
-            .config()
-            .timeout_global(timeout)
-            .build()
-            .call()
-            .map_err(|error| self.failure(what, error))?;
+        let builder = builder.config().timeout_global(request.timeout).build();
+        Background::once(move || builder.call().map_err(io::Error::other))
+    }
+
+    fn accept(&self, response: Response<Body>, what: &str) -> Result<Response<Body>, SourceError> {
         match response.status().as_u16() {
             200 | 206 => Ok(response),
             status @ (401 | 403 | 404) => Err(self.unavailable(status)),
@@ -205,41 +228,7 @@ impl Client {
         }
     }
 
-    fn json<T: DeserializeOwned>(&self, response: Response<Body>) -> Result<T, SourceError> {
-        let bytes = response
-            .into_body()
-            .into_with_config()
-            .limit(MAX_ANSWER_BYTES)
-            .read_to_vec();
-        serde_json::from_slice(&bytes.map_err(|error| self.failure(FILE_LIST, error))?).map_err(
-            |error| {
-                self.failure(
-                    FILE_LIST,
-                    format!("the answer is not the hub's JSON ({error})"),
-                )
-            },
-        )
-    }
-
-    fn remote_file(&self, entry: TreeEntry) -> Result<RemoteFile, SourceError> {
-        let (checksum, size, digits) = entry
-            .lfs
-            .map_or((entry.oid, entry.size, 40), |lfs| (lfs.oid, lfs.size, 64));
-        match is_hex(&checksum, digits) {
-            true => Ok(RemoteFile {
-                path: entry.path,
-                size,
-                checksum,
-            }),
-            // A gated repository shows strangers its files, with the checksums starred out.
-            false if checksum.starts_with('*') => Err(self.unavailable(403)),
-            false => {
-                Err(self.failure(FILE_LIST, format!("{:?} has no valid checksum", entry.path)))
-            }
-        }
-    }
-
-    fn unavailable(&self, status: u16) -> SourceError {
+    pub fn unavailable(&self, status: u16) -> SourceError {
         SourceError::RepositoryUnavailable {
             repository: self.repository.clone(),
             status,
@@ -260,28 +249,4 @@ fn tls() -> TlsConfig {
     let config =
         config.unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     config.build()
-}
-
-/// Only the query of the `Link` header: a mirror's links can point at another host.
-fn next_page(page: &Response<Body>) -> Option<String> {
-    let links = page.headers().get(header::LINK)?.to_str().ok()?;
-    let link = links
-        .split(',')
-        .find(|link| link.contains("rel=\"next\""))?;
-    Some(link.split_once('?')?.1.split_once('>')?.0.to_owned())
-}
-
-fn is_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits
-        && text
-            .bytes()
-            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-}
-
-/// Whether the path stays inside the snapshot on every operating system.
-fn is_safe_path(path: &str) -> bool {
-    !path.contains(|c: char| c == '\\' || c == ':' || c.is_control())
-        && path
-            .split('/')
-            .all(|segment| !segment.trim_matches(['.', ' ']).is_empty())
 }

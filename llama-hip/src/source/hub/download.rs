@@ -1,16 +1,15 @@
 //! A blob grows under the name `CHECKSUM.incomplete`, and gets its own once it has been verified.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ggml_hip_layout::files::hex;
-use sha1::Sha1;
-use sha2::{Digest, Sha256};
-
+use super::background::{self, Background};
 use super::cache::Cache;
-use super::client::{Client, RemoteFile};
+use super::checksum;
+use super::client::Client;
+use super::listing::RemoteFile;
 use crate::store::{Reporter, files};
 use crate::{FetchStage, SourceError};
 
@@ -62,6 +61,10 @@ impl Download<'_> {
         size(&self.partial).unwrap_or(0)
     }
 
+    fn report(&self, done: u64, reporter: &mut Reporter<'_>) -> Result<(), SourceError> {
+        reporter.report(FetchStage::Download, &self.file.path, done, self.file.size)
+    }
+
     fn run(&self, reporter: &mut Reporter<'_>) -> Result<(), SourceError> {
         let mut pauses = RETRY_PAUSES.iter();
         let mut furthest = self.received();
@@ -71,7 +74,9 @@ impl Download<'_> {
                 pauses = RETRY_PAUSES.iter();
             }
             match (&error, pauses.next()) {
-                (SourceError::Network { .. }, Some(&pause)) => std::thread::sleep(pause),
+                (SourceError::Network { .. }, Some(&pause)) => {
+                    background::pause(pause, || self.report(self.received(), reporter))?
+                }
                 _ => return Err(error),
             }
         }
@@ -92,43 +97,31 @@ impl Download<'_> {
         if self.received() >= *size {
             return Ok(());
         }
-        reporter.report(FetchStage::Download, name, self.received(), *size)?;
-        let (mut done, body) = self.client.open(self.commit, self.file, self.received())?;
+        self.report(self.received(), reporter)?;
+        let (mut done, body) =
+            self.client
+                .open(self.commit, name, (self.received(), *size), reporter)?;
         out.set_len(done)
             .and_then(|()| out.seek(SeekFrom::Start(done)))
             .map_err(&cannot_write)?;
 
-        let mut body = body.into_reader().take(size - done);
-        let mut chunk = vec![0; CHUNK_BYTES];
+        let chunks = Background::new(chunks(body.into_reader().take(size - done)));
         while done < *size {
-            let count = match body.read(&mut chunk) {
-                Ok(count @ 1..) => count,
-                ended => {
-                    let cause = ended
-                        .err()
-                        .map_or("the answer ended".to_owned(), |error| error.to_string());
-                    return Err(self
-                        .client
-                        .failure(name, format!("{cause} after {done} of {size} bytes")));
-                }
-            };
-            out.write_all(&chunk[..count]).map_err(&cannot_write)?;
-            done += count as u64;
-            reporter.report(FetchStage::Download, name, done, *size)?;
+            let chunk = chunks
+                .receive(|| self.report(done, reporter))?
+                .map_err(|cause| {
+                    (self.client).failure(name, format!("{cause} after {done} of {size} bytes"))
+                })?;
+            out.write_all(&chunk).map_err(&cannot_write)?;
+            done += chunk.len() as u64;
+            self.report(done, reporter)?;
         }
         Ok(())
     }
 
     fn verify(&self, reporter: &mut Reporter<'_>) -> Result<(), SourceError> {
-        let RemoteFile {
-            path,
-            size,
-            checksum,
-        } = self.file;
-        let found = match checksum.len() {
-            64 => self.digest(Sha256::new(), reporter)?,
-            _ => self.digest(Sha1::new_with_prefix(format!("blob {size}\0")), reporter)?,
-        };
+        let RemoteFile { path, checksum, .. } = self.file;
+        let found = checksum::of(&self.partial, self.file, reporter)?;
         if found == *checksum {
             return Ok(());
         }
@@ -139,23 +132,16 @@ impl Download<'_> {
             found,
         })
     }
+}
 
-    fn digest(
-        &self,
-        mut hasher: impl Digest,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<String, SourceError> {
-        let cannot_read = SourceError::io("read", &self.partial);
-        let mut partial = File::open(&self.partial).map_err(&cannot_read)?;
-        let mut chunk = vec![0; CHUNK_BYTES];
-        let mut done = 0;
-        while let count @ 1.. = partial.read(&mut chunk).map_err(&cannot_read)? {
-            hasher.update(&chunk[..count]);
-            done += count as u64;
-            reporter.report(FetchStage::Verify, &self.file.path, done, self.file.size)?;
-        }
-        Ok(hex(&hasher.finalize()))
-    }
+/// Up to the end or the first error.
+fn chunks(body: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+    let (mut body, mut buffer) = (Some(body), vec![0; CHUNK_BYTES]);
+    std::iter::from_fn(move || match body.as_mut()?.read(&mut buffer) {
+        Ok(0) => None,
+        Ok(count) => Some(Ok(buffer[..count].to_vec())),
+        Err(error) => body.take().map(|_| Err(error)),
+    })
 }
 
 fn size(path: &Path) -> Option<u64> {

@@ -1,0 +1,94 @@
+//! From a folder's files to the contents of a GGUF.
+
+use std::path::Path;
+
+use super::config::Config;
+use super::folder::Folder;
+use super::format::Format;
+use super::layout::{self, Tensor};
+use super::metadata::Metadata;
+use super::pooling::Pooling;
+use super::shards::Shards;
+use super::{tokenizer, writer};
+use crate::store::Reporter;
+use crate::{FetchStage, SourceError};
+
+/// All that the files other than the weights and the tokenizer say.
+pub(super) struct Description<'a> {
+    folder: Folder<'a>,
+    config: Config,
+    pooling: Option<Pooling>,
+    format: Format,
+    pub metadata: Metadata,
+}
+
+impl<'a> Description<'a> {
+    pub fn read(folder: Folder<'a>, title: &str, format: Format) -> Result<Self, SourceError> {
+        let config = Config::read(&folder.path("config.json"))?;
+        let pooling = Pooling::read(folder, &config)?;
+        let mut metadata = Metadata::new(config.architecture.name());
+        metadata.set("general.name", title);
+        metadata.set("general.file_type", format.float.file_type());
+        let window = pooling.as_ref().map(|pooling| pooling.window);
+        config.describe(window.unwrap_or(config.positions), &mut metadata);
+        if let Some(pooling) = &pooling {
+            metadata.set_own("pooling_type", pooling.mode as u32);
+        }
+        Ok(Self {
+            folder,
+            config,
+            pooling,
+            format,
+            metadata,
+        })
+    }
+
+    /// Refuses what [`plan`](Self::plan) would refuse for its tokenizer.
+    #[cfg(feature = "hub")]
+    pub fn check_tokenizer(mut self) -> Result<(), SourceError> {
+        /// Memory grows with the size, so a larger one waits for the tensors to prove it.
+        const MAX_UNPROVEN_TOKENS: u32 = 1 << 20;
+        if self.config.vocabulary_size > MAX_UNPROVEN_TOKENS {
+            return Ok(());
+        }
+        self.add_tokenizer()
+    }
+
+    pub fn plan(mut self) -> Result<Conversion, SourceError> {
+        // The tensors come first: they prove the sizes that the configuration claims.
+        let tensors = layout::plan(
+            &self.config,
+            self.pooling.as_ref(),
+            Shards::open(self.folder)?,
+            self.format.float,
+        )?;
+        self.add_tokenizer()?;
+        Ok(Conversion {
+            metadata: self.metadata,
+            tensors,
+        })
+    }
+
+    fn add_tokenizer(&mut self) -> Result<(), SourceError> {
+        let lowercase = (self.pooling.as_ref()).is_some_and(|pooling| pooling.lowercase);
+        tokenizer::describe(self.folder, &self.config, lowercase, &mut self.metadata)
+    }
+}
+
+pub(super) struct Conversion {
+    metadata: Metadata,
+    tensors: Vec<Tensor>,
+}
+
+impl Conversion {
+    pub fn write(
+        &self,
+        path: &Path,
+        title: &str,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
+        writer::write(path, &self.metadata, &self.tensors, &mut |done, total| {
+            reporter.report(FetchStage::Import, title, done, total)
+        })
+    }
+}

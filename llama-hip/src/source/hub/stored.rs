@@ -1,0 +1,86 @@
+//! What this machine has of a model: its snapshots, and imports that may outlive them.
+
+use std::path::{Path, PathBuf};
+
+use super::cache::{self, Cache};
+use super::model::Model;
+use crate::source::hub_name::HubName;
+use crate::source::importer::{self, Importer};
+use crate::source::settings::Settings;
+use crate::store::Reporter;
+use crate::{ModelInfo, SourceError};
+
+pub(super) struct Stored<'a> {
+    pub name: &'a HubName,
+    pub cache: Cache,
+    settings: &'a Settings,
+}
+
+impl<'a> Stored<'a> {
+    pub fn new(name: &'a HubName, root: &Path, settings: &'a Settings) -> Self {
+        Self {
+            name,
+            cache: Cache::new(root, &name.repository, name.revision.as_deref()),
+            settings,
+        }
+    }
+
+    pub fn importer(&self) -> Result<Importer, SourceError> {
+        let HubName {
+            repository,
+            quantization,
+            ..
+        } = self.name;
+        let title = repository.rsplit('/').next().unwrap_or(repository);
+        let name = format!("hf:{repository}");
+        importer::new(&name, title, quantization.as_deref(), self.settings)
+    }
+
+    /// What the revision's latest import is remembered under.
+    pub fn origin(&self) -> String {
+        let revision = self.name.revision.as_deref().unwrap_or("main");
+        format!("hf:{}@{revision}", self.name.repository)
+    }
+
+    /// The newest sound copy, else the fault in the newest. Only with a reporter does it import.
+    pub fn open(
+        &self,
+        mut reporter: Option<&mut Reporter<'_>>,
+    ) -> Result<Option<PathBuf>, SourceError> {
+        let importer = self.importer().ok().filter(|_| self.name.file.is_none());
+        let is_final = reporter.is_some();
+        let (mut found, mut fault) = (None, None);
+        for snapshot in self.cache.snapshots() {
+            let files = cache::files(&snapshot);
+            let files: Vec<_> = files.iter().map(String::as_str).collect();
+            let model = Model::choose(self.name, &files);
+            let is_safetensors = matches!(model, Ok(Model::Safetensors { .. }));
+            let opened = if let Ok(Model::Gguf(parts)) = model {
+                let path = snapshot.join(parts[0]);
+                ModelInfo::read(&path).map(|_| path).map_err(Into::into)
+            } else if let Some(reporter) = reporter.take_if(|_| is_safetensors) {
+                (self.importer()).and_then(|importer| importer.import(&snapshot, reporter))
+            } else if let Some(path) = importer.as_ref().and_then(|it| it.find(&snapshot)) {
+                Ok(path)
+            } else {
+                continue;
+            };
+            match opened {
+                Ok(path) => {
+                    found = Some(path);
+                    break;
+                }
+                Err(SourceError::Cancelled) => return Err(SourceError::Cancelled),
+                Err(error) => fault = fault.or(Some(error)),
+            }
+        }
+        match (found.or_else(|| importer?.recall(&self.origin())), fault) {
+            (None, Some(error)) => Err(error),
+            (found, Some(error)) if is_final => {
+                tracing::warn!(%error, "using an earlier copy of {}", self.name);
+                Ok(found)
+            }
+            (found, _) => Ok(found),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Brings the cache up to what the hub lists.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::client::Client;
+use super::listing::{Listing, RemoteFile};
+use super::model::{CONFIG, Model};
+use super::stored::Stored;
+use super::{checksum, download};
+use crate::source::importer::Importer;
+use crate::store::{Reporter, files};
+use crate::{ModelInfo, SourceError};
+
+/// The model's GGUF. `sound` is a file whose header has been read already.
+pub(super) fn run(
+    client: &Client,
+    stored: &Stored<'_>,
+    listing: &Listing,
+    sound: Option<&Path>,
+    reporter: &mut Reporter<'_>,
+) -> Result<PathBuf, SourceError> {
+    let paths: Vec<_> = listing.files.keys().map(String::as_str).collect();
+    let model = Model::choose(stored.name, &paths)?;
+    let update = Update {
+        client,
+        stored,
+        listing,
+        snapshot: stored.cache.snapshot(&listing.commit),
+    };
+    let attempt = |reporter: &mut Reporter<'_>| match &model {
+        Model::Gguf(parts) => update.gguf(parts, sound, reporter),
+        Model::Safetensors { settings, .. } => update.import(settings, &model.files(), reporter),
+    };
+    match attempt(reporter) {
+        Err(SourceError::Gguf(_) | SourceError::Damaged { .. })
+            if update.discard_damaged(&model.files(), reporter)? =>
+        {
+            attempt(reporter)
+        }
+        result => result,
+    }
+}
+
+struct Update<'a> {
+    client: &'a Client,
+    stored: &'a Stored<'a>,
+    listing: &'a Listing,
+    snapshot: PathBuf,
+}
+
+impl Update<'_> {
+    fn gguf(
+        &self,
+        parts: &[&str],
+        sound: Option<&Path>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<PathBuf, SourceError> {
+        self.fill_snapshot(parts, reporter)?;
+        let path = self.snapshot.join(parts[0]);
+        if sound != Some(&path) {
+            ModelInfo::read(&path)?;
+        }
+        Ok(path)
+    }
+
+    fn import(
+        &self,
+        settings: &[&str],
+        all: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<PathBuf, SourceError> {
+        let importer = self.stored.importer()?;
+        let checksums = all.iter().map(|&path| &self.listing.files[path].checksum);
+        let contents = checksums.fold(self.stored.name.repository.clone(), |text, checksum| {
+            text + " " + checksum
+        });
+        let is_whole = self.missing(all).is_empty();
+        let recalled = (!is_whole).then(|| importer.recall(&contents)).flatten();
+        let path = match recalled {
+            Some(path) => path,
+            None => {
+                if !is_whole {
+                    // An import from a snapshot that lacks settings may be another model.
+                    if self.missing(settings).is_empty()
+                        && let Some(path) = importer.find(&self.snapshot)
+                    {
+                        return Ok(path);
+                    }
+                    self.check(&importer, settings, reporter)?;
+                }
+                self.fill_snapshot(all, reporter)?;
+                importer.import(&self.snapshot, reporter)?
+            }
+        };
+        importer.remember(&contents, &path);
+        importer.remember(&self.stored.origin(), &path);
+        Ok(path)
+    }
+
+    /// Spares a download of gigabytes that would then be refused.
+    fn check(
+        &self,
+        importer: &Importer,
+        settings: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
+        let folder = self.stored.cache.scratch()?;
+        for &path in settings {
+            let mut local = self.snapshot.join(path);
+            if let [file] = self.missing(&[path])[..] {
+                local = self.blob(file, reporter)?;
+            }
+            let copy = folder.path().join(path);
+            files::create_parent(&copy)?;
+            fs::copy(local, &copy).map_err(SourceError::io("write", &copy))?;
+            if path == CONFIG {
+                importer.check_config(folder.path())?;
+            }
+        }
+        importer.check_settings(folder.path())
+    }
+
+    fn fill_snapshot(
+        &self,
+        paths: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
+        let missing = self.missing(paths);
+        for file in &missing {
+            self.blob(file, reporter)?;
+        }
+        // Linked last, so that an interruption leaves no snapshot that passes for a whole model.
+        (self.stored.cache).link(&self.listing.commit, &missing, reporter)
+    }
+
+    fn missing(&self, paths: &[&str]) -> Vec<&RemoteFile> {
+        (paths.iter().map(|&path| &self.listing.files[path]))
+            .filter(|file| !file.is_at(&self.snapshot.join(&file.path)))
+            .collect()
+    }
+
+    fn blob(&self, file: &RemoteFile, reporter: &mut Reporter<'_>) -> Result<PathBuf, SourceError> {
+        let (cache, commit) = (&self.stored.cache, &self.listing.commit);
+        download::blob(self.client, cache, commit, file, reporter)
+    }
+
+    /// Deletes the files that no longer have their checksum, and tells whether there were any.
+    /// A file that is faulty on the hub too is not worth another download.
+    fn discard_damaged(
+        &self,
+        paths: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<bool, SourceError> {
+        let cache = &self.stored.cache;
+        let mut is_any = false;
+        for file in paths.iter().map(|&path| &self.listing.files[path]) {
+            let _lock = cache.lock(&file.checksum, &file.path, reporter)?;
+            let mut copies = vec![cache.blob(file), self.snapshot.join(&file.path)];
+            copies.retain(|copy| file.is_at(copy));
+            copies.dedup_by_key(|copy| copy.canonicalize().ok());
+            for copy in copies {
+                if checksum::of(&copy, file, reporter)? != file.checksum {
+                    tracing::warn!("the cached {} is damaged; fetching it again", file.path);
+                    fs::remove_file(&copy).map_err(SourceError::io("delete", &copy))?;
+                    is_any = true;
+                }
+            }
+        }
+        Ok(is_any)
+    }
+}
