@@ -6,9 +6,9 @@
 //! damaged, or from another model or build, is never given to llama.cpp.
 
 use std::borrow::Cow;
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -20,6 +20,8 @@ use crate::{Error, Message, Result, Token};
 const FORMAT: &str = "llama-hip-chat";
 const VERSION: u32 = 1;
 const MAX_FIRST_LINE: usize = 256 << 20;
+/// Linux's limit.
+const MAX_LINKS: usize = 40;
 
 #[derive(Deserialize)]
 struct Signature {
@@ -58,7 +60,9 @@ impl SavedChat<'_> {
         let line = serde_json::to_vec(&header).map_err(|error| failed(error.into()))?;
         Error::check_size("the chat's messages", line.len() + 1, MAX_FIRST_LINE)?;
 
+        let permissions = check_replaceable(path)?;
         let write = || {
+            let path = &behind_links(path);
             let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(
                 path.parent().unwrap_or(path),
             )?);
@@ -75,6 +79,9 @@ impl SavedChat<'_> {
                 }
             }
             let file = file.into_inner()?;
+            if let Some(permissions) = permissions {
+                file.as_file().set_permissions(permissions)?;
+            }
             file.as_file().sync_all()?;
             file.persist(path)?;
             Ok(())
@@ -97,11 +104,7 @@ impl SavedChat<'_> {
         };
 
         let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-        let mut line = Vec::new();
-        file.by_ref()
-            .take(MAX_FIRST_LINE as u64)
-            .read_until(b'\n', &mut line)
-            .map_err(unreadable)?;
+        let line = first_line(&mut file).map_err(unreadable)?;
         let line = without_bom(str::from_utf8(&line).map_err(|error| foreign(error.to_string()))?);
 
         let signature: Signature =
@@ -126,6 +129,52 @@ impl SavedChat<'_> {
             cache: read_cache(file, identity),
         })
     }
+}
+
+fn first_line(file: impl BufRead) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    file.take(MAX_FIRST_LINE as u64)
+        .read_until(b'\n', &mut line)?;
+    Ok(line)
+}
+
+/// Only a saved chat or an empty file may be replaced. Gives its permissions, if there is one.
+fn check_replaceable(path: &Path) -> Result<Option<Permissions>> {
+    let refused = |reason: String| Error::SavedChat {
+        path: path.to_owned(),
+        reason,
+        fix: "save under another name",
+    };
+    let unreadable = |error: io::Error| refused(error.to_string());
+    let metadata = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        metadata => metadata.map_err(unreadable)?,
+    };
+    let is_saved_chat = || {
+        let line = first_line(BufReader::new(File::open(path)?))?;
+        let signature = serde_json::from_str(without_bom(&String::from_utf8_lossy(&line)));
+        Ok(line.is_empty() || signature.is_ok_and(|it: Signature| it.format == FORMAT))
+    };
+    if !metadata.is_file() || !is_saved_chat().map_err(unreadable)? {
+        return Err(refused("it exists, and is not a saved chat".into()));
+    }
+    if metadata.permissions().readonly() {
+        return Err(refused("it is read-only".into()));
+    }
+    Ok(Some(metadata.permissions()))
+}
+
+/// The file that `path` leads to. Unlike `canonicalize`, this also follows a link to one that is not there yet.
+fn behind_links(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path.pop();
+        path.push(target);
+    }
+    path
 }
 
 fn read_cache(mut file: impl Read, identity: &str) -> Option<Snapshot> {
@@ -157,4 +206,75 @@ fn checksum(identity: &str, first: &[u8], second: &[u8]) -> [u8; 32] {
         .chain_update(second)
         .finalize()
         .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn save(path: &Path, text: &str) -> Result<()> {
+        let chat = SavedChat {
+            messages: vec![Message::user(text)].into(),
+            first_shown: 0,
+            cache: None,
+        };
+        chat.write(path, "")
+    }
+
+    #[test]
+    fn only_a_saved_chat_or_an_empty_file_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes");
+        for contents in [
+            &b"mine"[..],
+            b"\nmine",
+            b"\xff",
+            br#"{"format":"x","version":1}"#,
+        ] {
+            fs::write(&path, contents).unwrap();
+            assert!(
+                save(&path, "a")
+                    .unwrap_err()
+                    .message()
+                    .contains("not a saved chat")
+            );
+            assert_eq!(fs::read(&path).unwrap(), contents);
+        }
+        assert!(save(folder.path(), "a").is_err());
+        fs::write(&path, "").unwrap();
+        for text in ["a", "b"] {
+            save(&path, text).unwrap();
+            assert_eq!(
+                SavedChat::read(&path, "").unwrap().messages[0].content,
+                text
+            );
+        }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn links_and_permissions_stay() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+
+        let folder = tempfile::tempdir().unwrap();
+        let [link, file] = ["link", "file"].map(|name| folder.path().join(name));
+        symlink("file", &link).unwrap();
+        save(&link, "a").unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o664)).unwrap();
+        save(&link, "b").unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(
+            fs::metadata(&file).unwrap().permissions().mode() & 0o777,
+            0o664
+        );
+
+        fs::set_permissions(&file, Permissions::from_mode(0o444)).unwrap();
+        assert!(
+            save(&link, "c")
+                .unwrap_err()
+                .message()
+                .contains("read-only")
+        );
+        assert_eq!(SavedChat::read(&file, "").unwrap().messages[0].content, "b");
+    }
 }
