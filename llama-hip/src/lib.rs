@@ -1,13 +1,17 @@
 //! Local language models on AMD GPUs: a safe API over llama.cpp.
 //!
 //! ```no_run
+//! use std::io::Write;
+//!
 //! fn main() -> Result<(), Box<dyn std::error::Error>> {
 //!     let model = llama_hip::Model::load("Qwen3-8B-Q4_K_M.gguf")?;
 //!     let mut chat = model.chat()?;
 //!     for line in std::io::stdin().lines() {
 //!         for piece in chat.send(&line?)? {
 //!             print!("{}", piece?);
+//!             std::io::stdout().flush()?;
 //!         }
+//!         println!();
 //!     }
 //!     Ok(())
 //! }

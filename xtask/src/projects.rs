@@ -23,13 +23,17 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most that crates.io takes.
 const LARGEST_CRATE: u64 = 10_000_000;
 
-const PROGRAM: &str = r#"fn main() -> Result<(), Box<dyn std::error::Error>> {
+const PROGRAM: &str = r#"use std::io::Write;
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let model = llama_hip::Model::load("model.gguf")?;
     let mut chat = model.chat()?;
     for line in std::io::stdin().lines() {
         for piece in chat.send(&line?)? {
             print!("{}", piece?);
+            std::io::stdout().flush()?;
         }
+        println!();
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Continues a text greedily: `complete MODEL PROMPT MAX_TOKENS`.
 
+use std::io::Write;
+
 use llama_hip::{GenerateOptions, Model};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -18,6 +20,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .max_tokens(max_tokens.parse()?);
     for piece in model.complete(prompt, &options)? {
         print!("{}", piece?);
+        std::io::stdout().flush()?;
     }
     println!();
     Ok(())
