@@ -1,18 +1,47 @@
 //! Text from files and standard input.
 
 use std::fs::File;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
 use crate::problem::Problem;
 
+/// The argument that stands for standard input.
+pub const DASH: &str = "-";
 const MAX_BYTES: usize = 16 << 20;
 
 /// All of standard input.
 pub fn stdin() -> Result<String> {
     read(Ok(io::stdin().lock()), "standard input")
+}
+
+/// Warns if text is waiting on standard input, and says whether it did.
+///
+/// It neither waits nor reads: a script may leave the pipe open, or have its own use for the text.
+pub fn warn_of_unread_text() -> bool {
+    let has_text = !io::stdin().is_terminal() && waiting_bytes().is_ok_and(|bytes| bytes > 0);
+    if has_text {
+        let cause = "the text on standard input is not read";
+        tracing::warn!(
+            "{}",
+            Problem::new(cause, "to use it, add `-` as the last argument")
+        );
+    }
+    has_text
+}
+
+#[cfg(unix)]
+fn waiting_bytes() -> io::Result<u64> {
+    Ok(rustix::io::ioctl_fionread(io::stdin())?)
+}
+
+/// A pipe's size is what it holds.
+#[cfg(windows)]
+fn waiting_bytes() -> io::Result<u64> {
+    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
+    Ok(File::from(handle).metadata()?.len())
 }
 
 /// All of a file.

@@ -11,13 +11,18 @@ fn pending() -> MutexGuard<'static, Option<Stop>> {
     PENDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Ends the program, whatever its other threads are doing.
+pub fn end_now() -> ! {
+    std::process::exit(1)
+}
+
 /// Runs `work`, during which Ctrl-C calls `stop`.
 pub fn stopping<T>(stop: impl FnOnce() + Send + 'static, work: impl FnOnce() -> T) -> T {
     static HANDLER: Once = Once::new();
     HANDLER.call_once(|| {
         let handled = ctrlc::set_handler(|| match pending().take() {
             Some(stop) => stop(),
-            None => std::process::exit(1),
+            None => end_now(),
         });
         if let Err(error) = handled {
             tracing::warn!("Ctrl-C will end the program at once: {error}");

@@ -9,6 +9,7 @@ mod input;
 mod interrupt;
 mod log;
 mod output;
+mod overwrite;
 mod problem;
 mod progress;
 mod pull;

@@ -10,7 +10,7 @@ use clap::{ValueEnum, ValueHint};
 use llama_hip::{Device, Error, KvCache, Model, ModelOptions, Source};
 
 use super::{Builder, WrongCall};
-use crate::{interrupt, progress};
+use crate::{interrupt, overwrite, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct ModelName {
@@ -120,8 +120,19 @@ enum KvCacheName {
 
 impl ModelFlags {
     pub fn load(&self) -> Result<Model> {
+        self.load_with(|_, options| options)
+    }
+
+    /// Lets `adjust` see the model's file before it is loaded.
+    pub fn load_with(
+        &self,
+        adjust: impl FnOnce(&Path, ModelOptions) -> ModelOptions,
+    ) -> Result<Model> {
         let options = self.options();
-        options.validate().map_err(WrongCall)?;
+        options.validate().map_err(WrongCall::from)?;
+        if self.device == DeviceName::Cpu && self.gpu_layers.is_some_and(|layers| layers > 0) {
+            tracing::warn!("--gpu-layers has no use with --device cpu");
+        }
         // A required GPU that is absent should not cost a download.
         if self.device == DeviceName::Gpu
             && let Some(reason) = llama_hip::no_gpu_reason()?
@@ -129,7 +140,8 @@ impl ModelFlags {
             return Err(Error::NoGpu(reason).into());
         }
         let path = self.name.fetch()?;
-        let options = options.on_progress(progress::loading());
+        overwrite::explain_lost_pages();
+        let options = adjust(&path, options).on_progress(progress::loading());
         Ok(interrupt::cancelling(|cancel| {
             options.cancel(cancel).load(path)
         })?)

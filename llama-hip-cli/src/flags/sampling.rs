@@ -1,9 +1,15 @@
 //! How to choose tokens, and when to stop. The server reads the same names from a request.
 
+use std::str::FromStr;
+
 use llama_hip::GenerateOptions;
 use serde::{Deserialize, Deserializer};
 
 use super::{Builder, WrongCall};
+
+const COUNT: &str = "expected a whole number from 0, or -1";
+/// The most that the library takes.
+const WIDEST_WINDOW: usize = 1 << 16;
 
 #[derive(Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
@@ -11,7 +17,11 @@ use super::{Builder, WrongCall};
 pub struct SamplingFlags {
     /// End the answer after this many tokens [default: only the context limits it].
     #[arg(short = 'n', long, value_name = "N")]
-    max_tokens: Option<usize>,
+    max_tokens: Option<Count>,
+
+    /// OpenAI's newer name, which wins.
+    #[arg(skip)]
+    max_completion_tokens: Option<Count>,
 
     /// End the answer just before this text; may be repeated.
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -20,26 +30,25 @@ pub struct SamplingFlags {
 
     /// Make the answer repeatable.
     #[arg(long, value_name = "N")]
-    #[serde(deserialize_with = "seed")]
-    seed: Option<u64>,
+    seed: Option<i128>,
 
-    /// 0 always takes the likeliest token [default: 0.8].
+    /// 0 always takes the likeliest token [default: the model's, or 0.8].
     #[arg(long, value_name = "N")]
     temperature: Option<f32>,
 
-    /// Keep this many of the likeliest tokens; 0 keeps all [default: 40].
+    /// Keep this many of the likeliest tokens; 0 keeps all [default: the model's, or 40].
     #[arg(long, value_name = "N")]
-    top_k: Option<usize>,
+    top_k: Option<Count>,
 
-    /// Keep the fewest tokens whose probabilities sum to this [default: 0.95].
+    /// Keep the fewest tokens whose probabilities sum to this [default: the model's, or 0.95].
     #[arg(long, value_name = "P")]
     top_p: Option<f32>,
 
-    /// Keep the tokens that are at least this fraction as likely as the best [default: 0.05].
+    /// Keep the tokens that are at least this fraction as likely as the best [default: the model's, or 0.05].
     #[arg(long, value_name = "P")]
     min_p: Option<f32>,
 
-    /// Scale down the logits of recent tokens by this factor [default: 1].
+    /// Scale down the logits of recent tokens by this factor [default: the model's, or 1].
     #[arg(long, value_name = "N")]
     repeat_penalty: Option<f32>,
 
@@ -51,37 +60,43 @@ pub struct SamplingFlags {
     #[arg(long, value_name = "N")]
     presence_penalty: Option<f32>,
 
-    /// How many tokens the penalties count as recent [default: 64].
+    /// How many tokens the penalties count as recent; -1 counts all [default: the model's, or 64].
     #[arg(long, value_name = "TOKENS")]
-    penalty_window: Option<usize>,
+    penalty_window: Option<Count>,
 
     /// Never let the model end the answer itself.
-    #[arg(long)]
-    ignore_eos: bool,
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    ignore_eos: Option<bool>,
 }
 
 impl SamplingFlags {
     pub fn options(&self) -> Result<GenerateOptions, WrongCall> {
         let options = self.over(GenerateOptions::new());
-        options.validate().map_err(WrongCall)?;
+        options.validate()?;
         Ok(options)
     }
 
     /// `defaults`, with whatever is set here in their place.
     pub fn over(&self, defaults: GenerateOptions) -> GenerateOptions {
+        let set = |count: Option<Count>| count?.0;
+        let max_tokens = set(self.max_completion_tokens).or(set(self.max_tokens));
+        let stops = self.stop.iter().filter(|stop| !stop.is_empty());
+        // OpenAI's seeds are signed.
+        let seed = self.seed.filter(|&seed| seed != -1).map(|seed| seed as u64);
+        let window = (self.penalty_window).map(|count| count.0.unwrap_or(WIDEST_WINDOW));
         defaults
-            .with(self.max_tokens, GenerateOptions::max_tokens)
-            .with(&self.stop, GenerateOptions::stop)
-            .with(self.seed, GenerateOptions::seed)
+            .with(max_tokens, GenerateOptions::max_tokens)
+            .with(stops, GenerateOptions::stop)
+            .with(seed, GenerateOptions::seed)
             .with(self.temperature, GenerateOptions::temperature)
-            .with(self.top_k, GenerateOptions::top_k)
+            .with(set(self.top_k), GenerateOptions::top_k)
             .with(self.top_p, GenerateOptions::top_p)
             .with(self.min_p, GenerateOptions::min_p)
             .with(self.repeat_penalty, GenerateOptions::repeat_penalty)
             .with(self.frequency_penalty, GenerateOptions::frequency_penalty)
             .with(self.presence_penalty, GenerateOptions::presence_penalty)
-            .with(self.penalty_window, GenerateOptions::penalty_window)
-            .with(self.ignore_eos.then_some(true), GenerateOptions::ignore_end)
+            .with(window, GenerateOptions::penalty_window)
+            .with(self.ignore_eos, GenerateOptions::ignore_end)
     }
 }
 
@@ -99,8 +114,27 @@ pub fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Str
     })
 }
 
-/// OpenAI's seeds are signed, and llama-server's clients write -1 for a random one.
-fn seed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    let seed = i128::deserialize(deserializer)?;
-    Ok((seed != -1).then_some(seed as u64))
+/// A number, or the -1 by which llama.cpp's and vLLM's users leave one unset.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+struct Count(Option<usize>);
+
+/// Some clients write every number with a point.
+impl TryFrom<f64> for Count {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        if number.fract() != 0.0 || number < -1.0 {
+            return Err(COUNT);
+        }
+        Ok(Self((number >= 0.0).then_some(number as usize)))
+    }
+}
+
+impl FromStr for Count {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse::<f64>().map_err(|_| COUNT)?.try_into()
+    }
 }

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-/// Flags that parse, but that the library refuses.
+use crate::problem::Problem;
+
+/// Arguments that parse, but that cannot be used.
 #[derive(Debug)]
-pub struct WrongCall(pub(super) llama_hip::Error);
+pub struct WrongCall(pub Problem);
 
 impl fmt::Display for WrongCall {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -13,3 +15,9 @@ impl fmt::Display for WrongCall {
 }
 
 impl std::error::Error for WrongCall {}
+
+impl From<llama_hip::Error> for WrongCall {
+    fn from(error: llama_hip::Error) -> Self {
+        Self(error.into())
+    }
+}

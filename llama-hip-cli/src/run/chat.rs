@@ -1,9 +1,10 @@
 //! A conversation, typed in a terminal or piped in with a turn on each line.
 
 use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use llama_hip::{Chat, GenerateOptions, Role};
+use llama_hip::{Chat, FinishReason, GenerateOptions, Role};
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{Behavior, Config, DefaultEditor};
@@ -19,9 +20,15 @@ const HELP: &str = "\
 /exit       leave, as Ctrl-D does
 Ctrl-C stops an answer. A paste may have several lines. Start with a space to send one of these words.";
 
-pub fn converse(chat: Chat, options: &GenerateOptions, printer: &Printer) -> Result<()> {
+pub fn converse(
+    chat: Chat,
+    system: Option<&str>,
+    options: &GenerateOptions,
+    printer: &Printer,
+) -> Result<()> {
     let mut conversation = Conversation {
         chat,
+        system,
         options,
         printer,
     };
@@ -34,6 +41,8 @@ pub fn converse(chat: Chat, options: &GenerateOptions, printer: &Printer) -> Res
 
 struct Conversation<'a> {
     chat: Chat,
+    /// What `--system` gave.
+    system: Option<&'a str>,
     options: &'a GenerateOptions,
     printer: &'a Printer,
 }
@@ -79,9 +88,23 @@ impl Conversation<'_> {
                 "no file is named",
                 format!("type {word} FILE")
             )),
-            ("/save", path) => self.chat.save(path)?,
-            ("/load", path) => self.chat.restore(path)?,
+            ("/save", path) => self.chat.save(typed_path(path))?,
+            ("/load", path) => self.load(&typed_path(path))?,
             _ => self.answer(line)?,
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, path: &Path) -> Result<()> {
+        self.chat.restore(path)?;
+        let first = self.chat.messages().first();
+        let saved = first.filter(|message| message.role == Role::System);
+        let saved = saved.map(|message| message.content.as_str());
+        if let Some(system) = self.system.filter(|&system| Some(system) != saved) {
+            if saved.is_some() {
+                tracing::warn!("--system takes the place of the saved chat's system prompt");
+            }
+            self.chat.set_system(system);
         }
         Ok(())
     }
@@ -92,9 +115,24 @@ impl Conversation<'_> {
         }
         interrupt::cancelling(|cancel| {
             let options = self.options.clone().cancel(cancel);
-            self.printer.print(self.chat.send_with(text, &options)?)?;
+            let reply = self.chat.send_with(text, &options)?;
+            if self.printer.print(reply)? == FinishReason::Length {
+                tracing::warn!("the token limit cut the answer short");
+            }
             Ok(())
         })
+    }
+}
+
+/// A path as a shell would read it, with `~` for the home folder and `\ ` for a space.
+fn typed_path(text: &str) -> PathBuf {
+    let path = PathBuf::from(match cfg!(windows) {
+        true => text.to_owned(),
+        false => text.replace("\\ ", " "),
+    });
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path,
     }
 }
 

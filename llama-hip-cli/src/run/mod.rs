@@ -9,7 +9,8 @@ use anyhow::{Result, bail, ensure};
 use llama_hip::{Constraint, Error, FinishReason, GenerateOptions};
 
 use self::answer::Printer;
-use crate::flags::{Builder, ModelFlags, SamplingFlags, TemplateFlags};
+use crate::flags::{Builder, ModelFlags, SamplingFlags, TemplateFlags, WrongCall};
+use crate::input::DASH;
 use crate::problem::Problem;
 use crate::{input, interrupt};
 
@@ -57,6 +58,10 @@ pub struct Args {
     /// What to answer; `-` reads it from standard input. Without one, a chat opens.
     #[arg(help_heading = None)]
     prompt: Option<String>,
+
+    /// A `-` after the prompt adds standard input to it.
+    #[arg(value_name = "-", help_heading = None)]
+    more: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -69,6 +74,7 @@ pub fn run(args: Args) -> Result<()> {
     let prompt = args.prompt()?;
 
     let model = args.model.load()?;
+    args.template.warn_of_unread_variables(&model);
     let printer = Printer::new(&model, args.json);
     let open_chat = || {
         let mut chat = model.chat_with(template)?;
@@ -78,8 +84,9 @@ pub fn run(args: Args) -> Result<()> {
         anyhow::Ok(chat)
     };
     let Some(prompt) = prompt else {
-        return chat::converse(open_chat()?, &options, &printer);
+        return chat::converse(open_chat()?, args.system.as_deref(), &options, &printer);
     };
+    let has_warned = input::warn_of_unread_text();
     let finish_reason = interrupt::cancelling(|cancel| {
         let options = options.cancel(cancel);
         if args.raw {
@@ -88,6 +95,10 @@ pub fn run(args: Args) -> Result<()> {
             printer.print(open_chat()?.send_with(&prompt, &options)?)
         }
     })?;
+    // The pipe's writer may have been slower than the load.
+    if !has_warned {
+        input::warn_of_unread_text();
+    }
     match finish_reason {
         FinishReason::Cancelled => Err(Error::Cancelled.into()),
         FinishReason::Length if must_be_whole => bail!(Problem::new(
@@ -100,10 +111,28 @@ pub fn run(args: Args) -> Result<()> {
 
 impl Args {
     fn prompt(&self) -> Result<Option<String>> {
-        let prompt = match self.prompt.as_deref() {
-            None => return Ok(None),
-            Some("-") => input::prompt(&input::stdin()?),
-            Some(text) => text.to_owned(),
+        let piped = || anyhow::Ok(input::prompt(&input::stdin()?));
+        let beside = || {
+            let text = piped()?;
+            ensure!(
+                !text.trim().is_empty(),
+                Problem::new(
+                    "standard input has no text",
+                    "pipe some in, or leave the `-` out"
+                )
+            );
+            Ok(text)
+        };
+        let prompt = match (self.prompt.as_deref(), self.more.as_deref()) {
+            (None, _) => return Ok(None),
+            (Some(DASH), None) => piped()?,
+            (Some(text), None) => text.to_owned(),
+            (Some(text), Some(DASH)) if text != DASH => format!("{text}\n\n{}", beside()?),
+            (Some(DASH), Some(text)) if text != DASH => format!("{}\n\n{text}", beside()?),
+            _ => bail!(WrongCall(Problem::new(
+                "there are two prompts",
+                "put the whole prompt in quotes; a `-` beside it adds standard input"
+            ))),
         };
         ensure!(
             self.raw || !prompt.trim().is_empty(),

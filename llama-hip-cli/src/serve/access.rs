@@ -27,12 +27,12 @@ pub struct Flags {
     #[arg(long, value_name = "KEY", env = "LLAMA_HIP_API_KEY", hide_env_values = true, value_parser = key)]
     api_key: Option<String>,
 
-    /// Also answer to this host name, or to any with *; may be repeated.
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host)]
+    /// Also answer to this host name, to those under *.NAME, or to any with *; may be repeated.
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host_pattern)]
     allow_host: Vec<String>,
 
-    /// Also answer web pages from this origin, or from any with *; may be repeated.
-    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = origin)]
+    /// Also answer web pages from this origin, SCHEME://*.NAME or SCHEME://*, or from any with *; may be repeated.
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = origin_pattern)]
     allow_origin: Vec<String>,
 }
 
@@ -70,6 +70,28 @@ fn origin(text: &str) -> Result<String, &'static str> {
     }
 }
 
+fn host_pattern(text: &str) -> Result<String, &'static str> {
+    host(text).and_then(|host| check_pattern(&host).map(|()| host))
+}
+
+fn origin_pattern(text: &str) -> Result<String, &'static str> {
+    let origin = origin(text)?;
+    check_pattern(origin.split_once("://").map_or(&origin, |(_, rest)| rest))?;
+    Ok(origin)
+}
+
+/// Refuses a `HOST[:PORT]` that no header would match, or that would match a stranger's name.
+fn check_pattern(authority: &str) -> Result<(), &'static str> {
+    let name = authority.strip_prefix("*.").unwrap_or(authority);
+    if authority != ANY && name.contains(['*', '@']) {
+        return Err(
+            "a * can only stand for the whole name, or open it as in *.example.com; \
+                    and an @ has no place in it",
+        );
+    }
+    Ok(())
+}
+
 impl Flags {
     /// For a server that was asked to listen on `name`, which is `address`.
     pub fn policy(mut self, name: &str, address: IpAddr) -> Policy {
@@ -95,7 +117,10 @@ fn is_this_machine(host: &str) -> bool {
 }
 
 fn is_listed(allowed: &[String], value: &str) -> bool {
-    allowed.iter().any(|entry| entry == ANY || entry == value)
+    allowed.iter().any(|entry| match entry.split_once(ANY) {
+        Some((start, end)) => (value.strip_prefix(start)).is_some_and(|rest| rest.ends_with(end)),
+        None => entry == value,
+    })
 }
 
 impl Policy {
@@ -232,6 +257,46 @@ mod tests {
         for origin in ["http://app.example", "https://app.example:8443", "null", ""] {
             assert!(!policy.allows_origin(origin), "{origin}");
         }
+    }
+
+    #[test]
+    fn a_wildcard_is_honoured_or_refused_at_the_start() {
+        for (pattern, inside, outside) in [
+            (
+                "vscode-webview://*",
+                "vscode-webview://0a1b",
+                "https://0a1b",
+            ),
+            ("https://*.a.test/", "https://x.y.a.test", "https://xa.test"),
+            (
+                "https://*.a.test",
+                "https://x.a.test",
+                "https://x.test/.a.test",
+            ),
+            (
+                "http://*.a.test:81",
+                "http://x.a.test:81",
+                "http://x.a.test",
+            ),
+        ] {
+            let mut policy = listening_on("127.0.0.1");
+            policy.flags.allow_origin = vec![origin_pattern(pattern).unwrap()];
+            assert!(policy.allows_origin(inside), "{inside}");
+            assert!(!policy.allows_origin(outside), "{outside}");
+        }
+        for pattern in [
+            "https://*a.test",
+            "https://a.*",
+            "http://a.test:*",
+            "*://a.test",
+            "http://me@a.test",
+        ] {
+            assert!(origin_pattern(pattern).is_err(), "{pattern}");
+        }
+        let mut policy = listening_on("127.0.0.1");
+        policy.flags.allow_host = vec![host_pattern("*.Local").unwrap()];
+        assert!(policy.allows_host("box.local:80") && !policy.allows_host("boxlocal"));
+        assert!(host_pattern("box*").is_err() && host_pattern("*").is_ok());
     }
 
     proptest! {

@@ -2,72 +2,123 @@
 
 use std::time::Duration;
 
-use axum::body::{Bytes, HttpBody};
-use axum::extract::{DefaultBodyLimit, FromRequest, Request};
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
-use serde::de::DeserializeOwned;
+use futures_util::StreamExt;
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use super::error::ApiError;
+use super::fields::Fields;
+use super::state::blocking;
 use crate::problem::Problem;
 
-const MAX_MIB: usize = 4;
+const MAX_BYTES: usize = 4 << 20;
 const MAX_TIME: Duration = Duration::from_secs(30);
+/// A body up to this size needs no room, so stalled uploads cannot keep ordinary requests out.
+const SMALL_BYTES: usize = 64 << 10;
+const ROOM_BYTES: usize = 64 << 20;
+const ROOM_WAIT: Duration = Duration::from_secs(3);
+
+/// The bytes that all larger bodies share, until they are parsed.
+static ROOM: Semaphore = Semaphore::const_new(ROOM_BYTES);
+/// Parsed JSON can take many times the memory of its text, so few bodies are parsed at once.
+static PARSERS: Semaphore = Semaphore::const_new(4);
 
 /// The bytes of a body, of any content type: `curl -d` sends the wrong one.
-pub struct Body(Bytes);
+pub struct Body {
+    bytes: Vec<u8>,
+    _room: Option<SemaphorePermit<'static>>,
+}
 
 impl<S: Sync> FromRequest<S> for Body {
     type Rejection = ApiError;
 
-    async fn from_request(mut request: Request, _: &S) -> Result<Self, ApiError> {
-        let too_large = || {
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let received = timeout(MAX_TIME, Self::receive(request.into_body())).await;
+        received.map_err(|_| {
             let problem = Problem::new(
-                format!("the body is larger than {MAX_MIB} MiB"),
-                "send less at once",
+                format!("the body took more than {MAX_TIME:?}"),
+                "check its Content-Length",
             );
-            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", problem)
-        };
-        if request.body().size_hint().lower() > (MAX_MIB << 20) as u64 {
-            return Err(too_large());
-        }
-        DefaultBodyLimit::max(MAX_MIB << 20).apply(&mut request);
-        match tokio::time::timeout(MAX_TIME, Bytes::from_request(request, &())).await {
-            Ok(Ok(bytes)) => Ok(Self(bytes)),
-            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
-            Ok(Err(error)) => Err(malformed(&format!("cannot be read: {error}"))),
-            Err(_) => Err(ApiError::new(
-                StatusCode::REQUEST_TIMEOUT,
-                "body_too_slow",
-                Problem::new(
-                    format!("the body took more than {MAX_TIME:?}"),
-                    "check its Content-Length",
-                ),
-            )),
-        }
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_too_slow", problem)
+        })?
     }
 }
 
 impl Body {
-    /// serde_json refuses what nests 128 deep.
-    pub fn parse(self) -> Result<Fields, ApiError> {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&self.0);
-        if is_malformed {
-            return Err(malformed("is not UTF-8"));
+    async fn receive(body: axum::body::Body) -> Result<Self, ApiError> {
+        let most = body.size_hint().exact().unwrap_or(MAX_BYTES as u64);
+        if most > MAX_BYTES as u64 {
+            return Err(too_large());
         }
-        match serde_json::from_str(&text) {
-            Ok(Value::Object(mut fields)) => {
-                // Clients write null for whatever they leave unset.
-                fields.retain(|_, value| !value.is_null());
-                Ok(Fields(fields.into()))
+        let (mut pieces, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), None);
+        while let Some(piece) = pieces.next().await {
+            let piece = piece.map_err(|error| malformed(&format!("cannot be read: {error}")))?;
+            let length = bytes.len() + piece.len();
+            if length > MAX_BYTES {
+                return Err(too_large());
             }
-            Ok(_) => Err(malformed("is not a JSON object")),
-            Err(error) if error.to_string().starts_with("recursion limit") => {
-                Err(malformed("is nested too deeply, past 127 levels"))
+            if length > SMALL_BYTES && room.is_none() {
+                // All at once, or bodies that each had a part would wait for each other.
+                let granted = timeout(ROOM_WAIT, ROOM.acquire_many(most as u32)).await;
+                room = Some(granted.ok().and_then(Result::ok).ok_or_else(no_room)?);
+                bytes.reserve_exact(most as usize - bytes.len());
             }
-            Err(error) => Err(malformed(&format!("is not JSON: {error}"))),
+            bytes.extend_from_slice(&piece);
         }
+        Ok(Self { bytes, _room: room })
     }
+
+    /// Parses the body, and gives its fields to `read`, whose time must be linear in them.
+    pub async fn read<T: Send + 'static>(
+        self,
+        read: impl FnOnce(Fields) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let turn = PARSERS.acquire().await;
+        blocking(move || {
+            let (_turn, body) = (turn, self);
+            read(parse(&body.bytes)?)
+        })
+        .await
+    }
+}
+
+/// serde_json refuses what nests 128 deep.
+fn parse(bytes: &[u8]) -> Result<Fields, ApiError> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        return Err(malformed("is not UTF-8"));
+    }
+    match serde_json::from_str(&text) {
+        Ok(Value::Object(fields)) => Ok(fields.into()),
+        Ok(_) => Err(malformed("is not a JSON object")),
+        Err(error) if error.to_string().starts_with("recursion limit") => {
+            Err(malformed("is nested too deeply, past 127 levels"))
+        }
+        Err(error) => Err(malformed(&format!("is not JSON: {error}"))),
+    }
+}
+
+fn too_large() -> ApiError {
+    let problem = Problem::new(
+        format!("the body is larger than {} MiB", MAX_BYTES >> 20),
+        "send less at once",
+    );
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", problem)
+}
+
+fn no_room() -> ApiError {
+    let problem = Problem::new(
+        format!(
+            "other large bodies fill the {} MiB that they share",
+            ROOM_BYTES >> 20
+        ),
+        "try again later",
+    );
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", problem)
 }
 
 fn malformed(problem: &str) -> ApiError {
@@ -76,40 +127,6 @@ fn malformed(problem: &str) -> ApiError {
         "send one JSON object, as OpenAI's API takes",
     );
     ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", problem)
-}
-
-/// A parsed body. Several types each read the fields that they know.
-pub struct Fields(Value);
-
-impl Fields {
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
-        serde_path_to_error::deserialize(&self.0).map_err(|error| {
-            let (cause, fix) = (
-                error.inner().to_string(),
-                "send it as OpenAI's API takes it",
-            );
-            match error.path().iter().next() {
-                Some(_) => ApiError::invalid(error.path(), cause, fix),
-                None => ApiError::new(
-                    StatusCode::BAD_REQUEST,
-                    "missing_field",
-                    Problem::new(cause, fix),
-                ),
-            }
-        })
-    }
-
-    /// Refuses a feature that the server lacks, unless its value asks for nothing.
-    pub fn refuse(&self, name: &str, neutral: Value) -> Result<(), ApiError> {
-        match self.0.get(name) {
-            Some(value) if *value != neutral => Err(ApiError::invalid(
-                name,
-                format!("only {neutral} is supported"),
-                "leave it out",
-            )),
-            _ => Ok(()),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -125,14 +142,14 @@ mod tests {
         #[test]
         fn any_text_survives_a_byte_order_mark_and_crlf(text in ".*") {
             let body = format!("\u{feff}{:#}", serde_json::json!({"prompt": text, "unset": null}));
-            let fields = Body(body.replace('\n', "\r\n").into()).parse().unwrap();
-            prop_assert_eq!(fields.0, serde_json::json!({"prompt": text}));
+            let fields = parse(body.replace('\n', "\r\n").as_bytes()).unwrap();
+            prop_assert_eq!(fields.read::<Value>().unwrap(), serde_json::json!({"prompt": text}));
         }
 
         #[test]
         fn a_body_that_is_cut_short_is_refused(text in ".*", cut: prop::sample::Index) {
-            let body = Bytes::from(serde_json::json!({"prompt": text}).to_string());
-            let error = Body(body.slice(..cut.index(body.len()))).parse().err().unwrap();
+            let body = serde_json::json!({"prompt": text}).to_string().into_bytes();
+            let error = parse(&body[..cut.index(body.len())]).err().unwrap();
             prop_assert_eq!(&error.body()["error"]["code"], "invalid_json");
         }
     }

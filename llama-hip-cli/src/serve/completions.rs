@@ -1,45 +1,45 @@
 //! `/v1/completions`
 
-use std::sync::Arc;
-
-use axum::extract::State;
-use axum::response::Response;
-use llama_hip::{Event, GenerateOptions, Model, Output, Prompt, Token, TokenLogprobs};
-use serde::Deserialize;
+use llama_hip::{Event, GenerateOptions, Model, Output, Response, Token, TokenLogprobs};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::body::{Body, Fields};
+use super::endpoint::{Endpoint, Lazy, spelling};
 use super::error::ApiError;
-use super::generation::{self, Endpoint, spelling};
+use super::fields::Fields;
 use super::state::Server;
 use crate::flags::Builder;
 
-pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
-    generation::answer::<Completion>(server, body).await
-}
-
 #[derive(Deserialize)]
-struct Request {
-    prompt: OnePrompt,
+pub struct Completion {
+    prompt: Prompts,
     logprobs: Option<usize>,
+    top_logprobs: Option<usize>,
 }
 
 #[derive(Deserialize)]
 #[serde(
     untagged,
-    expecting = "expected one prompt, as a string or as an array of token ids"
+    expecting = "expected a string, an array of token ids, or an array of either"
 )]
-enum OnePrompt {
-    Text(String),
-    Tokens(Vec<Token>),
-    TextInList([String; 1]),
-    TokensInList([Vec<Token>; 1]),
+enum Prompts {
+    One(Prompt),
+    Many(Vec<Prompt>),
 }
 
-struct Completion {
-    model: Model,
-    /// The characters of the tokens that have been described.
-    offset: usize,
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Prompt {
+    Text(String),
+    Tokens(Vec<Token>),
+}
+
+#[derive(Serialize)]
+struct Logprobs<Top> {
+    text_offset: Vec<usize>,
+    tokens: Vec<String>,
+    token_logprobs: Vec<f64>,
+    top_logprobs: Top,
 }
 
 impl Endpoint for Completion {
@@ -47,68 +47,75 @@ impl Endpoint for Completion {
     const OBJECT: &str = "text_completion";
     const CHUNK_OBJECT: &str = Self::OBJECT;
 
-    fn start(
-        server: &Server,
-        fields: &Fields,
-        options: GenerateOptions,
-    ) -> Result<(Self, llama_hip::Response), ApiError> {
-        fields.refuse("best_of", json!(1))?;
-        fields.refuse("echo", json!(false))?;
-        fields.refuse("suffix", json!(""))?;
-        let request: Request = fields.read()?;
-        let prompt: Prompt<'_> = match request.prompt {
-            OnePrompt::Text(text) | OnePrompt::TextInList([text]) => text.into(),
-            OnePrompt::Tokens(tokens) | OnePrompt::TokensInList([tokens]) => tokens.into(),
-        };
-        let options = options.with(request.logprobs, GenerateOptions::logprobs);
-        let completion = Self {
-            model: server.model.clone(),
-            offset: 0,
-        };
-        Ok((completion, server.engine()?.complete(prompt, &options)?))
+    fn read(fields: &Fields) -> Result<Self, ApiError> {
+        fields.refuse("suffix", "")?;
+        fields.refuse("tools", json!([]))?;
+        fields.refuse("add_special_tokens", true)?;
+        fields.read()
     }
 
-    fn whole(&mut self, output: &Output) -> Value {
-        let logprobs = (!output.logprobs.is_empty()).then(|| self.describe(&output.logprobs));
-        json!({"text": output.text, "logprobs": logprobs})
+    fn start(self, server: &Server, options: GenerateOptions) -> Result<Vec<Response>, ApiError> {
+        let logprobs = self.logprobs.max(self.top_logprobs.filter(|&top| top > 0));
+        let options = options.with(logprobs, GenerateOptions::logprobs);
+        let engine = server.generator.engine()?;
+        let start = |prompt| match prompt {
+            Prompt::Text(text) => engine.complete(text, &options),
+            Prompt::Tokens(tokens) => engine.complete(tokens, &options),
+        };
+        let prompts = match self.prompt {
+            Prompts::One(prompt) => return Ok(vec![start(prompt)?]),
+            Prompts::Many(prompts) => prompts,
+        };
+        let places = server.generator.places();
+        if prompts.len() > places {
+            return Err(ApiError::invalid(
+                "prompt",
+                format!("it has {} prompts", prompts.len()),
+                format!("send up to {places} at once, or raise --queue"),
+            ));
+        }
+        let replies = prompts.into_iter().enumerate().map(|(index, prompt)| {
+            start(prompt).map_err(|error| ApiError::from(error).at(format!("prompt[{index}]")))
+        });
+        replies.collect()
     }
 
-    fn chunk(&mut self, event: Event) -> Option<Value> {
+    fn whole(output: &Output) -> Value {
+        json!({"text": output.text})
+    }
+
+    fn logprobs(model: &Model, logprobs: &[TokenLogprobs], mut offset: usize) -> impl Serialize {
+        let text = move |token| spelling(model, token).0;
+        let tokens = Vec::from_iter(logprobs.iter().map(|entry| text(entry.token)));
+        let offsets = tokens.iter().map(|token| {
+            let start = offset;
+            offset += token.chars().count();
+            start
+        });
+        let top = logprobs.iter().map(move |entry| {
+            let mut top = Map::new();
+            // Tokens can be spelt alike, and then the likeliest keeps the key.
+            for &(token, logprob) in &entry.top {
+                top.entry(text(token)).or_insert(logprob.into());
+            }
+            top
+        });
+        Logprobs {
+            text_offset: offsets.collect(),
+            tokens,
+            token_logprobs: logprobs.iter().map(|entry| entry.logprob.into()).collect(),
+            top_logprobs: Lazy(top),
+        }
+    }
+
+    fn chunk(event: Event) -> Option<Value> {
         match event {
             Event::Text(text) => Some(json!({"text": text, "logprobs": null})),
-            Event::Logprobs(token) => {
-                Some(json!({"text": "", "logprobs": self.describe(&[token])}))
-            }
             _ => None,
         }
     }
 
-    fn closing(&self) -> Value {
+    fn blank() -> Value {
         json!({"text": "", "logprobs": null})
-    }
-}
-
-impl Completion {
-    fn describe(&mut self, logprobs: &[TokenLogprobs]) -> Value {
-        let text = |token| spelling(&self.model, token).0;
-        let tokens: Vec<_> = logprobs.iter().map(|entry| text(entry.token)).collect();
-        let offsets = tokens.iter().map(|token| {
-            let start = self.offset;
-            self.offset += token.chars().count();
-            start
-        });
-        let top = logprobs.iter().map(|entry| {
-            let top = entry
-                .top
-                .iter()
-                .map(|&(token, logprob)| (text(token), logprob.into()));
-            top.collect::<Map<_, _>>()
-        });
-        json!({
-            "text_offset": Vec::from_iter(offsets),
-            "tokens": tokens,
-            "token_logprobs": Vec::from_iter(logprobs.iter().map(|entry| entry.logprob)),
-            "top_logprobs": Vec::from_iter(top),
-        })
     }
 }

@@ -29,6 +29,8 @@ const HEAD_TIME: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(5);
 /// How long a client gets to take its last bytes.
 const LINGER: Duration = Duration::from_secs(2);
+/// When the program ends, even if some work has not stopped.
+const DEADLINE: Duration = Duration::from_secs(9);
 
 /// Serves until Ctrl-C or SIGTERM. `abandon` is raised for the answers that outlast the grace.
 pub fn serve(
@@ -53,6 +55,12 @@ pub fn serve(
         runtime.block_on(async {
             let mut open = accept(listener, routes, stopping).await;
             tracing::info!("stopping");
+            // Not a task: the runtime's end waits for its blocking work, and the engine's for its thread.
+            let _ = std::thread::Builder::new().spawn(|| {
+                std::thread::sleep(DEADLINE);
+                tracing::warn!("some work has not stopped after {DEADLINE:?}, and is cut off");
+                interrupt::end_now();
+            });
             drain(&mut open, GRACE).await;
             abandon.cancel();
             drain(&mut open, LINGER).await;

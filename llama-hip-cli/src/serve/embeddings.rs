@@ -7,12 +7,13 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use llama_hip::{Cancel, EmbedOptions};
+use llama_hip::{EmbedOptions, Error, Model};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::body::Body;
 use super::error::ApiError;
+use super::fields::Fields;
 use super::state::{Server, blocking};
 use crate::problem::Problem;
 
@@ -24,6 +25,19 @@ struct Request {
     #[serde(deserialize_with = "crate::flags::one_or_more")]
     input: Vec<String>,
     encoding_format: Option<Encoding>,
+    truncate: Option<Truncate>,
+    /// vLLM's: a length, or -1 for the model's window.
+    truncate_prompt_tokens: Option<i64>,
+}
+
+/// The clients of Cohere and NVIDIA name the side.
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE", expecting = "expected true or false")]
+enum Truncate {
+    None,
+    End,
+    #[serde(untagged)]
+    Switch(bool),
 }
 
 #[derive(Deserialize)]
@@ -39,7 +53,7 @@ struct Answer<'a> {
     object: &'a str,
     data: Vec<Item>,
     model: &'a str,
-    usage: serde_json::Value,
+    usage: Value,
 }
 
 #[derive(Serialize)]
@@ -56,14 +70,6 @@ enum Vector {
     Base64(String),
 }
 
-struct CancelOnDrop(Cancel);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
-    }
-}
-
 pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
     let _place = server.embedding.places.try_acquire().map_err(|_| {
         ApiError::busy(Problem::new(
@@ -71,16 +77,22 @@ pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Res
             "try again later, or raise --queue",
         ))
     })?;
-    let size = server.model.info().embedding_length();
-    let request = blocking(move || parse(body, size)).await?;
+    let model = server.model.clone();
+    let request = body.read(move |fields| read(&fields, &model)).await?;
 
     // A closed connection drops this future, and the turn lasts until the work has really stopped.
     let turn = Arc::clone(&server.embedding.turn).lock_owned().await;
-    let cancel = CancelOnDrop(Cancel::new());
-    let (server, options) = (Arc::clone(&server), EmbedOptions::new().cancel(&cancel.0));
+    let interest = server.interest();
+    let (server, options) = (
+        Arc::clone(&server),
+        EmbedOptions::new().cancel(interest.flag()),
+    );
     blocking(move || {
         let _turn = turn;
-        let embeddings = server.model.embed_with(&request.input, &options)?;
+        let truncates = request.truncates(&server.model)?.unwrap_or(server.truncate);
+        let embeddings = (server.model)
+            .embed_with(&request.input, &options.truncate(truncates))
+            .map_err(naming_the_text)?;
         let item = |(index, vector): (usize, Vec<f32>)| Item {
             object: "embedding",
             index,
@@ -109,9 +121,21 @@ pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Res
     .await
 }
 
-fn parse(body: Body, size: Option<u32>) -> Result<Request, ApiError> {
-    let fields = body.parse()?;
-    fields.refuse("dimensions", size.into())?;
+fn read(fields: &Fields, model: &Model) -> Result<Request, ApiError> {
+    fields.refuse("dimensions", model.info().embedding_length())?;
+    fields.refuse("normalize", true)?;
+    fields.refuse("embd_normalize", 2)?;
+    fields.refuse("add_special_tokens", true)?;
+    fields.refuse("truncation_side", "right")?;
+    // They are most likely OpenAI's ids, which here would spell another text.
+    let first = fields.get("input").map_or(&Value::Null, |input| &input[0]);
+    if first.is_number() || first[0].is_number() {
+        return Err(ApiError::invalid(
+            "input",
+            "it has token ids, in place of a string or an array of strings",
+            "send text; give LangChain's OpenAIEmbeddings check_embedding_ctx_length=False",
+        ));
+    }
     let request: Request = fields.read()?;
     match request.input.len() {
         1..=MAX_TEXTS => Ok(request),
@@ -120,5 +144,44 @@ fn parse(body: Body, size: Option<u32>) -> Result<Request, ApiError> {
             format!("it has {count} texts"),
             format!("send 1 to {MAX_TEXTS} at once"),
         )),
+    }
+}
+
+impl Request {
+    /// Whether to cut a text to the model's window, if the request says.
+    fn truncates(&self, model: &Model) -> Result<Option<bool>, ApiError> {
+        let trained = model.info().context_length().unwrap_or(u32::MAX);
+        let window = model.context_size().min(trained as usize);
+        let most = self.truncate_prompt_tokens.map(usize::try_from);
+        if let Some(Ok(most)) = most
+            && most < window
+        {
+            for (index, text) in self.input.iter().enumerate() {
+                if model.tokenize(text)?.len() > most {
+                    return Err(ApiError::invalid(
+                        "truncate_prompt_tokens",
+                        format!("input[{index}] is longer, and can only be cut to {window} tokens"),
+                        "send -1, or a shorter text",
+                    ));
+                }
+            }
+        }
+        Ok(match &self.truncate {
+            None => most.map(|_| true),
+            Some(Truncate::End) => Some(true),
+            Some(Truncate::None) => Some(false),
+            Some(Truncate::Switch(is_on)) => Some(*is_on),
+        })
+    }
+}
+
+fn naming_the_text(error: Error) -> ApiError {
+    match error {
+        Error::TooLong {
+            index: Some(index), ..
+        } => ApiError::from(error)
+            .at(format!("input[{index}]"))
+            .with_fix("split the text, send `\"truncate\": true`, or serve with --truncate"),
+        error => error.into(),
     }
 }

@@ -34,11 +34,22 @@ impl ApiError {
 
     /// The field `param` has a value that cannot be used.
     pub fn invalid(param: impl Display, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        let problem = Problem::new(cause, fix).about(format_args!("`{param}`"));
+        let problem = Problem::new(cause, fix);
+        Self::new(StatusCode::BAD_REQUEST, "invalid_value", problem).at(param)
+    }
+
+    /// Says which field it is about.
+    pub fn at(self, param: impl Display) -> Self {
+        let problem = self.problem.about(format_args!("`{param}`"));
         Self {
             param: Some(shortened(param)),
-            ..Self::new(StatusCode::BAD_REQUEST, "invalid_value", problem)
+            ..Self::new(self.status, self.code, problem)
         }
+    }
+
+    pub fn with_fix(mut self, fix: &str) -> Self {
+        self.problem.fix = fix.into();
+        self
     }
 
     pub fn internal(problem: impl Into<Problem>) -> Self {
@@ -89,7 +100,12 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (bad, unavailable) = (StatusCode::BAD_REQUEST, StatusCode::SERVICE_UNAVAILABLE);
         match error {
-            Error::TooLong { .. } => Self::new(bad, "context_length_exceeded", error),
+            Error::TooLong { limit, .. } => {
+                // LiteLLM and other clients know an overflow by OpenAI's words, and not by its code.
+                let opening = format!("This model's maximum context length is {limit} tokens");
+                let problem = Problem::from(error).about(opening);
+                Self::new(bad, "context_length_exceeded", problem)
+            }
             Error::InvalidInput { .. }
             | Error::UnknownToken { .. }
             | Error::Template { .. }

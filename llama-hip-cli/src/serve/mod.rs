@@ -5,9 +5,15 @@ mod body;
 mod chat;
 mod completions;
 mod connections;
+mod delivery;
 mod embeddings;
+mod endpoint;
 mod error;
+mod fields;
+mod form;
 mod generation;
+mod generator;
+mod settings;
 mod state;
 
 use std::net::TcpListener;
@@ -17,18 +23,20 @@ use anyhow::Result;
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use llama_hip::{Cancel, Engine, EngineOptions, Error, Message, Overflow};
+use llama_hip::{Cancel, Message, ModelInfo, Overflow};
 use serde_json::json;
 
+use self::chat::ChatCompletion;
+use self::completions::Completion;
 use self::error::ApiError;
+use self::generator::{Generator, is_made_to_embed};
 use self::state::{EmbeddingQueue, Server, now};
 use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
+use crate::overwrite::Watch;
 use crate::problem::Problem;
 
 /// They only move text. The cores are for the model.
 const ASYNC_THREADS: usize = 2;
-/// These parse bodies, render templates, compile schemas and embed.
-const BLOCKING_THREADS: usize = 4;
 
 /// Serve a model through OpenAI's HTTP API. The sampling flags set the requests' defaults.
 #[derive(Debug, clap::Args)]
@@ -53,6 +61,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     alias: Option<String>,
 
+    /// Embed the start of a text that is longer than the model's window, instead of refusing it.
+    #[arg(long)]
+    truncate: bool,
+
     #[command(flatten)]
     access: access::Flags,
 
@@ -68,7 +80,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let abandon = Cancel::new();
-    let sampling = args.sampling.options()?.cancel(&abandon);
+    let sampling = args.sampling.options()?;
     // The client owns the history, so nothing is left out of it without a word.
     let template = args.template.options()?.overflow(Overflow::Error);
     let listener = TcpListener::bind((args.host.trim_matches(['[', ']']), args.port));
@@ -80,39 +92,46 @@ pub fn run(args: Args) -> Result<()> {
     })?;
     let policy = args.access.policy(&args.host, listener.local_addr()?.ip());
 
-    let model = args.model.load()?;
-    let size = EngineOptions::new().parallel(args.parallel.into());
-    let engine = match Engine::new(&model, &size.queue(args.queue.into())) {
-        Err(Error::Unsupported { .. }) => None,
-        engine => Some(engine?),
-    };
-    if let Some(engine) = &engine {
-        if args.template.names_a_file() {
+    let (parallel, mut embeds) = (args.parallel.into(), false);
+    let model = args.model.load_with(|path, options| {
+        embeds = ModelInfo::read(path).is_ok_and(|info| is_made_to_embed(&info));
+        options.parallel(if embeds { 1 } else { parallel })
+    })?;
+    args.template.warn_of_unread_variables(&model);
+    let generator = Generator::new(model.clone(), parallel, args.queue.into());
+    if args.template.names_a_file() {
+        match generator.start()? {
             // A broken template should stop the start, and not fail every request.
-            drop(engine.chat(&[Message::user("Hi")], &template)?);
+            Some(engine) => drop(engine.chat(&[Message::user("Hi")], &template)?),
+            None => tracing::warn!("--template has no use, since the model only embeds"),
         }
-        let (parallel, tokens) = (args.parallel, engine.context_size());
-        tracing::info!("{parallel} requests at once, of {tokens} tokens each");
+    } else if !embeds {
+        generator.start()?;
     }
     let server = Server {
         name: args.alias.unwrap_or_else(|| args.model.name.title()),
         started: now(),
+        file: Watch::new(model.path()),
         model,
-        engine,
+        generator,
         sampling,
         template,
         embedding: EmbeddingQueue::new(args.queue.into()),
+        truncate: args.truncate,
+        abandon: abandon.clone(),
     };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(ASYNC_THREADS)
-        .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build()?;
     connections::serve(&runtime, listener, routes(server, policy), &abandon)
 }
 
 fn routes(server: Server, policy: access::Policy) -> Router {
-    let health = async || Json(json!({"status": "ok"}));
+    let health = async |State(server): State<Arc<Server>>| {
+        let health = server.generator.check_health();
+        health.map(|()| Json(json!({"status": "ok"})))
+    };
     let models = async |State(server): State<Arc<Server>>| {
         Json(json!({"object": "list", "data": [server.card()]}))
     };
@@ -121,8 +140,11 @@ fn routes(server: Server, policy: access::Policy) -> Router {
         .route(access::HEALTH, get(health))
         .route("/v1/models", get(models))
         .route("/v1/models/{*name}", get(model))
-        .route("/v1/chat/completions", post(chat::answer))
-        .route("/v1/completions", post(completions::answer))
+        .route(
+            "/v1/chat/completions",
+            post(generation::answer::<ChatCompletion>),
+        )
+        .route("/v1/completions", post(generation::answer::<Completion>))
         .route("/v1/embeddings", post(embeddings::answer))
         .fallback(async || ApiError::no_such_path())
         .method_not_allowed_fallback(async || ApiError::wrong_method())

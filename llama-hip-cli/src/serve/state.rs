@@ -3,22 +3,43 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use llama_hip::{ChatOptions, Engine, GenerateOptions, Model};
+use llama_hip::{Cancel, ChatOptions, Engine, GenerateOptions, Model};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::error::ApiError;
+use super::generator::Generator;
+use crate::overwrite::Watch;
 use crate::problem::Problem;
 
 pub struct Server {
     pub name: String,
     pub started: u64,
     pub model: Model,
-    /// `None` for a model that can only embed.
-    pub engine: Option<Engine>,
+    pub file: Watch,
+    pub generator: Generator,
     pub sampling: GenerateOptions,
     pub template: ChatOptions,
     pub embedding: EmbeddingQueue,
+    /// Whether a text to embed is cut to the model's window, where the request does not say.
+    pub truncate: bool,
+    /// Raised for the requests that outlast the grace of a shutdown.
+    pub abandon: Cancel,
+}
+
+/// A client's interest in its request. Dropping it, as a closed connection does, stops the work.
+pub struct Interest(Cancel);
+
+impl Interest {
+    pub fn flag(&self) -> &Cancel {
+        &self.0
+    }
+}
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 /// Each embedding has a context of its own and uses every thread, so they take turns.
@@ -37,18 +58,13 @@ impl EmbeddingQueue {
 }
 
 impl Server {
-    pub fn engine(&self) -> Result<&Engine, ApiError> {
-        self.engine.as_ref().ok_or_else(|| {
-            ApiError::invalid(
-                "model",
-                "it only embeds text",
-                "use /v1/embeddings, or serve another model",
-            )
-        })
+    pub fn interest(&self) -> Interest {
+        self.file.warn_of_change();
+        Interest(self.abandon.child())
     }
 
     pub fn card(&self) -> Value {
-        let context = self.engine.as_ref().map(Engine::context_size);
+        let context = self.generator.started().map(Engine::context_size);
         json!({
             "id": self.name,
             "object": "model",
@@ -59,7 +75,8 @@ impl Server {
     }
 }
 
-/// Runs work that would hold up the other connections.
+/// Runs work that would hold up the other connections, on a thread of its own. The queues and the
+/// turns to parse bound how many there are.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {

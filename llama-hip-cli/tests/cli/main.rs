@@ -3,6 +3,7 @@
 mod command;
 mod doctor;
 mod files;
+mod piped;
 mod pull;
 mod reference;
 mod refusals;

@@ -15,6 +15,7 @@ impl Terminal {
     fn open(model: &Path, flags: &[&str]) -> Self {
         let mut command = greedy("run", model);
         command.args(flags).env("TERM", "xterm");
+        command.env("HOME", model.parent().unwrap());
         command
             .stdin(Stdio::inherit())
             .stdout(Stdio::inherit())
@@ -99,4 +100,31 @@ fn lines_can_be_edited_recalled_and_pasted_and_the_chat_saved() {
             "ok"
         ]
     );
+}
+
+#[test]
+fn save_spares_other_files_and_load_keeps_the_system_flag() {
+    let home = tempfile::tempdir().unwrap();
+    let [model, notes, saved] =
+        ["model.gguf", "notes", "my chat"].map(|name| home.path().join(name));
+    Synthetic::llama().write(&model).unwrap();
+    std::fs::write(&notes, "mine").unwrap();
+
+    let mut terminal = Terminal::open(&model, &["--regex=ok", "--system=old"]);
+    terminal.enter("hello");
+    assert!(terminal.enter("/save ~/notes").contains("not a saved chat"));
+    terminal.enter(r"/save ~/my\ chat");
+    terminal.leave("\x04");
+    assert_eq!(std::fs::read_to_string(notes).unwrap(), "mine");
+
+    let mut terminal = Terminal::open(&model, &["--system=new"]);
+    assert!(
+        terminal
+            .enter("/load ~/my chat")
+            .contains("takes the place")
+    );
+    terminal.enter("/save ~/my chat");
+    terminal.leave("\x04");
+    let saved = String::from_utf8_lossy(&std::fs::read(saved).unwrap()).into_owned();
+    assert!(saved.contains(r#""content":"new"},{"role":"user","content":"hello""#));
 }

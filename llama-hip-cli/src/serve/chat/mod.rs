@@ -1,28 +1,33 @@
 //! `/v1/chat/completions`
 
+mod reasoning;
 mod request;
+mod turn;
 
-use std::sync::Arc;
-
-use axum::extract::State;
-use axum::response::Response;
-use llama_hip::{Event, GenerateOptions, Model, Output, Token, TokenLogprobs};
+use llama_hip::{Event, GenerateOptions, Model, Output, Response, Token, TokenLogprobs};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::request::Request;
-use super::body::{Body, Fields};
+use super::endpoint::{Endpoint, Lazy, spelling};
 use super::error::ApiError;
-use super::generation::{self, Endpoint, spelling};
+use super::fields::Fields;
 use super::state::Server;
 
-pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
-    generation::answer::<ChatCompletion>(server, body).await
+pub struct ChatCompletion(Request);
+
+#[derive(Serialize)]
+struct Logprobs<Content> {
+    content: Content,
 }
 
-struct ChatCompletion {
-    model: Model,
-    /// Calls past this number are left out of the answer.
-    max_calls: usize,
+#[derive(Serialize)]
+struct Described<'a> {
+    token: String,
+    logprob: f64,
+    bytes: &'a [u8],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    top_logprobs: Option<Vec<Self>>,
 }
 
 impl Endpoint for ChatCompletion {
@@ -30,22 +35,16 @@ impl Endpoint for ChatCompletion {
     const OBJECT: &str = "chat.completion";
     const CHUNK_OBJECT: &str = "chat.completion.chunk";
 
-    fn start(
-        server: &Server,
-        fields: &Fields,
-        options: GenerateOptions,
-    ) -> Result<(Self, llama_hip::Response), ApiError> {
-        fields.refuse("functions", json!([]))?;
-        let request: Request = fields.read()?;
-        let completion = Self {
-            model: server.model.clone(),
-            max_calls: request.max_calls(),
-        };
-        let (messages, options) = request.interpret(server.template.clone(), options)?;
-        Ok((completion, server.engine()?.chat(&messages, &options)?))
+    fn read(fields: &Fields) -> Result<Self, ApiError> {
+        Request::read(fields).map(Self)
     }
 
-    fn whole(&mut self, output: &Output) -> Value {
+    fn start(self, server: &Server, options: GenerateOptions) -> Result<Vec<Response>, ApiError> {
+        let (messages, options) = self.0.interpret(server.template.clone(), options)?;
+        Ok(vec![server.generator.engine()?.chat(&messages, &options)?])
+    }
+
+    fn whole(output: &Output) -> Value {
         let has_content = !output.text.is_empty() || output.tool_calls.is_empty();
         let mut message =
             json!({"role": "assistant", "content": has_content.then_some(&output.text)});
@@ -53,58 +52,57 @@ impl Endpoint for ChatCompletion {
             message["reasoning_content"] = output.reasoning.as_str().into();
         }
         if !output.tool_calls.is_empty() {
-            let calls = output.tool_calls.iter().take(self.max_calls);
-            message["tool_calls"] = calls
+            message["tool_calls"] = (output.tool_calls.iter())
                 .map(|call| tool_call(&call.id, &call.name, &call.arguments))
                 .collect();
         }
-        let logprobs = (!output.logprobs.is_empty()).then(|| self.describe(&output.logprobs));
-        json!({"message": message, "logprobs": logprobs})
+        json!({"message": message})
     }
 
-    fn opening(&self) -> Option<Value> {
+    fn logprobs(model: &Model, logprobs: &[TokenLogprobs], _: usize) -> impl Serialize {
+        let describe = move |(token, logprob): (Token, f32)| {
+            let (token, bytes) = spelling(model, token);
+            Described {
+                token,
+                logprob: logprob.into(),
+                bytes,
+                top_logprobs: None,
+            }
+        };
+        let content = Lazy(logprobs.iter().map(move |entry| Described {
+            top_logprobs: Some(entry.top.iter().copied().map(describe).collect()),
+            ..describe((entry.token, entry.logprob))
+        }));
+        Logprobs { content }
+    }
+
+    fn opening() -> Option<Value> {
         Some(json!({"delta": {"role": "assistant", "content": ""}}))
     }
 
-    fn chunk(&mut self, event: Event) -> Option<Value> {
+    fn chunk(event: Event) -> Option<Value> {
         Some(match event {
             Event::Text(text) => json!({"delta": {"content": text}}),
             Event::Reasoning(text) => json!({"delta": {"reasoning_content": text}}),
             Event::ToolCall {
                 index, id, name, ..
-            } if index < self.max_calls => {
+            } => {
                 let mut call = tool_call(&id, &name, "");
                 call["index"] = index.into();
                 json!({"delta": {"tool_calls": [call]}})
             }
-            Event::ToolArguments { index, text, .. } if index < self.max_calls => {
+            Event::ToolArguments { index, text, .. } => {
                 json!({"delta": {"tool_calls": [{"index": index, "function": {"arguments": text}}]}})
             }
-            Event::Logprobs(token) => json!({"delta": {}, "logprobs": self.describe(&[token])}),
             _ => return None,
         })
     }
 
-    fn closing(&self) -> Value {
+    fn blank() -> Value {
         json!({"delta": {}})
     }
 }
 
 fn tool_call(id: &str, name: &str, arguments: &str) -> Value {
     json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
-}
-
-impl ChatCompletion {
-    fn describe(&self, logprobs: &[TokenLogprobs]) -> Value {
-        let token = |&(token, logprob): &(Token, f32)| {
-            let (text, bytes) = spelling(&self.model, token);
-            json!({"token": text, "logprob": logprob, "bytes": bytes})
-        };
-        let content = logprobs.iter().map(|entry| {
-            let mut described = token(&(entry.token, entry.logprob));
-            described["top_logprobs"] = entry.top.iter().map(token).collect();
-            described
-        });
-        json!({"content": Vec::from_iter(content)})
-    }
 }

@@ -1,83 +1,43 @@
 //! From OpenAI's form of a chat to the library's.
 
-use llama_hip::{
-    ChatOptions, Constraint, GenerateOptions, Message, Role, Tool, ToolCall, ToolChoice,
-};
+use std::collections::HashSet;
+
+use llama_hip::{ChatOptions, GenerateOptions, Message, Tool, ToolChoice};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::reasoning::Reasoning;
+use super::turn::{self, Turn};
 use crate::flags::Builder;
 use crate::serve::error::ApiError;
+use crate::serve::fields::Fields;
 
 #[derive(Deserialize)]
 pub struct Request {
     messages: Vec<Turn>,
     #[serde(default)]
+    continue_final_message: bool,
+    #[serde(default)]
     tools: Vec<Function<Definition>>,
     tool_choice: Option<Choice>,
     parallel_tool_calls: Option<bool>,
-    response_format: Option<Format>,
-    max_completion_tokens: Option<usize>,
-    #[serde(default)]
-    logprobs: bool,
+    logprobs: Option<bool>,
     #[serde(default)]
     top_logprobs: usize,
-    reasoning_effort: Option<String>,
     #[serde(default)]
     chat_template_kwargs: Map<String, Value>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a message, with a role and content")]
-struct Turn {
-    role: RoleName,
-    content: Option<Content>,
-    reasoning_content: Option<String>,
-    tool_calls: Option<Vec<Call>>,
-    tool_call_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum RoleName {
-    System,
-    Developer,
-    User,
-    Assistant,
-    Tool,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "expected a string or text parts; images, audio and files are not supported"
-)]
-enum Content {
-    Text(String),
-    Parts(Vec<Part>),
-}
-
-#[derive(Deserialize)]
-struct Part {
-    #[serde(alias = "refusal")]
-    text: String,
-}
-
-#[derive(Deserialize)]
-struct Call {
-    id: String,
-    function: Invocation,
-}
-
-#[derive(Deserialize)]
-struct Invocation {
-    name: String,
-    arguments: String,
+    #[serde(skip)]
+    reasoning: Reasoning,
 }
 
 #[derive(Deserialize)]
 struct Function<T> {
     function: T,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -89,40 +49,43 @@ struct Definition {
 
 #[derive(Deserialize)]
 #[serde(
-    rename_all = "lowercase",
-    expecting = "expected auto, required, none or a function's name"
+    untagged,
+    expecting = "expected auto, required, none, a function's name or allowed_tools"
 )]
 enum Choice {
+    Any(Mode),
+    Named(Function<Name>),
+    Among { allowed_tools: Allowed },
+}
+
+#[derive(Deserialize)]
+struct Allowed {
+    mode: Mode,
+    tools: Vec<Function<Name>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
     Auto,
     Required,
     None,
-    #[serde(untagged)]
-    Named(Function<Definition>),
-}
-
-#[derive(Deserialize)]
-#[serde(
-    tag = "type",
-    rename_all = "snake_case",
-    expecting = "an object with a type"
-)]
-enum Format {
-    Text,
-    JsonObject,
-    JsonSchema { json_schema: Schema },
-}
-
-#[derive(Deserialize)]
-struct Schema {
-    schema: Value,
 }
 
 impl Request {
-    pub fn max_calls(&self) -> usize {
-        match (self.parallel_tool_calls, &self.tool_choice) {
-            (Some(false), _) | (_, Some(Choice::Named(_))) => 1,
-            _ => usize::MAX,
+    pub fn read(fields: &Fields) -> Result<Self, ApiError> {
+        fields.refuse("functions", json!([]))?;
+        fields.refuse("modalities", json!(["text"]))?;
+        for name in ["audio", "chat_template", "documents", "web_search_options"] {
+            fields.refuse(name, Value::Null)?;
         }
+        let mut request: Self = fields.read()?;
+        request.reasoning = Reasoning::read(fields)?;
+        request.continue_final_message |= request.messages.last().is_some_and(Turn::is_unfinished);
+        if !request.continue_final_message {
+            fields.refuse("add_generation_prompt", true)?;
+        }
+        Ok(request)
     }
 
     /// The messages, and the server's settings with this request's laid over them.
@@ -131,54 +94,56 @@ impl Request {
         chat: ChatOptions,
         generate: GenerateOptions,
     ) -> Result<(Vec<Message>, ChatOptions), ApiError> {
+        let is_named = matches!(self.tool_choice, Some(Choice::Named(_)));
+        let wants_logprobs = self.logprobs.unwrap_or(self.top_logprobs > 0);
         let generate = generate
             .tool_choice(self.choose_tools()?)
-            .with(self.constraint()?, GenerateOptions::constraint)
-            .with(self.max_completion_tokens, GenerateOptions::max_tokens)
+            .parallel_tool_calls(!is_named && self.parallel_tool_calls != Some(false))
             .with(
-                self.logprobs.then_some(self.top_logprobs),
+                wants_logprobs.then_some(self.top_logprobs),
                 GenerateOptions::logprobs,
             );
-        let thinking = self.chat_template_kwargs.remove("enable_thinking");
-        let reasoning = thinking.and_then(|value| value.as_bool());
-        let reasoning = reasoning.or(self.reasoning_effort.map(|effort| effort != "none"));
-        let chat = chat
+        self.chat_template_kwargs.remove("enable_thinking");
+        let chat = (self.reasoning.over(chat))
             .generate(generate)
-            .with(reasoning, ChatOptions::reasoning)
+            .continue_final_message(self.continue_final_message)
             .with(self.tools, |chat, tool| chat.tool(tool.function.into()))
             .with(self.chat_template_kwargs, |chat, (name, value)| {
                 chat.variable(name, value)
             });
-        Ok((self.messages.into_iter().map(Into::into).collect(), chat))
+        Ok((turn::messages(self.messages)?, chat))
     }
 
-    /// A named tool becomes the only one, and is required.
+    /// Where the choice names tools, the model is offered only those.
     fn choose_tools(&mut self) -> Result<ToolChoice, ApiError> {
-        let name = match &self.tool_choice {
-            None | Some(Choice::Auto) => return Ok(ToolChoice::Auto),
-            Some(Choice::Required) => return Ok(ToolChoice::Required),
-            Some(Choice::None) => return Ok(ToolChoice::None),
-            Some(Choice::Named(named)) => &named.function.name,
+        let (mode, named) = match &self.tool_choice {
+            None => return Ok(ToolChoice::Auto),
+            Some(Choice::Any(mode)) => return Ok((*mode).into()),
+            Some(Choice::Named(tool)) => (Mode::Required, std::slice::from_ref(tool)),
+            Some(Choice::Among { allowed_tools }) => (allowed_tools.mode, &*allowed_tools.tools),
         };
-        self.tools.retain(|tool| tool.function.name == *name);
-        if self.tools.is_empty() {
-            let problem = format!("there is no tool {name:?}");
-            return Err(ApiError::invalid(
+        let named: HashSet<_> = named.iter().map(|tool| &tool.function.name).collect();
+        self.tools
+            .retain(|tool| named.contains(&tool.function.name));
+        let offered = self.tools.iter().map(|tool| &tool.function.name).collect();
+        match named.difference(&offered).min() {
+            None => Ok(mode.into()),
+            Some(name) => Err(ApiError::invalid(
                 "tool_choice",
-                problem,
+                format!("there is no tool {name:?}"),
                 "add it to `tools`",
-            ));
+            )),
         }
-        Ok(ToolChoice::Required)
     }
+}
 
-    fn constraint(&self) -> llama_hip::Result<Option<Constraint>> {
-        let schema = match &self.response_format {
-            None | Some(Format::Text) => return Ok(None),
-            Some(Format::JsonObject) => &json!({"type": "object"}),
-            Some(Format::JsonSchema { json_schema }) => &json_schema.schema,
-        };
-        Constraint::json_schema(schema).map(Some)
+impl From<Mode> for ToolChoice {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Auto => Self::Auto,
+            Mode::Required => Self::Required,
+            Mode::None => Self::None,
+        }
     }
 }
 
@@ -190,30 +155,5 @@ impl From<Definition> for Tool {
             tool.description.unwrap_or_default(),
             tool.parameters.unwrap_or_else(no_parameters),
         )
-    }
-}
-
-impl From<Turn> for Message {
-    fn from(turn: Turn) -> Self {
-        let role = match turn.role {
-            RoleName::System | RoleName::Developer => Role::System,
-            RoleName::User => Role::User,
-            RoleName::Assistant => Role::Assistant,
-            RoleName::Tool => Role::Tool,
-        };
-        let content = turn.content.map(|content| match content {
-            Content::Text(text) => text,
-            Content::Parts(parts) => {
-                Vec::from_iter(parts.into_iter().map(|part| part.text)).join("\n")
-            }
-        });
-        let calls = turn.tool_calls.into_iter().flatten();
-        let mut message = Self::new(role, content.unwrap_or_default());
-        message.reasoning = turn.reasoning_content.unwrap_or_default();
-        message.tool_call_id = turn.tool_call_id;
-        message.tool_calls = calls
-            .map(|call| ToolCall::new(call.id, call.function.name, call.function.arguments))
-            .collect();
-        message
     }
 }

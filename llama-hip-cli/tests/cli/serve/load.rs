@@ -100,22 +100,39 @@ fn memory_stays_flat() {
     let crowd = Crowd::new();
     let rounds = (1..=6).map(|round| {
         let abandoned = crowd.rush(round);
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", crowd.server.child.id())).unwrap();
-        let resident = status
-            .split("VmRSS:")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap();
+        let resident = kibibytes(&crowd.server, "VmRSS:");
         println!(
             "round {round}: {ANSWERS} answers, {abandoned} disconnects, {resident} KiB resident"
         );
-        resident.parse::<f64>().unwrap()
+        resident
     });
     let resident: Vec<_> = rounds.collect();
     let growth = resident[5] / resident[0];
     println!("last round / first round: {growth:.3}");
     assert!(growth < 1.1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn log_probabilities_take_about_their_own_size() {
+    let model = Synthetic::llama().layers(1).width(64).context_length(8192);
+    let server = Server::tiny(model, &["--parallel=1", "--ignore-eos"]);
+    let messages = json!([{"role": "user", "content": "hi"}]);
+    let request = json!({"messages": messages, "max_tokens": 8000, "top_logprobs": 100});
+    let before = kibibytes(&server, "VmRSS:");
+    let mut socket = server.begin_at(super::server::CHAT, &request);
+    let answer = std::io::copy(&mut socket, &mut std::io::sink()).unwrap() as f64 / 1024.0;
+    let [peak, kept] = ["VmHWM:", "VmRSS:"].map(|name| kibibytes(&server, name) - before);
+    println!(
+        "an answer of {answer:.0} KiB: {peak} KiB more at the peak, {kept} KiB more afterwards"
+    );
+    assert!(peak < 2.0 * answer);
+}
+
+#[cfg(target_os = "linux")]
+fn kibibytes(server: &Server, name: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
+    let mut words = status.split_once(name).unwrap().1.split_whitespace();
+    words.next().unwrap().parse().unwrap()
 }

@@ -2,8 +2,11 @@
 
 mod access;
 mod api;
+mod clients;
 mod limits;
 mod load;
+mod prompts;
 mod server;
 #[cfg(unix)]
 mod shutdown;
+mod strain;

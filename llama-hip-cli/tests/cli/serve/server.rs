@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::Child;
+use std::thread::JoinHandle;
 
 use serde_json::{Value, json};
 use tempfile::TempPath;
@@ -19,6 +20,10 @@ pub const EMBEDDINGS: &str = "/v1/embeddings";
 pub struct Server {
     pub child: Child,
     pub address: String,
+    pub start_log: String,
+    /// What it logs once it listens, until it ends.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub later_log: Option<JoinHandle<String>>,
     agent: ureq::Agent,
     _model: Option<TempPath>,
 }
@@ -45,10 +50,12 @@ impl Server {
             .unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap())
             .lines()
-            .map_while(Result::ok);
+            .map_while(Result::ok)
+            .inspect(|line| eprintln!("{line}"));
+        let mut start_log = String::new();
         let address = log
             .by_ref()
-            .inspect(|line| eprintln!("{line}"))
+            .inspect(|line| start_log += line)
             .find_map(|line| {
                 Some(
                     line.strip_prefix("listening on http://")?
@@ -56,13 +63,15 @@ impl Server {
                         .to_owned(),
                 )
             });
-        std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
+        let later_log = Some(std::thread::spawn(move || log.collect()));
         let client = ureq::Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false);
         Self {
             child,
             address: address.expect("the server should start"),
+            start_log,
+            later_log,
             agent: client.build().into(),
             _model: None,
         }
@@ -93,9 +102,13 @@ impl Server {
 
     /// Sends a completion on a connection of its own, which the caller may drop at any point.
     pub fn begin(&self, body: &Value) -> TcpStream {
+        self.begin_at(COMPLETIONS, body)
+    }
+
+    pub fn begin_at(&self, path: &str, body: &Value) -> TcpStream {
         let (mut socket, body) = (TcpStream::connect(&self.address).unwrap(), body.to_string());
         let head = format!(
-            "POST {COMPLETIONS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
+            "POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
             body.len()
         );
         socket
@@ -151,6 +164,7 @@ impl Answer {
             .unwrap()
             .split_terminator("\n\n");
         events
+            .filter(|event| !event.starts_with(':'))
             .map(|event| serde_json::from_str(event.strip_prefix("data: ").unwrap()).unwrap())
             .collect()
     }

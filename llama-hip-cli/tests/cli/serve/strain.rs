@@ -1,0 +1,98 @@
+//! One client's cost is not the others'.
+
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::net::TcpStream;
+
+use serde_json::json;
+use tests::Synthetic;
+
+use super::server::{CHAT, COMPLETIONS, Server, endless};
+
+#[test]
+fn a_silent_stream_gets_comment_lines() {
+    let (server, mut request) = (Server::tireless(&[]), endless());
+    let _ahead = server.occupy(&request);
+    request["sse_ping_interval"] = 1.into();
+    let mut lines = BufReader::new(server.occupy(&request))
+        .lines()
+        .map(Result::unwrap);
+    let first = lines.find(|line| line.starts_with(':') || line.starts_with("data:"));
+    assert_eq!(first.unwrap().trim_end(), ":");
+}
+
+#[test]
+fn stalled_uploads_share_a_bound_and_keep_no_small_request_out() {
+    let server = Server::tiny(Synthetic::llama(), &["-n1"]);
+    let stall = |_| {
+        let mut socket = TcpStream::connect(&server.address).unwrap();
+        let head = format!("POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4194304");
+        let start = format!("{head}\r\n\r\n{}", " ".repeat(100_000));
+        socket.write_all(start.as_bytes()).unwrap();
+        socket
+    };
+    let stalled = Vec::from_iter((0..16).map(stall));
+    let post = |bytes| {
+        server.post(
+            COMPLETIONS,
+            &json!({"prompt": "hi", "user": " ".repeat(bytes)}),
+        )
+    };
+    let mut answers = std::iter::repeat_with(|| post(100_000)).take(100);
+    let refused = answers.find(|answer| answer.status != 200).unwrap();
+    refused.is_refused(503, "64 MiB");
+    assert_eq!(post(0).status, 200);
+    drop(stalled);
+    assert_eq!(post(100_000).status, 200);
+}
+
+#[test]
+fn slow_preparations_hold_up_no_other_request_and_no_shutdown() {
+    let template = "{% if slow %}{% for a in range(9999) %}{% for b in range(9999) %}\
+                    {% endfor %}{% endfor %}{% endif %}{% for m in messages %}{{ m.content }}{% endfor %}";
+    let server = Server::tiny(Synthetic::llama().chat_template(template), &["-n1"]);
+    let mut request = json!({"messages": [{"role": "user", "content": "hi"}]});
+    server.post(CHAT, &request).json();
+    request["chat_template_kwargs"] = json!({"slow": true});
+    let slow = Vec::from_iter((0..5).map(|_| server.begin_at(CHAT, &request)));
+    request["chat_template_kwargs"] = json!({});
+    for _ in 0..3 {
+        server.post(CHAT, &request).json();
+    }
+    for socket in &slow {
+        socket.set_nonblocking(true).unwrap();
+        assert_eq!(
+            socket.peek(&mut [0]).unwrap_err().kind(),
+            ErrorKind::WouldBlock
+        );
+    }
+    #[cfg(unix)]
+    {
+        let mut server = server;
+        drop(slow);
+        crate::command::signal(&server.child, "TERM");
+        assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_model_that_is_overwritten_gives_a_message() {
+    let model = Synthetic::llama().file();
+    let mut server = Server::start(&model, &["-n1"]);
+    let bytes = std::fs::read(&model).unwrap();
+    std::fs::write(&model, bytes).unwrap();
+    server.post(COMPLETIONS, &json!({"prompt": "hi"})).json();
+
+    std::fs::write(&model, "").unwrap();
+    let _socket = server.begin(&json!({"prompt": "the cat"}));
+    assert_eq!(server.child.wait().unwrap().code(), Some(1));
+    let log = server.later_log.take().unwrap().join().unwrap();
+    assert!(
+        log.contains("warning: the model's file has been written to"),
+        "{log}"
+    );
+    assert!(
+        log.contains("error: bus error") && log.contains("--no-mmap"),
+        "{log}"
+    );
+}
