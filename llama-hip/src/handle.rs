@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::constraint::Compiler;
-use crate::model::{self, MemoryPlan, Weights};
-use crate::native::{Context, ContextParams, Native};
+use crate::model::{self, Lease, MemoryPlan, Weights};
+use crate::native::{ContextParams, Native};
 use crate::template::Templates;
 use crate::text::Tokenizer;
 use crate::{ModelInfo, ModelOptions, Placement, Result, Token};
@@ -73,8 +73,8 @@ impl Model {
         &self.0.constraints
     }
 
-    pub(crate) fn new_context(&self, params: ContextParams) -> Result<Context> {
-        self.plan().new_context(self.weights(), params)
+    pub(crate) fn lease(&self, params: ContextParams) -> Result<Lease> {
+        self.plan().lease(self.weights(), params)
     }
 
     /// The GGUF file.

@@ -15,6 +15,7 @@ pub struct Gpu {
     target: Option<String>,
     integrated: bool,
     memory_free: Option<u64>,
+    carve_out: Option<u64>,
     problem: Option<CpuReason>,
 }
 
@@ -81,6 +82,7 @@ pub fn gpus() -> Result<Vec<Gpu>> {
             target: target.map(|target| target.to_string()),
             integrated,
             memory_free: rules::free_memory(reported, integrated, pools),
+            carve_out: pools.dedicated.filter(|_| integrated),
             problem,
             device,
         }
@@ -140,6 +142,11 @@ impl Gpu {
                 .self_test(&self.device)
                 .map_err(Error::inference),
         }
+    }
+
+    /// What an integrated GPU has to itself, beside the system's RAM.
+    pub(crate) fn carve_out(&self) -> Option<u64> {
+        self.carve_out
     }
 
     pub(crate) fn backend_device(&self) -> &BackendDevice {

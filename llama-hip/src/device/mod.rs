@@ -2,6 +2,7 @@
 
 mod choice;
 mod gpu;
+mod host;
 mod placement;
 mod reason;
 mod rules;
@@ -9,4 +10,5 @@ mod rules;
 pub(crate) use self::choice::{Choice, choose};
 pub use self::choice::{Device, no_gpu_reason};
 pub use self::gpu::{Gpu, gpus};
+pub(crate) use self::host::Host;
 pub use self::placement::Placement;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::Response;
 use super::worker::Worker;
 use crate::generate::{Batcher, Prepared};
-use crate::native::ContextParams;
 use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result};
 
 /// llama.cpp's limit on sequences.
@@ -88,17 +87,8 @@ impl Engine {
         } else {
             model.context_size().min(DEFAULT_CONTEXT)
         };
-        let wanted = ContextParams {
-            cells: each * options.parallel,
-            sequences: options.parallel,
-            ..model.plan().context
-        };
-        let batcher = Batcher::new(
-            model,
-            model
-                .plan()
-                .fit_context(model.weights(), wanted, !is_fixed)?,
-        )?;
+        let wanted = model.plan().context.sized(options.parallel, each);
+        let batcher = Batcher::new(model, model.plan().fit_context(wanted, !is_fixed)?)?;
         Ok(Self {
             model: model.clone(),
             context_size: batcher.limit(),

@@ -1,10 +1,11 @@
 //! A context, and a record of the tokens that each of its sequences has evaluated.
 
+use std::collections::BTreeMap;
+
+use crate::model::{Lease, Sizes};
 use crate::native::{Batch, Context, ContextParams, Failure};
 use crate::{Cancel, Error, Model, Result, Token};
 
-/// What a context that grows has at first.
-const FIRST_CELLS: usize = 4096;
 /// Copying a sequence moves its whole buffer, which takes about as long as evaluating this many tokens.
 const WORTH_COPYING: usize = 32;
 
@@ -16,10 +17,11 @@ pub(crate) struct Snapshot {
 
 pub(crate) struct Cache {
     model: Model,
-    /// With the size that the context may grow to.
     params: ContextParams,
+    sizes: Sizes,
     /// `None` after it failed to grow.
     context: Option<Context>,
+    lease: Lease,
     sequences: Vec<Vec<Token>>,
     batch: Batch,
     /// The sequence and position of each filler in the batch.
@@ -28,13 +30,9 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
-        let grows = params.sequences == 1 && !model.plan().is_fixed;
-        let cells = if grows {
-            params.cells.min(FIRST_CELLS)
-        } else {
-            params.cells
-        };
-        let context = model.new_context(ContextParams { cells, ..params })?;
+        let sizes = Sizes::new(model.weights(), model.plan(), params);
+        let lease = model.lease(params.sized(params.sequences, sizes.doubled(0)))?;
+        let context = lease.new_context()?;
         if !context.is_causal() {
             return Err(Error::Unsupported {
                 action: "generate text",
@@ -44,7 +42,9 @@ impl Cache {
         Ok(Self {
             model: model.clone(),
             params,
+            sizes,
             context: Some(context),
+            lease,
             sequences: vec![Vec::new(); params.sequences],
             batch: Batch::default(),
             fillers: Vec::new(),
@@ -53,7 +53,7 @@ impl Cache {
 
     /// The most tokens in one sequence.
     pub(super) fn limit(&self) -> usize {
-        self.params.cells / self.params.sequences
+        self.sizes.limit
     }
 
     pub(super) fn tokens(&self, sequence: usize) -> &[Token] {
@@ -124,27 +124,42 @@ impl Cache {
         }
     }
 
-    /// Gives each sequence room for `tokens`, by moving to a larger context if need be.
+    /// The size of each sequence now.
+    fn cells(&self) -> usize {
+        (self.context.as_ref()).map_or(0, |context| context.cells() / self.sequences.len())
+    }
+
+    /// Gives each sequence room for `tokens`, in a context that computes as a fresh one would for
+    /// them. If there is no memory for that, the present one stays.
     pub(super) fn reserve(&mut self, tokens: usize) -> Result<()> {
-        let count = self.sequences.len();
-        if (self.context.as_ref()).is_some_and(|context| context.cells() / count >= tokens) {
+        self.model.plan().check_files()?;
+        let (sizes, count) = (self.sizes, self.sequences.len());
+        let doubled = sizes.doubled(tokens);
+        let keeps_factors = sizes.factors(doubled) == sizes.factors(self.cells());
+        if self.context.is_some() && self.cells() >= tokens && keeps_factors {
             return Ok(());
         }
-        let snapshots: Vec<_> = (0..count).map(|sequence| self.save(sequence)).collect();
+
+        let sequences = (0..count).filter(|&sequence| !self.sequences[sequence].is_empty());
+        let context = self.context.as_mut().filter(|_| keeps_factors);
+        let state_bytes = context.map_or(0, |context| {
+            (sequences.filter_map(|sequence| context.saved_size(sequence).ok())).sum()
+        });
+        let mut change = |each| {
+            self.lease
+                .change(self.params.sized(count, each), state_bytes)
+        };
+        let can_carry = change(doubled).or_else(|_| change(sizes.least(tokens)))? && keeps_factors;
+
+        let carried = (0..count).filter(|_| can_carry);
+        let snapshots: Vec<_> = carried.map(|sequence| self.save(sequence)).collect();
         // The old one goes first: both may not fit.
         self.context = None;
         self.sequences.iter_mut().for_each(Vec::clear);
-        let each = tokens
-            .next_power_of_two()
-            .max(FIRST_CELLS)
-            .min(self.limit());
-        self.context = Some(self.model.new_context(ContextParams {
-            cells: each * count,
-            ..self.params
-        })?);
+        self.context = Some(self.lease.new_context()?);
         for (sequence, snapshot) in snapshots.into_iter().enumerate() {
             if let Some(snapshot) = snapshot {
-                self.restore(sequence, snapshot);
+                self.take_over(sequence, snapshot);
             }
         }
         Ok(())
@@ -168,8 +183,16 @@ impl Cache {
         start < end && end == whole.len()
     }
 
-    /// Adds a token to an idle sequence, for the next batch alone.
+    /// Whether going back to `length` would lose all that a sequence has evaluated.
+    fn is_irreversible(&self, length: usize) -> bool {
+        length > 0 && self.model.weights().native.is_recurrent()
+    }
+
+    /// Adds a token to an idle sequence, for the next batch alone, unless it could not be taken back.
     pub(super) fn queue_filler(&mut self, sequence: usize) {
+        if self.is_irreversible(self.sequences[sequence].len()) {
+            return;
+        }
         self.rewind(sequence, self.limit() - 1);
         let position = self.sequences[sequence].len();
         self.batch.push(0, position, sequence, false);
@@ -177,22 +200,38 @@ impl Cache {
         self.fillers.push((sequence, position));
     }
 
-    /// Starts the queued batch. If that fails, its sequences are emptied.
+    /// Starts the queued batch. If that fails, its sequences are emptied; if it is cancelled, they
+    /// keep what came before it.
     pub(super) fn submit(&mut self, cancel: Option<&Cancel>) -> Result<(), Failure> {
+        // A recurrent state is changed in place, so a batch that continues one runs to its end.
+        let cancel = cancel
+            .filter(|_| !(self.starts().into_iter()).any(|(_, start)| self.is_irreversible(start)));
         let decoded = match &mut self.context {
             Some(context) => context.decode(&self.batch, cancel),
             None => Err(no_context()),
         };
         if decoded.is_err() {
-            let mut spoilt: Vec<_> = self.batch.sequences().collect();
-            spoilt.dedup();
-            spoilt.into_iter().for_each(|sequence| self.clear(sequence));
+            let is_cancelled = cancel.is_some_and(Cancel::is_cancelled);
+            for (sequence, start) in self.starts() {
+                self.rewind(sequence, if is_cancelled { start } else { 0 });
+            }
         }
         while let Some((sequence, position)) = self.fillers.pop() {
             self.rewind(sequence, position);
         }
         self.batch.clear();
         decoded
+    }
+
+    /// Each sequence in the batch, and its length without it.
+    fn starts(&self) -> BTreeMap<usize, usize> {
+        let mut starts = BTreeMap::new();
+        for sequence in self.batch.sequences() {
+            *starts
+                .entry(sequence)
+                .or_insert(self.sequences[sequence].len()) -= 1;
+        }
+        starts
     }
 
     /// Waits for the batch, and gives the logits in the order that their sequences were queued.
@@ -225,21 +264,31 @@ impl Cache {
             .as_mut()?
             .save(sequence)
             .map_err(Error::inference);
-        let state = state.inspect_err(report_loss).ok()?;
+        let mut state = state.inspect_err(report_loss).ok()?;
+        let factors = self.sizes.factors(self.cells());
+        state.reserve_exact(factors.len());
+        state.extend(factors);
         Some(Snapshot { tokens, state })
     }
 
     /// Takes over a snapshot if it can; otherwise the sequence is left empty.
     pub(crate) fn restore(&mut self, sequence: usize, snapshot: Snapshot) {
         self.clear(sequence);
-        if snapshot.tokens.len() > self.limit() {
-            return;
+        let length = snapshot.tokens.len();
+        if length <= self.limit() && self.reserve(length).inspect_err(report_loss).is_ok() {
+            self.take_over(sequence, snapshot);
         }
-        let restored = self.reserve(snapshot.tokens.len()).and_then(|()| {
-            let context = self.context.as_mut().ok_or_else(no_context);
-            let restored = context.and_then(|context| context.restore(sequence, &snapshot.state));
-            restored.map_err(Error::inference)
-        });
+    }
+
+    /// Gives an empty sequence a snapshot that it has room for, if that has its rope factors.
+    fn take_over(&mut self, sequence: usize, snapshot: Snapshot) {
+        let state = snapshot
+            .state
+            .strip_suffix(self.sizes.factors(self.cells()));
+        let Some((context, state)) = self.context.as_mut().zip(state) else {
+            return;
+        };
+        let restored = context.restore(sequence, state).map_err(Error::inference);
         match restored.inspect_err(report_loss) {
             Ok(()) => self.sequences[sequence] = snapshot.tokens,
             Err(_) => self.clear(sequence),

@@ -1,117 +1,263 @@
-//! The memory that a model may take.
+//! The memory that a model may take, and the arithmetic of what fits in it.
+//!
+//! A list of bytes has an item for each GPU, and then one for the host.
 
-use crate::device::Gpu;
+use crate::device::{Gpu, Host};
 use crate::error::Failure;
-use crate::native::{DeviceKind, Native};
-use crate::{Error, Fit, Result, Shortfall};
+use crate::{Error, Fit, Shortfall};
 
 const GIB: u64 = 1 << 30;
 /// Where a driver reports no figure, the allocation itself decides.
 const UNKNOWN_MEMORY: u64 = 1 << 50;
 
+#[derive(Clone, Debug)]
 struct Pool {
     name: String,
-    /// What ggml reports as free.
-    reported: u64,
-    /// What we may take.
-    limit: u64,
+    /// What the weights and all contexts can take together.
+    size: u64,
+    /// What was free of that before the model was loaded.
+    free: u64,
+    /// Its share of the user's budget.
+    budget: u64,
+    /// An integrated GPU takes whatever is past this from the machine's RAM.
+    borrows_past: u64,
 }
 
-/// The memory that a model may take: a pool for each of its GPUs, or one for RAM.
-pub(super) struct Limits(Vec<Pool>);
+impl Pool {
+    fn new(name: &str, size: u64, free: u64) -> Self {
+        Self {
+            name: name.to_owned(),
+            size,
+            free,
+            budget: u64::MAX,
+            borrows_past: u64::MAX,
+        }
+    }
+
+    fn limit(&self) -> u64 {
+        self.free.min(self.budget)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Limits {
+    pools: Vec<Pool>,
+    /// All of the RAM, which the host shares with an integrated GPU.
+    machine: u64,
+}
 
 impl Limits {
-    /// `pageable` bytes of mapped weights need not all be in RAM at once.
-    pub(super) fn new(
-        native: Native,
-        gpus: &[Gpu],
-        budget: Option<u64>,
-        pageable: u64,
-    ) -> Result<Self> {
-        let mut pools: Vec<_> = gpus
-            .iter()
-            .map(|gpu| Pool {
-                name: gpu.name().to_owned(),
-                reported: gpu.backend_device().memory_free,
-                limit: gpu.memory_free().unwrap_or(UNKNOWN_MEMORY),
-            })
-            .collect();
-        if pools.is_empty() {
-            let total = ram(native)?;
-            pools.push(Pool {
-                name: "the CPU".into(),
-                reported: total,
-                limit: total.max(pageable + total / 4),
-            });
-        }
-        let total: u64 = pools.iter().map(|pool| pool.limit).sum();
-        if let Some(budget) = budget.filter(|&budget| budget < total) {
-            for pool in &mut pools {
-                pool.limit =
-                    (u128::from(pool.limit) * u128::from(budget) / u128::from(total)) as u64;
+    pub(super) fn new(gpus: &[Gpu], host: &Host, budget: Option<u64>) -> Self {
+        let gpu_pool = |gpu: &Gpu| {
+            let free = gpu.memory_free().unwrap_or(UNKNOWN_MEMORY);
+            Pool {
+                borrows_past: gpu.carve_out().unwrap_or(u64::MAX),
+                ..Pool::new(gpu.name(), free, free)
+            }
+        };
+        let name = if host.size() < host.machine() {
+            "the CPU, under the container's limit"
+        } else {
+            "the CPU"
+        };
+        let ram = Pool::new(name, host.size(), host.room().unwrap_or(host.size()));
+        let pools = gpus.iter().map(gpu_pool).chain([ram]).collect();
+        Self::of(pools, host.machine(), budget)
+    }
+
+    /// The budget is for the GPUs, or for the host where there are none.
+    fn of(mut pools: Vec<Pool>, machine: u64, budget: Option<u64>) -> Self {
+        let budgeted = (pools.len() - 1).max(1);
+        let budgeted = &mut pools[..budgeted];
+        let total: u64 = budgeted.iter().map(|pool| pool.free).sum();
+        if let Some(budget) = budget {
+            for pool in budgeted {
+                let share = u128::from(budget) * u128::from(pool.free) / u128::from(total.max(1));
+                pool.budget = share as u64;
             }
         }
-        Ok(Self(pools))
+        Self { pools, machine }
     }
 
-    /// What fitting leaves free. It aims below the limit, for the driver and for its own estimates.
-    pub(super) fn margins(&self) -> Vec<u64> {
-        self.0
-            .iter()
-            .map(|pool| {
-                pool.reported
-                    .saturating_sub(pool.limit - (pool.limit / 8).min(GIB))
-            })
-            .collect()
+    /// The same, where `mapped` bytes of weights on the host are read from their file as they are
+    /// needed. They keep three quarters of the RAM.
+    pub(super) fn paging(&self, mapped: u64) -> Self {
+        let mut paging = self.clone();
+        let widen = |bytes: &mut u64| *bytes = (*bytes).max(mapped + *bytes / 4);
+        widen(&mut paging.machine);
+        if let Some(host) = paging.pools.last_mut() {
+            widen(&mut host.size);
+            widen(&mut host.free);
+        }
+        paging
     }
 
-    /// Whether `needs` would eat into a margin.
-    pub(super) fn is_tight(&self, needs: &[u64]) -> bool {
-        (self.0.iter().zip(needs).zip(self.margins()))
-            .any(|((pool, need), margin)| pool.reported > 0 && need + margin > pool.reported)
+    /// The most that a plan may take.
+    pub(super) fn most(&self) -> Vec<u64> {
+        self.pools.iter().map(Pool::limit).collect()
     }
 
+    /// What fitting aims at. It is below the limit, for the driver and for its own estimates.
+    pub(super) fn aims(&self) -> Vec<u64> {
+        let aim = |limit: u64| limit - (limit / 8).min(GIB);
+        self.most().into_iter().map(aim).collect()
+    }
+
+    /// Why a plan that has these `needs` cannot be made.
     pub(super) fn shortfall(&self, needs: &[u64]) -> Option<Shortfall> {
-        let (pool, need) = self
-            .0
-            .iter()
-            .zip(needs)
-            .find(|&(pool, &need)| need > pool.limit)?;
-        Some(Shortfall {
-            device: pool.name.clone(),
-            cause: format!(
-                "{} MiB are needed, and {} MiB are available",
-                need.div_ceil(1 << 20),
-                pool.limit >> 20
-            ),
-            would_fit: None,
-        })
+        self.first_short(needs, self.most())
+            .or_else(|| self.shared_shortfall(needs))
+    }
+
+    pub(super) fn has_budget(&self) -> bool {
+        self.pools.iter().any(|pool| pool.budget < u64::MAX)
+    }
+
+    pub(super) fn over_budget(&self, needs: &[u64]) -> Option<Shortfall> {
+        self.first_short(needs, self.pools.iter().map(|pool| pool.budget))
+    }
+
+    /// Why what is alive cannot grow from `before` to `after`, given what is `free` now, where known.
+    ///
+    /// A GPU allocates at once, so its present figure is the truth, even if others have since freed
+    /// memory. RAM counts as used only once it is touched, so it must pass by both accounts.
+    pub(super) fn later_shortfall(
+        &self,
+        before: &[u64],
+        after: &[u64],
+        free: &[Option<u64>],
+    ) -> Option<Shortfall> {
+        let host = self.pools.len() - 1;
+        let rooms = self.pools.iter().enumerate().map(|(index, pool)| {
+            let planned = pool.size.saturating_sub(before[index]);
+            match free[index] {
+                Some(free) if index == host => planned.min(free),
+                Some(free) => planned.max(free),
+                None => planned,
+            }
+        });
+        self.first_short(&less(after, before), rooms)
+            .or_else(|| self.shared_shortfall(after))
+    }
+
+    fn first_short(
+        &self,
+        needs: &[u64],
+        rooms: impl IntoIterator<Item = u64>,
+    ) -> Option<Shortfall> {
+        let mut pools = self.pools.iter().zip(needs).zip(rooms);
+        let ((pool, &need), room) = pools.find(|&((_, &need), room)| need > room)?;
+        Some(short(&pool.name, need, room))
+    }
+
+    fn shared_shortfall(&self, needs: &[u64]) -> Option<Shortfall> {
+        let borrowed = (self.pools.iter().zip(needs))
+            .map(|(pool, need)| need.saturating_sub(pool.borrows_past));
+        let need = borrowed.sum::<u64>() + needs.last()?;
+        (need > self.machine).then(|| short("the CPU and the integrated GPU", need, self.machine))
     }
 
     /// An allocation failed although it was planned for: something else took the memory.
     pub(super) fn refused(&self, failure: Failure, would_fit: Option<Fit>) -> Error {
-        let device = self
-            .0
-            .iter()
-            .map(|pool| pool.name.as_str())
-            .collect::<Vec<_>>()
-            .join(" or ");
+        let computing = self.pools.iter().take((self.pools.len() - 1).max(1));
+        let names: Vec<_> = computing.map(|pool| pool.name.as_str()).collect();
         Error::OutOfMemory(Box::new(Shortfall {
-            device,
+            device: names.join(" or "),
             cause: failure.reason,
             would_fit,
         }))
     }
 }
 
-/// The machine's memory, as ggml counts it.
-fn ram(native: Native) -> Result<u64> {
-    let cpu = native
-        .devices()
-        .flatten()
-        .find(|device| device.kind == DeviceKind::Cpu);
-    cpu.map(|cpu| cpu.memory_total)
-        .ok_or_else(|| Error::Inference {
-            reason: "no CPU back end is loaded".into(),
-        })
+fn short(device: &str, need: u64, room: u64) -> Shortfall {
+    Shortfall {
+        device: device.to_owned(),
+        cause: format!(
+            "{} MiB are needed, and {} MiB are available",
+            need.div_ceil(1 << 20),
+            room >> 20
+        ),
+        would_fit: None,
+    }
+}
+
+/// Whether each of `needs` is within its room. Rooms that are left out do not count.
+pub(super) fn within(needs: &[u64], rooms: &[u64]) -> bool {
+    needs.iter().zip(rooms).all(|(need, room)| need <= room)
+}
+
+pub(super) fn less(bytes: &[u64], taken: &[u64]) -> Vec<u64> {
+    let pairs = bytes.iter().zip(taken);
+    pairs.map(|(a, b)| a.saturating_sub(*b)).collect()
+}
+
+/// `bytes`, and `count` times `each`.
+pub(super) fn plus(bytes: &[u64], count: usize, each: &[u64]) -> Vec<u64> {
+    let add = |(a, b): (&u64, &u64)| a.saturating_add(b.saturating_mul(count as u64));
+    bytes.iter().zip(each).map(add).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last is the host.
+    fn limits(sizes: &[u64], budget: Option<u64>) -> Limits {
+        let pool = |(index, size): (usize, &u64)| Pool::new(&index.to_string(), *size, *size);
+        let pools = sizes.iter().enumerate().map(pool).collect();
+        Limits::of(pools, sizes[sizes.len() - 1], budget)
+    }
+
+    fn device(shortfall: Option<Shortfall>) -> Option<String> {
+        shortfall.map(|shortfall| shortfall.device)
+    }
+
+    #[test]
+    fn a_gpu_run_is_held_to_the_hosts_memory_too() {
+        let limits = limits(&[16, 8], None);
+        assert_eq!(device(limits.shortfall(&[16, 8])), None);
+        assert_eq!(device(limits.shortfall(&[17, 8])).unwrap(), "0");
+        assert_eq!(device(limits.shortfall(&[16, 9])).unwrap(), "1");
+    }
+
+    #[test]
+    fn a_budget_is_shared_by_the_gpus_or_is_the_hosts() {
+        assert_eq!(limits(&[30, 10, 64], Some(20)).most(), [15, 5, 64]);
+        assert_eq!(limits(&[64], Some(20)).most(), [20]);
+        assert_eq!(limits(&[64], Some(99)).most(), [64]);
+        assert_eq!(
+            limits(&[16 * GIB, 4 * GIB], None).aims(),
+            [15 * GIB, 7 * GIB / 2]
+        );
+    }
+
+    #[test]
+    fn mapped_weights_may_be_larger_than_ram_but_not_than_a_budget() {
+        assert_eq!(limits(&[16, 32], None).paging(60).most(), [16, 68]);
+        assert_eq!(limits(&[16, 32], None).paging(10).most(), [16, 32]);
+        assert_eq!(limits(&[32], Some(20)).paging(60).most(), [20]);
+    }
+
+    #[test]
+    fn an_integrated_gpu_and_the_host_cannot_both_have_the_ram() {
+        let mut limits = limits(&[28, 32], None);
+        limits.pools[0].borrows_past = 4;
+        assert!(limits.shortfall(&[28, 8]).is_none());
+        assert!(
+            device(limits.shortfall(&[28, 9]))
+                .unwrap()
+                .contains("integrated")
+        );
+    }
+
+    #[test]
+    fn a_later_context_has_what_is_left_whatever_the_budget() {
+        let limits = limits(&[16, 32], Some(4));
+        let short = |after: [u64; 2], free| device(limits.later_shortfall(&[10, 20], &after, free));
+        assert_eq!(short([16, 32], &[None, None]), None);
+        assert_eq!(short([17, 32], &[None, None]).unwrap(), "0");
+        assert_eq!(short([17, 32], &[Some(7), None]), None);
+        assert_eq!(short([16, 33], &[None, Some(99)]).unwrap(), "1");
+        assert_eq!(short([16, 26], &[None, Some(5)]).unwrap(), "1");
+    }
 }

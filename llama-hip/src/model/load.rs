@@ -5,17 +5,29 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Arc, Once};
 
+use super::files::Files;
+use super::ledger::Ledger;
 use super::limits::Limits;
-use super::planner::Planner;
-use super::{MemoryPlan, ModelOptions, Weights};
-use crate::device::{self, Choice};
+use super::planner::{Layout, Planner};
+use super::{MemoryPlan, ModelOptions, Weights, rope};
+use crate::device::{self, Choice, Host};
 use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
 use crate::{CpuReason, Device, Error, FetchProgress, Placement, Result, Source, gguf};
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
+/// Many contexts share that, but each may have this.
+const MIN_SHARE: usize = 8192;
 
 pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Weights, MemoryPlan)> {
+    load_on(Host::current, source, options)
+}
+
+pub(super) fn load_on(
+    host: impl FnOnce(Native) -> Result<Host>,
+    source: &OsStr,
+    options: &ModelOptions,
+) -> Result<(Weights, MemoryPlan)> {
     options.validate()?;
     let source = Source::parse(source)?;
     let native = Native::get()?;
@@ -46,19 +58,28 @@ pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Weights, M
         gguf::validate_adapter(adapter)?;
     }
 
+    let count = options.parallel.unwrap_or(1);
     let trained_context = info
         .context_length()
         .map_or(MAX_DEFAULT_CONTEXT, |tokens| tokens as usize)
-        .clamp(2, MAX_DEFAULT_CONTEXT);
+        .clamp(
+            2,
+            (MAX_DEFAULT_CONTEXT / count.next_power_of_two()).max(MIN_SHARE),
+        );
+    // llama.cpp counts the output layer too.
+    let layers = info.layer_count().map_or(0, |blocks| blocks as usize) + 1;
+    let (host, files) = (host(native)?, Arc::new(Files::new(&path, &info)));
     let planner = Planner {
         native,
+        host: &host,
         path: &path,
+        files: &files,
         options,
-        weight_bytes: info.weight_bytes(),
+        layers,
         context: ContextParams {
             purpose: Purpose::Generate,
-            cells: options.context_size.unwrap_or(trained_context),
-            sequences: 1,
+            cells: count * options.context_size.unwrap_or(trained_context),
+            sequences: count,
             threads: options.threads.unwrap_or_else(|| native.physical_cores()),
             kv_cache: options.kv_cache,
             flash_attention: options.flash_attention,
@@ -66,21 +87,39 @@ pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Weights, M
             all_on_gpu: false,
         },
     };
-    let (choice, (params, mut plan)) = place(&planner, choice)?;
+    let (choice, layout) = place(&planner, choice)?;
+    let mut params = layout.meter.params().clone();
+    params.may_repack = !layout.is_paging;
+    if params.may_map() {
+        files.watch();
+    }
 
-    // llama.cpp counts the output layer too.
-    let layers = info.layer_count().map_or(0, |blocks| blocks as usize) + 1;
     let placement = Placement::new(
         choice,
         params.gpu_layers.unwrap_or(layers).min(layers),
         layers,
     );
     announce(&placement, device);
-    plan.context.all_on_gpu = placement.gpu_layers() == layers && !params.has_overrides();
+    let plan = MemoryPlan {
+        context: ContextParams {
+            all_on_gpu: placement.gpu_layers() == layers && !params.has_overrides(),
+            ..layout.context.sized(1, layout.context.cells_each())
+        },
+        is_fixed: options.context_size.is_some(),
+        files,
+        ledger: Arc::new(Ledger::new(layout, host, placement.gpus(), &info)),
+    };
 
     let weights = Weights {
-        native: Arc::new(read_weights(native, &path, params, &plan.limits, options)?),
+        native: Arc::new(read_weights(
+            native,
+            &path,
+            params,
+            plan.ledger.limits(),
+            options,
+        )?),
         identity: identity(native, &path, options),
+        short_context: rope::short_context(&info),
         path,
         info,
         placement,
@@ -89,7 +128,7 @@ pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Weights, M
 }
 
 /// Plans for the chosen devices, or for the CPU where nothing fits a GPU that was only preferred.
-fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, (ModelParams, MemoryPlan))> {
+fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, Layout)> {
     let options = planner.options;
     let may_fall_back =
         options.device == Device::Auto && options.gpus.is_empty() && options.gpu_layers.is_none();

@@ -1,77 +1,153 @@
 //! A model's memory plan, and the contexts that are made under it.
 
-use super::Weights;
-use super::limits::Limits;
-use crate::native::{Context, ContextParams};
-use crate::{Error, Fit, Result};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-pub(super) const SMALLEST_CONTEXT: usize = 256;
+use super::Weights;
+use super::files::Files;
+use super::ledger::Ledger;
+use super::meter::SMALLEST_CONTEXT;
+use crate::native::{self, Context, ContextParams};
+use crate::{Error, Fit, Result, Shortfall};
 
 pub(crate) struct MemoryPlan {
     /// For one sequence of the full context size.
     pub(crate) context: ContextParams,
     /// A context that the user sized is allocated whole; a fitted one grows as it fills.
     pub(crate) is_fixed: bool,
-    pub(super) limits: Limits,
+    pub(super) files: Arc<Files>,
+    pub(super) ledger: Arc<Ledger>,
+}
+
+/// A context's place in the plan, which is free again when this is dropped.
+pub(crate) struct Lease {
+    number: u64,
+    params: ContextParams,
+    model: Arc<native::Model>,
+    ledger: Arc<Ledger>,
 }
 
 impl MemoryPlan {
-    pub(crate) fn new_context(&self, weights: &Weights, params: ContextParams) -> Result<Context> {
+    /// Fails if a file that the weights are mapped from has been overwritten.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        self.files.check()
+    }
+
+    /// Takes room for a context, out of what the contexts that are alive have left.
+    pub(crate) fn lease(&self, weights: &Weights, params: ContextParams) -> Result<Lease> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        self.check_files()?;
         if !weights.native.is_single_stage() {
             return Err(Error::Unsupported {
                 action: "run: it is an encoder-decoder or diffusion model",
                 fix: "use a decoder-only language model or an embedding model",
             });
         }
-        Context::new(&weights.native, params).map_err(|failure| {
+        let lease = Lease {
+            number: NEXT.fetch_add(1, Ordering::Relaxed),
+            params,
+            model: Arc::clone(&weights.native),
+            ledger: Arc::clone(&self.ledger),
+        };
+        let others = lease.enter(params);
+        check(params, |params| {
+            self.ledger.shortfall(&others, None, params, 0)
+        })?;
+        Ok(lease)
+    }
+
+    /// Whether a context is within the budget, and there is room for it now.
+    pub(crate) fn has_room(&self, params: ContextParams) -> bool {
+        self.shortfall(params).is_none()
+    }
+
+    /// Checks a context against the budget too, and lowers it to what fits if that is allowed.
+    #[cfg(feature = "engine")]
+    pub(crate) fn fit_context(
+        &self,
+        wanted: ContextParams,
+        may_shrink: bool,
+    ) -> Result<ContextParams> {
+        match check(wanted, |params| self.shortfall(params)) {
+            Err(error) if may_shrink => (halvings(wanted))
+                .find(|&smaller| self.has_room(smaller))
+                .ok_or(error),
+            checked => checked.map(|()| wanted),
+        }
+    }
+
+    fn shortfall(&self, params: ContextParams) -> Option<Shortfall> {
+        let others: Vec<_> = self.ledger.alive().values().copied().collect();
+        (self.ledger.over_budget(params))
+            .or_else(|| self.ledger.shortfall(&others, None, params, 0))
+    }
+}
+
+impl Lease {
+    /// Records its size, and gives the others'. It goes in before it is checked, so that of two
+    /// threads the later counts the earlier.
+    fn enter(&self, params: ContextParams) -> Vec<ContextParams> {
+        let mut alive = self.ledger.alive();
+        alive.remove(&self.number);
+        let others = alive.values().copied().collect();
+        alive.insert(self.number, params);
+        others
+    }
+
+    /// Makes it the room for a context that is to replace its present one, and says whether the
+    /// host has `spare` bytes beside that. Nothing changes if it fails.
+    pub(crate) fn change(&mut self, params: ContextParams, spare: usize) -> Result<bool> {
+        let (others, old) = (self.enter(params), Some(self.params));
+        let shortfall = |params, spare| self.ledger.shortfall(&others, old, params, spare);
+        let has_spare = shortfall(params, spare as u64).is_none();
+        if !has_spare {
+            check(params, |params| shortfall(params, 0)).inspect_err(|_| {
+                self.enter(self.params);
+            })?;
+        }
+        self.params = params;
+        Ok(has_spare)
+    }
+
+    /// Allocates the context that it has room for.
+    pub(crate) fn new_context(&self) -> Result<Context> {
+        let params = self.params;
+        Context::new(&self.model, params).map_err(|failure| {
             if !failure.is_out_of_memory {
                 return Error::inference(failure);
             }
             // Only a GPU is tried: RAM is promised beyond what exists, and using it ends the process.
             let fits = |smaller: &ContextParams| {
-                params.on_gpu && Context::new(&weights.native, *smaller).is_ok()
+                params.on_gpu && Context::new(&self.model, *smaller).is_ok()
             };
-            self.limits
-                .refused(failure, halvings(params).find(fits).map(as_fit))
+            let would_fit = halvings(params).find(fits).map(as_fit);
+            self.ledger.limits().refused(failure, would_fit)
         })
     }
+}
 
-    /// Checks a context larger than the one planned for, and lowers it to what fits if that is allowed.
-    #[cfg(feature = "engine")]
-    pub(crate) fn fit_context(
-        &self,
-        weights: &Weights,
-        wanted: ContextParams,
-        may_shrink: bool,
-    ) -> Result<ContextParams> {
-        // Measuring reads the file again. If that has gone, the allocation itself decides.
-        let shortfall_of = |params: &ContextParams| {
-            self.limits.shortfall(
-                &weights
-                    .native
-                    .params()
-                    .measure(&weights.path, params)
-                    .ok()?,
-            )
-        };
-        let Some(mut shortfall) = shortfall_of(&wanted) else {
-            return Ok(wanted);
-        };
-        match halvings(wanted).find(|smaller| shortfall_of(smaller).is_none()) {
-            Some(smaller) if may_shrink => return Ok(smaller),
-            smaller => shortfall.would_fit = smaller.map(as_fit),
-        }
-        Err(Error::OutOfMemory(Box::new(shortfall)))
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.ledger.alive().remove(&self.number);
     }
+}
+
+/// Makes a context's shortfall an error that says what would fit.
+fn check(
+    params: ContextParams,
+    shortfall: impl Fn(ContextParams) -> Option<Shortfall>,
+) -> Result<()> {
+    let Some(mut found) = shortfall(params) else {
+        return Ok(());
+    };
+    let fits = |smaller: &ContextParams| shortfall(*smaller).is_none();
+    found.would_fit = halvings(params).find(fits).map(as_fit);
+    Err(Error::OutOfMemory(Box::new(found)))
 }
 
 fn halvings(params: ContextParams) -> impl Iterator<Item = ContextParams> {
     let halve = |params: &ContextParams| {
-        Some(ContextParams {
-            cells: params.cells / 2,
-            ..*params
-        })
-        .filter(|half| half.cells / half.sequences >= SMALLEST_CONTEXT)
+        Some(params.halved()).filter(|half| half.cells_each() >= SMALLEST_CONTEXT)
     };
     std::iter::successors(halve(&params), halve)
 }
@@ -79,6 +155,6 @@ fn halvings(params: ContextParams) -> impl Iterator<Item = ContextParams> {
 fn as_fit(params: ContextParams) -> Fit {
     Fit {
         gpu_layers: None,
-        context_size: params.cells / params.sequences,
+        context_size: params.cells_each(),
     }
 }

@@ -1,13 +1,22 @@
 //! Loading weights, under a plan for the memory that they and their contexts take.
 
+mod files;
+mod ledger;
 mod limits;
 mod load;
 mod memory;
+mod meter;
 mod options;
 mod planner;
+mod rope;
+mod search;
+mod sizes;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub(crate) use self::load::load;
-pub(crate) use self::memory::MemoryPlan;
+pub(crate) use self::memory::{Lease, MemoryPlan};
 pub use self::options::ModelOptions;
+pub(crate) use self::sizes::Sizes;
 pub(crate) use self::weights::Weights;

@@ -103,6 +103,8 @@ impl ModelOptions {
     }
 
     /// The most bytes that the model and one context may take on the GPUs, or in RAM on a CPU run.
+    ///
+    /// An engine's slots count as one context, and so do those that [`parallel`](Self::parallel) declares.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.memory_budget = Some(bytes);
         self

@@ -1,12 +1,15 @@
 //! Fitting the layers and the context to memory, and saying what would fit when they do not.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::ModelOptions;
-use super::limits::Limits;
-use super::memory::{MemoryPlan, SMALLEST_CONTEXT};
-use crate::device::Gpu;
-use crate::native::{ContextParams, ModelParams, Native};
+use super::files::Files;
+use super::limits::{Limits, less, plus, within};
+use super::meter::{Meter, SMALLEST_CONTEXT};
+use super::search;
+use crate::device::{Gpu, Host};
+use crate::native::{ContextParams, Failure, ModelParams, Native};
 use crate::{Error, Fit, Result, Shortfall};
 
 /// The context shrinks this far before any layer leaves the GPU.
@@ -14,63 +17,60 @@ const USEFUL_CONTEXT: usize = 4096;
 
 pub(super) struct Planner<'a> {
     pub(super) native: Native,
+    pub(super) host: &'a Host,
     pub(super) path: &'a Path,
+    pub(super) files: &'a Arc<Files>,
     pub(super) options: &'a ModelOptions,
-    pub(super) weight_bytes: u64,
-    /// With the context size that is wanted.
+    pub(super) layers: usize,
+    /// With a sequence, of the size that is wanted, for each context that was declared.
     pub(super) context: ContextParams,
+}
+
+/// A placement of the weights, and the contexts that fit beside it.
+pub(super) struct Layout {
+    pub(super) meter: Meter,
+    pub(super) context: ContextParams,
+    /// What they take together.
+    pub(super) needs: Vec<u64>,
+    pub(super) limits: Limits,
+    /// The weights on the host do not all stay in RAM.
+    pub(super) is_paging: bool,
 }
 
 /// Which settings fitting may lower.
 #[derive(Clone, Copy)]
 struct Freedom {
     layers: bool,
-    context_down_to: Option<usize>,
+    context_down_to: usize,
 }
 
 impl Planner<'_> {
-    pub(super) fn plan(&self, gpus: &[Gpu]) -> Result<(ModelParams, MemoryPlan)> {
-        let pageable = if self.options.mmap == Some(false) {
-            0
-        } else {
-            self.weight_bytes
+    pub(super) fn plan(&self, gpus: &[Gpu]) -> Result<Layout> {
+        let limits = Limits::new(gpus, self.host, self.options.memory_budget);
+        let fit = |layers, context_down_to| {
+            let freedom = Freedom {
+                layers,
+                context_down_to,
+            };
+            self.fit(gpus, &limits, freedom)
+                .map_err(|failure| self.native.refusal(self.path, failure))
         };
-        let limits = Limits::new(self.native, gpus, self.options.memory_budget, pageable)?;
-        let (layers, context) = (
-            self.options.gpu_layers.is_none(),
-            self.options.context_size.is_none(),
-        );
-        let fit = |layers, floor| {
-            self.fit(
-                gpus,
-                &limits,
-                Freedom {
-                    layers,
-                    context_down_to: floor,
-                },
-            )
-        };
+        let layers = self.options.gpu_layers.is_none();
+        let size = self.options.context_size;
 
-        let mut outcome = fit(layers, context.then_some(USEFUL_CONTEXT))?;
-        if outcome.is_err() && context {
-            outcome = fit(layers, Some(SMALLEST_CONTEXT))?;
+        let mut outcome = fit(layers, size.unwrap_or(USEFUL_CONTEXT))?;
+        if outcome.is_err() && size.is_none() {
+            outcome = fit(layers, SMALLEST_CONTEXT)?;
         }
         let mut shortfall = match outcome {
-            Ok((model, context)) => {
-                let plan = MemoryPlan {
-                    context,
-                    is_fixed: self.options.context_size.is_some(),
-                    limits,
-                };
-                return Ok((model, plan));
-            }
+            Ok(layout) => return Ok(layout),
             Err(shortfall) => shortfall,
         };
         for floor in [USEFUL_CONTEXT, SMALLEST_CONTEXT] {
-            if let Ok((model, context)) = fit(true, Some(floor))? {
+            if let Ok(layout) = fit(true, floor)? {
                 shortfall.would_fit = Some(Fit {
-                    gpu_layers: model.gpu_layers.filter(|_| !gpus.is_empty()),
-                    context_size: context.cells,
+                    gpu_layers: (layout.meter.params().gpu_layers).filter(|_| !gpus.is_empty()),
+                    context_size: layout.context.cells_each(),
                 });
                 break;
             }
@@ -83,41 +83,95 @@ impl Planner<'_> {
         gpus: &[Gpu],
         limits: &Limits,
         freedom: Freedom,
-    ) -> Result<Result<(ModelParams, ContextParams), Shortfall>> {
-        let refused = |failure| self.native.refusal(self.path, failure);
-        let devices: Vec<_> = gpus
-            .iter()
-            .map(|gpu| gpu.backend_device().clone())
-            .collect();
-        let mut model = ModelParams::new(
-            self.native,
-            &devices,
-            &self.options.gpu_split,
-            self.options.mmap,
-        );
-        model.gpu_layers = self.options.gpu_layers.filter(|_| !freedom.layers);
-        let mut context = ContextParams {
+    ) -> Result<Result<Layout, Shortfall>, Failure> {
+        let devices: Vec<_> = (gpus.iter().map(Gpu::backend_device).cloned()).collect();
+        let options = self.options;
+        let mut params = ModelParams::new(self.native, &devices, &options.gpu_split, options.mmap);
+        params.gpu_layers = options.gpu_layers.filter(|_| !freedom.layers);
+        let mut meter = Meter::new(self.files, params);
+        let wanted = ContextParams {
             on_gpu: !gpus.is_empty(),
             ..self.context
         };
+        let (count, floor) = (wanted.sequences, freedom.context_down_to);
+        let slots = |each| wanted.sized(count, each);
 
-        // Most models fit as they are, and each measurement reads the vocabulary again.
-        let mut needs = model.measure(self.path, &context).map_err(refused)?;
-        if limits.is_tight(&needs) && (freedom.layers || freedom.context_down_to.is_some()) {
-            model
-                .fit(
-                    self.path,
-                    &mut context,
-                    &limits.margins(),
-                    freedom.context_down_to,
-                )
-                .map_err(refused)?;
-            if context.on_gpu && model.gpu_layers == Some(0) {
-                // A GPU with no layer on it would be a CPU run that gives no reason.
-                model.gpu_layers = Some(1);
-            }
-            needs = model.measure(self.path, &context).map_err(refused)?;
+        // The GPUs first: what they do not take is what the host must hold.
+        let (host, aims, most) = (gpus.len(), limits.aims(), limits.most());
+        let bounds = (&aims[..host], &most[..host]);
+        let mut each = search::longest((floor, wanted.cells_each()), bounds, |each| {
+            meter.total(slots(each))
+        })?;
+        let needs = meter.total(slots(each))?;
+        let rooms = if each > floor { &most } else { &aims };
+        if freedom.layers && !within(&needs, &rooms[..host]) {
+            meter = self.place_layers(meter.params(), gpus, limits, slots(each), &needs)?;
         }
-        Ok(limits.shortfall(&needs).map_or(Ok((model, context)), Err))
+
+        let (mut limits, mut is_paging) = (limits.clone(), false);
+        if meter.total(slots(each))?[host] > most[host]
+            && meter.total(slots(each.min(floor)))?[host] > most[host]
+            && meter.params().may_map()
+        {
+            limits = limits.paging(meter.weights(wanted)?[host]);
+            is_paging = limits.most() != most;
+        }
+        let on_host = |each| Ok(vec![meter.total(slots(each))?[host]]);
+        let bounds = (&limits.aims()[host..], &limits.most()[host..]);
+        each = search::longest::<Failure>((floor, each), bounds, on_host)?;
+
+        // Chats take more than slots, since each has its own work space. That may use up the margin.
+        let most = limits.most();
+        let needs = meter.total(slots(each))?;
+        if count > 1 && each > floor && !within(&plus(&needs, count - 1, &needs), &most) {
+            let weights = meter.weights(wanted)?;
+            let chats = |each| {
+                let one = meter.total(wanted.sized(1, each))?;
+                Ok(plus(&weights, count, &less(&one, &weights)))
+            };
+            each = search::longest::<Failure>((floor, each), (&most, &most), chats)?;
+        }
+
+        let needs = meter.total(slots(each))?;
+        Ok(match limits.shortfall(&needs) {
+            Some(shortfall) => Err(shortfall),
+            None => Ok(Layout {
+                meter,
+                context: slots(each),
+                needs,
+                limits,
+                is_paging,
+            }),
+        })
+    }
+
+    /// Leaves on the CPU what the GPUs have no room for, of the `needs` of a whole offload.
+    fn place_layers(
+        &self,
+        params: &ModelParams,
+        gpus: &[Gpu],
+        limits: &Limits,
+        context: ContextParams,
+        needs: &[u64],
+    ) -> Result<Meter, Failure> {
+        let aims = &limits.aims()[..gpus.len()];
+        let reported: Vec<_> = (gpus.iter().map(|gpu| gpu.backend_device().memory_free)).collect();
+        let with_layers = |layers| {
+            let mut params = params.clone();
+            params.gpu_layers = Some(layers);
+            Meter::new(self.files, params)
+        };
+        // llama.cpp's fitting gives up on the user's split, and on a GPU that reports no memory. It
+        // would also take gigabytes to measure a context that fits nowhere.
+        let is_hopeless = needs.iter().sum::<u64>() / 16 > limits.most().iter().sum();
+        if self.options.gpu_split.len() > 1 || reported.contains(&0) || is_hopeless {
+            let fits = |layers| Ok(within(&with_layers(layers).total(context)?, aims));
+            return search::largest(self.layers, fits).map(with_layers);
+        }
+        let mut params = params.clone();
+        params.fit_layers(self.path, &context, &less(&reported, aims))?;
+        // A GPU with no layer on it would be a CPU run that gives no reason.
+        params.gpu_layers = params.gpu_layers.map(|layers| layers.max(1));
+        Ok(Meter::new(self.files, params))
     }
 }

@@ -12,4 +12,6 @@ pub(crate) struct Weights {
     pub(crate) placement: Placement,
     /// Equal only between loads that compute the same cache from the same tokens.
     pub(crate) identity: String,
+    /// With LongRoPE, the largest context that has the short factors.
+    pub(crate) short_context: Option<usize>,
 }

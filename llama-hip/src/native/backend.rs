@@ -41,10 +41,15 @@ impl Native {
         if let Some(modules) = MODULES.get() {
             return Ok(modules);
         }
+        if locks::is_changing_registry() {
+            return Err(Failure::new(
+                "the GPUs cannot be listed while they are being loaded",
+            ));
+        }
         // SAFETY: the lock keeps every other native call out.
-        let load = || *MODULES.get_or_init(|| unsafe { self.runtime().load_gpu_modules() });
-        locks::changing_registry(load)
-            .ok_or_else(|| Failure::new("GPUs cannot first be listed from inside a callback"))
+        let load = || locks::changing_registry(|| unsafe { self.runtime().load_gpu_modules() });
+        // If another thread is loading them, it waits for whatever this one holds.
+        Ok(locks::calling_back(|| *MODULES.get_or_init(load)))
     }
 
     /// The devices of the loaded back ends, the CPU first. Each is asked for its memory only when reached.
@@ -90,6 +95,54 @@ impl Native {
         let physical = self.call(|shim| unsafe { shim.lh_physical_cores() });
         let allowed = std::thread::available_parallelism().map_or(1, usize::from);
         usize::try_from(physical).unwrap_or(1).clamp(1, allowed)
+    }
+
+    /// The memory that the process's job object allows, as in a Windows container.
+    #[cfg(windows)]
+    pub(crate) fn job_memory_limit(self) -> Option<u64> {
+        use std::ffi::c_void;
+        use std::ptr::null_mut;
+
+        /// `JOBOBJECT_EXTENDED_LIMIT_INFORMATION`.
+        #[repr(C)]
+        #[derive(Default)]
+        struct Limits {
+            _times: [i64; 2],
+            flags: u32,
+            _working_set: [usize; 2],
+            _processes: u32,
+            _affinity: usize,
+            _classes: [u32; 2],
+            _io: [u64; 6],
+            process: usize,
+            job: usize,
+            _peaks: [usize; 2],
+        }
+        const EXTENDED_LIMITS: i32 = 9;
+        const LIMITS_PROCESS: u32 = 0x100;
+        const LIMITS_JOB: u32 = 0x200;
+        #[link(name = "kernel32")]
+        unsafe extern "system" {
+            fn QueryInformationJobObject(
+                job: *mut c_void,
+                class: i32,
+                found: *mut Limits,
+                size: u32,
+                written: *mut u32,
+            ) -> i32;
+        }
+
+        let (mut found, size) = (Limits::default(), size_of::<Limits>() as u32);
+        // SAFETY: null is the process's own job, and `found` has `size` writable bytes. Outside a job
+        // the call fails, and no flag is set.
+        unsafe {
+            QueryInformationJobObject(null_mut(), EXTENDED_LIMITS, &mut found, size, null_mut())
+        };
+        [(LIMITS_PROCESS, found.process), (LIMITS_JOB, found.job)]
+            .into_iter()
+            .filter(|(flag, _)| found.flags & flag != 0)
+            .map(|(_, bytes)| bytes as u64)
+            .min()
     }
 }
 

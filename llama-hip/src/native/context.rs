@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError};
 
 use ggml_hip_sys::raw;
 
-use super::{Batch, ContextParams, Failure, Model, Native};
+use super::{Batch, ContextParams, Failure, Model, Native, Pooling};
 use crate::Cancel;
 
 const LOOKUPS_PER_THREAD: usize = 64;
@@ -142,16 +142,15 @@ impl Context {
         }
     }
 
-    /// Whether it gives one vector for each sequence.
-    pub(crate) fn pools(&self) -> bool {
+    /// How it makes one vector for each sequence, if it does.
+    pub(crate) fn pooling(&self) -> Option<Pooling> {
         // SAFETY: the context is live.
-        let pooling = unsafe { self.llama().llama_pooling_type(self.raw()) };
-        matches!(
-            pooling,
-            raw::LLAMA_POOLING_TYPE_MEAN
-                | raw::LLAMA_POOLING_TYPE_CLS
-                | raw::LLAMA_POOLING_TYPE_LAST
-        )
+        match unsafe { self.llama().llama_pooling_type(self.raw()) } {
+            raw::LLAMA_POOLING_TYPE_MEAN => Some(Pooling::Mean),
+            raw::LLAMA_POOLING_TYPE_CLS => Some(Pooling::First),
+            raw::LLAMA_POOLING_TYPE_LAST => Some(Pooling::Last),
+            _ => None,
+        }
     }
 
     /// Starts the batch. A GPU may still be computing it on return.
@@ -210,7 +209,7 @@ impl Context {
 
     /// Waits for the last batch, and gives a sequence's pooled vector.
     pub(crate) fn embedding(&mut self, sequence: usize) -> Result<&[f32], Failure> {
-        if !self.pools() {
+        if self.pooling().is_none() {
             return Err(Failure::new("the model gives no pooled embedding"));
         }
         let sequence = self.sequence_id(sequence)?;
@@ -261,12 +260,18 @@ impl Context {
             .ok()
     }
 
-    pub(crate) fn save(&mut self, sequence: usize) -> Result<Vec<u8>, Failure> {
+    /// The bytes that [`save`](Self::save) would give.
+    pub(crate) fn saved_size(&mut self, sequence: usize) -> Result<usize, Failure> {
         let (sequence, mut size) = (self.sequence_id(sequence)?, 0);
         // SAFETY: with no buffer, this only writes `size`.
         self.model.native.check(|shim| unsafe {
             shim.lh_sequence_save(self.raw(), sequence, ptr::null_mut(), &mut size)
         })?;
+        Ok(size)
+    }
+
+    pub(crate) fn save(&mut self, sequence: usize) -> Result<Vec<u8>, Failure> {
+        let (mut size, sequence) = (self.saved_size(sequence)?, self.sequence_id(sequence)?);
         let mut state = vec![0; size];
         // SAFETY: `state` has `size` writable bytes.
         self.model.native.check(|shim| unsafe {

@@ -8,7 +8,7 @@ use super::Native;
 const MIN_CELLS: usize = 256;
 
 /// How the attention cache stores its numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum KvCache {
     /// Twice the memory of the default.
@@ -23,7 +23,7 @@ pub enum KvCache {
 }
 
 /// How the vectors of a text's tokens become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Pooling {
     /// Their mean.
@@ -34,14 +34,18 @@ pub enum Pooling {
     Last,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
     Generate,
-    /// `None` is the model's own pooling.
-    Embed(Option<Pooling>),
+    Embed {
+        /// `None` is the model's own.
+        pooling: Option<Pooling>,
+        /// The most tokens in one batch.
+        batch: usize,
+    },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ContextParams {
     pub(crate) purpose: Purpose,
     /// Room for this many tokens, over all sequences.
@@ -59,17 +63,50 @@ impl ContextParams {
     /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
     const PROMPT_CHUNK: usize = 512;
 
+    /// The same, with `sequences` that have `each` cells of their own.
+    pub(crate) fn sized(self, sequences: usize, each: usize) -> Self {
+        Self {
+            cells: sequences * each,
+            sequences,
+            ..self
+        }
+    }
+
+    /// The most tokens in one sequence. Texts to embed share their cells.
+    pub(crate) fn cells_each(self) -> usize {
+        match self.purpose {
+            Purpose::Generate => self.cells / self.sequences,
+            Purpose::Embed { .. } => self.cells,
+        }
+    }
+
+    pub(crate) fn halved(mut self) -> Self {
+        self.cells /= 2;
+        if let Purpose::Embed { batch, .. } = &mut self.purpose {
+            *batch = self.cells.min(*batch);
+        }
+        self
+    }
+
+    /// The most tokens in one batch.
+    pub(crate) fn batch(self) -> usize {
+        match self.purpose {
+            // Upstream takes at most `MIN_CELLS` sequences, so there is room for one token of each.
+            Purpose::Generate => self.cells.clamp(MIN_CELLS, Self::PROMPT_CHUNK),
+            Purpose::Embed { batch, .. } => batch,
+        }
+    }
+
     pub(super) fn to_raw(self, native: Native) -> raw::llama_context_params {
         // SAFETY: takes no arguments.
         let defaults = unsafe { native.llama().llama_context_default_params() };
-        // Upstream takes at most `MIN_CELLS` sequences, so a batch always has room for one token of each.
         let cells = self.cells.max(MIN_CELLS);
         let (batch, outputs, pooling) = match self.purpose {
-            Purpose::Generate => (cells.min(Self::PROMPT_CHUNK), self.sequences, None),
-            // An encoder must see each text in one batch. llama.cpp reserves a batch with equal
-            // sequences, and aborts in pooling if that has more tokens than outputs.
-            Purpose::Embed(pooling) => {
-                let batch = cells.next_multiple_of(self.sequences.max(1));
+            Purpose::Generate => (self.batch(), self.sequences, None),
+            // llama.cpp reserves a batch with equal sequences, and aborts in pooling if that has
+            // more tokens than outputs.
+            Purpose::Embed { pooling, batch } => {
+                let batch = batch.next_multiple_of(self.sequences.max(1));
                 (batch, batch, pooling)
             }
         };
@@ -88,7 +125,7 @@ impl ContextParams {
             n_outputs_max: saturate(outputs),
             n_threads: threads,
             n_threads_batch: threads,
-            embeddings: matches!(self.purpose, Purpose::Embed(_)),
+            embeddings: matches!(self.purpose, Purpose::Embed { .. }),
             pooling_type: match pooling {
                 None => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
                 Some(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
@@ -105,13 +142,13 @@ impl ContextParams {
             op_offload: self.on_gpu,
             swa_full: false,
             // In one cache, each sequence attends over the others' masked cells too.
-            kv_unified: matches!(self.purpose, Purpose::Embed(_)),
+            kv_unified: matches!(self.purpose, Purpose::Embed { .. }),
             no_perf: true,
             ..defaults
         }
     }
 }
 
-pub(super) fn saturate(count: usize) -> u32 {
+fn saturate(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use ggml_hip_sys::raw;
 
-use super::{Failure, ModelParams, Native, c_path, lend};
+use super::{Failure, ModelParams, Native, c_path, lend, locks};
 use crate::Token;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub(crate) struct Model {
     /// Creating a context may write to the model.
     pub(super) creating_context: Mutex<()>,
     /// The model keeps pointers into these.
-    params: ModelParams,
+    _params: ModelParams,
 }
 
 // SAFETY: llama.cpp ties no model to a thread.
@@ -46,7 +46,8 @@ struct Progress<'a> {
 unsafe extern "C" fn report_progress(fraction: f32, progress: *mut c_void) -> bool {
     // SAFETY: `Model::load` passes its `Progress`, and does not touch it until loading returns.
     let progress = unsafe { &mut *progress.cast::<Progress<'_>>() };
-    catch_unwind(AssertUnwindSafe(|| (progress.report)(fraction))).unwrap_or_else(|panic| {
+    let report = AssertUnwindSafe(|| (progress.report)(fraction));
+    locks::calling_back(|| catch_unwind(report)).unwrap_or_else(|panic| {
         progress.panic = Some(panic);
         false
     })
@@ -79,7 +80,7 @@ impl Model {
             vocab: unsafe { native.llama().llama_model_get_vocab(pointer.as_ptr()) },
             adapters: Vec::new(),
             creating_context: Mutex::new(()),
-            params,
+            _params: params,
         });
         match progress.panic {
             Some(panic) => resume_unwind(panic),
@@ -95,11 +96,6 @@ impl Model {
         })?;
         self.adapters.push((adapter, scale));
         Ok(())
-    }
-
-    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
-    pub(crate) fn params(&self) -> &ModelParams {
-        &self.params
     }
 
     /// Whether it is a plain decoder or encoder, as opposed to one that needs its own decoding loop.

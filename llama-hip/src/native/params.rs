@@ -5,14 +5,18 @@ use std::ptr;
 
 use ggml_hip_sys::raw;
 
-use super::context_params::{ContextParams, saturate};
-use super::{BackendDevice, Failure, Native, c_path, locks};
+use super::context_params::ContextParams;
+use super::{BackendDevice, DeviceKind, Failure, Native, c_path, locks};
 
+#[derive(Clone)]
 pub(crate) struct ModelParams {
     pub(super) native: Native,
     /// `None` is all of them.
     pub(crate) gpu_layers: Option<usize>,
+    /// Lets the CPU copy weights into a faster layout. Such a copy cannot be paged from the file.
+    pub(crate) may_repack: bool,
     mmap: Option<bool>,
+    has_integrated_gpu: bool,
     /// Ends in null.
     devices: Vec<raw::ggml_backend_dev_t>,
     split: Vec<f32>,
@@ -46,7 +50,9 @@ impl ModelParams {
         Self {
             native,
             gpu_layers: None,
+            may_repack: true,
             mmap,
+            has_integrated_gpu: gpus.iter().any(|gpu| gpu.kind == DeviceKind::IntegratedGpu),
             devices: gpus
                 .iter()
                 .take(max_devices)
@@ -56,6 +62,11 @@ impl ModelParams {
             split,
             overrides: vec![Default::default(); max_overrides + 1],
         }
+    }
+
+    /// Whether the weights that stay on the host are mapped from their file.
+    pub(crate) fn may_map(&self) -> bool {
+        self.mmap.unwrap_or(!self.has_integrated_gpu)
     }
 
     /// Whether fitting left some tensors of the GPU's layers on the CPU.
@@ -79,6 +90,7 @@ impl ModelParams {
                 Some(true) => raw::LLAMA_LOAD_MODE_MMAP,
                 Some(false) => raw::LLAMA_LOAD_MODE_NONE,
             },
+            use_extra_bufts: self.may_repack,
             ..defaults
         }
     }
@@ -89,7 +101,12 @@ impl ModelParams {
         path: &Path,
         context: &ContextParams,
     ) -> Result<Vec<u64>, Failure> {
-        let (path, model, context) = (c_path(path)?, self.to_raw(), context.to_raw(self.native));
+        let (path, context) = (c_path(path)?, context.to_raw(self.native));
+        // llama.cpp counts repacked weights for no device, not even the host.
+        let model = raw::llama_model_params {
+            use_extra_bufts: false,
+            ..self.to_raw()
+        };
         let mut bytes = vec![0; self.devices.len()];
         // SAFETY: every pointer outlives the call, and the shim checks the count.
         self.native.check(|shim| unsafe {
@@ -104,42 +121,33 @@ impl ModelParams {
         Ok(bytes)
     }
 
-    /// Tries to leave `margins` free on the GPUs (or on the host, with none): first by lowering the
-    /// context as far as `min_cells`, if given, then by lowering `gpu_layers`, if unset.
-    pub(crate) fn fit(
+    /// Tries to leave `margins` free on the GPUs, by moving experts and then layers to the CPU.
+    pub(crate) fn fit_layers(
         &mut self,
         path: &Path,
-        context: &mut ContextParams,
+        context: &ContextParams,
         margins: &[u64],
-        min_cells: Option<usize>,
     ) -> Result<(), Failure> {
         let _fitting = locks::fitting();
-        let (path, mut model, mut fitted) =
+        let (path, mut model, mut context) =
             (c_path(path)?, self.to_raw(), context.to_raw(self.native));
-        if min_cells.is_some() {
-            fitted.n_ctx = 0;
-        }
         let mut margins: Vec<_> = margins.iter().map(|&bytes| bytes as usize).collect();
         margins.resize(self.split.len(), 0);
         let (mut split, mut overrides) = (self.split.clone(), self.overrides.clone());
-        let min_cells = saturate(min_cells.unwrap_or(0));
         // SAFETY: every pointer outlives the call, and the three buffers have the sizes that shim.h asks for.
         self.native.check(|shim| unsafe {
             shim.lh_fit(
                 path.as_ptr(),
                 &mut model,
-                &mut fitted,
+                &mut context,
                 split.as_mut_ptr(),
                 overrides.as_mut_ptr(),
                 margins.as_mut_ptr(),
-                min_cells,
+                0,
             )
         })?;
         (self.split, self.overrides) = (split, overrides);
         self.gpu_layers = model.n_gpu_layers.try_into().ok();
-        if fitted.n_ctx != 0 {
-            context.cells = context.cells.min(fitted.n_ctx as usize);
-        }
         Ok(())
     }
 }

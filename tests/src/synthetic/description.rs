@@ -8,6 +8,7 @@ pub(super) enum Architecture {
     Qwen3,
     Gemma3,
     Mamba,
+    Jamba,
     Bert,
 }
 
@@ -47,6 +48,8 @@ pub struct Synthetic {
     pub(super) head_width: usize,
     pub(super) kv_heads: usize,
     pub(super) context_length: u32,
+    /// The name and the mean of each tensor that divides the rope's frequencies.
+    pub(super) rope_factors: &'static [(&'static str, f32)],
     pub(super) weights: WeightType,
     pub(super) seed: u64,
     pub(super) edits: Vec<(String, Option<Value>)>,

@@ -7,6 +7,8 @@ use super::{Architecture, Gguf, Synthetic, Tensor, Value, WeightType};
 /// The deviation of the logits: sampling has real choices, and greedy decoding few near-ties.
 const LOGIT_DEVIATION: f32 = 2.5;
 const ADAPTER_RANK: usize = 4;
+const STATE_SIZE: usize = 16;
+const STEP_RANK: usize = 32;
 
 pub(super) struct Layout<'a> {
     pub model: &'a Synthetic,
@@ -36,6 +38,7 @@ impl Layout<'_> {
         match architecture {
             Architecture::Bert => return self.encoder(),
             Architecture::Mamba => self.recurrent(),
+            Architecture::Jamba => self.hybrid(),
             _ => self.decoder(),
         }
         self.set("attention.layer_norm_rms_epsilon", 1e-6f32);
@@ -85,6 +88,9 @@ impl Layout<'_> {
         self.count("attention.key_length", head_width);
         self.count("attention.value_length", head_width);
         self.set("rope.freq_base", 10_000f32);
+        for &(name, mean) in self.model.rope_factors {
+            self.floats(format!("{name}.weight"), &[head_width / 2], mean, 0.1);
+        }
         if architecture == Architecture::Gemma3 {
             self.count("attention.sliding_window", 16);
             self.count("attention.sliding_window_pattern", 2);
@@ -136,29 +142,60 @@ impl Layout<'_> {
     }
 
     fn recurrent(&mut self) {
-        let &Synthetic { layers, width, .. } = self.model;
-        let (kernel, inner, state, step_rank) = (4, 2 * width, 16, 32);
         self.count("feed_forward_length", 0);
         self.count("attention.head_count", 0);
+        (0..self.model.layers).for_each(|layer| self.state_space(layer));
+    }
+
+    fn hybrid(&mut self) {
+        let &Synthetic {
+            layers,
+            width,
+            feed_forward,
+            kv_heads,
+            ..
+        } = self.model;
+        self.attention_hyperparameters();
+        let heads = (0..layers).map(|layer| (layer % 2 * kv_heads) as u32);
+        self.set("attention.head_count_kv", heads.collect::<Vec<_>>());
+        for layer in 0..layers {
+            let name = |part: &str| format!("blk.{layer}.{part}");
+            if layer.is_multiple_of(2) {
+                self.state_space(layer);
+                self.norm(&name("ssm_dt_norm"), STEP_RANK);
+                self.norm(&name("ssm_b_norm"), STATE_SIZE);
+                self.norm(&name("ssm_c_norm"), STATE_SIZE);
+                self.matrix(&name("ffn_up"), width, feed_forward);
+                self.matrix(&name("ffn_down"), feed_forward, width);
+            } else {
+                self.norm(&name("attn_norm"), width);
+                self.projections(layer);
+            }
+            self.norm(&name("ffn_norm"), width);
+            self.matrix(&name("ffn_gate"), width, feed_forward);
+        }
+    }
+
+    fn state_space(&mut self, layer: usize) {
+        let width = self.model.width;
+        let (kernel, inner, state, step_rank) = (4, 2 * width, STATE_SIZE, STEP_RANK);
         self.count("ssm.conv_kernel", kernel);
         self.count("ssm.inner_size", inner);
         self.count("ssm.state_size", state);
         self.count("ssm.time_step_rank", step_rank);
-        for layer in 0..layers {
-            let name = |part: &str| format!("blk.{layer}.{part}");
-            self.norm(&name("attn_norm"), width);
-            self.matrix(&name("ssm_in"), width, 2 * inner);
-            self.floats(name("ssm_conv1d.weight"), &[kernel, inner], 0.0, 0.5);
-            self.floats(name("ssm_conv1d.bias"), &[inner], 0.0, 0.1);
-            self.matrix(&name("ssm_x"), inner, step_rank + 2 * state)
-                .deviation *= 3.0;
-            self.matrix(&name("ssm_dt"), step_rank, inner);
-            // Short steps and slow decay, so that early tokens still sway the output.
-            self.floats(name("ssm_dt.bias"), &[inner], -2.0, 0.5);
-            self.floats(name("ssm_a"), &[state, inner], -0.1, 0.05);
-            self.floats(name("ssm_d"), &[inner], 1.0, 0.1);
-            self.matrix(&name("ssm_out"), inner, width);
-        }
+        let name = |part: &str| format!("blk.{layer}.{part}");
+        self.norm(&name("attn_norm"), width);
+        self.matrix(&name("ssm_in"), width, 2 * inner);
+        self.floats(name("ssm_conv1d.weight"), &[kernel, inner], 0.0, 0.5);
+        self.floats(name("ssm_conv1d.bias"), &[inner], 0.0, 0.1);
+        self.matrix(&name("ssm_x"), inner, step_rank + 2 * state)
+            .deviation *= 3.0;
+        self.matrix(&name("ssm_dt"), step_rank, inner);
+        // Short steps and slow decay, so that early tokens still sway the output.
+        self.floats(name("ssm_dt.bias"), &[inner], -2.0, 0.5);
+        self.floats(name("ssm_a"), &[state, inner], -0.1, 0.05);
+        self.floats(name("ssm_d"), &[inner], 1.0, 0.1);
+        self.matrix(&name("ssm_out"), inner, width);
     }
 
     fn attention_hyperparameters(&mut self) {

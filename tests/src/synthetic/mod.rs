@@ -37,6 +37,7 @@ impl Synthetic {
             head_width: 64,
             kv_heads: 1,
             context_length: 2048,
+            rope_factors: &[],
             weights: WeightType::F16,
             seed: 1,
             edits: Vec::new(),
@@ -63,6 +64,14 @@ impl Synthetic {
     pub fn recurrent() -> Self {
         Self {
             architecture: Architecture::Mamba,
+            ..Self::llama()
+        }
+    }
+
+    /// A Jamba, whose layers are in turn recurrent and attentive.
+    pub fn hybrid() -> Self {
+        Self {
+            architecture: Architecture::Jamba,
             ..Self::llama()
         }
     }
@@ -134,6 +143,24 @@ impl Synthetic {
             context_length,
             ..self
         }
+    }
+
+    /// Gives a Llama one factor for each of the rope's frequencies, as Llama 3 has.
+    pub fn rope_factors(self) -> Self {
+        Self {
+            rope_factors: &[("rope_freqs", 4.0)],
+            ..self
+        }
+    }
+
+    /// Gives a Llama one set of factors for contexts of up to `original` tokens, and another for longer ones.
+    pub fn long_rope(self, original: u32) -> Self {
+        Self {
+            rope_factors: &[("rope_factors_short", 1.0), ("rope_factors_long", 8.0)],
+            ..self
+        }
+        .set("llama.rope.scaling.type", "longrope")
+        .set("llama.rope.scaling.original_context_length", original)
     }
 
     /// How matrices are stored. [`WeightType::Q4K`] gives the mix that is called Q4_K_M.

@@ -3,7 +3,7 @@
 use llama_hip::{Cancel, EmbedOptions, Error, Pooling};
 use tests::{Synthetic, cosine};
 
-use crate::support::{load, message};
+use crate::support::{load, load_with, message, on_cpu};
 
 #[test]
 fn a_batch_gives_each_text_the_vector_that_it_has_alone() {
@@ -54,13 +54,15 @@ fn a_text_past_the_window_is_an_error_unless_truncation_is_asked_for() {
     let model = load(&Synthetic::encoder());
     let (fits, too_long) = ("a ".repeat(126), "a ".repeat(127));
     assert!(matches!(
-        model.embed([&too_long]),
+        model.embed([&fits, &too_long]),
         Err(Error::TooLong {
             tokens: 129,
             limit: 128,
+            index: Some(1),
             ..
         })
     ));
+    assert!(message(model.embed([&too_long])).starts_with("the text at index 0 "));
     let truncated = model
         .embed_with([&too_long], &EmbedOptions::new().truncate(true))
         .unwrap();
@@ -77,4 +79,67 @@ fn an_encoder_embeds_nothing_or_is_cancelled_but_cannot_generate() {
         Err(Error::Cancelled)
     ));
     assert!(message(model.session()).contains("cannot generate text"));
+}
+
+#[test]
+fn a_reranker_gives_no_vectors() {
+    let unpooled = Synthetic::encoder().remove("bert.pooling_type");
+    assert!(load(&unpooled).embed(["a"]).is_ok());
+    for reranker in [
+        Synthetic::encoder().set("bert.pooling_type", 4u32),
+        unpooled.set("bert.classifier.output_labels", vec!["LABEL_0"]),
+    ] {
+        let model = load(&reranker);
+        for options in [
+            EmbedOptions::new(),
+            EmbedOptions::new().pooling(Pooling::Mean),
+        ] {
+            assert!(message(model.embed_with(["a"], &options)).contains("reranking"));
+        }
+    }
+}
+
+#[test]
+fn a_text_in_pieces_has_the_vector_that_it_has_in_one_batch() {
+    let text: String = (0..100).map(|number| format!("{number} ")).collect();
+    for synthetic in [
+        Synthetic::llama(),
+        Synthetic::sliding_window(),
+        Synthetic::hybrid(),
+    ] {
+        let file = synthetic.context_length(512).width(64).file();
+        // The least budget that loads has no room for the outputs of a whole batch.
+        let least = (1..).map(|step| on_cpu().context_size(512).memory_budget(step << 18));
+        let pieces = least
+            .take(100)
+            .find_map(|options| options.load(&file).ok())
+            .unwrap();
+        let whole = on_cpu().load(&file).unwrap();
+        for pooling in [Pooling::Mean, Pooling::First, Pooling::Last] {
+            let options = EmbedOptions::new().pooling(pooling);
+            let [found, expected] =
+                [&pieces, &whole].map(|model| model.embed_with([&text, "a"], &options).unwrap());
+            assert!((258..512).contains(&found.usage.prompt_tokens));
+            for (found, expected) in found.vectors.iter().zip(&expected.vectors) {
+                assert!(cosine(found, expected) > 0.9999, "{pooling:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_long_text_changes_no_other_texts_vector() {
+    let long = "a b ".repeat(400);
+    for synthetic in [
+        Synthetic::llama().long_rope(512),
+        Synthetic::encoder().context_length(2048),
+    ] {
+        let model = load_with(&synthetic.layers(1), on_cpu());
+        let texts = ["b c d e f", &long, "c"];
+        let together = model.embed(texts).unwrap();
+        assert!(together.usage.prompt_tokens > 512);
+        for (text, vector) in texts.iter().zip(&together.vectors) {
+            assert!(cosine(vector, &model.embed([text]).unwrap().vectors[0]) > 0.9999);
+        }
+    }
 }

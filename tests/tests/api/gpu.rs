@@ -97,7 +97,7 @@ fn too_large_a_context_says_what_would_fit_and_that_fits() {
     let model = on_gpu().context_size(fit.context_size).load(&file).unwrap();
     let mut first = model.session().unwrap();
 
-    // The plan was for one context, so the driver itself refuses a second.
+    // The plan was for one context, so a second is refused.
     let Err(Error::OutOfMemory(refused)) = model.session() else {
         panic!("a second context should not fit")
     };
@@ -113,6 +113,70 @@ fn too_large_a_context_says_what_would_fit_and_that_fits() {
             .len(),
         4
     );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_weights_leave_room_for_the_declared_slots() {
+    let file = Synthetic::medium().layers(24).file();
+    let weights = llama_hip::ModelInfo::read(&file).unwrap().weight_bytes();
+    let options = on_gpu()
+        .context_size(4096)
+        .memory_budget(weights + (300 << 20));
+    let slots = EngineOptions::new().parallel(8);
+
+    let alone = options.load(&file).unwrap();
+    assert_eq!(alone.placement().gpu_layers(), 25);
+    assert!(matches!(
+        Engine::new(&alone, &slots),
+        Err(Error::OutOfMemory(_))
+    ));
+
+    let shared = options.parallel(8).load(&file).unwrap();
+    println!("8 slots on {}", shared.placement());
+    assert!((1..25).contains(&shared.placement().gpu_layers()));
+    let engine = Engine::new(&shared, &slots).unwrap();
+    assert_eq!(engine.context_size(), 4096);
+    let response = engine.complete("a", &greedy(4).ignore_end(true)).unwrap();
+    assert_eq!(response.blocking().finish().unwrap().tokens.len(), 4);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_context_and_the_layers_are_fitted_under_a_split() {
+    let file = Synthetic::medium()
+        .layers(24)
+        .context_length(1 << 18)
+        .file();
+    let weights = llama_hip::ModelInfo::read(&file).unwrap().weight_bytes();
+    let count = llama_hip::gpus().unwrap().len().min(2);
+    let split = on_gpu()
+        .gpus(0..count)
+        .gpu_split([3.0, 1.0].into_iter().take(count));
+    let within = |bytes| split.clone().memory_budget(bytes).load(&file).unwrap();
+
+    let roomy = within(weights + (900 << 20));
+    println!("{} tokens on {}", roomy.context_size(), roomy.placement());
+    assert_eq!(roomy.placement().gpu_layers(), 25);
+    assert!((4096..1 << 18).contains(&roomy.context_size()));
+
+    let tight = within(weights);
+    println!("{} tokens on {}", tight.context_size(), tight.placement());
+    assert!((1..25).contains(&tight.placement().gpu_layers()));
+    assert_logits_agree(&tight, &load_file(&file));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn layers_that_stay_on_the_cpu_are_held_to_its_memory() {
+    // 48 layers of 1 KiB a token: 1.5 TiB.
+    let file = Synthetic::medium().layers(48).file();
+    let options = on_gpu().gpu_layers(1).parallel(8).context_size(1 << 22);
+    let Err(Error::OutOfMemory(shortfall)) = options.load(&file) else {
+        panic!("it should not fit")
+    };
+    println!("{shortfall}");
+    assert!(shortfall.device.contains("CPU") && shortfall.would_fit.is_some());
 }
 
 #[test]

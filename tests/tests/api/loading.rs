@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use llama_hip::{Cancel, Device, Error, KvCache, ModelOptions};
+use llama_hip::{Cancel, Device, Engine, EngineOptions, Error, KvCache, ModelOptions};
 use tests::Synthetic;
 
 use crate::support::{greedy, in_child, largest_difference, load_with, message, on_cpu};
@@ -95,6 +95,44 @@ fn a_budget_shrinks_the_context_and_a_shortfall_says_what_would_fit() {
 }
 
 #[test]
+fn declared_contexts_share_the_budget_and_others_are_not_held_to_it() {
+    let file = Synthetic::llama().context_length(1 << 18).file();
+    let within = on_cpu().memory_budget(64 << 20);
+    let alone = within.load(&file).unwrap();
+    let shared = within.clone().parallel(16).load(&file).unwrap();
+    assert!((4096..alone.context_size() / 4).contains(&shared.context_size()));
+    let engine = Engine::new(&shared, &EngineOptions::new().parallel(16)).unwrap();
+    assert_eq!(engine.context_size(), shared.context_size());
+
+    let sized = within.context_size(1 << 15);
+    let model = sized.load(&file).unwrap();
+    let sessions: Result<Vec<_>, _> = (0..5).map(|_| model.session()).collect();
+    assert!(sessions.is_ok());
+    let refusal = message(sized.parallel(16).load(&file));
+    let fix = format!("a context of {} tokens would fit", shared.context_size());
+    assert!(refusal.ends_with(&fix), "{refusal}");
+}
+
+#[test]
+fn any_kind_of_model_takes_any_number_of_declared_contexts() {
+    in_child(|| {
+        for synthetic in [
+            Synthetic::encoder(),
+            Synthetic::sliding_window(),
+            Synthetic::hybrid(),
+        ] {
+            for count in [3, 256] {
+                let model = load_with(&synthetic, on_cpu().parallel(count));
+                assert!(model.embed(["a"]).is_ok());
+            }
+        }
+        let huge = on_cpu().parallel(256).context_size(1 << 24);
+        let refusal = huge.memory_budget(1 << 30).load(Synthetic::llama().file());
+        assert!(message(refusal).ends_with("tokens would fit"));
+    });
+}
+
+#[test]
 fn cache_types_flash_attention_and_mapping_keep_the_logits() {
     let file = Synthetic::llama().file();
     let logits = |options: ModelOptions| {
@@ -179,9 +217,24 @@ fn a_callback_may_panic_or_call_back_in() {
         let panic = std::panic::catch_unwind(panicking).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"from the callback"));
         on_cpu()
-            .on_progress(|_| assert!(llama_hip::gpus().is_err()))
+            .on_progress(|_| assert!(llama_hip::gpus().is_ok()))
             .load(&file)
             .unwrap();
+    });
+}
+
+#[test]
+fn a_callback_may_wait_for_threads_that_load_the_gpus_or_use_a_model() {
+    in_child(|| {
+        let other = load_with(&Synthetic::llama(), on_cpu());
+        let report = move |_| {
+            std::thread::scope(|scope| {
+                scope.spawn(|| llama_hip::gpus().unwrap());
+                scope.spawn(|| other.tokenize("a").unwrap());
+            });
+        };
+        let model = load_with(&Synthetic::llama(), on_cpu().on_progress(report));
+        assert!(model.session().unwrap().logits("a").is_ok());
     });
 }
 
@@ -225,6 +278,7 @@ fn a_model_loads_from_a_path_with_spaces_and_chinese() {
 fn contradictory_options_are_named() {
     for (options, name) in [
         (on_cpu().context_size(1), "context_size"),
+        (on_cpu().parallel(0), "parallel"),
         (on_cpu().threads(0), "threads"),
         (on_cpu().gpus([0]), "gpus"),
         (

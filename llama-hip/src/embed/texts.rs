@@ -1,13 +1,13 @@
-//! Embeddings.
+//! Embedding texts, as users ask for it.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::native::{Batch, ContextParams, Purpose};
+use super::embedder::{BATCH_TOKENS, Embedder};
 use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
 
-/// Texts in one batch attend to each other's masked places, so a much larger batch is slower.
-const BATCH_TOKENS: usize = 512;
-const BATCH_TEXTS: usize = 64;
+/// llama.cpp's number for the pooling that gives a reranker's score. 0 is none.
+const RANK_POOLING: u32 = 4;
 
 /// How to embed texts.
 #[derive(Clone, Debug, Default)]
@@ -79,60 +79,22 @@ impl Model {
             .enumerate()
             .map(|(index, text)| self.frame(index, text.as_ref(), options.truncate))
             .collect::<Result<_>>()?;
-        let Some(longest) = texts.iter().map(Vec::len).max() else {
-            return Ok(Embeddings::default());
-        };
-        // llama.cpp's numbers for mean, first and last; 0 is none, and 4 a reranker's score.
-        let names_pooling = self
-            .info()
-            .hyperparameter("pooling_type")
-            .is_some_and(|kind| kind != 0);
-        let pooling = options
-            .pooling
-            .or((!names_pooling).then_some(Pooling::Mean));
-        let cells = longest.max(BATCH_TOKENS);
-        // These split a batch between sequences in a way that pooling cannot follow.
-        let sequences = if self.weights().native.is_recurrent() {
-            1
-        } else {
-            texts.len().min(BATCH_TEXTS)
-        };
-        let mut context = self.new_context(ContextParams {
-            purpose: Purpose::Embed(pooling),
-            cells,
-            sequences,
-            ..self.plan().context
-        })?;
-        if !context.pools() {
-            return Err(Error::Unsupported {
-                action: "embed text: it is a reranker",
-                fix: "load an embedding model",
-            });
-        }
+        let pooling = self.pooling(options)?;
 
-        let (mut vectors, mut batch) = (Vec::with_capacity(texts.len()), Batch::default());
-        while vectors.len() < texts.len() {
-            batch.clear();
-            let mut count = 0;
-            for tokens in texts[vectors.len()..].iter().take(sequences) {
-                if batch.len() + tokens.len() > cells {
-                    break;
-                }
-                for (position, &token) in tokens.iter().enumerate() {
-                    batch.push(token, position, count, true);
-                }
-                count += 1;
-            }
-            let decoded = context.decode(&batch, Some(&options.cancel));
-            if options.cancel.is_cancelled() {
-                return Err(Error::Cancelled);
-            }
-            decoded.map_err(Error::inference)?;
-            for sequence in 0..count {
-                vectors.push(normalised(
-                    context.embedding(sequence).map_err(Error::inference)?,
-                ));
-                context.truncate(sequence, 0).map_err(Error::inference)?;
+        // Long texts have a context of their own: it would slow the short ones, and LongRoPE would
+        // change their vectors.
+        let short_context = self.weights().short_context.unwrap_or(usize::MAX);
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        let mut vectors = vec![Vec::new(); texts.len()];
+        for (tokens, vector) in texts.iter().zip(&mut vectors) {
+            let kind = (tokens.len() > BATCH_TOKENS, tokens.len() > short_context);
+            groups.entry(kind).or_default().push((&tokens[..], vector));
+        }
+        for group in groups.into_values() {
+            let (texts, places): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+            let found = Embedder::new(self, &texts, pooling, &options.cancel)?.embed(&texts)?;
+            for (place, vector) in places.into_iter().zip(found) {
+                *place = vector;
             }
         }
         let usage = Usage {
@@ -141,6 +103,24 @@ impl Model {
             ..Usage::default()
         };
         Ok(Embeddings { vectors, usage })
+    }
+
+    /// `None` is the model's own.
+    fn pooling(&self, options: &EmbedOptions) -> Result<Option<Pooling>> {
+        let info = self.info();
+        let own = info
+            .hyperparameter("pooling_type")
+            .filter(|&kind| kind != 0);
+        // A BERT reranker names no pooling, and is known by its head.
+        let labels = format!("{}.classifier.output_labels", info.architecture());
+        let has_classifier = info.get(&labels).is_some();
+        if own.map_or(has_classifier, |kind| kind == RANK_POOLING) {
+            return Err(Error::Unsupported {
+                action: "embed text: it is a reranker, or another classifier",
+                fix: "load an embedding model; this one is for reranking",
+            });
+        }
+        Ok(options.pooling.or(own.is_none().then_some(Pooling::Mean)))
     }
 
     /// The tokens of `text`, between those that the model expects around it.
@@ -172,17 +152,4 @@ impl Model {
             _ => Ok(first.into_iter().chain(tokens).chain(last).collect()),
         }
     }
-}
-
-fn normalised(vector: &[f32]) -> Vec<f32> {
-    let length = vector
-        .iter()
-        .map(|&x| f64::from(x).powi(2))
-        .sum::<f64>()
-        .sqrt()
-        .max(f64::MIN_POSITIVE);
-    vector
-        .iter()
-        .map(|&x| (f64::from(x) / length) as f32)
-        .collect()
 }

@@ -1,0 +1,6 @@
+//! Embeddings.
+
+mod embedder;
+mod texts;
+
+pub use self::texts::{EmbedOptions, Embeddings};

@@ -1,0 +1,81 @@
+//! Noticing that a model's files have changed since it was loaded.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
+
+use crate::{Error, MetadataValue, ModelInfo, Result};
+
+type Stamp = Option<(u64, Option<SystemTime>)>;
+
+fn stamp(metadata: io::Result<Metadata>) -> Stamp {
+    let metadata = metadata.ok()?;
+    Some((metadata.len(), metadata.modified().ok()))
+}
+
+pub(super) struct Files {
+    named: Vec<(PathBuf, Stamp)>,
+    /// Those that are mapped. An open file is the one that was loaded, whatever then takes its name.
+    mapped: OnceLock<Vec<(File, Stamp)>>,
+    /// It stays set, since caches may hold what other weights computed.
+    were_overwritten: AtomicBool,
+}
+
+impl Files {
+    pub(super) fn new(first: &Path, info: &ModelInfo) -> Self {
+        let name = |path: PathBuf| {
+            let stamp = stamp(path.metadata());
+            (path, stamp)
+        };
+        Self {
+            named: parts(first, info).into_iter().map(name).collect(),
+            mapped: OnceLock::new(),
+            were_overwritten: AtomicBool::new(false),
+        }
+    }
+
+    /// The first file, if the names still lead to what was loaded.
+    pub(super) fn path(&self) -> Option<&Path> {
+        let is_in_place = |(path, loaded): &(PathBuf, Stamp)| stamp(path.metadata()) == *loaded;
+        (self.named.iter().all(is_in_place)).then(|| self.named[0].0.as_path())
+    }
+
+    /// Starts to watch the files, which are about to be mapped.
+    pub(super) fn watch(&self) {
+        let open = |(path, loaded): &(PathBuf, Stamp)| Some((File::open(path).ok()?, *loaded));
+        self.mapped
+            .get_or_init(|| self.named.iter().filter_map(open).collect());
+    }
+
+    /// Mapped weights change with their file, and reading past its new end kills the process.
+    pub(super) fn check(&self) -> Result<()> {
+        let has_changed = |(file, loaded): &(File, Stamp)| {
+            stamp(file.metadata()).is_some_and(|now| Some(now) != *loaded)
+        };
+        let now = self.mapped.get().into_iter().flatten().any(has_changed);
+        if !(self.were_overwritten.fetch_or(now, Ordering::Relaxed) || now) {
+            return Ok(());
+        }
+        Err(Error::Unsupported {
+            action: "run: its file was overwritten after it was loaded",
+            fix: "load it again; to replace a model that is in use, copy it under another name and rename that",
+        })
+    }
+}
+
+/// The file, and any parts that follow it.
+fn parts(first: &Path, info: &ModelInfo) -> Vec<PathBuf> {
+    let count = match info.get("split.count") {
+        Some(MetadataValue::Integer(count)) => count,
+        _ => 1,
+    };
+    let suffix = |part: i128| format!("-{part:05}-of-{count:05}.gguf");
+    let name = first.file_name().unwrap_or_default().to_string_lossy();
+    let later = name.strip_suffix(&suffix(1)).into_iter().flat_map(|stem| {
+        (2..=count).map(move |part| first.with_file_name(format!("{stem}{}", suffix(part))))
+    });
+    [first.to_owned()].into_iter().chain(later).collect()
+}
