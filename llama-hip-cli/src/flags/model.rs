@@ -14,7 +14,7 @@ use crate::{interrupt, overwrite, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct ModelName {
-    /// A GGUF file, a folder of safetensors, hf:OWNER/REPO[:QUANT] or ollama:NAME[:TAG].
+    /// A GGUF file, a model's folder, hf:OWNER/REPO[@REVISION][:QUANT], a huggingface.co address or ollama:NAME[:TAG].
     #[arg(value_name = "MODEL", value_hint = ValueHint::AnyPath, help_heading = None)]
     #[allow(rustdoc::broken_intra_doc_links, reason = "it is help text")]
     name: OsString,

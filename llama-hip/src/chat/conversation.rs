@@ -173,6 +173,8 @@ impl Chat {
 
     /// Writes the history, and the model's memory of it, to a file. The settings are not saved.
     ///
+    /// It replaces only a saved chat or an empty file, writes through links, and keeps the file's permissions.
+    ///
     /// ```
     /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
     /// # let folder = tempfile::tempdir().unwrap();

@@ -16,8 +16,8 @@ impl Native {
     pub(crate) fn get() -> Result<Self, LoadError> {
         static LOG: Once = Once::new();
         let native = Self(ggml_hip_sys::runtime()?);
-        // SAFETY: the callback may be called on any thread, for the rest of the process.
         LOG.call_once(|| {
+            // SAFETY: the callback may be called on any thread, for the rest of the process.
             native.call(|shim| unsafe { shim.lh_log_set(Some(log::forward_to_tracing)) })
         });
         Ok(native)

@@ -188,7 +188,7 @@ impl Model {
         control: bool,
         tokens: &mut Vec<Token>,
     ) -> Result<(), Failure> {
-        let capacity = text.len() / 2 + 8;
+        let capacity = text.len() + 8;
         fill(tokens, capacity, |room, capacity| {
             let mut count = 0;
             // SAFETY: `room` has `capacity` writable items, with the layout of `llama_token`.
