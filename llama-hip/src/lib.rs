@@ -49,11 +49,12 @@
 //!
 //! # Failures
 //!
-//! Misuse of this API gives an [`Error`]. Two things can still end the process from inside
-//! llama.cpp: a fault of the GPU or its driver, and a malformed model that passes our checks. Load
-//! a model that you do not trust in a process of its own.
+//! Misuse of this API gives an [`Error`]. Three things can still end the process from inside
+//! llama.cpp: a fault of the GPU or its driver, a malformed model that passes our checks, and writing
+//! over a model's file while it runs. Load a model that you do not trust in a process of its own.
 //!
-//! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`.
+//! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`. A subscriber must not load a
+//! model or make a context.
 
 mod cancel;
 mod chat;

@@ -110,6 +110,7 @@ impl From<Error> for ApiError {
             | Error::UnknownToken { .. }
             | Error::Template { .. }
             | Error::Constraint { .. } => Self::new(bad, "invalid_value", error),
+            Error::Overwritten { .. } => Self::new(unavailable, "model_overwritten", error),
             Error::Unsupported { .. } => Self::new(bad, "unsupported", error),
             Error::QueueFull { .. } => Self::busy(error),
             Error::OutOfMemory(_) => Self::new(unavailable, "out_of_memory", error),

@@ -113,7 +113,7 @@ impl Model {
             .filter(|&kind| kind != 0);
         // A BERT reranker names no pooling, and is known by its head.
         let labels = format!("{}.classifier.output_labels", info.architecture());
-        let has_classifier = info.get(&labels).is_some();
+        let has_classifier = info.has_classifier() || info.get(&labels).is_some();
         if own.map_or(has_classifier, |kind| kind == RANK_POOLING) {
             return Err(Error::Unsupported {
                 action: "embed text: it is a reranker, or another classifier",

@@ -110,6 +110,10 @@ pub enum Error {
         reason: String,
         fix: &'static str,
     },
+
+    /// A mapped model's file was written to after it was loaded.
+    #[non_exhaustive]
+    Overwritten { path: PathBuf },
 }
 
 /// The same as `Display`, since this is what `main` and `unwrap` show to people.
@@ -161,6 +165,10 @@ impl Error {
                     path.display()
                 ),
                 "if the model is newer than this llama.cpp, update llama-hip; otherwise fetch the file again",
+            ),
+            Self::Overwritten { path } => explain(
+                format!("{} was overwritten after it was loaded", path.display()),
+                "load it again; to replace a model that is in use, copy it under another name and rename that",
             ),
             Self::NoGpu(reason) => explain(
                 format!("no GPU can be used: {}", reason.cause()),

@@ -25,6 +25,7 @@ pub struct ModelInfo {
     chat_template: Option<Arc<str>>,
     parameter_count: u64,
     weight_bytes: u64,
+    has_classifier: bool,
 }
 
 impl ModelInfo {
@@ -45,6 +46,8 @@ impl ModelInfo {
             chat_template: metadata.text("tokenizer.chat_template").map(Into::into),
             parameter_count: tensors().map(|tensor| tensor.values).sum(),
             weight_bytes: tensors().map(|tensor| tensor.bytes).sum(),
+            has_classifier: tensors()
+                .any(|tensor| matches!(&*tensor.name, "cls.weight" | "cls.output.weight")),
             metadata: Arc::clone(metadata),
         })
     }
@@ -102,6 +105,11 @@ impl ModelInfo {
     /// Every metadata key, in alphabetical order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.metadata.0.keys().map(String::as_str)
+    }
+
+    /// Whether it has a head that scores a whole text, as a reranker does.
+    pub(crate) fn has_classifier(&self) -> bool {
+        self.has_classifier
     }
 
     /// An integer under the architecture's prefix, such as `pooling_type`.

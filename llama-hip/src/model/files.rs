@@ -59,9 +59,8 @@ impl Files {
         if !(self.were_overwritten.fetch_or(now, Ordering::Relaxed) || now) {
             return Ok(());
         }
-        Err(Error::Unsupported {
-            action: "run: its file was overwritten after it was loaded",
-            fix: "load it again; to replace a model that is in use, copy it under another name and rename that",
+        Err(Error::Overwritten {
+            path: self.named[0].0.clone(),
         })
     }
 }

@@ -123,6 +123,9 @@ impl ModelOptions {
     }
 
     /// Maps the file into memory, or reads it. By default it is mapped where the device allows.
+    ///
+    /// Writing to a mapped file fails every later request with [`Error::Overwritten`], and can end the
+    /// process during a running one. Renaming another file over it, or deleting it, is harmless.
     pub fn mmap(mut self, enabled: bool) -> Self {
         self.mmap = Some(enabled);
         self

@@ -100,6 +100,18 @@ fn a_reranker_gives_no_vectors() {
 }
 
 #[test]
+fn a_reranker_is_known_by_its_head_alone() {
+    let mut gguf = Synthetic::encoder().remove("bert.pooling_type").gguf();
+    let mut head = gguf.tensor("blk.0.attn_q.weight").clone();
+    head.name = "cls.weight".into();
+    gguf.tensors.push(head);
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    gguf.write(&file).unwrap();
+    let model = on_cpu().load(&file).unwrap();
+    assert!(message(model.embed(["a"])).contains("reranking"));
+}
+
+#[test]
 fn a_text_in_pieces_has_the_vector_that_it_has_in_one_batch() {
     let text: String = (0..100).map(|number| format!("{number} ")).collect();
     for synthetic in [
