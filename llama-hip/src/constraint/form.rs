@@ -47,7 +47,6 @@ impl Constraint {
     }
 
     /// What finished output must pass, if the matcher cannot enforce all of the constraint.
-    #[allow(dead_code)]
     pub(crate) fn check(&self) -> Option<Check> {
         self.1.clone()
     }

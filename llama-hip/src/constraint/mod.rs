@@ -11,5 +11,4 @@ pub(crate) mod schema;
 pub use self::form::Constraint;
 pub(crate) use self::framed::{Call, Fork, Framed, Part, Reasoning};
 pub(crate) use self::matcher::{Compiler, Matcher};
-#[allow(unused_imports)]
 pub(crate) use self::schema::Check;

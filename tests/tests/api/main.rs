@@ -18,6 +18,7 @@ mod reference;
 mod replacing;
 mod replies;
 mod saved_chats;
+mod schemas;
 mod support;
 mod tokenizing;
 mod tools;

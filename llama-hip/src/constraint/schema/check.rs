@@ -21,7 +21,6 @@ impl Check {
     }
 
     /// Fails with [`Error::Output`], which names the field and the keyword.
-    #[allow(dead_code)]
     pub(crate) fn verify(&self, json_text: &str) -> Result<()> {
         let value: Value = json::parse_output(json_text, FIX)?;
         let reason = on_deep_stack(|| Ok(self.objection(&value)))?;

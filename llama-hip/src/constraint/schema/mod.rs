@@ -18,6 +18,8 @@ mod pattern;
 mod plan;
 mod range;
 mod read;
+#[cfg(all(test, feature = "json"))]
+mod tests;
 mod tool;
 #[cfg(feature = "json")]
 mod typed;
@@ -28,7 +30,6 @@ pub(super) use self::answer::{for_answer, for_type};
 pub(crate) use self::check::Check;
 #[cfg(feature = "json")]
 pub(super) use self::pattern::check_regex;
-#[allow(unused_imports)]
 pub(crate) use self::tool::for_tool;
 #[cfg(feature = "json")]
 pub(crate) use self::typed::of;

@@ -13,6 +13,8 @@ use super::range::Range;
 
 /// How many references and combinations may follow each other without entering a value.
 const MAX_CHAIN: usize = 256;
+/// For all patterns together, with their repetitions written out.
+const MAX_PATTERN_SIZE: usize = 1_000_000;
 
 pub(super) fn read(root: &Value) -> Result<Document, Fault> {
     let mut reader = Reader {
@@ -21,6 +23,7 @@ pub(super) fn read(root: &Value) -> Result<Document, Fault> {
         sources: Vec::new(),
         ids: HashMap::new(),
         patterns: HashMap::new(),
+        pattern_size: 0,
         formats: HashMap::new(),
     };
     reader.id_of(root, None, "#".into());
@@ -76,6 +79,7 @@ struct Reader<'a> {
     sources: Vec<&'a Value>,
     ids: HashMap<*const Value, NodeId>,
     patterns: HashMap<&'a str, Arc<Pattern>>,
+    pattern_size: usize,
     formats: HashMap<&'a str, Arc<Format>>,
 }
 
@@ -264,6 +268,14 @@ impl<'a> Reader<'a> {
         if !self.patterns.contains_key(source) {
             let pattern =
                 Pattern::new(source).map_err(|problem| format!("cannot be used: {problem}"))?;
+            // The regex engine gives up on a large pattern, so there is a most that one can cost.
+            self.pattern_size += pattern.size().min(MAX_PATTERN_SIZE / 10)
+                + pattern.generated().map_or(0, str::len) / 4;
+            if self.pattern_size > MAX_PATTERN_SIZE {
+                return Err(format!(
+                    "takes the schema's patterns past the limit of {MAX_PATTERN_SIZE} characters"
+                ));
+            }
             self.patterns.insert(source, Arc::new(pattern));
         }
         Ok(Arc::clone(&self.patterns[source]))

@@ -1,12 +1,14 @@
 //! A schema as a tool's parameters, rewritten into what llama.cpp converts and matches safely.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
 use super::check::Check;
 use super::document::{Count, Document, NodeId, ROOT};
 use super::fault::Fault;
+use super::pattern::Pattern;
 use super::plan::{self, Array, ChoiceId, Number, Object, Plan, Shape, ShapeId, Text};
 use super::{overlap, read};
 use crate::stack::on_deep_stack;
@@ -29,7 +31,6 @@ const MAX_WAY: usize = 200;
 /// The schema to build a call's grammar from, and the check for its arguments.
 ///
 /// Some templates let a string argument be any text, so even a plain schema has a check.
-#[allow(dead_code)]
 pub(crate) fn for_tool(parameters: &Value) -> Result<(Value, Option<Check>)> {
     json::check_limits("a tool's parameters", parameters)?;
     on_deep_stack(|| rewrite(parameters).map_err(Fault::in_tool))
@@ -57,11 +58,18 @@ fn rewrite(parameters: &Value) -> Result<(Value, Option<Check>), Fault> {
         shape_uses,
         definitions: Map::new(),
         patterns: HashMap::new(),
+        enforced: HashSet::new(),
         rules: RULES,
         properties: 0,
         optional_cubed: 0,
     };
     let mut schema = writer.root()?;
+    for (id, node) in document.nodes.iter().enumerate() {
+        let own = node.pattern.iter().filter(|_| node.decimal.is_none());
+        let own = own.filter(|pattern| !writer.enforced.contains(&Arc::as_ptr(pattern)));
+        own.chain(node.patterned.iter().map(|(pattern, _)| pattern))
+            .try_for_each(|pattern| document.leave_to_check(id, pattern))?;
+    }
     if !writer.definitions.is_empty() {
         schema["$defs"] = writer.definitions.into();
     }
@@ -94,6 +102,7 @@ struct Writer<'a> {
     shape_uses: Vec<usize>,
     definitions: Map<String, Value>,
     patterns: HashMap<&'a str, Value>,
+    enforced: HashSet<*const Pattern>,
     /// What is left of `RULES`.
     rules: usize,
     properties: usize,
@@ -236,13 +245,8 @@ impl<'a> Writer<'a> {
         let regex = regex.filter(|(regex, size)| {
             self.patterns.contains_key(regex) || self.afford(size + PATTERN_RULES)
         });
-        for pattern in &text.patterns {
-            if !(regex.is_some()
-                && exact.is_some_and(|exact| std::sync::Arc::ptr_eq(exact, pattern)))
-            {
-                self.document.leave_to_check(place.source, pattern)?;
-            }
-        }
+        self.enforced
+            .extend(exact.filter(|_| regex.is_some()).map(Arc::as_ptr));
         let Some((regex, _)) = regex else {
             return Ok(self.counted(
                 json!({"type": "string"}),
@@ -312,9 +316,6 @@ impl<'a> Writer<'a> {
                 self.choice(property.value, place.within(&property.name))?,
             );
             required.extend(property.is_required.then_some(&property.name));
-        }
-        for pattern in object.extras.iter().flat_map(|extra| &extra.key.patterns) {
-            self.document.leave_to_check(place.source, pattern)?;
         }
         let additional = match &object.extras[..] {
             [] => false.into(),

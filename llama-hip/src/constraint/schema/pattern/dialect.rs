@@ -3,6 +3,7 @@
 pub(super) struct Translation {
     pub(super) whole: String,
     /// The same without look-around, so it matches more.
+    #[cfg_attr(not(feature = "json"), expect(dead_code))]
     pub(super) regular: String,
 }
 

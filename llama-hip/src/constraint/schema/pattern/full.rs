@@ -33,7 +33,11 @@ impl Pattern {
             .crlf(true)
             .nest_limit(MAX_NESTING)
             .build();
-        let hir = parser.parse(&translation.regular).ok();
+        // zod's times have seconds without end.
+        let ending = translation
+            .regular
+            .replace(r"[0-5][0-9](?:\.[0-9]+)", r"[0-5][0-9](?:\.[0-9]{1,9})");
+        let hir = parser.parse(&ending).ok();
         match &hir {
             Some(hir) => check_forced(hir)?,
             None => drop(Expr::parse_tree(&translation.whole).map_err(|error| error.to_string())?),

@@ -72,14 +72,14 @@ pub(super) fn text(nodes: &[&Node]) -> Text {
 }
 
 /// pydantic's `Decimal` is a number or a string. It puts bounds only on the one and digits only on
-/// the other, but holds both to both. Returns the one shape that is safe, if the pair is not.
+/// the other, but holds both to both. Returns the one shape to generate for such a pair.
 pub(super) fn decimal(number: &Shape, text: &Shape) -> Option<Shape> {
     let (Shape::Number(number), Shape::Text(text)) = (number, text) else {
         return None;
     };
     let digits = text.decimal.filter(|_| !number.is_integer)?;
     if number.range == Range::default() && number.step.is_none() {
-        return digits.is_limited().then(|| Shape::Text(text.clone()));
+        return Some(Shape::Text(text.clone()));
     }
     let mut number = *number;
     if digits.is_limited() {

@@ -40,7 +40,6 @@ pub(crate) enum Shape {
 pub(crate) struct Number {
     pub(crate) range: Range,
     pub(crate) is_integer: bool,
-    #[cfg_attr(not(feature = "json"), allow(dead_code))]
     pub(crate) step: Option<f64>,
 }
 
@@ -72,7 +71,7 @@ pub(crate) struct Property {
 }
 
 /// Properties whose names the schema does not list.
-#[cfg_attr(not(feature = "json"), allow(dead_code))]
+#[cfg_attr(not(feature = "json"), expect(dead_code))]
 pub(crate) struct Extra {
     pub(crate) key: Text,
     /// Keys that are listed, or that another `Extra` is for.

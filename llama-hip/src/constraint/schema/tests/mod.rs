@@ -1,0 +1,7 @@
+//! Grammars are run on single bytes, so no model is needed.
+
+mod enforced;
+mod numbers;
+mod refused;
+mod support;
+mod tools;
