@@ -16,10 +16,15 @@ use std::time::UNIX_EPOCH;
 use ggml_hip_layout::files::{self, Entry, file_name, hex};
 use ggml_hip_layout::imports::{self, Walk};
 use ggml_hip_layout::manifest::{self, Build, Hip, Manifest};
-use ggml_hip_layout::part::{self, BIN, HIP, Part, Role};
+use ggml_hip_layout::part::{self, BIN, HIP, Part, Role, VULKAN};
 use ggml_hip_layout::record::Record;
 use ggml_hip_layout::{Error, Os, folder, kernels, os};
 use sha2::{Digest, Sha256};
+
+/// The crate that carries these headers has no licence file for them.
+const VULKAN_NOTICE: &str = "The Vulkan module is compiled with headers whose copyright is with The Khronos Group Inc.:
+Vulkan-Headers, under the Apache License 2.0 (see llama-hip/LICENSE-APACHE), and SPIRV-Headers, under the MIT licence.
+";
 
 pub struct Inputs<'a> {
     /// The parent of all run-time folders.
@@ -118,6 +123,12 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
         files::link(&entry.from, &root.join(&entry.to))?;
     }
     write_licenses(inputs.source, &root.join("licenses"))?;
+    if manifest.has_module(VULKAN) {
+        files::write(
+            &root.join("licenses/vulkan/NOTICE"),
+            VULKAN_NOTICE.as_bytes(),
+        )?;
+    }
     folder::write_manifest(&dir, &manifest)?;
 
     watched.extend(entries.iter().map(|entry| root.join(&entry.to)));

@@ -9,6 +9,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::jobserver::{self, Client};
 use crate::log::Log;
 use crate::plan::{self, Plan, cmake_path};
+use crate::settings::Options;
 use crate::tools::Drivers;
 use crate::{jobs, tree};
 
@@ -26,8 +27,9 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    pub fn configure(&self, source: &Path, is_pinned: bool) -> Result<()> {
-        let arguments = self.arguments(source, is_pinned)?;
+    /// `trees` are the definitions that say where the sources are.
+    pub fn configure(&self, trees: Options) -> Result<()> {
+        let arguments = self.arguments(trees)?;
         let record = format!(
             "{}\n{}\n",
             self.drivers.cmake.display(),
@@ -57,10 +59,9 @@ impl Build<'_> {
         tree::write(&marker, record)
     }
 
-    fn arguments(&self, source: &Path, is_pinned: bool) -> Result<Vec<String>> {
+    fn arguments(&self, trees: Options) -> Result<Vec<String>> {
         let mut options = self.plan.programs.clone();
-        options.insert("LLAMA_CPP_SRC".to_owned(), cmake_path(source)?);
-        options.insert("LLAMA_HIP_PINNED".to_owned(), is_pinned.to_string());
+        options.extend(trees);
         options.insert(
             "CMAKE_MAKE_PROGRAM".to_owned(),
             cmake_path(&self.drivers.ninja)?,

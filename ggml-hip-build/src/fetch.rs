@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::env::Env;
-use crate::error::{Error, IoContext, Result};
 use crate::tree;
 
 /// A crate in Cargo's download cache.
@@ -42,7 +41,8 @@ pub fn downloaded(env: &Env, name: &str, version: &str) -> Vec<Download> {
 }
 
 /// Has Cargo download and unpack one archive, with the configuration that applies in `folder`.
-pub fn download(env: &Env, name: &str, version: &str, folder: &Path) -> Result<()> {
+/// The error is what Cargo said.
+pub fn download(env: &Env, name: &str, version: &str, folder: &Path) -> Result<(), String> {
     let cargo = Path::new(env.get("CARGO").unwrap_or("cargo".as_ref()));
     let output = env
         .command(cargo)
@@ -54,15 +54,11 @@ pub fn download(env: &Env, name: &str, version: &str, folder: &Path) -> Result<(
         ])
         .current_dir(folder)
         .output()
-        .cannot("run", cargo)?;
+        .map_err(|error| format!("cannot run {}: {error}", cargo.display()))?;
     if output.status.success() {
         return Ok(());
     }
-    Err(Error::new(
-        format!(
-            "Cargo could not download llama.cpp (in the crate {name} {version}):\n{}",
-            String::from_utf8_lossy(&output.stderr).trim_end()
-        ),
-        "build once with a network, or set LLAMA_CPP_SRC to a llama.cpp tree",
-    ))
+    Err(String::from_utf8_lossy(&output.stderr)
+        .trim_end()
+        .to_owned())
 }

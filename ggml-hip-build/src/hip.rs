@@ -11,7 +11,7 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::part::Part;
 use crate::plan::{Plan, cmake_path};
-use crate::settings::{BlasMode, HipMode, Settings};
+use crate::settings::{BlasMode, Mode, Settings};
 use crate::studio::Studio;
 use crate::target::Target;
 use crate::tools::{self, Compiler, Compilers};
@@ -33,6 +33,12 @@ pub enum Decision {
 }
 
 impl Decision {
+    pub fn skip(why: Error) -> Self {
+        // Cargo cannot watch for an install that does not exist yet, but it sees the variable change.
+        let fix = format!("{}; then build again with GGML_HIP=on", why.fix);
+        Self::Skip(Error::new(why.cause, fix))
+    }
+
     pub fn hip(&self) -> Option<&Hip> {
         match self {
             Self::Build(hip) => Some(hip),
@@ -42,31 +48,46 @@ impl Decision {
 }
 
 pub fn decide(settings: &Settings, target: &Target, host: &Host) -> Result<Decision> {
-    if settings.hip == HipMode::Off {
+    if settings.hip == Mode::Off {
         return Ok(Decision::Skip(Error::new(
             "the build had GGML_HIP=off",
             "build again with GGML_HIP=on",
         )));
     }
-    let request = host.requested_targets()?;
-    let demand = match &request {
+    let demand = demand(settings, host)?;
+    let why = match find(settings.blas, target, host) {
+        Ok(hip) => return Ok(Decision::Build(Box::new(hip))),
+        Err(why) => why,
+    };
+    match demand {
+        Some(demand) => Err(Error::new(
+            format!("{demand}, but {}", why.cause),
+            format!(
+                "{}; or set GGML_HIP=off, with GGML_VULKAN=on to use a GPU with its driver alone",
+                why.fix
+            ),
+        )),
+        None if target.runs_on_host()
+            && host.requested_targets()?.is_none()
+            && host.gpus().is_known_to_be_empty() =>
+        {
+            Ok(Decision::Skip(Error::new(
+                "no AMD GPU was found",
+                "there is nothing to install; for a GPU of another make or in another machine, build with GGML_VULKAN=on",
+            )))
+        }
+        None => Ok(Decision::skip(why)),
+    }
+}
+
+/// The setting by which a build without HIP must fail, if there is one.
+pub fn demand(settings: &Settings, host: &Host) -> Result<Option<&'static str>> {
+    Ok(match host.requested_targets()? {
         Some(request) if request.variable() == "GGML_GPU_TARGETS" => {
             Some("GGML_GPU_TARGETS is set")
         }
-        _ => (settings.hip == HipMode::On).then_some("GGML_HIP is on"),
-    };
-    match (find(settings.blas, target, host), demand) {
-        (Ok(hip), _) => Ok(Decision::Build(Box::new(hip))),
-        (Err(why), Some(demand)) => Err(Error::new(
-            format!("{demand}, but {}", why.cause),
-            format!("{}; or set GGML_HIP=off to build for the CPU only", why.fix),
-        )),
-        // Cargo cannot watch for an install that does not exist yet, but it sees the variable change.
-        (Err(why), None) => Ok(Decision::Skip(Error::new(
-            why.cause,
-            format!("{}; then build again with GGML_HIP=on", why.fix),
-        ))),
-    }
+        _ => (settings.hip == Mode::On).then_some("GGML_HIP is on"),
+    })
 }
 
 fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {

@@ -21,6 +21,7 @@ mod log;
 pub mod machine;
 mod native;
 pub mod part;
+pub mod pinned;
 pub mod plan;
 mod probe;
 pub mod settings;
@@ -29,6 +30,7 @@ pub mod studio;
 pub mod target;
 pub mod tools;
 pub mod tree;
+mod vulkan;
 
 use std::process::ExitCode;
 

@@ -92,7 +92,8 @@ impl Log {
 
 /// The first line that reports an error and those that explain it; failing that, the last lines.
 pub fn first_error(text: &str) -> String {
-    const SIGNS: [&str; 7] = [
+    const SIGNS: [&str; 8] = [
+        "cannot compile ",
         "error: ",
         "CMake Error",
         "error C",

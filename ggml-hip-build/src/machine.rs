@@ -10,20 +10,21 @@ use crate::assemble::{self, Staged};
 use crate::cache::Cache;
 use crate::cpu;
 use crate::env::Env;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hip::{self, Decision, Hip};
 use crate::jobserver::Client;
 use crate::native::Builder;
 use crate::plan::Plan;
 use crate::probe::{self, Verdict};
-use crate::settings::{CpuMode, Settings};
+use crate::settings::{CpuMode, Mode, Settings};
 use crate::source::Source;
 use crate::studio::Studio;
 use crate::target::Target;
-use crate::tools::{self, Compilers, Drivers, Finder, Found};
+use crate::tools::{self, Compilers, Finder};
+use crate::vulkan::{self, Vulkan};
 
 /// The folders of ggml-hip-sys that native builds read.
-const OWN_FOLDERS: [&str; 5] = ["blas", "cmake", "shim", "unpack", "wrap"];
+const OWN_FOLDERS: [&str; 6] = ["blas", "cmake", "qualify", "shim", "unpack", "wrap"];
 
 /// Everything that the build learns from the machine.
 pub struct Machine<'a> {
@@ -41,10 +42,14 @@ pub struct Machine<'a> {
 /// A build that has passed every quick check.
 pub struct Work<'a> {
     builder: Builder<'a>,
-    cpu: CpuMode,
+    settings: Settings,
     decision: Decision,
     pub core: Plan,
-    pub module: Option<Plan>,
+    pub hip: Option<Plan>,
+    /// An error is why a module that was wanted, but not demanded, cannot be built.
+    vulkan: Option<Result<Vulkan>>,
+    /// Whether this machine has an AMD GPU that the program will go without, unless Vulkan serves it.
+    leaves_gpu_idle: bool,
 }
 
 #[derive(Debug, Default)]
@@ -92,13 +97,18 @@ impl<'a> Machine<'a> {
         if !target.has_host_processor() {
             settings.cpu = CpuMode::Portable;
         }
-        let decision = hip::decide(&settings, &target, self.rocm)?;
-        let hip = decision.hip();
+        let mut decision = hip::decide(&settings, &target, self.rocm)?;
 
         let cargo = |name| Path::new(env.get(name).unwrap_or_default());
         let crate_dir = cargo("CARGO_MANIFEST_DIR");
         let cache = Cache::locate(env)?;
-        let (compilers, drivers) = self.find_tools(&target, &cache, hip)?;
+        let finder = self.finder(&cache, decision.hip());
+        let drivers = finder.drivers();
+        let compilers = finder.compilers(&target, &self.cc).map_err(|mut missing| {
+            missing.extend(drivers.clone().err().into_iter().flatten());
+            missing
+        });
+        let compilers = tools::require(compilers, &target)?;
         let core = Plan::core(
             env,
             &target,
@@ -114,28 +124,46 @@ impl<'a> Machine<'a> {
             target,
             source,
             crate_dir,
+            download_from: cargo("OUT_DIR"),
             drivers,
             jobserver: self.jobserver,
             tell: self.tell,
         };
-        let module = hip
-            .map(|hip| self.working_plan(&builder, hip, &settings, &compilers))
-            .transpose()?;
+        let hip = decision
+            .hip()
+            .map(|hip| self.working_plan(&builder, hip, &settings, &compilers));
+        let hip = match hip.transpose() {
+            // A ROCm that nobody asked for, and that cannot compile for this GPU, is as good as none.
+            Err(why) if hip::demand(&settings, self.rocm)?.is_none() => {
+                decision = Decision::skip(why);
+                None
+            }
+            hip => hip?,
+        };
+        let vulkan =
+            vulkan::is_wanted(&settings, &builder.target, self.rocm, hip.is_some()).then(|| {
+                let studio = self.studio.as_ref();
+                Vulkan::plan(&builder, &finder, &self.cc, &settings, &compilers, studio)
+            });
+        if let (Mode::On, Some(Err(why))) = (settings.vulkan, &vulkan) {
+            return Err(why.clone());
+        }
+        let leaves_gpu_idle = hip.is_none()
+            && settings.hip != Mode::Off
+            && builder.target.runs_on_host()
+            && !self.rocm.gpus().is_empty();
         Ok(Work {
             builder,
-            cpu: settings.cpu,
+            settings,
             decision,
             core,
-            module,
+            hip,
+            vulkan,
+            leaves_gpu_idle,
         })
     }
 
-    fn find_tools(
-        &self,
-        target: &Target,
-        cache: &Cache,
-        hip: Option<&Hip>,
-    ) -> Result<(Compilers, Found<Drivers>)> {
+    fn finder(&self, cache: &Cache, hip: Option<&Hip>) -> Finder {
         let mut prompt = self.env.clone();
         let mut folders = Vec::new();
         if let Some(studio) = &self.studio {
@@ -148,14 +176,7 @@ impl<'a> Machine<'a> {
             .flat_map(|hip| hip.install.root().ancestors());
         let venv = above_rocm.find(|folder| folder.join("pyvenv.cfg").is_file());
         folders.extend(venv.into_iter().flat_map(tools::venv_programs));
-
-        let finder = Finder::new(&prompt, cache, folders);
-        let drivers = finder.drivers();
-        let compilers = finder.compilers(target, &self.cc).map_err(|mut missing| {
-            missing.extend(drivers.clone().err().into_iter().flatten());
-            missing
-        });
-        Ok((tools::require(compilers, target)?, drivers))
+        Finder::new(&prompt, cache, folders)
     }
 
     /// A plan that has been built before, else the first whose probe passes.
@@ -197,7 +218,20 @@ impl<'a> Machine<'a> {
 }
 
 impl Work<'_> {
-    fn finish(self) -> Result<Output> {
+    fn finish(mut self) -> Result<Output> {
+        let mut built = Vec::new();
+        for plan in [&self.core].into_iter().chain(&self.hip) {
+            built.push((plan.clone(), self.builder.provide(plan)?));
+        }
+        let vulkan = self.vulkan.take();
+        let vulkan = vulkan.map(|vulkan| vulkan?.provide(&self.builder));
+        let mut warnings = Vec::new();
+        match vulkan.transpose() {
+            Ok(Some(module)) => built.push(module),
+            Err(why) if self.settings.vulkan == Mode::On => return Err(why),
+            none => warnings.extend(self.explain_cpu(none.err())),
+        }
+
         let Builder {
             env,
             cache,
@@ -208,8 +242,8 @@ impl Work<'_> {
         } = &self.builder;
         let os = Os::of_target(&target.triple);
         let mut products = Vec::new();
-        for plan in self.plans() {
-            for file in files::list(&self.builder.provide(plan)?.0) {
+        for (plan, entry) in &built {
+            for file in files::list(&entry.0) {
                 let name = files::file_name(&file);
                 let role = plan
                     .products
@@ -223,14 +257,13 @@ impl Work<'_> {
             folders: &cache.root().join("run"),
             products,
             source: &source.licensed_folder(env, cache)?,
-            build: self.record(),
+            build: self.record(built.iter().map(|(plan, _)| plan)),
         })?;
 
         let mut watched = source.watched();
         watched.extend(OWN_FOLDERS.map(|folder| crate_dir.join(folder)));
         // Cargo would rerun the build every time for a path that is not there.
         watched.retain(|path| path.exists());
-        let mut warnings = Vec::new();
         if let Some(hip) = self.decision.hip() {
             watched.extend(hip.install.version_file().map(Path::to_owned));
             warnings.extend(hip.warnings());
@@ -242,11 +275,27 @@ impl Work<'_> {
         })
     }
 
-    fn plans(&self) -> impl Iterator<Item = &Plan> {
-        [&self.core].into_iter().chain(&self.module)
+    /// Records why there is no Vulkan module either. Tells the user if that leaves a GPU here idle,
+    /// and returns the same words for Cargo, which shows them only for a crate in the workspace.
+    fn explain_cpu(&mut self, vulkan_failure: Option<Error>) -> Option<String> {
+        let Decision::Skip(why) = &mut self.decision else {
+            return None;
+        };
+        if let Some(Error { cause, fix }) = vulkan_failure {
+            why.cause += &format!("; and the Vulkan module could not be built: {cause}");
+            why.fix = format!(
+                "for Vulkan, {fix}; then build again with GGML_VULKAN=on\nfor HIP, {}",
+                why.fix
+            );
+        }
+        let words =
+            format!("this machine has an AMD GPU, but the program will run on the CPU: {why}");
+        self.leaves_gpu_idle
+            .then_some(words)
+            .inspect(|words| (self.builder.tell)(words))
     }
 
-    fn record(&self) -> manifest::Build {
+    fn record<'p>(&self, plans: impl Iterator<Item = &'p Plan> + Clone) -> manifest::Build {
         let features = cpu::required(&self.core.options)
             .into_iter()
             .map(str::to_owned)
@@ -254,7 +303,7 @@ impl Work<'_> {
         manifest::Build {
             llama_cpp: self.builder.source.version(),
             target: self.builder.target.triple.clone(),
-            cpu: match self.cpu {
+            cpu: match self.settings.cpu {
                 CpuMode::Native => manifest::Cpu::Native { features },
                 CpuMode::Portable => manifest::Cpu::Portable,
             },
@@ -265,11 +314,8 @@ impl Work<'_> {
                     fix: why.fix.clone(),
                 },
             },
-            flags: self.plans().flat_map(Plan::flags).collect(),
-            compilers: self
-                .plans()
-                .flat_map(|plan| plan.compilers.clone())
-                .collect(),
+            flags: plans.clone().flat_map(Plan::flags).collect(),
+            compilers: plans.flat_map(|plan| plan.compilers.clone()).collect(),
         }
     }
 }

@@ -11,7 +11,9 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::jobserver::{Client, Loan};
 use crate::log::Log;
-use crate::plan::Plan;
+use crate::pinned::VENDOR;
+use crate::plan::{Plan, cmake_path};
+use crate::settings::Options;
 use crate::source::Source;
 use crate::target::Target;
 use crate::tools::{self, Drivers, Found};
@@ -30,6 +32,8 @@ pub struct Builder<'a> {
     pub target: Target,
     pub source: Source,
     pub crate_dir: &'a Path,
+    /// A folder in which the user's Cargo configuration applies.
+    pub download_from: &'a Path,
     /// Needed only when something has to be built.
     pub drivers: Found<Drivers>,
     pub jobserver: Option<&'a Client>,
@@ -47,7 +51,12 @@ struct Place {
 
 impl Builder<'_> {
     pub fn has_built(&self, plan: &Plan) -> Result<bool> {
-        Ok(self.place(plan)?.entry.0.is_dir())
+        Ok(self.entry(plan)?.0.is_dir())
+    }
+
+    /// Where the plan's products are, or will be.
+    pub fn entry(&self, plan: &Plan) -> Result<Entry> {
+        Ok(self.place(plan)?.entry)
     }
 
     /// The plan's libraries, built if neither the cache nor another process supplies them.
@@ -74,6 +83,7 @@ impl Builder<'_> {
             return Ok(entry);
         }
         let source = self.source.provide(self.env, &self.cache)?;
+        let trees = self.trees(plan, &source.folder)?;
         tell("building");
 
         let mut env = plan.environment(self.env);
@@ -97,21 +107,42 @@ impl Builder<'_> {
             lock,
             log: Log::create(log)?,
         };
-        build.configure(&source.folder, matches!(self.source, Source::Pinned { .. }))?;
+        build.configure(trees)?;
         build.compile()?;
         entry.fill(&build.products()?)?;
         Ok(entry)
     }
 
+    /// The definitions that tell CMake of the plan's source trees.
+    fn trees(&self, plan: &Plan, llama_cpp: &Path) -> Result<Options> {
+        let is_pinned = matches!(self.source, Source::Pinned { .. });
+        let mut trees = Options::from([
+            ("LLAMA_CPP_SRC".to_owned(), cmake_path(llama_cpp)?),
+            ("LLAMA_HIP_PINNED".to_owned(), is_pinned.to_string()),
+        ]);
+        for (&definition, pinned) in &plan.pinned {
+            let crates = self.env.folder_setting("LLAMA_HIP_VENDOR")?;
+            let vendored = pinned.within(&crates.unwrap_or_else(|| self.crate_dir.join(VENDOR)));
+            let folder = pinned.provide(self.env, &self.cache, &vendored, self.download_from)?;
+            trees.insert(definition.to_owned(), cmake_path(&folder)?);
+        }
+        Ok(trees)
+    }
+
     fn place(&self, plan: &Plan) -> Result<Place> {
         let part = plan.part.name;
+        let (source_name, source_digest) = if plan.part.reads_llama_cpp {
+            (self.source.name(), self.source.digest())
+        } else {
+            Default::default()
+        };
         let recipe = Tree::read(self.crate_dir, &plan.part.recipe_files(self.crate_dir)?)?.digest();
         let name = format!(
             "{part}-{}",
-            cache::key(&[&recipe, &plan.key(), &self.source.name()])
+            cache::key(&[&recipe, &plan.key(), &source_name])
         );
         let project = Tree::read(self.crate_dir, &self.own_files(plan)?)?;
-        let key = cache::key(&[&project.digest(), &plan.key(), &self.source.digest()]);
+        let key = cache::key(&[&project.digest(), &plan.key(), &source_digest]);
         Ok(Place {
             name,
             project,

@@ -16,8 +16,9 @@ pub struct Part {
     recipe: &'static [&'static str],
     /// How the options start that do not bear on it. It is not rebuilt for those.
     foreign_options: &'static [&'static str],
-    /// An option with which all others bear on it.
-    takes_all_with: Option<&'static str>,
+    /// Options with which it builds a stock back end too, so that all others bear on it.
+    takes_all_with: &'static [&'static str],
+    pub reads_llama_cpp: bool,
     /// What compiling its largest file needs.
     pub memory_per_job: u64,
     /// Whether every library that it makes is kept, and not only the plan's products.
@@ -28,8 +29,9 @@ impl Part {
     pub const CORE: &Self = &Self {
         name: "core",
         recipe: &["CMakeLists.txt", "core*", "prefetch.c"],
-        foreign_options: &["GGML_CUDA_", "GGML_HIP_", "CMAKE_HIP_"],
-        takes_all_with: Some("GGML_CUDA"),
+        foreign_options: &["GGML_CUDA_", "GGML_HIP_", "CMAKE_HIP_", "GGML_VULKAN_"],
+        takes_all_with: &["GGML_CUDA", "GGML_VULKAN"],
+        reads_llama_cpp: true,
         memory_per_job: GIB,
         keeps_every_library: true,
     };
@@ -41,17 +43,51 @@ impl Part {
             "hip-units.cmake",
             "hip-compress.cmake",
         ],
-        foreign_options: &["GGML_CPU_", "GGML_AVX", "GGML_AMX", "GGML_OPENMP", "LLAMA_"],
-        takes_all_with: None,
+        foreign_options: &[
+            "GGML_CPU_",
+            "GGML_AVX",
+            "GGML_AMX",
+            "GGML_OPENMP",
+            "LLAMA_",
+            "GGML_VULKAN",
+        ],
+        takes_all_with: &[],
+        reads_llama_cpp: true,
         memory_per_job: 3 * GIB / 2,
         // It has a ggml-base of its own, which must not meet the core's.
+        keeps_every_library: false,
+    };
+    pub const VULKAN: &Self = &Self {
+        name: "vulkan",
+        recipe: &["CMakeLists.txt", "vulkan.cmake"],
+        foreign_options: &[
+            "GGML_CPU_",
+            "GGML_AVX",
+            "GGML_AMX",
+            "GGML_OPENMP",
+            "LLAMA_",
+            "GGML_CUDA",
+            "GGML_HIP_",
+            "CMAKE_HIP_",
+        ],
+        ..*Self::HIP
+    };
+    /// The shader compiler, which only the build runs.
+    pub const GLSLC: &Self = &Self {
+        name: "glslc",
+        recipe: &["CMakeLists.txt", "glslc.cmake"],
+        foreign_options: &[""],
+        takes_all_with: &[],
+        reads_llama_cpp: false,
+        memory_per_job: GIB,
         keeps_every_library: false,
     };
 
     /// Whether the option `name`, among `all` of the user's, bears on this part.
     pub fn takes(&self, name: &str, all: &Options) -> bool {
         self.takes_all_with
-            .is_some_and(|option| all.contains_key(option))
+            .iter()
+            .any(|option| all.contains_key(*option))
             || !self
                 .foreign_options
                 .iter()

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ggml_hip_layout::os::CORE;
+use ggml_hip_layout::os::{CORE, QUALIFIER};
 use ggml_hip_layout::part::Role;
 
 use crate::cpu;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::part::Part;
+use crate::pinned::Pinned;
 use crate::settings::{CpuMode, Options, Settings};
 use crate::studio::Studio;
 use crate::target::Target;
 use crate::tools::{self, Compiler, Compilers};
 
 /// Variables through which another project's settings would reach CMake or the compilers.
-const FOREIGN: [&str; 21] = [
+const FOREIGN: [&str; 22] = [
     "CC",
     "CXX",
     "CFLAGS",
@@ -38,6 +39,7 @@ const FOREIGN: [&str; 21] = [
     "HIPFLAGS",
     "HIP_PLATFORM",
     "LLVM_PATH",
+    "VULKAN_SDK",
 ];
 
 #[derive(Debug, Clone)]
@@ -64,6 +66,8 @@ pub struct Plan {
     pub variables: BTreeMap<&'static str, String>,
     /// The folders of ggml-hip-sys that it compiles.
     pub sources: Vec<&'static str>,
+    /// The trees that it reads besides llama.cpp, by the definition that gives each one's folder.
+    pub pinned: BTreeMap<&'static str, &'static Pinned>,
     /// Files that the build must produce, and the role of each in the run-time folder.
     pub products: BTreeMap<String, Role>,
 }
@@ -91,6 +95,7 @@ impl Plan {
             folders: Vec::new(),
             variables: BTreeMap::new(),
             sources: Vec::new(),
+            pinned: BTreeMap::new(),
             products: BTreeMap::new(),
         };
         plan.define("LLAMA_HIP_PART", part.name);
@@ -116,27 +121,8 @@ impl Plan {
             target,
             studio,
         );
-        plan.sources.extend(["shim", "wrap"]);
-        plan.use_compilers(compilers)?;
-        for (variable, option) in [
-            ("CFLAGS", "CMAKE_C_FLAGS_INIT"),
-            ("CXXFLAGS", "CMAKE_CXX_FLAGS_INIT"),
-        ] {
-            if let Some((_, flags)) = tools::target_setting(env, target, variable) {
-                plan.append(option, &flags);
-            }
-        }
-        if target.is_cross() {
-            plan.define(
-                "CMAKE_SYSTEM_NAME",
-                if target.is_windows() {
-                    "Windows"
-                } else {
-                    "Linux"
-                },
-            );
-            plan.define("CMAKE_SYSTEM_PROCESSOR", target.arch());
-        }
+        plan.sources.extend(["qualify", "shim", "wrap"]);
+        plan.compile_for(env, target, compilers)?;
         if target.is_windows() {
             // OpenMP's DLL is one more thing to ship, and ggml has a thread pool of its own.
             plan.define("GGML_OPENMP", "OFF");
@@ -146,8 +132,40 @@ impl Plan {
             CpuMode::Portable => plan.define("GGML_CPU_ALL_VARIANTS", "ON"),
         }
         plan.products = CORE.map(|name| (target.library(name), Role::Core)).into();
+        plan.products
+            .insert(target.program(QUALIFIER), Role::OnDemand);
         plan.apply(&settings.cmake);
         Ok(plan)
+    }
+
+    /// Uses the target's own compilers, with the user's flags for them.
+    pub fn compile_for(&mut self, env: &Env, target: &Target, compilers: &Compilers) -> Result<()> {
+        self.use_compilers(compilers)?;
+        for (variable, option) in [
+            ("CFLAGS", "CMAKE_C_FLAGS_INIT"),
+            ("CXXFLAGS", "CMAKE_CXX_FLAGS_INIT"),
+        ] {
+            if let Some((_, flags)) = tools::target_setting(env, target, variable) {
+                self.append(option, &flags);
+            }
+        }
+        if target.is_cross() {
+            self.define(
+                "CMAKE_SYSTEM_NAME",
+                if target.is_windows() {
+                    "Windows"
+                } else {
+                    "Linux"
+                },
+            );
+            self.define("CMAKE_SYSTEM_PROCESSOR", target.arch());
+        }
+        Ok(())
+    }
+
+    pub fn use_pinned(&mut self, definition: &'static str, tree: &'static Pinned) {
+        self.pinned.insert(definition, tree);
+        self.identity.push(tree.tree_sha256.to_owned());
     }
 
     pub fn define(&mut self, name: &str, value: impl Into<String>) {

@@ -8,8 +8,9 @@ use crate::error::{Error, Result};
 /// CMake definitions, by name.
 pub type Options = BTreeMap<String, String>;
 
+/// Whether a GPU module is built.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum HipMode {
+pub enum Mode {
     Auto,
     On,
     Off,
@@ -30,7 +31,8 @@ pub enum BlasMode {
 
 #[derive(Debug)]
 pub struct Settings {
-    pub hip: HipMode,
+    pub hip: Mode,
+    pub vulkan: Mode,
     pub blas: BlasMode,
     pub cpu: CpuMode,
     pub cmake: Options,
@@ -39,12 +41,13 @@ pub struct Settings {
 impl Settings {
     pub fn read(env: &Env) -> Result<Self> {
         let word = |name| env.setting(name).map(|value| value.to_ascii_lowercase());
-        let hip = match word("GGML_HIP").as_deref() {
-            None | Some("auto") => HipMode::Auto,
-            Some("on" | "1" | "true" | "yes") => HipMode::On,
-            Some("off" | "0" | "false" | "no") => HipMode::Off,
-            Some(other) => return Err(unknown("GGML_HIP", other, "auto, on or off")),
+        let mode = |name| match word(name).as_deref() {
+            None | Some("auto") => Ok(Mode::Auto),
+            Some("on" | "1" | "true" | "yes") => Ok(Mode::On),
+            Some("off" | "0" | "false" | "no") => Ok(Mode::Off),
+            Some(other) => Err(unknown(name, other, "auto, on or off")),
         };
+        let (hip, vulkan) = (mode("GGML_HIP")?, mode("GGML_VULKAN")?);
         let blas = match word("GGML_HIP_BLAS").as_deref() {
             None | Some("auto") => BlasMode::Auto,
             Some("rocblas" | "hipblas") => BlasMode::Rocblas,
@@ -59,6 +62,7 @@ impl Settings {
         let cmake = definitions(&env.setting("GGML_CMAKE_ARGS").unwrap_or_default())?;
         Ok(Self {
             hip,
+            vulkan,
             blas,
             cpu,
             cmake,

@@ -11,20 +11,11 @@ use ggml_hip_layout::pin;
 use crate::cache::{self, Cache};
 use crate::env::Env;
 use crate::error::{Error, IoContext, Result};
-use crate::fetch;
+use crate::pinned::Pinned;
 use crate::tree::{self, Tree};
 
 /// The parts of llama.cpp that the build reads.
-pub const USED: [&str; 8] = [
-    "CMakeLists.txt",
-    "LICENSE",
-    "cmake",
-    "common",
-    "ggml",
-    "include",
-    "src",
-    "vendor",
-];
+pub const USED: &[&str] = Pinned::LLAMA_CPP.used;
 /// The name of the tree in ggml-hip-sys and in the crate that carries the pin.
 pub const FOLDER: &str = "llama.cpp";
 /// The hashes of the headers that the bindings were made from, relative to ggml-hip-sys.
@@ -52,7 +43,7 @@ impl Source {
             ));
         }
         check_headers(&folder, &crate_dir.join(HEADER_HASHES))?;
-        Ok(Self::Own(Tree::read(&folder, &USED)?))
+        Ok(Self::Own(Tree::read(&folder, USED)?))
     }
 
     pub fn pinned(crate_dir: &Path, project: &Path) -> Self {
@@ -73,7 +64,7 @@ impl Source {
     /// The name of the cache's copy. A user's tree keeps one, so that an edit builds incrementally.
     pub fn name(&self) -> String {
         match self {
-            Self::Pinned { .. } => pin::ARCHIVE_SHA256[..16].to_owned(),
+            Self::Pinned { .. } => Pinned::LLAMA_CPP.cache_name().to_owned(),
             Self::Own(tree) => format!("own-{}", cache::key(&[&tree.root().to_string_lossy()])),
         }
     }
@@ -112,12 +103,11 @@ impl Source {
 
     /// Creates or repairs the cache's copy.
     pub fn provide(&self, env: &Env, cache: &Cache) -> Result<Provided> {
-        let lock = cache.lock(&format!("src-{}", self.name()), || {})?;
-        let folder = cache.path("src", &self.name());
-        let copy = Tree::read(&folder, &USED)?;
         match self {
             Self::Own(tree) => {
-                tree.mirror(&copy)?;
+                let lock = cache.lock(&format!("src-{}", self.name()), || {})?;
+                let folder = cache.path("src", &self.name());
+                tree.mirror(&Tree::read(&folder, USED)?)?;
                 Ok(Provided {
                     folder,
                     _lock: Some(lock),
@@ -126,17 +116,10 @@ impl Source {
             Self::Pinned {
                 vendored,
                 download_from,
-            } => {
-                if copy.digest() != pin::TREE_SHA256 {
-                    verified(vendored)
-                        .map_or_else(|| downloaded_tree(env, download_from), Ok)?
-                        .mirror(&copy)?;
-                }
-                Ok(Provided {
-                    folder,
-                    _lock: None,
-                })
-            }
+            } => Ok(Provided {
+                folder: Pinned::LLAMA_CPP.provide(env, cache, vendored, download_from)?,
+                _lock: None,
+            }),
         }
     }
 }
@@ -156,33 +139,6 @@ pub fn version_of(folder: &Path) -> Option<String> {
         Some(rest.split_once(')')?.0.trim())
     };
     Some([number("MAJOR")?, number("MINOR")?, number("PATCH")?].join("."))
-}
-
-fn verified(folder: &Path) -> Option<Tree> {
-    Tree::read(folder, &USED)
-        .ok()
-        .filter(|tree| tree.digest() == pin::TREE_SHA256)
-}
-
-/// The pinned tree in Cargo's registry folder, downloaded if need be.
-pub fn downloaded_tree(env: &Env, download_from: &Path) -> Result<Tree> {
-    let downloaded = || {
-        fetch::downloaded(env, pin::CARRIER, pin::CARRIER_VERSION)
-            .into_iter()
-            .filter(|download| download.archive_sha256 == pin::ARCHIVE_SHA256)
-            .find_map(|download| verified(&download.folder.join(FOLDER)))
-    };
-    if let Some(tree) = downloaded() {
-        return Ok(tree);
-    }
-    fetch::download(env, pin::CARRIER, pin::CARRIER_VERSION, download_from)?;
-    downloaded().ok_or_else(|| {
-        let name = format!("{}-{}", pin::CARRIER, pin::CARRIER_VERSION);
-        Error::new(
-            format!("Cargo's download of {name} does not match the checksum of the pinned llama.cpp"),
-            format!("delete {name} from Cargo's registry/cache and registry/src folders, and build again"),
-        )
-    })
 }
 
 /// Bindings that disagree with the headers would corrupt memory, so a difference fails the build.

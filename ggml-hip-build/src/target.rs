@@ -69,6 +69,19 @@ impl Target {
         self.arch() == arch(&self.host)
     }
 
+    /// Whether the build machine can run the program, and so may be the one that will.
+    pub fn runs_on_host(&self) -> bool {
+        self.has_host_processor() && self.is_windows() == self.host_is_windows()
+    }
+
+    /// The build machine itself.
+    pub fn of_host(&self) -> Self {
+        Self {
+            triple: self.host.clone(),
+            host: self.host.clone(),
+        }
+    }
+
     /// What GCC's programs for this target start with, such as `aarch64-linux-gnu`.
     pub fn gnu_prefix(&self) -> String {
         if self.is_windows() {
@@ -81,6 +94,10 @@ impl Target {
     /// The file name of the shared library or ggml module called `name`.
     pub fn library(&self, name: &str) -> String {
         Os::of_target(&self.triple).file_name(name)
+    }
+
+    pub fn program(&self, name: &str) -> String {
+        Os::of_target(&self.triple).program_name(name)
     }
 }
 

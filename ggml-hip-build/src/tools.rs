@@ -46,6 +46,7 @@ enum Package {
     Compiler,
     Cmake,
     Ninja,
+    Python,
 }
 
 /// A tool that was not found, and what was wrong.
@@ -55,13 +56,13 @@ pub struct Missing(Package, String);
 pub type Found<T> = std::result::Result<T, Vec<Missing>>;
 
 #[derive(Debug)]
-pub struct Finder<'a> {
-    env: &'a Env,
+pub struct Finder {
+    env: Env,
     folders: Vec<PathBuf>,
 }
 
-impl<'a> Finder<'a> {
-    pub fn new(env: &'a Env, cache: &Cache, more: impl IntoIterator<Item = PathBuf>) -> Self {
+impl Finder {
+    pub fn new(env: &Env, cache: &Cache, more: impl IntoIterator<Item = PathBuf>) -> Self {
         let mut folders = env.folders("PATH");
         folders.extend(
             env.get("VIRTUAL_ENV")
@@ -70,7 +71,10 @@ impl<'a> Finder<'a> {
         );
         folders.extend(more);
         folders.extend(cache.tool_programs());
-        Self { env, folders }
+        Self {
+            env: env.clone(),
+            folders,
+        }
     }
 
     /// Every program called `name`, in order of preference.
@@ -88,7 +92,7 @@ impl<'a> Finder<'a> {
             .get("CMAKE")
             .map(|name| name.to_string_lossy().into_owned());
         for path in self.all(named.as_deref().unwrap_or("cmake")) {
-            let said = output(self.env, &path, &["--version"]).unwrap_or_default();
+            let said = output(&self.env, &path, &["--version"]).unwrap_or_default();
             let version = said.split_whitespace().nth(2).unwrap_or_default();
             if let Some(found) = version::release(version) {
                 if found >= OLDEST_CMAKE {
@@ -106,8 +110,40 @@ impl<'a> Finder<'a> {
 
     pub fn ninja(&self) -> std::result::Result<PathBuf, Missing> {
         (self.all("ninja").chain(self.all("ninja-build")))
-            .find(|path| output(self.env, path, &["--version"]).is_some())
+            .find(|path| output(&self.env, path, &["--version"]).is_some())
             .ok_or_else(|| Missing(Package::Ninja, "Ninja".to_owned()))
+    }
+
+    pub fn python(&self) -> std::result::Result<PathBuf, Missing> {
+        // Windows has stubs of these names, which only open its shop.
+        let is_real = |path: &PathBuf| {
+            output(&self.env, path, &["--version"]).is_some_and(|said| said.starts_with("Python 3"))
+        };
+        let mut all = ["python3", "python", "py"]
+            .into_iter()
+            .flat_map(|name| self.all(name));
+        let what =
+            "Python 3, to build the shader compiler, as no glslc of 2025 or later is installed";
+        all.find(is_real)
+            .ok_or_else(|| Missing(Package::Python, what.to_owned()))
+    }
+
+    /// Each glslc that runs: a Vulkan SDK's, and then those among the other tools.
+    pub fn shader_compilers(&self) -> impl Iterator<Item = Compiler> {
+        let sdk = self.env.get("VULKAN_SDK").map(Path::new);
+        let in_sdk = sdk.and_then(|sdk| which::which(sdk.join("bin/glslc")).ok());
+        in_sdk
+            .into_iter()
+            .chain(self.all("glslc"))
+            .filter_map(|path| {
+                let said = output(&self.env, &path, &["--version"])?;
+                Some(Compiler {
+                    path,
+                    flags: Vec::new(),
+                    // It names shaderc, SPIRV-Tools and glslang, on a line each.
+                    version: Vec::from_iter(said.split_whitespace()).join(" "),
+                })
+            })
     }
 
     pub fn drivers(&self) -> Found<Drivers> {
@@ -157,7 +193,7 @@ impl<'a> Finder<'a> {
     ) -> std::result::Result<Compiler, Missing> {
         let working = |name: &str, flags: &[String]| {
             self.all(name).find_map(|path| {
-                let version = compiler_version(self.env, &path)?;
+                let version = compiler_version(&self.env, &path)?;
                 Some(Compiler {
                     path,
                     flags: flags.to_vec(),
@@ -165,7 +201,7 @@ impl<'a> Finder<'a> {
                 })
             })
         };
-        if let Some((name, value)) = target_setting(self.env, target, variable) {
+        if let Some((name, value)) = target_setting(&self.env, target, variable) {
             let words = settings::split(&value).unwrap_or_default();
             let is_launcher = |word: &String| word.trim_end_matches(".exe").ends_with("ccache");
             let words: Vec<String> = words.into_iter().skip_while(is_launcher).collect();
@@ -288,11 +324,12 @@ pub fn require<T>(found: Found<T>, target: &Target) -> Result<T> {
 }
 
 fn install_commands(packages: &[Package], target: &Target) -> String {
-    let names = |compiler: &str, cmake: &str, ninja: &str, separator: &str| {
+    let names = |[compiler, cmake, ninja, python]: [&str; 4], separator: &str| {
         let name = |package: &Package| match package {
             Package::Compiler => compiler,
             Package::Cmake => cmake,
             Package::Ninja => ninja,
+            Package::Python => python,
         };
         packages
             .iter()
@@ -307,9 +344,12 @@ fn install_commands(packages: &[Package], target: &Target) -> String {
         vec![format!(
             "winget install {}",
             names(
-                studio,
-                "Kitware.CMake",
-                "Ninja-build.Ninja",
+                [
+                    studio,
+                    "Kitware.CMake",
+                    "Ninja-build.Ninja",
+                    "Python.Python.3.13"
+                ],
                 "; winget install "
             )
         )]
@@ -334,22 +374,22 @@ fn install_commands(packages: &[Package], target: &Target) -> String {
         vec![
             format!(
                 "Debian, Ubuntu: sudo apt install {}",
-                names(&apt, "cmake", "ninja-build", " ")
+                names([&apt, "cmake", "ninja-build", "python3"], " ")
             ),
             format!(
                 "Fedora: sudo dnf install {}",
-                names(&dnf, "cmake", "ninja-build", " ")
+                names([&dnf, "cmake", "ninja-build", "python3"], " ")
             ),
             format!(
                 "Arch: sudo pacman -S {}",
-                names(&pacman, "cmake", "ninja", " ")
+                names([&pacman, "cmake", "ninja", "python"], " ")
             ),
         ]
     };
-    if !packages.contains(&Package::Compiler) {
+    if !packages.contains(&Package::Compiler) && !packages.contains(&Package::Python) {
         commands.push(format!(
             "with Python: pip install {}",
-            names("", "cmake", "ninja", " ")
+            names(["", "cmake", "ninja", ""], " ")
         ));
     }
     format!("install them with one of\n  {}", commands.join("\n  "))

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rocm_locate::Gfx;
 use serde::{Deserialize, Serialize};
 
-use crate::part::Part;
+use crate::part::{HIP, Part, Role};
 
 /// Lies beside the libraries.
 pub const FILE_NAME: &str = "llama-hip.json";
@@ -165,6 +165,16 @@ impl Manifest {
             Hip::Built { targets, rocm, .. } => Some((targets, rocm)),
             Hip::Absent { .. } | Hip::Unknown => None,
         }
+    }
+
+    /// Whether the build made the module of a back end, such as `hip` or `vulkan`.
+    pub fn has_module(&self, backend: &str) -> bool {
+        // The first release listed no parts.
+        backend == HIP && self.hip().is_some()
+            || self
+                .parts
+                .iter()
+                .any(|part| part.role == Role::gpu(backend))
     }
 
     /// Tells this build from others. A bundle keeps the id of the build that it was made from.

@@ -4,6 +4,8 @@
 pub const SHIM: &str = "llama-hip-shim";
 /// The libraries that every folder holds, each after those that it needs.
 pub const CORE: [&str; 4] = ["ggml-base", "ggml", "llama", SHIM];
+/// The program that tries a GPU module in a process of its own.
+pub const QUALIFIER: &str = "llama-hip-qualify";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Os {
@@ -33,6 +35,21 @@ impl Os {
         }
     }
 
+    pub fn program_name(self, stem: &str) -> String {
+        match self {
+            Self::Linux => stem.to_owned(),
+            Self::Windows => format!("{stem}.exe"),
+        }
+    }
+
+    /// It comes with the display driver, and is never bundled.
+    pub fn vulkan_loader(self) -> &'static str {
+        match self {
+            Self::Linux => "libvulkan.so.1",
+            Self::Windows => "vulkan-1.dll",
+        }
+    }
+
     /// Where ROCm keeps its libraries. Kernel packs lie in `../.kpack` from there.
     pub fn rocm_folder(self) -> &'static str {
         match self {
@@ -49,14 +66,14 @@ impl Os {
         };
         let (names, prefixes): (_, &[_]) = match self {
             Self::Linux => (
-                "c m dl rt pthread util resolv stdc++ gcc_s",
+                "c m dl rt pthread util resolv stdc++ gcc_s vulkan",
                 &["ld-linux", "ld-musl"],
             ),
             Self::Windows => (
                 "advapi32 bcrypt bcryptprimitives cfgmgr32 combase comctl32 comdlg32 crypt32 d3d11 d3d12 dbghelp \
                  dwmapi dxcore dxgi gdi32 imm32 iphlpapi kernel32 kernelbase msvcrt ncrypt netapi32 ntdll ole32 \
                  oleaut32 opengl32 pdh powrprof psapi rpcrt4 secur32 setupapi shell32 shlwapi ucrtbase user32 \
-                 userenv uxtheme version winhttp wininet winmm wintrust ws2_32",
+                 userenv uxtheme version vulkan-1 winhttp wininet winmm wintrust ws2_32",
                 &[
                     "api-ms-",
                     "ext-ms-",

@@ -12,6 +12,8 @@ use crate::os::{CORE, Os, stem};
 pub const BIN: &str = "bin";
 /// The back end whose dependencies are ROCm's.
 pub const HIP: &str = "hip";
+/// The back end that needs only the display driver.
+pub const VULKAN: &str = "vulkan";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {

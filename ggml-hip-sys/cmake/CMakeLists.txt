@@ -1,12 +1,11 @@
 # Wraps an unpatched llama.cpp tree. One configuration builds one part:
-#   core  ggml, the CPU back end, llama and our shim, with the host's compiler
-#   hip   the ggml-hip module alone, with ROCm's clang
-# Build the target `llama-hip-part`; its libraries land in bin/.
+# the core, a back-end module or a tool, as the file of that name here describes it.
+# Build the target `llama-hip-part`; its products land in bin/.
 cmake_minimum_required(VERSION 3.21)
 project(llama-hip C CXX)
 
 set(LLAMA_CPP_SRC "" CACHE PATH "The llama.cpp tree")
-set(LLAMA_HIP_PART core CACHE STRING "What to build: core or hip")
+set(LLAMA_HIP_PART core CACHE STRING "What to build")
 option(LLAMA_HIP_PINNED "The tree is the pinned one, whose private names are known" OFF)
 
 set(BUILD_SHARED_LIBS ON CACHE BOOL "")

@@ -90,4 +90,11 @@ else()
     target_link_options(llama-hip-shim PRIVATE LINKER:--no-undefined)
 endif()
 
-add_custom_target(llama-hip-part DEPENDS llama-hip-shim)
+file(GLOB qualify CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../qualify/*.cpp")
+add_executable(llama-hip-qualify ${qualify})
+target_link_libraries(llama-hip-qualify PRIVATE ggml Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_features(llama-hip-qualify PRIVATE cxx_std_17)
+# Its arguments are paths, so on Windows it starts in wmain.
+target_link_options(llama-hip-qualify PRIVATE $<$<BOOL:${MINGW}>:-municode>)
+
+add_custom_target(llama-hip-part DEPENDS llama-hip-shim llama-hip-qualify)

@@ -49,4 +49,4 @@ mod tests;
 #[doc(inline)]
 pub use ggml_hip_layout::manifest::{Blas, BlasKind, Cpu, Manifest};
 pub use rocm_locate::Gfx;
-pub use runtime::{LoadError, LoadErrorKind, Module, RocmLibrary, Runtime, runtime};
+pub use runtime::{LoadError, LoadErrorKind, Module, ModulePlan, RocmLibrary, Runtime, runtime};

@@ -1,15 +1,5 @@
 //! What to say when a model's file is written to while it is mapped into memory, as `cp` over it does.
 
-use std::fs::File;
-use std::path::Path;
-use std::sync::Once;
-use std::time::SystemTime;
-
-use crate::problem::Problem;
-
-const FIX: &str =
-    "replace a model by moving the new file over it, or load it with --no-mmap; then start again";
-
 /// From here on, touching a page that its file has lost ends the program with a message and status 1.
 #[cfg(unix)]
 #[allow(unsafe_code, reason = "a fault's handler has no safe wrapper")]
@@ -23,7 +13,8 @@ pub fn explain_lost_pages() {
             return;
         }
         let cause = "bus error: the model's file was overwritten while in use, or cannot be read";
-        for text in ["\nerror: ", cause, "\nfix: ", FIX, "\n"] {
+        let fix = "replace a model by moving the new file over it, or load it with --no-mmap; then start again";
+        for text in ["\nerror: ", cause, "\nfix: ", fix, "\n"] {
             // SAFETY: `write` is async-signal-safe, and the pointer and length are a static string's.
             unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
         }
@@ -39,34 +30,3 @@ pub fn explain_lost_pages() {
 /// Windows lets nobody shorten a mapped file.
 #[cfg(not(unix))]
 pub fn explain_lost_pages() {}
-
-/// Notices new contents, which cause no fault once they are as long as the old.
-pub struct Watch {
-    /// Open, so that a new file under the same name, which does no harm, is not mistaken for it.
-    file: Option<File>,
-    modified: Option<SystemTime>,
-    warning: Once,
-}
-
-impl Watch {
-    pub fn new(path: &Path) -> Self {
-        let file = File::open(path).ok();
-        Self {
-            modified: file.as_ref().and_then(modified),
-            file,
-            warning: Once::new(),
-        }
-    }
-
-    pub fn warn_of_change(&self) {
-        if self.file.as_ref().and_then(modified) != self.modified {
-            let cause = "the model's file has been written to since it was loaded, \
-                         so answers from mapped weights may be wrong";
-            (self.warning).call_once(|| tracing::warn!("{}", Problem::new(cause, FIX)));
-        }
-    }
-}
-
-fn modified(file: &File) -> Option<SystemTime> {
-    file.metadata().ok()?.modified().ok()
-}

@@ -17,9 +17,10 @@
 //! }
 //! ```
 //!
-//! The build finds ROCm and the GPU, and compiles llama.cpp for them; `GGML_GPU_TARGETS=gfx1103`
-//! names the target instead. A model that cannot use a GPU runs on the CPU, and
-//! [`Model::placement`] says why. The `ggml-hip-sys` crate lists the build's variables.
+//! The build finds the GPU, and compiles llama.cpp for it: with HIP where ROCm is installed, and else
+//! with Vulkan, which needs only the driver. `GGML_GPU_TARGETS=gfx1103` or `GGML_VULKAN=on` chooses
+//! instead; the `ggml-hip-sys` crate lists the build's variables. A GPU is checked before its first
+//! model. A model that cannot use one runs on the CPU, and [`Model::placement`] says why.
 //!
 //! | To | Use |
 //! |---|---|
@@ -85,7 +86,7 @@ mod text;
 pub use cancel::Cancel;
 pub use chat::{Chat, ChatOptions, Overflow};
 pub use constraint::Constraint;
-pub use device::{Device, Gpu, Placement, gpus, no_gpu_reason};
+pub use device::{Backend, Device, Gpu, Placement, Speed, Verdict, gpus, no_gpu_reason};
 pub use embed::{EmbedOptions, Embeddings};
 #[cfg(feature = "engine")]
 pub use engine::{Engine, EngineOptions, Response};

@@ -85,7 +85,7 @@ fn compile(probe: &Probe, given: &[Gfx]) -> Report {
     }
     rank(&mut installs, &targets);
 
-    let failure = failure(probe, &installs, bad_path, &targets);
+    let failure = failure(probe, &installs, bad_path, &targets, &gpus);
     let mut problems: Vec<Problem> = bad_request.into_iter().chain(failure.clone()).collect();
     if let (None, [chosen, others @ ..]) = (&failure, &installs[..]) {
         problems.extend(chosen.problems.iter().cloned());
@@ -125,6 +125,7 @@ fn failure(
     installs: &[Install],
     bad_path: Option<Problem>,
     targets: &[Gfx],
+    gpus: &Gpus,
 ) -> Option<Problem> {
     let mut problem = match (bad_path, installs.first()) {
         (Some(problem), _) => problem,
@@ -134,11 +135,24 @@ fn failure(
             } else {
                 format!(" to build for {}", list(targets))
             };
+            let fix = match targets {
+                [] if gpus.is_known_to_be_empty() => {
+                    "this machine has no AMD GPU, so there is nothing to install; \
+                     to build for another machine's, set GGML_GPU_TARGETS"
+                        .to_owned()
+                }
+                [] if !gpus.is_empty() && gpus.iter().all(|gpu| gpu.gfx().is_none()) => {
+                    advice::VULKAN.to_owned()
+                }
+                _ => {
+                    advice::install_rocm(probe, targets)
+                        + "; if ROCm is installed, set ROCM_PATH to it"
+                }
+            };
             Problem::error(
                 ProblemKind::NoRocm,
                 format!("no ROCm install was found{message}"),
-                advice::install_rocm(probe, targets)
-                    + "; if ROCm is installed, set ROCM_PATH to it",
+                fix,
             )
         }
         (None, Some(best)) => {

@@ -32,7 +32,7 @@ enum Task {
     Test(test::Args),
     /// Install CMake and Ninja into a private folder, if they are missing.
     Tools,
-    /// Copy the pinned llama.cpp into ggml-hip-sys, for offline builds and packaging.
+    /// Copy the pinned sources into ggml-hip-sys, for offline builds.
     Vendor,
     Compare(compare::Args),
     /// A step of `compare`.

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use ggml_hip_build::env::Env;
 use ggml_hip_build::fetch;
+use ggml_hip_build::pinned::Pinned;
 use ggml_hip_build::source::{self, FOLDER, USED};
 use ggml_hip_build::tree::{self, Tree};
 use ggml_hip_layout::pin;
@@ -23,7 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let env = Env::current();
-    fetch::download(&env, pin::CARRIER, &args.version, util::workspace())?;
+    Pinned::LLAMA_CPP.download(&env, &args.version, util::workspace())?;
     let download = fetch::downloaded(&env, pin::CARRIER, &args.version).pop();
     let download = download.with_context(|| {
         format!(
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
         ("COMMIT", commit),
         ("CARRIER_VERSION", &args.version),
         ("ARCHIVE_SHA256", &download.archive_sha256),
-        ("TREE_SHA256", &Tree::read(&folder, &USED)?.digest()),
+        ("TREE_SHA256", &Tree::read(&folder, USED)?.digest()),
     ] {
         text = with_constant(&text, name, value)
             .with_context(|| format!("{} has no {name}", file.display()))?;

@@ -41,7 +41,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 /// Returns the archives.
 pub fn package() -> Result<[PathBuf; CRATES.len()]> {
-    vendor::run()?;
+    vendor::llama_cpp()?;
     let target = util::workspace().join("target");
     util::run(
         util::cargo()
@@ -137,7 +137,7 @@ fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
     }
     let carried = Tree::read(
         &outside.join(format!("ggml-hip-sys-{VERSION}")).join(FOLDER),
-        &USED,
+        USED,
     )?;
     ensure!(
         carried.digest() == pin::TREE_SHA256,

@@ -1,11 +1,12 @@
-//! The llama.cpp tree, and its copy inside ggml-hip-sys.
+//! The pinned sources, and their copies inside ggml-hip-sys.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ggml_hip_build::cache::Cache;
 use ggml_hip_build::env::Env;
-use ggml_hip_build::source::{FOLDER, Source, USED, downloaded_tree};
+use ggml_hip_build::pinned::{Pinned, VENDOR};
+use ggml_hip_build::source::{FOLDER, Source, USED};
 use ggml_hip_build::tree::Tree;
 use ggml_hip_layout::pin;
 
@@ -25,7 +26,10 @@ pub fn whole() -> Result<PathBuf> {
     if let Some(folder) = env.folder_setting("LLAMA_CPP_SRC")? {
         return Ok(folder);
     }
-    Ok(downloaded_tree(&env, util::workspace())?.root().to_owned())
+    Ok(Pinned::LLAMA_CPP
+        .downloaded(&env, util::workspace())?
+        .root()
+        .to_owned())
 }
 
 /// The cache's copy of the pinned tree, downloaded if need be.
@@ -36,8 +40,28 @@ pub fn pinned() -> Result<PathBuf> {
 }
 
 pub fn run() -> Result<()> {
+    llama_cpp()?;
+    vulkan(&util::workspace().join("ggml-hip-sys").join(VENDOR))
+}
+
+/// Puts what the Vulkan module needs besides llama.cpp into a folder of unpacked crates.
+pub fn vulkan(crates: &Path) -> Result<()> {
+    for pinned in [Pinned::SHADERC, Pinned::VULKAN_HEADERS] {
+        let copy = Tree::read(&pinned.within(crates), pinned.used)?;
+        pinned
+            .downloaded(&Env::current(), util::workspace())?
+            .mirror(&copy)?;
+    }
+    eprintln!(
+        "The shader compiler's source and Vulkan's headers are in {}",
+        crates.display()
+    );
+    Ok(())
+}
+
+pub fn llama_cpp() -> Result<()> {
     let copy = util::workspace().join("ggml-hip-sys").join(FOLDER);
-    Tree::read(&pinned()?, &USED)?.mirror(&Tree::read(&copy, &USED)?)?;
+    Tree::read(&pinned()?, USED)?.mirror(&Tree::read(&copy, USED)?)?;
     eprintln!("llama.cpp {} is in {}", pin::VERSION, copy.display());
     Ok(())
 }

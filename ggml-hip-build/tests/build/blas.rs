@@ -51,7 +51,7 @@ fn builtin_takes_no_blas_package_from_any_install() {
     }
     let mut windows = HIP_SDK.machine();
     windows.set("GGML_HIP_BLAS", "builtin");
-    let plan = windows.with_machine(&windows.env(), |machine| machine.prepare().unwrap().module);
+    let plan = windows.with_machine(&windows.env(), |machine| machine.prepare().unwrap().hip);
     assert_eq!(plan.unwrap().packages, ["hip", "hip-lang"]);
 }
 

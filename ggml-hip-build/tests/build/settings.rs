@@ -2,7 +2,7 @@
 
 use ggml_hip_build::cache::Cache;
 use ggml_hip_build::env::Env;
-use ggml_hip_build::settings::{BlasMode, CpuMode, HipMode, Options, Settings, definitions};
+use ggml_hip_build::settings::{BlasMode, CpuMode, Mode, Options, Settings, definitions};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -19,13 +19,13 @@ fn case_spaces_and_quotes_do_not_matter() {
     for value in ["on", "ON", " On \r\n", "\"on\"", "'1'", "true"] {
         assert_eq!(
             Settings::read(&env("GGML_HIP", value)).unwrap().hip,
-            HipMode::On,
+            Mode::On,
             "{value:?}"
         );
     }
     assert_eq!(
         Settings::read(&env("GGML_HIP", " ")).unwrap().hip,
-        HipMode::Auto
+        Mode::Auto
     );
     assert_eq!(
         Settings::read(&env("GGML_CPU", "Portable ")).unwrap().cpu,

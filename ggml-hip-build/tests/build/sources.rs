@@ -29,8 +29,8 @@ fn the_vendored_copy_builds_offline_and_mends_the_caches() {
     let pinned = Source::pinned(&here.with_file_name("ggml-hip-sys"), here)
         .provide(&env, &Cache::locate(&env).unwrap())
         .unwrap();
-    let vendored = Tree::read(&sandbox.path("crate/llama.cpp"), &USED).unwrap();
-    Tree::read(&pinned.folder, &USED)
+    let vendored = Tree::read(&sandbox.path("crate/llama.cpp"), USED).unwrap();
+    Tree::read(&pinned.folder, USED)
         .unwrap()
         .mirror(&vendored)
         .unwrap();
@@ -40,7 +40,7 @@ fn the_vendored_copy_builds_offline_and_mends_the_caches() {
     sandbox.write(&format!("{copy}/src/stray.cpp"), "");
     assert!(sandbox.manifest().llama_cpp().starts_with(pin::VERSION));
     assert_eq!(
-        Tree::read(&sandbox.path(&copy), &USED).unwrap().digest(),
+        Tree::read(&sandbox.path(&copy), USED).unwrap().digest(),
         pin::TREE_SHA256
     );
     assert_eq!(sandbox.calls("cargo").len(), 0);

@@ -15,7 +15,7 @@ use ggml_hip_layout::files::{self, Entry, file_name, slashed};
 use ggml_hip_layout::imports::{Closure, Library, Walk, system32};
 use ggml_hip_layout::manifest::{Cpu, Hip, Manifest, Rocm};
 use ggml_hip_layout::os::stem;
-use ggml_hip_layout::part::{self, BIN, HIP, Part, Role};
+use ggml_hip_layout::part::{self, BIN, HIP, Part, Role, VULKAN};
 use ggml_hip_layout::{Error, Os, folder, kernels};
 use rocm_locate::Gfx;
 
@@ -256,7 +256,9 @@ fn warnings_about(manifest: &Manifest) -> Vec<Error> {
             "rebuild with GGML_CPU=portable",
         ));
     }
-    if let Hip::Absent { reason, fix } = &manifest.build.hip {
+    if let Hip::Absent { reason, fix } = &manifest.build.hip
+        && !manifest.has_module(VULKAN)
+    {
         warnings.push(Error::new(
             format!("the bundle has no HIP module: {reason}"),
             fix,

@@ -1,7 +1,7 @@
 //! Chooses the CPU back end that suits this processor.
 
 use std::ffi::c_int;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ggml_hip_layout::manifest::{Cpu, Manifest};
 use ggml_hip_layout::part::Role;
@@ -57,7 +57,7 @@ fn detected(feature: &str) -> Option<bool> {
     None
 }
 
-/// Registers the module that scores highest.
+/// Registers the module that scores highest, and returns its file.
 ///
 /// # Safety
 /// `dir` must hold modules built for `shim`'s ggml, and no other call into llama.cpp may be running.
@@ -65,7 +65,7 @@ pub(super) unsafe fn load_best(
     shim: &Shim,
     dir: &Path,
     manifest: Option<&Manifest>,
-) -> Result<(), LoadError> {
+) -> Result<PathBuf, LoadError> {
     let parts = folder::parts(dir, Os::HOST, manifest).into_iter();
     let modules: Vec<_> = parts
         .filter(|part| part.role == Role::Cpu)
@@ -103,5 +103,6 @@ pub(super) unsafe fn load_best(
         LoadError::new(LoadErrorKind::UnsupportedCpu, cause, PORTABLE)
     })?;
     // SAFETY: passed on to the caller.
-    unsafe { library::register(shim, path) }
+    unsafe { library::register(shim, path) }?;
+    Ok(path.clone())
 }

@@ -56,7 +56,7 @@ fn refused(path: &Path, error: &libloading::Error, plan: &Closure) -> LoadError 
     } else if cfg!(windows) && plan.system.iter().any(lacks_runtime) {
         "install the current Microsoft Visual C++ Redistributable; if it is installed, rebuild the program"
     } else {
-        "rebuild the program on this machine, against the ROCm that is installed now"
+        "rebuild the program on this machine, against the libraries that are installed now"
     };
     LoadError::new(
         LoadErrorKind::Unloadable,

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use std::{env, fmt, fs};
 
 use ggml_hip_layout::manifest::{Build, Cpu, Hip, Manifest};
-use ggml_hip_layout::{Os, folder, pin};
+use ggml_hip_layout::{Error, Os, folder, pin};
 
 use super::error::LoadError;
-use super::gpu::{self, Module};
+use super::gpu::{self, Module, ModulePlan};
 use super::{core, cpu, search};
 use crate::raw;
 
@@ -18,6 +18,8 @@ pub struct Runtime {
     shim: raw::Shim,
     dir: PathBuf,
     manifest: Manifest,
+    cpu_module: PathBuf,
+    gpu_plans: OnceLock<Vec<ModulePlan>>,
     gpu_modules: OnceLock<Vec<Module>>,
 }
 
@@ -48,10 +50,10 @@ impl Runtime {
         let expected = built_with.map_or(pin::VERSION, Manifest::llama_cpp);
         // SAFETY: the folder is one that the build or the user chose, and no other thread can call
         // llama.cpp before this function returns.
-        let (llama, shim, version) = unsafe {
+        let (llama, shim, version, cpu_module) = unsafe {
             let (llama, shim, version) = core::load(&dir, expected)?;
-            cpu::load_best(&shim, &dir, manifest.as_ref())?;
-            (llama, shim, version)
+            let cpu_module = cpu::load_best(&shim, &dir, manifest.as_ref())?;
+            (llama, shim, version, cpu_module)
         };
         let manifest = manifest.unwrap_or_else(|| describe_plain_folder(&dir, version));
         Ok(Self {
@@ -59,6 +61,8 @@ impl Runtime {
             shim,
             dir,
             manifest,
+            cpu_module,
+            gpu_plans: OnceLock::new(),
             gpu_modules: OnceLock::new(),
         })
     }
@@ -83,15 +87,46 @@ impl Runtime {
         &self.manifest
     }
 
-    /// Loads the HIP module and every other ggml back end in the folder, on the first call.
+    /// Loads the HIP and Vulkan modules and every other ggml back end in the folder, on the first call.
     ///
     /// # Safety
     /// The first call changes ggml's global registry, so no other call into llama.cpp may run
     /// during it.
     pub unsafe fn load_gpu_modules(&self) -> &[Module] {
         // SAFETY: passed on to the caller.
+        unsafe { self.load_gpu_modules_unless(|_| None) }
+    }
+}
+
+/// What llama-hip needs to try a module in another process first. Internal to the family.
+#[doc(hidden)]
+impl Runtime {
+    pub fn cpu_module(&self) -> &Path {
+        &self.cpu_module
+    }
+
+    pub fn gpu_plans(&self) -> &[ModulePlan] {
+        self.gpu_plans
+            .get_or_init(|| gpu::plan_all(&self.dir, &self.manifest))
+    }
+
+    /// What loading them gave, once that has finished.
+    pub fn tried_gpu_modules(&self) -> Option<&[Module]> {
+        self.gpu_modules.get().map(Vec::as_slice)
+    }
+
+    /// A module for which `refusal` gives an error is not opened, and has that error.
+    ///
+    /// # Safety
+    /// As for [`Self::load_gpu_modules`].
+    pub unsafe fn load_gpu_modules_unless(
+        &self,
+        refusal: impl Fn(&ModulePlan) -> Option<Error>,
+    ) -> &[Module] {
+        // SAFETY: passed on to the caller.
+        let load = |plan: &ModulePlan| unsafe { plan.load(&self.shim, refusal(plan)) };
         self.gpu_modules
-            .get_or_init(|| unsafe { gpu::load_all(&self.shim, &self.dir, &self.manifest) })
+            .get_or_init(|| self.gpu_plans().iter().map(load).collect())
     }
 }
 
@@ -111,7 +146,7 @@ fn describe_plain_folder(dir: &Path, llama_cpp: String) -> Manifest {
         Ok(_) => Hip::Unknown,
         Err(_) => Hip::Absent {
             reason: format!("{} holds no HIP module", dir.display()),
-            fix: "unset LLAMA_HIP_LIB_DIR, install ROCm and rebuild with GGML_HIP=on".into(),
+            fix: "unset LLAMA_HIP_LIB_DIR, and rebuild with GGML_VULKAN=on, or with ROCm and GGML_HIP=on".into(),
         },
     };
     let id = format!("{llama_cpp}-{:x}", size("llama").unwrap_or_default());

@@ -6,13 +6,15 @@ mod core;
 mod cpu;
 mod error;
 mod gpu;
+mod hip;
 mod library;
 mod loaded;
 mod rocm;
 mod search;
 mod system;
+mod vulkan;
 
 pub use self::error::{LoadError, LoadErrorKind};
-pub use self::gpu::Module;
+pub use self::gpu::{Module, ModulePlan};
 pub use self::loaded::{Runtime, runtime};
 pub use self::rocm::RocmLibrary;

@@ -7,7 +7,7 @@ use ggml_hip_layout::manifest::{Blas, BlasKind};
 use ggml_hip_layout::os::stem_of;
 use rocm_locate::{Gfx, kernels};
 
-use super::gpu::HipRuntime;
+use super::hip::HipRuntime;
 use super::loaded::Runtime;
 use super::system;
 

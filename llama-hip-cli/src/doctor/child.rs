@@ -8,13 +8,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::findings::{Checkpoint, Failure, FailureKind, Findings};
+use super::probe::Task;
 use crate::problem::Problem;
 
 const KEPT_BYTES: u64 = 1 << 20;
 const KEPT_LINES: usize = 12;
+/// So many checks may each take all their time, before the process that waits for them counts as hung.
+const HELPERS: u32 = 8;
 
-pub fn probe(gpu: Option<usize>, limit: Duration) -> Result<Findings> {
-    let (status, stdout, stderr) = run(gpu, limit).map_err(|error| {
+pub fn probe(task: Task, limit: Duration) -> Result<Findings> {
+    let (status, stdout, stderr) = run(task, limit).map_err(|error| {
         Problem::new(
             format!("cannot run the checks in a child process: {error}"),
             "make the temporary folder writable, or run `rocm-locate`, which needs none",
@@ -58,19 +61,29 @@ fn hang(step: &str, limit: Duration) -> Problem {
 }
 
 /// The status is `None` if the time ran out.
-fn run(gpu: Option<usize>, limit: Duration) -> io::Result<(Option<ExitStatus>, String, String)> {
+fn run(task: Task, limit: Duration) -> io::Result<(Option<ExitStatus>, String, String)> {
     // Reading a pipe could wait for ever on a process that is stuck in the driver.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let (qualification, limit_of_all) = match task {
+        Task::Qualify { .. } => ("again", limit * HELPERS),
+        Task::List | Task::Test(_) => ("off", limit),
+    };
     let mut child = Command::new(std::env::current_exe()?)
-        .args(["doctor", "--verbose", "--probe"])
-        .args(gpu.map(|index| index.to_string()))
+        .args([
+            "doctor",
+            "--verbose",
+            "--probe",
+            &serde_json::to_string(&task)?,
+        ])
+        .env("LLAMA_HIP_QUALIFY", qualification)
+        .env("LLAMA_HIP_QUALIFY_TIMEOUT", limit.as_secs().to_string())
         // Otherwise an abort starts a debugger, whose output pushes the reason out.
         .env("GGML_NO_BACKTRACE", "1")
         .stdin(Stdio::null())
         .stdout(stdout.try_clone()?)
         .stderr(stderr.try_clone()?)
         .spawn()?;
-    let status = wait(&mut child, limit)?;
+    let status = wait(&mut child, limit_of_all)?;
     if status.is_none() {
         child.kill()?;
         // Such a process may not even die.

@@ -10,6 +10,8 @@ pub struct Findings {
     pub build: Option<Build>,
     pub rocm_libraries: Vec<Library>,
     pub devices: Vec<Device>,
+    /// Each device that the Vulkan loader lists, with its driver's version.
+    pub vulkan_drivers: Vec<String>,
     pub cpu_reason: Option<Problem>,
     /// Why the findings end where they do.
     pub failure: Option<Failure>,
@@ -26,6 +28,14 @@ pub struct Build {
     pub hip_targets: Option<Vec<String>>,
     pub rocm_version: Option<String>,
     pub blas: Option<Blas>,
+    pub modules: Vec<Module>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Module {
+    pub name: String,
+    /// Why it is not loaded.
+    pub problem: Option<Problem>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +55,37 @@ pub struct Device {
     pub memory_free: Option<u64>,
     pub problem: Option<Problem>,
     pub self_test: SelfTest,
+    /// The best first.
+    pub backends: Vec<Backend>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Backend {
+    pub name: String,
+    pub verdict: Verdict,
+    /// Measured for `--report`.
+    pub speed: Option<Speed>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum Verdict {
+    Passed,
+    NoFlashAttention(Problem),
+    Failed(Problem),
+    Unknown(Problem),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Speed {
+    Measured {
+        bytes_per_second: f64,
+        operations_per_second: f64,
+    },
+    Unmeasured {
+        message: String,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod child;
 mod findings;
 mod probe;
+mod report;
 mod text;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use rocm_locate::Host;
 use serde::Serialize;
 
 use self::findings::{Findings, SelfTest};
+use self::probe::Task;
 use crate::output;
 
 /// Report the ROCm installs, the GPUs and this build, and test each GPU.
@@ -21,13 +23,17 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Measure each GPU too, and print one block for a bug report, without your name or home folder.
+    #[arg(long, conflicts_with = "json")]
+    report: bool,
+
     /// How long loading the libraries, and each GPU's test, may take.
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
 
-    /// Be the child process, and test the GPU with this index if one is given.
-    #[arg(long, hide = true, value_name = "GPU")]
-    probe: Option<Option<usize>>,
+    /// Be the child process.
+    #[arg(long, hide = true, value_name = "TASK", value_parser = |text: &str| serde_json::from_str::<Task>(text))]
+    probe: Option<Task>,
 }
 
 #[derive(Serialize)]
@@ -39,8 +45,8 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if let Some(gpu) = args.probe {
-        probe::run(gpu);
+    if let Some(task) = args.probe {
+        probe::run(task);
         return Ok(());
     }
     let (system, limit) = (
@@ -50,27 +56,50 @@ pub fn run(args: Args) -> Result<()> {
     if args.json {
         output::json(&Report {
             system: &system,
-            findings: &examine(limit)?,
+            findings: &examine(limit, false)?,
         })
+    } else if args.report {
+        output::write(report::write(&system, &examine(limit, true)?))
     } else {
         output::write(system.to_string())?;
-        output::write(examine(limit)?.to_string())
+        output::write(examine(limit, false)?.to_string())
     }
 }
 
-fn examine(limit: Duration) -> Result<Findings> {
-    let mut findings = child::probe(None, limit)?;
+fn examine(limit: Duration, measures_speed: bool) -> Result<Findings> {
+    let mut findings = child::probe(Task::List, limit)?;
     // One process each, so that a GPU that crashes does not hide a good one.
     for device in &mut findings.devices {
         if device.problem.is_some() {
             continue;
         }
-        let tested = child::probe(Some(device.index), limit)?;
+        let tested = child::probe(Task::Test(device.index), limit)?;
         device.self_test = tested.failure.map_or(SelfTest::Passed, SelfTest::Failed);
         // BLAS loads more libraries when it first computes.
         if tested.rocm_libraries.len() > findings.rocm_libraries.len() {
             findings.rocm_libraries = tested.rocm_libraries;
         }
     }
+    if findings.build.is_some() {
+        add_verdicts(
+            &mut findings,
+            child::probe(Task::Qualify { measures_speed }, limit)?,
+        );
+    }
     Ok(findings)
+}
+
+fn add_verdicts(findings: &mut Findings, qualified: Findings) {
+    findings.vulkan_drivers = qualified.vulkan_drivers;
+    findings.cpu_reason = qualified.cpu_reason.or(findings.cpu_reason.take());
+    if findings.failure.is_some() {
+        // What a program has left, once the module that failed is kept out.
+        findings.devices = qualified.devices;
+        findings.build = qualified.build.or(findings.build.take());
+        return;
+    }
+    findings.failure = qualified.failure;
+    for (device, checked) in findings.devices.iter_mut().zip(qualified.devices) {
+        device.backends = checked.backends;
+    }
 }

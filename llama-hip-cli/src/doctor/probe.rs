@@ -2,16 +2,28 @@
 
 use ggml_hip_sys::{Cpu, Runtime};
 use llama_hip::Gpu;
+use serde::{Deserialize, Serialize};
 
 use super::findings::{
-    Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, SelfTest,
+    Backend, Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, Module, SelfTest,
+    Speed, Verdict,
 };
 use crate::output;
 use crate::problem::Problem;
 
-pub fn run(gpu: Option<usize>) {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Task {
+    /// Load every module unchecked, so that a crash shows with all its words.
+    List,
+    /// That, and compute on the GPU with this index.
+    Test(usize),
+    /// Check each module and GPU afresh, as before a first model.
+    Qualify { measures_speed: bool },
+}
+
+pub fn run(task: Task) {
     let mut findings = Findings::default();
-    if let Err(problem) = survey(&mut findings, gpu) {
+    if let Err(problem) = survey(&mut findings, task) {
         findings.failure = Some(Failure {
             kind: FailureKind::Error,
             problem,
@@ -21,7 +33,7 @@ pub fn run(gpu: Option<usize>) {
     announce("shutting the libraries down", &findings);
 }
 
-fn survey(findings: &mut Findings, tested: Option<usize>) -> Result<(), Problem> {
+fn survey(findings: &mut Findings, task: Task) -> Result<(), Problem> {
     announce("loading llama.cpp", findings);
     let runtime = ggml_hip_sys::runtime().map_err(llama_hip::Error::from)?;
     findings.build = Some(build(runtime));
@@ -30,21 +42,65 @@ fn survey(findings: &mut Findings, tested: Option<usize>) -> Result<(), Problem>
     let gpus = llama_hip::gpus();
     findings.rocm_libraries = libraries(runtime);
     let gpus = gpus?;
+    findings.build = Some(build(runtime));
     findings.devices = gpus.iter().map(device).collect();
+
+    if let Task::Qualify { measures_speed } = task {
+        for gpu in gpus.iter().flat_map(Gpu::backends) {
+            announce("checking a GPU", findings);
+            let checked = backend(&gpu, measures_speed)?;
+            findings.devices[gpu.index()].backends.push(checked);
+        }
+    }
     findings.cpu_reason = llama_hip::no_gpu_reason()?.as_ref().map(Problem::from);
 
-    if let Some(index) = tested {
-        announce("multiplying matrices on the GPU", findings);
-        let gone = || {
-            Problem::new(
-                "the GPU is no longer listed",
-                "restart the machine, to reset its driver",
-            )
-        };
-        gpus.get(index).ok_or_else(gone)?.self_test()?;
-        findings.rocm_libraries = libraries(runtime);
+    match task {
+        Task::List => {}
+        Task::Test(index) => {
+            announce("multiplying matrices on the GPU", findings);
+            let gone = || {
+                Problem::new(
+                    "the GPU is no longer listed",
+                    "restart the machine, to reset its driver",
+                )
+            };
+            gpus.get(index).ok_or_else(gone)?.self_test()?;
+            findings.rocm_libraries = libraries(runtime);
+        }
+        Task::Qualify { .. } => {
+            announce("listing the Vulkan drivers", findings);
+            findings.vulkan_drivers = runtime.vulkan_drivers().unwrap_or_default();
+        }
     }
     Ok(())
+}
+
+fn backend(gpu: &Gpu, measures_speed: bool) -> Result<Backend, Problem> {
+    let verdict = match gpu.verdict()? {
+        llama_hip::Verdict::Passed => Verdict::Passed,
+        llama_hip::Verdict::NoFlashAttention(why) => Verdict::NoFlashAttention((&why).into()),
+        llama_hip::Verdict::Failed(why) => Verdict::Failed((&why).into()),
+        llama_hip::Verdict::Unknown(why) => Verdict::Unknown(Problem::new(why, "")),
+        other => Verdict::Unknown(Problem::new(format!("{other:?}"), "")),
+    };
+    let speed = match verdict {
+        Verdict::Failed(_) => None,
+        _ => measures_speed.then(|| gpu.speed()).transpose()?,
+    };
+    Ok(Backend {
+        name: gpu.backend().into(),
+        verdict,
+        speed: speed.map(|speed| match speed {
+            Ok(llama_hip::Speed {
+                bytes_per_second,
+                operations_per_second,
+            }) => Speed::Measured {
+                bytes_per_second,
+                operations_per_second,
+            },
+            Err(message) => Speed::Unmeasured { message },
+        }),
+    })
 }
 
 fn announce(next_step: &str, findings: &Findings) {
@@ -73,6 +129,21 @@ fn build(runtime: &Runtime) -> Build {
             .map(|targets| targets.iter().map(ToString::to_string).collect()),
         rocm_version: manifest.rocm_version().map(Into::into),
         blas: manifest.blas().cloned(),
+        modules: (runtime.gpu_plans().iter())
+            .map(|plan| module(runtime, &plan.name))
+            .collect(),
+    }
+}
+
+fn module(runtime: &Runtime, name: &str) -> Module {
+    let tried = runtime.tried_gpu_modules().unwrap_or_default();
+    let error = tried
+        .iter()
+        .find(|module| module.name() == name)
+        .and_then(|module| module.error());
+    Module {
+        name: name.into(),
+        problem: error.map(|error| Problem::new(error.cause(), error.fix())),
     }
 }
 
@@ -97,5 +168,6 @@ fn device(gpu: &Gpu) -> Device {
         memory_free: gpu.memory_free(),
         problem: gpu.problem().map(Problem::from),
         self_test: SelfTest::Skipped,
+        backends: Vec::new(),
     }
 }

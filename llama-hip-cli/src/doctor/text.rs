@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use indicatif::BinaryBytes;
 
-use super::findings::{Build, Device, Failure, Findings, SelfTest};
+use super::findings::{Backend, Build, Device, Failure, Findings, SelfTest, Speed, Verdict};
 use crate::problem::Problem;
 
 impl Display for Findings {
@@ -21,19 +21,51 @@ impl Display for Findings {
             let version = library.version.as_deref().unwrap_or("no version");
             writeln!(f, "  {} ({version})", library.path)?;
         }
-        if !self.devices.is_empty() {
+        if !self.vulkan_drivers.is_empty() {
+            writeln!(f, "\nVulkan drivers")?;
+        }
+        for driver in &self.vulkan_drivers {
+            writeln!(f, "  {driver}")?;
+        }
+        write!(f, "{}", Results(self))
+    }
+}
+
+/// The GPUs, and what will run where.
+pub struct Results<'a>(pub &'a Findings);
+
+impl Display for Results<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Findings {
+            devices,
+            failure,
+            cpu_reason,
+            ..
+        } = self.0;
+        if !devices.is_empty() {
             writeln!(f, "\nGPUs that llama.cpp lists")?;
         }
-        for device in &self.devices {
+        for device in devices {
             write!(f, "{device}")?;
         }
         writeln!(f, "\nResult")?;
-        let is_failed = |device: &Device| matches!(device.self_test, SelfTest::Failed(_));
-        match (&self.failure, &self.cpu_reason) {
-            (Some(failure), _) => write_failure(f, "  ", "error", failure),
-            (None, Some(reason)) => write_problem(f, "  ", "models run on the CPU", reason),
-            _ if self.devices.iter().any(is_failed) => writeln!(f, "  a GPU failed its self-test"),
-            _ => writeln!(f, "  models run on a GPU"),
+        if let Some(failure) = failure {
+            write_failure(f, "  ", "error", failure)?;
+        }
+        let is_proven = |device: &Device| {
+            let has_passed = |backend: &Backend| {
+                matches!(
+                    backend.verdict,
+                    Verdict::Passed | Verdict::NoFlashAttention(_)
+                )
+            };
+            matches!(device.self_test, SelfTest::Passed) || device.backends.iter().any(has_passed)
+        };
+        match cpu_reason {
+            Some(reason) => write_problem(f, "  ", "models run on the CPU", reason),
+            None if devices.iter().any(is_proven) => writeln!(f, "  models run on a GPU"),
+            None if failure.is_none() => writeln!(f, "  a GPU failed its self-test"),
+            None => Ok(()),
         }
     }
 }
@@ -53,7 +85,19 @@ impl Display for Build {
         writeln!(f, "  libraries  {}", self.folder)?;
         writeln!(f, "  CPU        {}", cpu.trim_end())?;
         writeln!(f, "  HIP        {hip}")?;
-        (self.blas.iter()).try_for_each(|blas| writeln!(f, "  BLAS       {blas}"))
+        (self.blas.iter()).try_for_each(|blas| writeln!(f, "  BLAS       {blas}"))?;
+        let has_vulkan = self.modules.iter().any(|module| module.name == "vulkan");
+        writeln!(
+            f,
+            "  Vulkan     {}",
+            if has_vulkan { "built" } else { "not built" }
+        )?;
+        for module in &self.modules {
+            let label = format!("{} is not loaded", module.name);
+            (module.problem.iter())
+                .try_for_each(|problem| write_problem(f, "  ", &label, problem))?;
+        }
+        Ok(())
     }
 }
 
@@ -74,11 +118,41 @@ impl Display for Device {
             self.name,
             details.join(", ")
         )?;
+        for backend in &self.backends {
+            write!(f, "{backend}")?;
+        }
         match (&self.problem, &self.self_test) {
+            (Some(_), _) if !self.backends.is_empty() => Ok(()),
             (Some(problem), _) => write_problem(f, "    ", "unusable", problem),
             (None, SelfTest::Failed(why)) => write_failure(f, "    ", "self-test failed", why),
             (None, SelfTest::Passed) => writeln!(f, "    self-test passed"),
             (None, SelfTest::Skipped) => Ok(()),
+        }
+    }
+}
+
+impl Display for Backend {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut write =
+            |label, why| write_problem(f, "    ", &format!("{}: {label}", self.name), why);
+        match &self.verdict {
+            Verdict::NoFlashAttention(why) => write("passed in part", why),
+            Verdict::Failed(why) => write("unusable", why),
+            Verdict::Unknown(why) => write("not checked", why),
+            Verdict::Passed => writeln!(f, "    {}: passed", self.name),
+        }?;
+        match &self.speed {
+            Some(Speed::Measured {
+                bytes_per_second,
+                operations_per_second,
+            }) => writeln!(
+                f,
+                "      Q4_K products: {:.1} GB/s with 1 token, {:.0} GFLOPS with 512",
+                bytes_per_second / 1e9,
+                operations_per_second / 1e9
+            ),
+            Some(Speed::Unmeasured { message }) => writeln!(f, "      not measured: {message}"),
+            None => Ok(()),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, ValueHint};
-use llama_hip::{Device, Error, KvCache, Model, ModelOptions, Source};
+use llama_hip::{Backend, Device, Error, KvCache, Model, ModelOptions, Source};
 
 use super::{Builder, WrongCall};
 use crate::{interrupt, overwrite, progress};
@@ -53,6 +53,10 @@ pub struct ModelFlags {
     /// Where to run.
     #[arg(long, default_value = "auto", ignore_case = true)]
     device: DeviceName,
+
+    /// What drives the GPU.
+    #[arg(long, default_value = "auto", ignore_case = true)]
+    backend: BackendName,
 
     /// The most tokens in a prompt and its answer [default: as many as fit].
     #[arg(short, long, value_name = "TOKENS")]
@@ -110,6 +114,17 @@ enum DeviceName {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
+enum BackendName {
+    /// The first of HIP and Vulkan that is built and passes its check.
+    Auto,
+    /// HIP, or else fail with the reason.
+    #[value(alias = "rocm")]
+    Hip,
+    /// Vulkan, or else fail with the reason.
+    Vulkan,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
 #[value(rename_all = "snake_case")]
 enum KvCacheName {
     F32,
@@ -154,6 +169,11 @@ impl ModelFlags {
                 DeviceName::Auto => Device::Auto,
                 DeviceName::Gpu => Device::Gpu,
                 DeviceName::Cpu => Device::Cpu,
+            })
+            .backend(match self.backend {
+                BackendName::Auto => Backend::Auto,
+                BackendName::Hip => Backend::Hip,
+                BackendName::Vulkan => Backend::Vulkan,
             })
             .kv_cache(match self.kv_cache {
                 KvCacheName::F32 => KvCache::F32,

@@ -47,6 +47,8 @@ impl Printer {
             "prompt_tokens": output.prompt_tokens,
             "finish_reason": if output.finish_reason == FinishReason::Length { "length" } else { "stop" },
             "device": self.placement.to_string(),
+            "backend": self.placement.backend(),
+            "fallbacks": self.placement.fallbacks().map(ToString::to_string).collect::<Vec<_>>(),
             "gpu_layers": self.placement.gpu_layers(),
             "cpu_reason": self.placement.cpu_reason().map(ToString::to_string),
             "timings": {

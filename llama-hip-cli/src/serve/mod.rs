@@ -32,7 +32,6 @@ use self::error::ApiError;
 use self::generator::{Generator, is_made_to_embed};
 use self::state::{EmbeddingQueue, Server, now};
 use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
-use crate::overwrite::Watch;
 use crate::problem::Problem;
 
 /// They only move text. The cores are for the model.
@@ -111,7 +110,6 @@ pub fn run(args: Args) -> Result<()> {
     let server = Server {
         name: args.alias.unwrap_or_else(|| args.model.name.title()),
         started: now(),
-        file: Watch::new(model.path()),
         model,
         generator,
         sampling,

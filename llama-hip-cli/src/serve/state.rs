@@ -9,14 +9,12 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::error::ApiError;
 use super::generator::Generator;
-use crate::overwrite::Watch;
 use crate::problem::Problem;
 
 pub struct Server {
     pub name: String,
     pub started: u64,
     pub model: Model,
-    pub file: Watch,
     pub generator: Generator,
     pub sampling: GenerateOptions,
     pub template: ChatOptions,
@@ -59,7 +57,6 @@ impl EmbeddingQueue {
 
 impl Server {
     pub fn interest(&self) -> Interest {
-        self.file.warn_of_change();
         Interest(self.abandon.child())
     }
 

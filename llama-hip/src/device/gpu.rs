@@ -1,22 +1,19 @@
 //! The GPUs that ggml's back ends found.
 
-use rocm_locate::Host;
-
-use super::reason::HIP_BACKEND;
-use super::rules::{self, Kernels, Standing};
-use crate::native::{BackendDevice, DeviceKind, Native};
-use crate::{CpuReason, Error, Result};
+use super::qualify::{Checker, Speed, Verdict};
+use super::route::{self, Route};
+use crate::native::{BackendDevice, Native};
+use crate::{Cancel, CpuReason, Error, Result};
 
 /// A GPU, as it was when [`gpus`] listed it.
+///
+/// A card that several back ends see is listed once, and described through the best that may work.
 #[derive(Clone, Debug)]
 pub struct Gpu {
     index: usize,
-    device: BackendDevice,
-    target: Option<String>,
-    integrated: bool,
-    memory_free: Option<u64>,
-    carve_out: Option<u64>,
-    problem: Option<CpuReason>,
+    /// The best first. Never empty.
+    routes: Vec<Route>,
+    chosen: usize,
 }
 
 /// Lists the GPUs, usable or not. The first call loads the GPU libraries.
@@ -33,64 +30,24 @@ pub struct Gpu {
 /// # Ok::<(), llama_hip::Error>(())
 /// ```
 pub fn gpus() -> Result<Vec<Gpu>> {
-    let native = Native::get()?;
-    native.gpu_modules().map_err(Error::inference)?;
-    let mut devices = native
-        .devices()
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(Error::inference)?;
-    let free_ram = devices
-        .iter()
-        .find(|device| device.kind == DeviceKind::Cpu)
-        .map(|cpu| cpu.memory_free);
-    devices.retain(|device| {
-        matches!(
-            device.kind,
-            DeviceKind::DiscreteGpu | DeviceKind::IntegratedGpu
-        )
-    });
-    let system = devices
-        .iter()
-        .any(|device| device.backend == HIP_BACKEND)
-        .then(|| Host::current().gpus());
-
-    let describe = |(index, device): (usize, BackendDevice)| {
-        let known = system
-            .as_ref()
-            .zip(device.pci_address.parse().ok())
-            .and_then(|(system, address)| system.at(address));
-        let integrated = device.kind == DeviceKind::IntegratedGpu
-            || known.is_some_and(|gpu| gpu.is_integrated());
-        let (mut target, mut problem) = (None, None);
-        if device.backend == HIP_BACKEND {
-            let runtime = native.runtime();
-            target = runtime
-                .hip_device_target(device.index_in_backend)
-                .or_else(|| known?.effective_gfx().cloned());
-            let kernels = Kernels {
-                built: runtime.manifest().hip_targets(),
-                blas: runtime.blas_kernel_targets(),
-            };
-            problem = kernels.problem(&device.description, target.as_ref());
-        }
-        let mut pools = known.map(|gpu| gpu.memory()).unwrap_or_default();
-        // Windows has no file to read this from, and there ggml's figure is the real one.
-        pools.system_available = pools.system_available.or(free_ram);
-        let reported = (device.memory_total > 0).then_some(device.memory_free);
-        Gpu {
-            index,
-            target: target.map(|target| target.to_string()),
-            integrated,
-            memory_free: rules::free_memory(reported, integrated, pools),
-            carve_out: pools.dedicated.filter(|_| integrated),
-            problem,
-            device,
-        }
+    let (native, never) = (Native::get()?, Cancel::new());
+    let cards = route::by_card(native, &Checker::new(native, true, &never)?)?;
+    let best = |(index, routes): (usize, Vec<Route>)| {
+        let usable = routes.iter().position(|route| route.problem.is_none());
+        Gpu::new(index, routes, usable.unwrap_or(0))
     };
-    Ok(devices.into_iter().enumerate().map(describe).collect())
+    Ok(cards.into_iter().enumerate().map(best).collect())
 }
 
 impl Gpu {
+    pub(super) fn new(index: usize, routes: Vec<Route>, chosen: usize) -> Self {
+        Self {
+            index,
+            routes,
+            chosen,
+        }
+    }
+
     /// Its place in [`gpus`], for [`ModelOptions::gpus`](crate::ModelOptions::gpus).
     pub fn index(&self) -> usize {
         self.index
@@ -98,38 +55,60 @@ impl Gpu {
 
     /// Its product name.
     pub fn name(&self) -> &str {
-        &self.device.description
+        &self.route().device.description
     }
 
-    /// The ggml back end that drives it, such as `ROCm`.
+    /// The ggml back end that drives it, such as `ROCm` or `Vulkan`.
     pub fn backend(&self) -> &str {
-        &self.device.backend
+        &self.route().device.backend
+    }
+
+    /// The same card through each back end that sees it, the best first.
+    pub fn backends(&self) -> impl Iterator<Item = Self> {
+        (0..self.routes.len()).map(|chosen| Self::new(self.index, self.routes.clone(), chosen))
     }
 
     /// The target that an AMD GPU's code must be built for, such as `gfx1103`.
     pub fn target(&self) -> Option<&str> {
-        self.target.as_deref()
+        self.route().target.as_deref()
     }
 
     /// Whether it shares the system's memory.
     pub fn is_integrated(&self) -> bool {
-        self.integrated
+        self.route().integrated
     }
 
     /// Its memory in bytes, if its driver says.
     pub fn memory_total(&self) -> Option<u64> {
-        Some(self.device.memory_total).filter(|&bytes| bytes > 0)
+        Some(self.route().device.memory_total).filter(|&bytes| bytes > 0)
     }
 
     /// The bytes that a model could take. This may be less than the driver claims, which counts
     /// neither the desktop's graphics nor what other programs hold of shared memory.
     pub fn memory_free(&self) -> Option<u64> {
-        self.memory_free
+        self.route().memory_free
     }
 
-    /// Why it cannot be used: this build, or its BLAS, has no kernels for it.
+    /// Why it cannot be used: this build, or its BLAS, has no kernels for it, or it has failed its check.
     pub fn problem(&self) -> Option<&CpuReason> {
-        self.problem.as_ref()
+        self.route().problem.as_ref()
+    }
+
+    /// The outcome of the check that comes before its first model. Unless that is kept from an
+    /// earlier time, a helper process runs it now, which takes a few seconds.
+    pub fn verdict(&self) -> Result<Verdict> {
+        match self.problem() {
+            Some(problem) => Ok(Verdict::Failed(problem.clone())),
+            None => {
+                Checker::new(Native::get()?, true, &Cancel::new())?.verdict(self.route().subject())
+            }
+        }
+    }
+
+    /// For `llama-hip doctor --report`. The inner error says why it could not be measured.
+    #[doc(hidden)]
+    pub fn speed(&self) -> Result<Result<Speed, String>> {
+        Checker::new(Native::get()?, true, &Cancel::new())?.speed(self.route().subject())
     }
 
     /// Multiplies small matrices on it, and checks the results.
@@ -139,25 +118,21 @@ impl Gpu {
         match self.problem() {
             Some(problem) => Err(Error::NoGpu(problem.clone())),
             None => Native::get()?
-                .self_test(&self.device)
+                .self_test(self.backend_device())
                 .map_err(Error::inference),
         }
     }
 
     /// What an integrated GPU has to itself, beside the system's RAM.
     pub(crate) fn carve_out(&self) -> Option<u64> {
-        self.carve_out
+        self.route().carve_out
     }
 
     pub(crate) fn backend_device(&self) -> &BackendDevice {
-        &self.device
+        &self.route().device
     }
 
-    pub(super) fn standing(&self) -> Standing<'_> {
-        Standing {
-            problem: self.problem(),
-            integrated: self.integrated,
-            memory: self.device.memory_total,
-        }
+    pub(super) fn route(&self) -> &Route {
+        &self.routes[self.chosen]
     }
 }

@@ -1,8 +1,10 @@
 //! Where a model runs.
 
 use std::fmt;
+use std::sync::Once;
 
-use super::choice::Choice;
+use super::backend::title;
+use super::choice::{Choice, Device};
 use super::gpu::Gpu;
 use crate::CpuReason;
 
@@ -32,10 +34,26 @@ impl Placement {
         self.choice.gpus()
     }
 
+    /// What computes: `hip`, `vulkan`, `cpu`, or another module's name. Of several GPUs, this is the
+    /// first one's; each has its own [`backend`](Gpu::backend).
+    pub fn backend(&self) -> &str {
+        self.gpus()
+            .first()
+            .map_or("cpu", |gpu| &gpu.route().module.name)
+    }
+
+    /// On a GPU, why a better card or back end was passed over, or flash attention is off.
+    pub fn fallbacks(&self) -> impl Iterator<Item = &CpuReason> {
+        self.choice
+            .fallbacks()
+            .iter()
+            .map(|fallback| &fallback.reason)
+    }
+
     /// Why no GPU is in use.
     pub fn cpu_reason(&self) -> Option<&CpuReason> {
         match &self.choice {
-            Choice::Gpus(_) => None,
+            Choice::Gpus(..) => None,
             Choice::Cpu(reason) => Some(reason),
         }
     }
@@ -48,6 +66,34 @@ impl Placement {
     /// The model's blocks, and one more for its output.
     pub fn layers(&self) -> usize {
         self.layers
+    }
+
+    /// Logs it. The warnings come once in a process.
+    pub(crate) fn announce(&self, requested: Device) {
+        static OF_CPU: Once = Once::new();
+        static OF_FAULTS: Once = Once::new();
+        let (faults, others): (Vec<_>, Vec<_>) = self
+            .choice
+            .fallbacks()
+            .iter()
+            .partition(|fallback| fallback.is_fault);
+        if !faults.is_empty() {
+            OF_FAULTS.call_once(|| {
+                (faults.iter())
+                    .for_each(|fault| tracing::warn!(target: "llama_hip", "{}", fault.reason));
+            });
+        }
+        (others.iter()).for_each(|other| tracing::debug!(target: "llama_hip", "{}", other.reason));
+        match self.cpu_reason() {
+            None => {
+                tracing::info!(target: "llama_hip", "running on {self} through {}", title(self.backend()))
+            }
+            Some(_) if requested == Device::Cpu => {
+                tracing::info!(target: "llama_hip", "running on {self}")
+            }
+            Some(reason) => OF_CPU
+                .call_once(|| tracing::warn!(target: "llama_hip", "running on the CPU: {reason}")),
+        }
     }
 }
 

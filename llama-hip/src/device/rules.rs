@@ -1,6 +1,8 @@
-//! Which GPU may be used, which is best, and how much of its memory is really free.
+//! Which entries are one card, which may be used, which is best, and how much of its memory is really free.
 
-use rocm_locate::{Gfx, Memory};
+use std::cmp::Reverse;
+
+use rocm_locate::{Gfx, Memory, PciAddress};
 
 use crate::{CpuReason, Error, Result};
 
@@ -55,29 +57,48 @@ impl Kernels<'_> {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Standing<'a> {
-    pub(super) problem: Option<&'a CpuReason>,
-    pub(super) integrated: bool,
-    pub(super) memory: u64,
+/// The least is tried first: a discrete GPU before an integrated one, then the larger.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Standing(bool, Reverse<u64>);
+
+impl Standing {
+    pub(super) fn new(integrated: bool, memory: u64) -> Self {
+        Self(integrated, Reverse(memory))
+    }
 }
 
-/// A usable GPU before any other, then a discrete one, then the largest, then the first.
-/// If none is usable, the reason is that of the one that would have been best.
-pub(super) fn best<T>(gpus: &[T], standing: impl Fn(&T) -> Standing<'_>) -> Result<&T, CpuReason> {
-    let rank = |gpu: &&T| {
-        let Standing {
-            problem,
-            integrated,
-            memory,
-        } = standing(gpu);
-        (problem.is_some(), integrated, std::cmp::Reverse(memory))
-    };
-    let best = gpus
-        .iter()
-        .min_by_key(rank)
-        .ok_or_else(|| CpuReason::new("there is no GPU", "run `llama-hip doctor`"))?;
-    standing(best).problem.cloned().map_or(Ok(best), Err)
+/// What one back end says of a card.
+pub(super) struct Sighting<'a> {
+    pub(super) module: &'a str,
+    pub(super) address: Option<PciAddress>,
+    pub(super) name: &'a str,
+}
+
+impl Sighting<'_> {
+    fn is_of_same_card(&self, other: &Self) -> bool {
+        match self.address.zip(other.address) {
+            Some((own, theirs)) => own == theirs,
+            // Mesa adds its own name in brackets.
+            None => self.name.split(" (").next() == other.name.split(" (").next(),
+        }
+    }
+}
+
+/// Gathers the `items` of each card, keeping their order.
+pub(super) fn group<T>(items: Vec<T>, sighting: impl Fn(&T) -> Sighting<'_>) -> Vec<Vec<T>> {
+    let mut cards: Vec<Vec<T>> = Vec::new();
+    for item in items {
+        // A back end that lists an address twice has split that card into partitions.
+        let matches = |earlier: &T| {
+            let (earlier, new) = (sighting(earlier), sighting(&item));
+            earlier.module != new.module && earlier.is_of_same_card(&new)
+        };
+        match cards.iter().position(|card| card.iter().all(matches)) {
+            Some(card) => cards[card].push(item),
+            None => cards.push(vec![item]),
+        }
+    }
+    cards
 }
 
 pub(super) fn check_indices(named: &[usize], count: usize) -> Result<()> {
@@ -182,28 +203,46 @@ mod tests {
     }
 
     #[test]
-    fn the_best_gpu_is_usable_then_discrete_then_large() {
-        let broken = CpuReason::new("no kernels", "build again");
-        let gpu = |problem, integrated, gib| Standing {
-            problem,
-            integrated,
-            memory: gib * GIB,
-        };
-        let pick = |gpus: &[Standing<'_>]| best(gpus, |gpu| *gpu).map(|gpu| gpu.memory / GIB);
+    fn the_best_gpu_is_discrete_then_large() {
+        let mut gpus = [(true, 96), (false, 8), (false, 16)];
+        gpus.sort_by_key(|&(integrated, gib)| Standing::new(integrated, gib * GIB));
+        assert_eq!(gpus, [(false, 16), (false, 8), (true, 96)]);
+    }
 
+    #[test]
+    fn a_card_is_known_by_its_address_and_failing_that_by_its_name() {
+        let cards = |seen: &[(&'static str, &'static str, &'static str)]| {
+            let cards = group(
+                seen.iter().copied().enumerate().collect(),
+                |&(_, (module, address, name))| Sighting {
+                    module,
+                    address: address.parse().ok(),
+                    name,
+                },
+            );
+            let places = |card: Vec<(usize, _)>| card.into_iter().map(|(place, _)| place).collect();
+            cards.into_iter().map(places).collect::<Vec<Vec<_>>>()
+        };
+        let (first, second) = ("0000:0c:00.0", "0000:03:00.0");
         assert_eq!(
-            pick(&[
-                gpu(None, true, 96),
-                gpu(None, false, 8),
-                gpu(None, false, 16)
+            cards(&[
+                ("hip", first, "RX 7600"),
+                ("hip", second, "RX 7600"),
+                ("vulkan", second, "RX 7600 (RADV NAVI33)"),
+                ("vulkan", "0000:00:02.0", "RX 7600 (RADV NAVI33)"),
+                ("vulkan", "0000:0C:00.0", "other words"),
             ]),
-            Ok(16)
+            [vec![0, 4], vec![1, 2], vec![3]]
         );
         assert_eq!(
-            pick(&[gpu(Some(&broken), false, 24), gpu(None, true, 4)]),
-            Ok(4)
+            cards(&[
+                ("hip", first, "RX 7600"),
+                ("hip", first, "RX 7600"),
+                ("vulkan", "", "RX 7600 XT"),
+                ("vulkan", "", "RX 7600 (RADV NAVI33)"),
+            ]),
+            [vec![0, 3], vec![1], vec![2]]
         );
-        assert_eq!(pick(&[gpu(Some(&broken), false, 24)]), Err(broken.clone()));
     }
 
     #[test]

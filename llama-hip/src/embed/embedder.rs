@@ -128,7 +128,8 @@ impl<'a> Embedder<'a> {
         self.model.plan().check_files()?;
         let decoded = self.context.decode(&self.batch, Some(self.cancel));
         self.batch.clear();
-        if self.cancel.is_cancelled() {
+        if self.cancel.is_cancelled() || decoded.as_ref().is_err_and(|failure| failure.is_cancelled)
+        {
             return Err(Error::Cancelled);
         }
         decoded.map_err(Error::inference)

@@ -5,6 +5,7 @@
 pub(crate) struct Failure {
     pub(crate) reason: String,
     pub(crate) is_out_of_memory: bool,
+    pub(crate) is_cancelled: bool,
 }
 
 impl Failure {
@@ -12,6 +13,7 @@ impl Failure {
         Self {
             reason: reason.into(),
             is_out_of_memory: false,
+            is_cancelled: false,
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Shortfall;
 use super::explanation::{Explanation, display_explanation, explain};
 
-/// Why no GPU is used. It prints as its cause and then, on a line that starts with `fix:`, what to do.
+/// Why no GPU is used, or not the best one in the best way. It prints as its cause and then, on a line that starts with `fix:`, what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CpuReason {
     cause: String,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::cache::Cache;
 use super::shares::{self, Demand};
-use super::{Job, Update};
+use super::{FinishReason, Job, Update};
 use crate::native::{ContextParams, Failure};
 use crate::{Error, Model, Result};
 
@@ -223,9 +223,13 @@ impl Batcher {
     fn fail(&mut self, slots: &[usize], failure: &Failure, updates: &mut Vec<(usize, Update)>) {
         self.awaited.clear();
         for &slot in slots {
-            let interruption = self.slots[slot]
-                .take()
-                .and_then(|mut job| job.interruption());
+            let interruption = self.slots[slot].take().and_then(|mut job| {
+                if failure.is_cancelled {
+                    Some(job.cut_short(FinishReason::Cancelled))
+                } else {
+                    job.interruption()
+                }
+            });
             updates.push((
                 slot,
                 interruption.ok_or_else(|| Error::inference(failure.clone())),

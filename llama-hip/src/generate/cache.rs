@@ -210,10 +210,9 @@ impl Cache {
             Some(context) => context.decode(&self.batch, cancel),
             None => Err(no_context()),
         };
-        if decoded.is_err() {
-            let is_cancelled = cancel.is_some_and(Cancel::is_cancelled);
+        if let Err(failure) = &decoded {
             for (sequence, start) in self.starts() {
-                self.rewind(sequence, if is_cancelled { start } else { 0 });
+                self.rewind(sequence, if failure.is_cancelled { start } else { 0 });
             }
         }
         while let Some((sequence, position)) = self.fillers.pop() {

@@ -138,7 +138,11 @@ impl Job {
         } else {
             return None;
         };
-        Some(self.step(self.sequence.len(), Some(reason)))
+        Some(self.cut_short(reason))
+    }
+
+    pub(super) fn cut_short(&mut self, reason: FinishReason) -> Step {
+        self.step(self.sequence.len(), Some(reason))
     }
 
     pub(super) fn look_ahead(&mut self) {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use super::files::Files;
 use super::ledger::Ledger;
@@ -12,7 +12,7 @@ use super::planner::{Layout, Planner};
 use super::{MemoryPlan, ModelOptions, Weights, rope};
 use crate::device::{self, Choice, Host};
 use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
-use crate::{CpuReason, Device, Error, FetchProgress, Placement, Result, Source, gguf};
+use crate::{CpuReason, Error, FetchProgress, Placement, Result, Source, gguf};
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
@@ -32,12 +32,10 @@ pub(super) fn load_on(
     let source = Source::parse(source)?;
     let native = Native::get()?;
     // Before any download: a required GPU that is absent should not cost the wait.
-    let device = if options.gpu_layers == Some(0) {
-        Device::Cpu
-    } else {
-        options.device
-    };
-    let choice = device::choose(native, device, &options.gpus)?;
+    let request = options.device_request();
+    let choice = device::choose(native, request)?;
+    let flash_attention =
+        (options.flash_attention).or(choice.forbids_flash_attention().then_some(false));
 
     let mut check_cancel = |_: FetchProgress<'_>| {
         if options.cancel.is_cancelled() {
@@ -82,7 +80,7 @@ pub(super) fn load_on(
             sequences: count,
             threads: options.threads.unwrap_or_else(|| native.physical_cores()),
             kv_cache: options.kv_cache,
-            flash_attention: options.flash_attention,
+            flash_attention,
             on_gpu: false,
             all_on_gpu: false,
         },
@@ -99,7 +97,7 @@ pub(super) fn load_on(
         params.gpu_layers.unwrap_or(layers).min(layers),
         layers,
     );
-    announce(&placement, device);
+    placement.announce(request.device);
     let plan = MemoryPlan {
         context: ContextParams {
             all_on_gpu: placement.gpu_layers() == layers && !params.has_overrides(),
@@ -118,7 +116,7 @@ pub(super) fn load_on(
             plan.ledger.limits(),
             options,
         )?),
-        identity: identity(native, &path, options),
+        identity: identity(native, &path, options, flash_attention),
         short_context: rope::short_context(&info),
         path,
         info,
@@ -130,8 +128,7 @@ pub(super) fn load_on(
 /// Plans for the chosen devices, or for the CPU where nothing fits a GPU that was only preferred.
 fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, Layout)> {
     let options = planner.options;
-    let may_fall_back =
-        options.device == Device::Auto && options.gpus.is_empty() && options.gpu_layers.is_none();
+    let may_fall_back = options.device_request().allows_cpu() && options.gpu_layers.is_none();
     match planner.plan(choice.gpus()) {
         Err(Error::OutOfMemory(shortfall))
             if may_fall_back && !choice.gpus().is_empty() && shortfall.would_fit.is_none() =>
@@ -142,15 +139,6 @@ fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, Layout)> {
             ))
         }
         plan => Ok((choice, plan?)),
-    }
-}
-
-fn announce(placement: &Placement, requested: Device) {
-    static WARNING: Once = Once::new();
-    match placement.cpu_reason() {
-        Some(reason) if requested != Device::Cpu => WARNING
-            .call_once(|| tracing::warn!(target: "llama_hip", "running on the CPU: {reason}")),
-        _ => tracing::info!(target: "llama_hip", "running on {placement}"),
     }
 }
 
@@ -186,7 +174,12 @@ fn read_weights(
 
 /// Files count as the same by their path, size and time of change: hashing them would take longer
 /// than recomputing a chat.
-fn identity(native: Native, path: &Path, options: &ModelOptions) -> String {
+fn identity(
+    native: Native,
+    path: &Path,
+    options: &ModelOptions,
+    flash_attention: Option<bool>,
+) -> String {
     let stamp = |path: &Path| {
         let metadata = path
             .metadata()
@@ -200,10 +193,9 @@ fn identity(native: Native, path: &Path, options: &ModelOptions) -> String {
         .map(|(path, scale)| (stamp(path), scale))
         .collect();
     format!(
-        "{} {} {adapters:?} {:?} {:?}",
+        "{} {} {adapters:?} {:?} {flash_attention:?}",
         native.runtime().manifest().id(),
         stamp(path),
         options.kv_cache,
-        options.flash_attention
     )
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Cancel, Device, Error, KvCache, Result};
+use crate::device::Request;
+use crate::{Backend, Cancel, Device, Error, KvCache, Result};
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
@@ -39,6 +40,8 @@ impl fmt::Debug for OnProgress {
 #[must_use]
 pub struct ModelOptions {
     pub(super) device: Device,
+    backend: Backend,
+    skips_qualification: bool,
     pub(super) gpus: Vec<usize>,
     pub(super) gpu_split: Vec<f32>,
     pub(super) gpu_layers: Option<usize>,
@@ -63,6 +66,19 @@ impl ModelOptions {
     /// Whether to prefer, require or avoid a GPU.
     pub fn device(mut self, device: Device) -> Self {
         self.device = device;
+        self
+    }
+
+    /// Which back end drives the GPUs. One that is named must work, or the load fails.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = backend;
+        self
+    }
+
+    /// Whether a GPU must pass a check, in a helper process, before its first model. That is the
+    /// default, unless `LLAMA_HIP_QUALIFY` is `off`. See [`Gpu::verdict`](crate::Gpu::verdict).
+    pub fn qualify(mut self, enabled: bool) -> Self {
+        self.skips_qualification = !enabled;
         self
     }
 
@@ -116,7 +132,8 @@ impl ModelOptions {
         self
     }
 
-    /// Turns flash attention on or off. By default it is on where the device has it.
+    /// Turns flash attention on or off. By default it is on where the device has it and
+    /// passes its check. Turned on, it rules out a back end that fails that.
     pub fn flash_attention(mut self, enabled: bool) -> Self {
         self.flash_attention = Some(enabled);
         self
@@ -195,6 +212,13 @@ impl ModelOptions {
                 "choose either GPUs or the CPU",
             ));
         }
+        if self.device == Device::Cpu && self.backend != Backend::Auto {
+            return Err(Error::invalid(
+                "backend",
+                "the device is the CPU",
+                "choose either a GPU's back end or the CPU",
+            ));
+        }
         if self.device == Device::Gpu && self.gpu_layers == Some(0) {
             return Err(Error::invalid(
                 "gpu_layers",
@@ -202,9 +226,7 @@ impl ModelOptions {
                 "leave it unset, or choose the CPU",
             ));
         }
-        if self.flash_attention == Some(false)
-            && matches!(self.kv_cache, KvCache::Q8_0 | KvCache::Q4_0)
-        {
+        if self.flash_attention == Some(false) && self.has_quantised_cache() {
             return Err(Error::invalid(
                 "kv_cache",
                 "a quantised cache needs flash attention",
@@ -212,5 +234,24 @@ impl ModelOptions {
             ));
         }
         Ok(())
+    }
+
+    pub(super) fn device_request(&self) -> Request<'_> {
+        Request {
+            device: if self.gpu_layers == Some(0) {
+                Device::Cpu
+            } else {
+                self.device
+            },
+            backend: self.backend,
+            named: &self.gpus,
+            needs_flash_attention: self.flash_attention == Some(true) || self.has_quantised_cache(),
+            qualifies: !self.skips_qualification,
+            cancel: &self.cancel,
+        }
+    }
+
+    fn has_quantised_cache(&self) -> bool {
+        matches!(self.kv_cache, KvCache::Q8_0 | KvCache::Q4_0)
     }
 }

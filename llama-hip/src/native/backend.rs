@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use ggml_hip_sys::{Module, raw};
+use ggml_hip_sys::{Module, ModulePlan, raw};
 
 use super::{Failure, Native, c_string, locks};
 
@@ -25,6 +25,8 @@ unsafe impl Sync for Handle {}
 #[derive(Clone, Debug)]
 pub(crate) struct BackendDevice {
     pub(super) handle: Handle,
+    /// Its place in ggml's registry.
+    pub(crate) index: usize,
     pub(crate) kind: DeviceKind,
     pub(crate) backend: String,
     pub(crate) index_in_backend: usize,
@@ -34,20 +36,27 @@ pub(crate) struct BackendDevice {
     pub(crate) memory_total: u64,
 }
 
+static MODULES: OnceLock<&'static [Module]> = OnceLock::new();
+
 impl Native {
-    /// Loads the GPU modules, the first time.
-    pub(crate) fn gpu_modules(self) -> Result<&'static [Module], Failure> {
-        static MODULES: OnceLock<&'static [Module]> = OnceLock::new();
-        if let Some(modules) = MODULES.get() {
-            return Ok(modules);
-        }
+    pub(crate) fn loaded_gpu_modules(self) -> Option<&'static [Module]> {
+        MODULES.get().copied()
+    }
+
+    /// Loads the GPU modules, the first time, but for those that `refusal`, which must not panic, speaks against.
+    pub(crate) fn load_gpu_modules(
+        self,
+        refusal: impl Fn(&ModulePlan) -> Option<ggml_hip_layout::Error>,
+    ) -> Result<&'static [Module], Failure> {
         if locks::is_changing_registry() {
             return Err(Failure::new(
                 "the GPUs cannot be listed while they are being loaded",
             ));
         }
         // SAFETY: the lock keeps every other native call out.
-        let load = || locks::changing_registry(|| unsafe { self.runtime().load_gpu_modules() });
+        let load = || {
+            locks::changing_registry(|| unsafe { self.runtime().load_gpu_modules_unless(refusal) })
+        };
         // If another thread is loading them, it waits for whatever this one holds.
         Ok(locks::calling_back(|| *MODULES.get_or_init(load)))
     }
@@ -69,6 +78,7 @@ impl Native {
                 .map(|text| unsafe { c_string(text) });
         Ok(BackendDevice {
             handle: Handle(device.handle),
+            index,
             kind: match device.kind {
                 raw::GGML_BACKEND_DEVICE_TYPE_CPU => DeviceKind::Cpu,
                 raw::GGML_BACKEND_DEVICE_TYPE_GPU => DeviceKind::DiscreteGpu,

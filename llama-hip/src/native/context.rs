@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, PoisonError};
 
 use ggml_hip_sys::raw;
@@ -30,8 +30,8 @@ pub(crate) struct Context {
     all_on_gpu: bool,
     /// The batch indices that have output after the last `decode`.
     outputs: Vec<i32>,
-    /// Null outside `decode`. Shared, not boxed, since C++ holds its address while `self` moves.
-    watched: Arc<AtomicPtr<Cancel>>,
+    /// Shared, not boxed, since C++ holds its address while `self` moves.
+    watched: Arc<Watched>,
     _pool: ThreadPool,
     model: Arc<Model>,
 }
@@ -39,21 +39,32 @@ pub(crate) struct Context {
 // SAFETY: llama.cpp ties no context to a thread: its GPU back ends select their device on each call.
 unsafe impl Send for Context {}
 
+#[derive(Default)]
+struct Watched {
+    /// Null outside `decode`.
+    cancel: AtomicPtr<Cancel>,
+    /// Kept here, as the `Cancel` may be reset before `decode` returns.
+    has_aborted: AtomicBool,
+}
+
 unsafe extern "C" fn is_cancelled(watched: *mut c_void) -> bool {
     // SAFETY: this is `Context::watched`, which outlives the context. It points at a `Cancel` only
     // during `decode`, which borrows that, and returns after all work on the CPU is done.
-    unsafe {
-        (*watched.cast::<AtomicPtr<Cancel>>())
-            .load(Ordering::Acquire)
-            .as_ref()
+    let (watched, cancel) = unsafe {
+        let watched = &*watched.cast::<Watched>();
+        (watched, watched.cancel.load(Ordering::Acquire).as_ref())
+    };
+    let aborts = cancel.is_some_and(Cancel::is_cancelled);
+    if aborts {
+        watched.has_aborted.store(true, Ordering::Release);
     }
-    .is_some_and(Cancel::is_cancelled)
+    aborts
 }
 
 impl Context {
     pub(crate) fn new(model: &Arc<Model>, params: ContextParams) -> Result<Self, Failure> {
         let native = model.native;
-        let watched = Arc::new(AtomicPtr::default());
+        let watched = Arc::new(Watched::default());
         let ContextParams {
             threads,
             all_on_gpu,
@@ -176,18 +187,25 @@ impl Context {
             };
             self.model.native.call(limit);
         }
-        self.watched.store(
+        self.watched.cancel.store(
             cancel.map_or(ptr::null(), ptr::from_ref).cast_mut(),
             Ordering::Release,
         );
         let decoded = batch.with_raw(|batch| {
             // SAFETY: the context is live and ours alone; llama.cpp copies what it needs from the batch.
-
             let decode = |shim: &raw::Shim| unsafe { shim.lh_decode(self.raw(), batch) };
             self.model.native.check(decode)
         });
-        self.watched.store(ptr::null_mut(), Ordering::Release);
-        decoded.inspect(|()| self.outputs.extend(batch.outputs()))
+        self.watched
+            .cancel
+            .store(ptr::null_mut(), Ordering::Release);
+        let is_cancelled = self.watched.has_aborted.swap(false, Ordering::AcqRel);
+        decoded.map_err(|failure| Failure {
+            is_cancelled,
+            ..failure
+        })?;
+        self.outputs.extend(batch.outputs());
+        Ok(())
     }
 
     /// Waits for the last batch, and gives the logits of each token in it that wanted output.

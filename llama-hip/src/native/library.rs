@@ -58,8 +58,8 @@ impl Native {
         // SAFETY: both read this thread's own record, whose text is terminated.
         unsafe {
             Failure {
-                reason: c_string(shim.lh_last_error()),
                 is_out_of_memory: shim.lh_last_error_is_out_of_memory(),
+                ..Failure::new(c_string(shim.lh_last_error()))
             }
         }
     }

@@ -5,7 +5,7 @@
 //! 3. the registry, for the length of one native call, less the time in [`calling_back`].
 //!
 //! A cache file's lock is taken before any of these, and the engine's thread holds none between steps.
-//! Nothing is taken under the locks of a memory plan.
+//! Nothing is taken under the locks of a memory plan, or under that of the GPUs' verdicts.
 
 use std::cell::Cell;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};

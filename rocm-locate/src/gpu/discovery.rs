@@ -1,6 +1,7 @@
 //! Asks the operating system for its GPUs, and applies the runtime's variables to them.
 
 use super::{Gpus, linux, overrides, visibility, windows, wsl};
+use crate::install::advice;
 use crate::probe::Probe;
 use crate::{Host, Install, Problem, ProblemKind};
 
@@ -26,7 +27,7 @@ pub(crate) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
         Problem::warning(
             ProblemKind::UnknownGpu,
             format!("the gfx target of {} is not known: it is too old for ROCm, or newer than this program", gpu.name),
-            "if ROCm supports it, set GGML_GPU_TARGETS to the target that `rocminfo` or `hipInfo` prints",
+            format!("{}; or, if ROCm supports it, set GGML_GPU_TARGETS to the target that `rocminfo` or `hipInfo` prints", advice::VULKAN),
         )
     }));
     found.problems.sort_by_key(Problem::severity);

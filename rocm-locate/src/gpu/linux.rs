@@ -12,6 +12,7 @@ const PASS_DEVICES: &str = "start the container with `--device /dev/kfd --device
 
 pub(super) fn discover(probe: &Probe) -> Gpus {
     let mut found = reachable_gpus(probe, kfd_nodes(probe), pci_gpus(probe));
+    found.is_complete = probe.exists(&probe.path("/sys/bus"));
     let meminfo = probe.read(&probe.path("/proc/meminfo")).unwrap_or_default();
     let bytes = |key| number(&meminfo, key)?.checked_mul(1024);
     for gpu in &mut found.gpus {

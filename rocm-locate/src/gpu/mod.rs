@@ -197,9 +197,16 @@ impl fmt::Display for Gpu {
 pub struct Gpus {
     gpus: Vec<Gpu>,
     problems: Vec<Problem>,
+    /// Whether the system gave a list of its own, which needs no ROCm.
+    is_complete: bool,
 }
 
 impl Gpus {
+    /// Whether the machine is known to have none. On WSL2, a list is also empty for want of ROCm.
+    pub fn is_known_to_be_empty(&self) -> bool {
+        self.is_complete && self.gpus.is_empty()
+    }
+
     /// Errors first. If no GPU can be used, the first says why.
     pub fn problems(&self) -> &[Problem] {
         &self.problems

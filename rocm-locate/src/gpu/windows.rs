@@ -20,9 +20,10 @@ pub(super) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
         (Some(listed), Some(of_runtime)) => merge(listed, of_runtime),
         (listed, of_runtime) => Gpus {
             gpus: listed.or(of_runtime).unwrap_or_default(),
-            problems: Vec::new(),
+            ..Gpus::default()
         },
     };
+    found.is_complete = was_listed;
     if found.gpus.is_empty() {
         let message = match (was_listed, probe.host.runs_programs) {
             (true, _) => "no AMD GPU was found in Windows's device list",
@@ -204,5 +205,6 @@ fn merge(mut listed: Vec<Gpu>, of_runtime: Vec<Gpu>) -> Gpus {
         problems: Vec::from_iter(
             disagree.then(|| Problem::warning(ProblemKind::SourcesDisagree, summary, fix)),
         ),
+        is_complete: true,
     }
 }

@@ -32,8 +32,8 @@ pub(super) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
              start a container with `--device /dev/dxg -v /usr/lib/wsl:/usr/lib/wsl`",
         );
         return Gpus {
-            gpus: Vec::new(),
             problems: vec![problem],
+            ..Gpus::default()
         };
     }
     let tools = rocminfo_programs(probe, installs);
@@ -61,7 +61,11 @@ pub(super) fn discover(probe: &Probe, installs: &[Install]) -> Gpus {
              to build without that, set GGML_GPU_TARGETS",
         ));
     }
-    Gpus { gpus, problems }
+    Gpus {
+        gpus,
+        problems,
+        is_complete: false,
+    }
 }
 
 fn rocminfo_programs(probe: &Probe, installs: &[Install]) -> Vec<PathBuf> {

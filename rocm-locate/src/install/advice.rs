@@ -29,6 +29,8 @@ impl Component {
 pub(crate) const BUILTIN_BLAS: &str =
     "; llama-hip needs none of this unless GGML_HIP_BLAS=rocblas, as it has a BLAS of its own";
 
+pub(crate) const VULKAN: &str = "use Vulkan, which needs only the driver: llama-hip builds it by itself where there is no ROCm, or with GGML_VULKAN=on";
+
 /// Package names, in the order of [`Component`].
 fn packages(kind: InstallKind, uses_apt: bool) -> Option<(&'static str, [&'static str; 8])> {
     Some(match kind {
@@ -168,12 +170,13 @@ pub(crate) fn lacks_wheel(gfx: &Gfx) -> bool {
 pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
     let needs_debian = probe.host.arch != Arch::X86_64 || targets.iter().any(lacks_wheel);
     if needs_debian && probe.is_windows() {
-        return "AMD publishes no ROCm for this GPU and CPU on Windows; use the CPU, or llama.cpp's Vulkan back end".to_owned();
+        return format!("AMD publishes no ROCm for this GPU and CPU on Windows; {VULKAN}");
     }
     if needs_debian {
-        return "AMD publishes no wheels for this GPU and CPU; try a distribution's packages of HIP 6.1 or later, \
-                such as Debian's: `sudo apt install hipcc libamdhip64-dev libhipblas-dev librocblas-dev`"
-            .to_owned();
+        return format!(
+            "AMD publishes no wheels for this GPU and CPU; {VULKAN}; or try a distribution's packages of HIP 6.1 or later, \
+             such as Debian's: `sudo apt install hipcc libamdhip64-dev libhipblas-dev librocblas-dev`"
+        );
     }
     let (python, activate) = if probe.is_windows() {
         ("python", r".venv\Scripts\activate")

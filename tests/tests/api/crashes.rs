@@ -214,7 +214,10 @@ fn tools_and_templates_that_recurse_as_far_as_the_limits_allow() {
                 .chat_with(options)
                 .and_then(|mut chat| chat.send_with("a", &greedy(0))?.finish());
             assert!(
-                matches!(outcome, Err(Error::Template { .. })),
+                matches!(
+                    outcome,
+                    Err(Error::Template { .. } | Error::InvalidInput { .. })
+                ),
                 "{:?}",
                 outcome.map(|output| output.usage)
             );

@@ -78,19 +78,26 @@ fn slow_preparations_hold_up_no_other_request_and_no_shutdown() {
 #[test]
 fn a_model_that_is_overwritten_gives_a_message() {
     let model = Synthetic::llama().file();
-    let mut server = Server::start(&model, &["-n1"]);
+    let server = Server::start(&model, &["-n1"]);
     let bytes = std::fs::read(&model).unwrap();
     std::fs::write(&model, bytes).unwrap();
-    server.post(COMPLETIONS, &json!({"prompt": "hi"})).json();
+    server
+        .post(COMPLETIONS, &json!({"prompt": "hi"}))
+        .is_refused(503, "overwritten");
+}
 
-    std::fs::write(&model, "").unwrap();
-    let _socket = server.begin(&json!({"prompt": "the cat"}));
+#[cfg(unix)]
+#[test]
+fn a_bus_error_names_the_likely_cause() {
+    let mut server = Server::tiny(Synthetic::llama(), &[]);
+    // Cutting the file would race with the check that comes before each batch.
+    let id = server.child.id().to_string();
+    let sent = std::process::Command::new("sh")
+        .args(["-c", "kill -s BUS $0", &id])
+        .status();
+    assert!(sent.unwrap().success());
     assert_eq!(server.child.wait().unwrap().code(), Some(1));
     let log = server.later_log.take().unwrap().join().unwrap();
-    assert!(
-        log.contains("warning: the model's file has been written to"),
-        "{log}"
-    );
     assert!(
         log.contains("error: bus error") && log.contains("--no-mmap"),
         "{log}"

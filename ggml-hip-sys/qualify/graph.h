@@ -1,0 +1,49 @@
+#pragma once
+
+#include "ggml-backend.h"
+#include "ggml-cpp.h"
+
+#include <cstdint>
+#include <optional>
+#include <random>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+// The back end has no room for a graph, which says nothing against it.
+struct no_room : std::runtime_error {
+    no_room() : std::runtime_error("its memory is full") {}
+};
+
+// One small computation. Built the same way twice, it has the same inputs.
+class graph {
+public:
+    graph();
+
+    operator ggml_context *() { return context.get(); }
+
+    // Inputs, with up to three dimensions. Random values lie between -1 and 1.
+    ggml_tensor * random(ggml_type type, int64_t columns, int64_t rows = 1, int64_t planes = 1);
+    // One random row many times over, which is quick to make.
+    ggml_tensor * tiled(ggml_type type, int64_t columns, int64_t rows);
+    ggml_tensor * floats(ggml_type type, int64_t columns, int64_t rows, const std::vector<float> & values);
+    // `count` different numbers below `limit`, which must be a power of two.
+    ggml_tensor * indices(ggml_type type, int64_t count, int64_t limit);
+
+    // Nothing if the back end leaves one of the operations to the CPU.
+    std::optional<std::vector<float>> compute(ggml_backend_t backend, ggml_tensor * result);
+    // The mean time of computing it again.
+    double seconds_to_repeat(ggml_backend_t backend);
+
+private:
+    ggml_tensor * input(ggml_tensor * tensor, const std::vector<float> & values);
+
+    std::vector<float> random_values(int64_t count);
+    void run(ggml_backend_t backend);
+
+    ggml_context_ptr context;
+    ggml_backend_buffer_ptr buffer;
+    ggml_cgraph * nodes = nullptr;
+    std::minstd_rand generator;
+    std::vector<std::pair<ggml_tensor *, std::vector<char>>> inputs;
+};
