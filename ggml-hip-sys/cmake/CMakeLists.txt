@@ -7,6 +7,7 @@ project(llama-hip C CXX)
 set(LLAMA_CPP_SRC "" CACHE PATH "The llama.cpp tree")
 set(LLAMA_HIP_PART core CACHE STRING "What to build")
 option(LLAMA_HIP_PINNED "The tree is the pinned one, whose private names are known" OFF)
+option(LLAMA_HIP_JOIN "Compile several files as one, which is quicker" ON)
 
 set(BUILD_SHARED_LIBS ON CACHE BOOL "")
 set(GGML_BACKEND_DL ON CACHE BOOL "")
@@ -27,6 +28,14 @@ set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
 if (WIN32)
     set(CMAKE_SHARED_LIBRARY_PREFIX "")
     set(CMAKE_SHARED_LIBRARY_PREFIX_CXX "")
+endif()
+
+if (MSVC)
+    # Sources are UTF-8 whatever the system's code page, and templates pass the usual limit on sections.
+    add_compile_options(/utf-8 /bigobj)
+    # With CMake's /EHsc, a `catch` around a call of llama.cpp's C functions may be optimised away.
+    string(REPLACE "/EHsc" "" CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
+    string(APPEND CMAKE_CXX_FLAGS " /EHs /EHc-")
 endif()
 
 # Upstream asks git for its commit, and would get that of whichever repository holds the tree.

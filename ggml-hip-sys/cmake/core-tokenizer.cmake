@@ -9,8 +9,8 @@ function(wrap_tokenizer_source upstream)
         PROPERTIES HEADER_FILE_ONLY ON)
     cmake_path(GET upstream STEM group)
     set_source_files_properties(${files} TARGET_DIRECTORY llama PROPERTIES UNITY_GROUP ${group})
-    # Another tree has no groups, and would batch these with its models.
-    if (NOT LLAMA_HIP_PINNED)
+    # Without our groups, upstream would batch these with its models.
+    if (NOT LLAMA_HIP_PINNED OR NOT LLAMA_HIP_JOIN)
         set_source_files_properties(${files} TARGET_DIRECTORY llama PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     endif()
 endfunction()

@@ -1,7 +1,7 @@
 # Joins files that would each compile the same JSON and container templates again.
 # Their private names may clash in a tree that we have not tried. Files that include windows.h stay
 # alone, as its macros would reach the others.
-if (NOT LLAMA_HIP_PINNED)
+if (NOT LLAMA_HIP_PINNED OR NOT LLAMA_HIP_JOIN)
     return()
 endif()
 

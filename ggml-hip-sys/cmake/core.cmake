@@ -62,9 +62,7 @@ target_link_libraries(llama-hip-shim PRIVATE llama-hip-common Threads::Threads)
 set_target_properties(llama-hip-common llama-hip-shim PROPERTIES
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-if (MSVC)
-    target_compile_options(llama-hip-common PUBLIC /utf-8 /bigobj)
-elseif (MINGW)
+if (MINGW)
     target_compile_options(llama-hip-common PUBLIC -Wa,-mbig-obj)
     # Older MinGW headers declare power throttling for processes only. A thread's has the same form.
     include(CheckSymbolExists)
@@ -86,7 +84,7 @@ elseif (MINGW)
             configure_file("${${dll}_path}" bin/${dll} COPYONLY)
         endif()
     endforeach()
-else()
+elseif (NOT WIN32)
     target_link_options(llama-hip-shim PRIVATE LINKER:--no-undefined)
 endif()
 

@@ -54,9 +54,7 @@ endfunction()
 
 add_subdirectory("${LLAMA_CPP_SRC}" llama.cpp EXCLUDE_FROM_ALL)
 
-if (MSVC)
-    target_compile_options(ggml-vulkan PRIVATE /bigobj)
-else()
+if (NOT MSVC)
     target_compile_options(ggml-vulkan PRIVATE -w $<$<BOOL:${MINGW}>:-Wa,-mbig-obj>)
     # This copy is only linked against: at run time, the module uses the core's.
     target_compile_options(ggml-base PRIVATE -O0)
