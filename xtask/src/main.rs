@@ -53,6 +53,10 @@ enum Task {
     /// Compile the built-in BLAS for five kinds of AMD GPU, and check it on this machine's.
     Blas,
     Emulated(emulated::Args),
+    /// Build the Vulkan module in a root with no SDK, and run its bundle on lavapipe (needs root).
+    Vulkan,
+    /// Have RADV compile that bundle's pipelines for four kinds of AMD GPU (needs root).
+    Radv,
     /// Lint the workspace for x86_64-pc-windows-msvc.
     Msvc,
     /// Build for Windows with MinGW, and run and test that under Wine (needs root).
@@ -83,6 +87,8 @@ fn main() -> ExitCode {
         Task::Rocm => rocm::run(),
         Task::Blas => blas::run(),
         Task::Emulated(args) => emulated::run(args),
+        Task::Vulkan => shipping::vulkan::run(),
+        Task::Radv => shipping::vulkan::run_on_radv(),
         Task::Msvc => msvc::run(),
         Task::Windows => shipping::windows::run(),
         Task::Arm => shipping::arm::run(),

@@ -12,3 +12,4 @@ mod sandbox;
 mod settings;
 mod sources;
 mod tools;
+mod vulkan;

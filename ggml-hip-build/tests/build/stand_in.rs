@@ -23,10 +23,12 @@ fn main() -> ExitCode {
     }
     if args.is_empty() || args == ["--version"] {
         let is_old = program.parent().unwrap().ends_with("old");
-        println!(
-            "{tool} version {}",
-            if is_old { "3.16.3" } else { "3.30.0" }
-        );
+        match (tool, is_old) {
+            ("python3", _) => println!("Python 3.12.0"),
+            ("ccache", false) => println!("ccache version 4.11.2"),
+            (_, true) => println!("{tool} version 3.16.3"),
+            (_, false) => println!("{tool} version 3.30.0"),
+        }
         return ExitCode::SUCCESS;
     }
 
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         "cmake" => cmake(&args, &fault),
         "ninja" => ninja(&fault),
         "cargo" => Err("error: could not resolve host: index.crates.io".to_owned()),
+        "glslc" if fault == "old glslc" => Err("error: extension not supported".to_owned()),
         _ => clang(&args, &fault),
     };
     result.map_or_else(
@@ -102,22 +105,37 @@ fn cmake(args: &[String], fault: &str) -> Result<(), String> {
 
 fn ninja(fault: &str) -> Result<(), String> {
     let cache = fs::read_to_string("CMakeCache.txt").unwrap();
-    let is_hip = cache.contains("LLAMA_HIP_PART:STRING=hip");
-    let make = |name: &str, content: &str| {
-        let is_windows = cache.contains("CMAKE_RC_COMPILER");
-        let file = if is_windows {
-            format!("bin/{name}.dll")
-        } else {
-            format!("bin/lib{name}.so")
-        };
-        fs::create_dir_all("bin").unwrap();
-        fs::write(file, content).unwrap();
+    let setting = |name: &str| {
+        let mut lines = cache.lines();
+        lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(":STRING="))
     };
+    let part = setting("LLAMA_HIP_PART").unwrap();
+    let (library, program) = match setting("CMAKE_RC_COMPILER") {
+        Some(_) => ("bin/{}.dll", "bin/{}.exe"),
+        None => ("bin/lib{}.so", "bin/{}"),
+    };
+    let make = |form: &str, name: &str| {
+        fs::create_dir_all("bin").unwrap();
+        fs::write(form.replace("{}", name), &cache).unwrap();
+    };
+    println!("[1/4] Building a.o");
     match fault {
         "slow" => wait_for_gate(),
-        "no module" if is_hip => return Ok(()),
+        "no module" if part == "hip" => return Ok(()),
+        "shader"
+            if setting("Vulkan_GLSLC_EXECUTABLE").is_some_and(|it| !it.contains("/cache/")) =>
+        {
+            return Err("cannot compile matmul_f16\n".to_owned());
+        }
+        "joined" if setting("LLAMA_HIP_JOIN") != Some("false") => {
+            return Err(
+                "FAILED: [code=2] CMakeFiles/llama.dir/Unity/unity_memory_cxx.cxx.obj \n\
+                 a.cpp(9): error C2084: function 'f' already has a body"
+                    .to_owned(),
+            );
+        }
         "killed" => {
-            make("half-written", "");
+            make(library, "half-written");
             std::process::exit(137);
         }
         "leaves a child" => {
@@ -145,13 +163,18 @@ fn ninja(fault: &str) -> Result<(), String> {
         }
         _ => {}
     }
-    let core = ["ggml-base", "ggml", "ggml-cpu", "llama", "llama-hip-shim"];
-    for name in if is_hip {
-        &["ggml-base", "ggml-hip"][..]
-    } else {
-        &core
-    } {
-        make(name, &cache);
+    match part {
+        "core" => {
+            for name in ["ggml-base", "ggml", "ggml-cpu", "llama", "llama-hip-shim"] {
+                make(library, name);
+            }
+            make(program, "llama-hip-qualify");
+        }
+        "glslc" => make(program, "glslc"),
+        module => {
+            make(library, "ggml-base");
+            make(library, &format!("ggml-{module}"));
+        }
     }
     Ok(())
 }
@@ -160,7 +183,17 @@ fn clang(args: &[String], fault: &str) -> Result<(), String> {
     if args.iter().any(|arg| arg == "--offload-arch=gfx1299") {
         return Err("clang++: error: invalid target ID 'gfx1299'; format is a processor name followed by an optional colon-delimited list of features".to_owned());
     }
-    if variable("VCToolsInstallDir").contains("14.51") {
+    let toolset = variable("VCToolsInstallDir");
+    if toolset.contains("14.60") {
+        return Err("yvals_core.h:1:1: error: static assertion failed: error STL1000: Unexpected compiler version".to_owned());
+    }
+    let has_wrapper = |arg: &String| {
+        let folder = arg.strip_prefix("-isystem").unwrap_or_default();
+        Path::new(folder)
+            .join("__clang_hip_runtime_wrapper.h")
+            .exists()
+    };
+    if toolset.contains("14.51") && !args.iter().any(has_wrapper) {
         return Err("cmath:1:1: error: __device__ function 'isgreater' cannot overload __host__ __device__ function 'isgreater'".to_owned());
     }
     if fault == "no headers" {

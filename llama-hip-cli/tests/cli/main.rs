@@ -2,6 +2,8 @@
 
 mod command;
 mod doctor;
+#[cfg(target_os = "linux")]
+mod fallbacks;
 mod files;
 mod piped;
 mod pull;
@@ -9,5 +11,7 @@ mod reference;
 mod refusals;
 mod run;
 mod serve;
+#[cfg(target_os = "linux")]
+mod stand_in;
 #[cfg(unix)]
 mod terminal;

@@ -4,6 +4,7 @@ pub mod arm;
 mod cross;
 pub mod portable;
 pub mod rocm_bundle;
+pub mod vulkan;
 pub mod whisper;
 pub mod windows;
 
@@ -42,6 +43,18 @@ fn bundle_with(mut cli: Command, program: &Path, to: &Path) -> Result<()> {
     let first = to.with_file_name("as-bundled");
     util::output(cli.arg("bundle").arg(program).arg("--out").arg(&first))?;
     Ok(fs::rename(first, to)?)
+}
+
+/// A bundle's files, with their sizes.
+fn sizes(bundle: &Path) -> Result<Vec<(String, u64)>> {
+    let report: Value = serde_json::from_slice(&fs::read(bundle.join("BUILD_INFO.json"))?)?;
+    let files = report["files"].as_array().context("it lists no files")?;
+    let size = |file: &Value| Some((file["path"].as_str()?.to_owned(), file["size"].as_u64()?));
+    Ok(files.iter().filter_map(size).collect())
+}
+
+fn megabytes(files: &[(String, u64)]) -> u64 {
+    files.iter().map(|(_, size)| size).sum::<u64>() / 1_000_000
 }
 
 /// Puts the reference model at `to`.

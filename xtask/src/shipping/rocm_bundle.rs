@@ -6,7 +6,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{COMPLETE, bundle_with, check_reference, cli, executable, place_model};
+use super::{
+    COMPLETE, bundle_with, check_reference, cli, executable, megabytes, place_model, sizes,
+};
 use crate::debian::Root;
 use crate::module::Module;
 use crate::rocm_host::RocmHost;
@@ -37,7 +39,7 @@ enum Blas {
 }
 
 /// A bundle's files, with their sizes.
-type Files<'a> = [(&'a str, u64)];
+type Files = [(String, u64)];
 
 pub fn run(args: Args) -> Result<()> {
     tools::ensure()?;
@@ -69,10 +71,7 @@ pub fn run(args: Args) -> Result<()> {
     logged.args(["Hello", "1"]);
 
     let report: Value = serde_json::from_slice(&std::fs::read(folder.join("BUILD_INFO.json"))?)?;
-    let files = report["files"].as_array().into_iter().flatten();
-    let files: Vec<_> = files
-        .filter_map(|file| file["path"].as_str().zip(file["size"].as_u64()))
-        .collect();
+    let files = sizes(&folder)?;
     match args.blas {
         Blas::Builtin => {
             check_loaded(logged, &folder, &RUNTIME)?;
@@ -109,9 +108,9 @@ fn check_loaded(mut logged: Command, folder: &Path, libraries: &[&str]) -> Resul
     Ok(())
 }
 
-fn check_builtin(folder: &Path, files: &Files<'_>) -> Result<()> {
+fn check_builtin(folder: &Path, files: &Files) -> Result<()> {
     let imports = Module::read(&folder.join("bin/libggml-hip.so"))?.imported_symbols;
-    let blas: Vec<_> = (files.iter().map(|(path, _)| *path))
+    let blas: Vec<_> = (files.iter().map(|(path, _)| path.as_str()))
         .chain(imports.iter().map(String::as_str))
         .filter(|name| name.to_lowercase().contains("blas"))
         .collect();
@@ -125,7 +124,7 @@ fn check_builtin(folder: &Path, files: &Files<'_>) -> Result<()> {
     Ok(())
 }
 
-fn check_rocblas(host: &RocmHost, files: &Files<'_>) -> Result<()> {
+fn check_rocblas(host: &RocmHost, files: &Files) -> Result<()> {
     let kernels: Vec<_> = files
         .iter()
         .filter(|(path, _)| path.contains("gfx"))
@@ -145,7 +144,7 @@ fn check_rocblas(host: &RocmHost, files: &Files<'_>) -> Result<()> {
     let mut unpruned = files.to_vec();
     unpruned.retain(|(path, _)| !path.starts_with("lib/rocblas/"));
     unpruned.push((
-        "lib/rocblas",
+        "lib/rocblas".to_owned(),
         util::output(host.command("sh").args(du))?.parse()?,
     ));
     eprintln!(
@@ -153,8 +152,4 @@ fn check_rocblas(host: &RocmHost, files: &Files<'_>) -> Result<()> {
         megabytes(&unpruned)
     );
     Ok(())
-}
-
-fn megabytes(files: &Files<'_>) -> u64 {
-    files.iter().map(|(_, size)| size).sum::<u64>() / 1_000_000
 }

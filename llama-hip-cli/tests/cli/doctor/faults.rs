@@ -1,59 +1,17 @@
 //! Crashes and hangs, from a stand-in for a GPU back end beside the real core libraries.
 
-use std::os::unix::fs::symlink;
-use std::process::Command;
-
 use serde_json::Value;
-use tempfile::TempDir;
 use tests::Synthetic;
 
-use crate::command::{Ended, Finish, llama_hip};
+use crate::command::{Ended, Finish};
+use crate::stand_in::Libraries;
 
-struct Libraries(TempDir);
-
-impl Libraries {
-    fn new() -> Self {
-        let (real, folder) = (
-            ggml_hip_sys::runtime().unwrap().dir(),
-            TempDir::new().unwrap(),
-        );
-        for name in real
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().file_name())
-        {
-            if name != "libggml-hip.so" && name != "llama-hip.json" {
-                symlink(real.join(&name), folder.path().join(name)).unwrap();
-            }
-        }
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/doctor/stand-in.c");
-        let flags = [
-            source,
-            "-shared",
-            "-fPIC",
-            "-L.",
-            "-lggml",
-            "-olibggml-standin.so",
-        ];
-        assert!(
-            Command::new("cc")
-                .args(flags)
-                .current_dir(&folder)
-                .status()
-                .unwrap()
-                .success()
-        );
-        Self(folder)
+fn run(libraries: &Libraries, gpus: &str, subcommand: &str, args: &[&str]) -> Ended {
+    let mut command = libraries.command(&format!("other={gpus}"), subcommand);
+    if subcommand == "doctor" {
+        command.env("STAND_IN_CHATTERS", "1");
     }
-
-    fn run(&self, gpus: &str, subcommand: &str, args: &[&str]) -> Ended {
-        let mut command = llama_hip(subcommand);
-        // Any core dump goes with the folder.
-        command
-            .current_dir(&self.0)
-            .env("LLAMA_HIP_LIB_DIR", self.0.path());
-        command.env("STAND_IN", gpus).with(args)
-    }
+    command.with(args)
 }
 
 #[track_caller]
@@ -68,11 +26,11 @@ fn assert_failure(failure: &Value, kind: &str, step: &str) {
 
 #[test]
 fn a_crash_while_loading_is_reported_with_the_last_words() {
-    let libraries = Libraries::new();
-    let report = libraries.run("A", "doctor", &["--json"]).json();
+    let libraries = Libraries::with(&["other"]);
+    let report = run(&libraries, "A", "doctor", &["--json"]).json();
     assert_failure(&report["failure"], "crash", "loading the GPU libraries");
     assert!(report["build"].is_object(), "{report}");
-    let text = libraries.run("A", "doctor", &[]);
+    let text = run(&libraries, "A", "doctor", &[]);
     assert!(
         text.text().contains("SIGABRT") && text.text().contains("| stand-in: memory access fault")
     );
@@ -80,12 +38,8 @@ fn a_crash_while_loading_is_reported_with_the_last_words() {
 
 #[test]
 fn a_hang_is_ended_and_reported() {
-    let libraries = Libraries::new();
-    let report = |gpus| {
-        libraries
-            .run(gpus, "doctor", &["--json", "--timeout=5"])
-            .json()
-    };
+    let libraries = Libraries::with(&["other"]);
+    let report = |gpus| run(&libraries, gpus, "doctor", &["--json", "--timeout=5"]).json();
     assert_failure(&report("H")["failure"], "hang", "loading the GPU libraries");
     assert_failure(
         &report("h")["devices"][0]["self_test"],
@@ -96,15 +50,14 @@ fn a_hang_is_ended_and_reported() {
 
 #[test]
 fn a_gpu_that_fails_does_not_hide_a_sound_one() {
-    let libraries = Libraries::new();
-    let report = libraries.run("ars", "doctor", &["--json"]).json();
+    let libraries = Libraries::with(&["other"]);
+    let report = run(&libraries, "ars", "doctor", &["--json"]).json();
     let test = |index: usize| &report["devices"][index]["self_test"];
     assert_failure(test(0), "crash", "multiplying");
     assert_failure(test(1), "error", "cannot be opened");
     assert_eq!(test(2)["result"], "passed");
     assert!(
-        libraries
-            .run("s", "doctor", &[])
+        run(&libraries, "s", "doctor", &[])
             .text()
             .ends_with("self-test passed\n\nResult\n  models run on a GPU\n")
     );
@@ -112,11 +65,12 @@ fn a_gpu_that_fails_does_not_hide_a_sound_one() {
 
 #[test]
 fn with_no_gpu_every_command_gives_the_same_reason() {
-    let (libraries, model) = (Libraries::new(), Synthetic::llama().file());
-    let report = libraries.run("", "doctor", &["--json"]).json();
+    let (libraries, model) = (Libraries::with(&["other"]), Synthetic::llama().file());
+    let report = run(&libraries, "", "doctor", &["--json"]).json();
     let reason = report["cpu_reason"]["message"].as_str().unwrap();
-    let run = |gpus, device| {
-        libraries.run(
+    let answer = |gpus, device| {
+        run(
+            &libraries,
             gpus,
             "run",
             &[
@@ -129,7 +83,7 @@ fn with_no_gpu_every_command_gives_the_same_reason() {
             ],
         )
     };
-    let fallback = run("", "--device=auto");
+    let fallback = answer("", "--device=auto");
     assert!(
         fallback.json()["cpu_reason"]
             .as_str()
@@ -141,7 +95,50 @@ fn with_no_gpu_every_command_gives_the_same_reason() {
             .stderr
             .starts_with(&format!("warning: running on the CPU: {reason}\nfix: "))
     );
-    run("", "--device=gpu").fails_with(reason);
+    answer("", "--device=gpu").fails_with(reason);
     // The module would abort if it were loaded.
-    assert_eq!(run("A", "--device=CPU").json()["device"], "CPU");
+    assert_eq!(answer("A", "--device=CPU").json()["device"], "CPU");
+}
+
+#[test]
+fn a_card_is_listed_once_with_a_verdict_for_each_back_end() {
+    let libraries = Libraries::with(&["hip", "vulkan"]);
+    let mut doctor = libraries.command("hip=f vulkan=sn", "doctor");
+    let report = doctor.with(&["--json"]).json();
+    let devices = report["devices"].as_array().unwrap();
+    let verdicts = |device: &Value| -> Vec<_> {
+        let backends = device["backends"].as_array().unwrap().iter();
+        backends
+            .map(|backend| format!("{} {}", backend["name"], backend["verdict"]["result"]))
+            .collect()
+    };
+    assert_eq!(
+        Vec::from_iter(devices.iter().map(verdicts)),
+        [
+            &[r#""HIP" "no_flash_attention""#, r#""VULKAN" "passed""#][..],
+            &[r#""VULKAN" "failed""#]
+        ]
+    );
+}
+
+#[test]
+fn a_bug_report_has_verdicts_and_speeds_and_does_not_say_who_made_it() {
+    let libraries = Libraries::with(&["hip", "vulkan"]);
+    let mut doctor = libraries.command("hip=n vulkan=s", "doctor");
+    doctor.env("HOME", libraries.path()).env("USER", "Stand");
+    // The CPU is slow at products of this size.
+    doctor.env("LLAMA_HIP_QUALIFY_TIMEOUT", "300");
+    let report = doctor.with(&["--report", "--timeout=600"]);
+    let text = report.text();
+    assert!(text.starts_with("```text\n") && text.ends_with("```\n"));
+    for part in [
+        "libraries  ~\n",
+        "USER-in GPU",
+        "gave NaN",
+        "VULKAN: passed",
+        "GFLOPS",
+    ] {
+        assert!(text.contains(part), "no {part:?} in {text}");
+    }
+    assert!(!text.contains("我的") && !text.contains("Stand"), "{text}");
 }

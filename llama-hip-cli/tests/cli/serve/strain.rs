@@ -91,11 +91,7 @@ fn a_model_that_is_overwritten_gives_a_message() {
 fn a_bus_error_names_the_likely_cause() {
     let mut server = Server::tiny(Synthetic::llama(), &[]);
     // Cutting the file would race with the check that comes before each batch.
-    let id = server.child.id().to_string();
-    let sent = std::process::Command::new("sh")
-        .args(["-c", "kill -s BUS $0", &id])
-        .status();
-    assert!(sent.unwrap().success());
+    crate::command::signal(&server.child, "BUS");
     assert_eq!(server.child.wait().unwrap().code(), Some(1));
     let log = server.later_log.take().unwrap().join().unwrap();
     assert!(
