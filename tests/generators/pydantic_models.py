@@ -9,7 +9,7 @@ import json
 import sys
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import StrEnum
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,7 +19,7 @@ from pydantic import UUID4, AnyUrl, Base64Bytes, BaseModel, Field, IPvAnyAddress
 Short = Annotated[str, Field(max_length=6)]
 
 
-class Colour(str, Enum):
+class Colour(StrEnum):
     RED = "red"
     GREEN = "绿"
 

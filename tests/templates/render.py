@@ -35,9 +35,9 @@ def fetch(folder: Path) -> None:
     aside.mkdir(parents=True, exist_ok=True)
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
         for member in archive:
-            if re.search(r"/models/templates/[^/]*\.jinja$", member.name):
-                if file := archive.extractfile(member):
-                    (aside / Path(member.name).name).write_bytes(file.read())
+            is_template = re.search(r"/models/templates/[^/]*\.jinja$", member.name)
+            if is_template and (file := archive.extractfile(member)):
+                (aside / Path(member.name).name).write_bytes(file.read())
     aside.rename(folder)
 
 
