@@ -6,7 +6,9 @@ use crate::install::advice;
 use crate::install::pip::Pip;
 use crate::probe::{Probe, file_name, value_of};
 use crate::problem::{list, unset};
-use crate::{Gfx, Gpus, Install, InstallKind, Problem, ProblemKind, Version, kernels};
+use crate::{
+    Gfx, Gpus, Install, InstallKind, PackageManager, Problem, ProblemKind, Version, kernels,
+};
 
 /// Variables that lead clang, CMake or the loader to a part of some install.
 const TOOL_VARIABLES: [&str; 4] = [
@@ -22,7 +24,12 @@ pub(crate) fn of_install(
     targets: &[Gfx],
     gpus: &Gpus,
 ) -> Vec<Problem> {
+    let is_rocm_7 = install.hip_version.is_some_and(|hip| hip.major() >= 7);
+    let (dropped, kept): (Vec<Gfx>, Vec<Gfx>) =
+        (targets.iter().cloned()).partition(|target| is_rocm_7 && target.predates_rocm_7());
+    let targets = &kept;
     let findings = [
+        dropped_gpus(install, &dropped, targets, gpus),
         no_kernels(probe, install, targets, gpus),
         no_kernel_packs(probe, install, targets),
         shadowed_runtime(probe, install),
@@ -71,6 +78,27 @@ pub(crate) fn of_targets(targets: &[Gfx], gpus: &Gpus) -> Vec<Problem> {
         ));
     }
     problems
+}
+
+fn dropped_gpus(install: &Install, dropped: &[Gfx], kept: &[Gfx], gpus: &Gpus) -> Option<Problem> {
+    let hip = install.hip_version.filter(|_| !dropped.is_empty())?;
+    let mut message = format!(
+        "HIP {hip} in {} no longer starts on {}, which ROCm 7 dropped",
+        install.root.display(),
+        list(dropped)
+    );
+    // Until 7.3, the runtime gives up on meeting such a GPU, and does not pass over it.
+    let is_here = (gpus.iter().filter_map(|gpu| gpu.gfx())).any(|gfx| dropped.contains(gfx));
+    let stops_the_rest = is_here && !kept.is_empty() && hip < Version::new(7, 3, 0);
+    if stops_the_rest {
+        message += ", nor on any other GPU in the same machine";
+    }
+    let finding = if kept.is_empty() || stops_the_rest {
+        Problem::error
+    } else {
+        Problem::warning
+    };
+    Some(finding(ProblemKind::DroppedGpu, message, advice::VULKAN))
 }
 
 fn no_kernels(probe: &Probe, install: &Install, targets: &[Gfx], gpus: &Gpus) -> Option<Problem> {
@@ -291,9 +319,7 @@ fn stray_variables(probe: &Probe, chosen: &Install, others: &[Install]) -> Vec<P
 }
 
 fn distribution_headers(chosen: &Install, others: &[Install]) -> Option<Problem> {
-    let is_in_usr =
-        |install: &&Install| matches!(install.kind, InstallKind::Debian | InstallKind::Fedora);
-    let system = others.iter().find(is_in_usr)?;
+    let system = others.iter().find(|install| install.kind.is_in_usr())?;
     let version = system
         .hip_version
         .filter(|version| chosen.hip_version.map(Version::release) != Some(version.release()))?;
@@ -317,20 +343,18 @@ fn distribution_headers(chosen: &Install, others: &[Install]) -> Option<Problem>
 fn missing_cxx_headers(probe: &Probe) -> Option<Problem> {
     let usr = probe.path("/usr");
     let mut gccs = probe.find(&usr, "lib/gcc/*-linux-gnu/*");
-    gccs.extend(probe.find(&usr, "lib/gcc/*-linux/*"));
+    gccs.extend(probe.find(&usr, "lib*/gcc/*-linux/*"));
     let newest = gccs
         .iter()
         .find(|dir| probe.has(dir, "crtbegin.o"))
         .or(gccs.first())?;
     let version = file_name(newest);
-    if probe.has(&usr, &format!("include/c++/{version}")) || probe.has(newest, "include/c++") {
+    let own_headers = probe.first(newest, &["include/c++", "include/g++-v*"]);
+    if probe.has(&usr, &format!("include/c++/{version}")) || own_headers.is_some() {
         return None;
     }
-    let command = if advice::uses_apt(probe) {
-        format!("sudo apt install libstdc++-{version}-dev")
-    } else {
-        "sudo dnf install libstdc++-devel".to_owned()
-    };
+    let manager = PackageManager::of(probe).unwrap_or(PackageManager::Apt);
+    let command = manager.install_cxx_headers(&version);
     Some(Problem::warning(
         ProblemKind::MissingCxxHeaders,
         format!(

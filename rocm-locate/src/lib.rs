@@ -51,6 +51,7 @@ mod gpu;
 mod host;
 mod install;
 pub mod kernels;
+mod packages;
 mod probe;
 mod problem;
 mod report;
@@ -63,6 +64,8 @@ pub use environment::{Environment, Shell};
 pub use gpu::{Gpu, GpuSource, Gpus, Memory, PciAddress};
 pub use host::{Arch, Host, Os};
 pub use install::{Install, InstallKind, Origin};
+#[doc(hidden)]
+pub use packages::PackageManager;
 pub use probe::Skipped;
 pub use problem::{Problem, ProblemKind, Severity};
 pub use report::Report;

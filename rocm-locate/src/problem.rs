@@ -55,6 +55,8 @@ pub enum ProblemKind {
     HiddenGpu,
     /// `HSA_OVERRIDE_GFX_VERSION` is malformed, harmful or idle.
     BadOverride,
+    /// An install's runtime no longer starts on a GPU.
+    DroppedGpu,
 }
 
 /// How much a [`Problem`] matters.

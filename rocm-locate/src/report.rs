@@ -127,8 +127,18 @@ fn failure(
     targets: &[Gfx],
     gpus: &Gpus,
 ) -> Option<Problem> {
+    let has_no_use = targets.is_empty() && gpus.is_known_to_be_empty();
+    let is_leftover =
+        |best: &Install| !best.is_usable() && !matches!(best.origin, Origin::Named(_));
     let mut problem = match (bad_path, installs.first()) {
         (Some(problem), _) => problem,
+        // Other software brings along parts of ROCm, which nobody here needs to complete.
+        (None, best) if has_no_use && best.is_none_or(is_leftover) => Problem::error(
+            ProblemKind::NoRocm,
+            "no ROCm install was found",
+            "this machine has no AMD GPU, so there is nothing to install; \
+             to build for another machine's, set GGML_GPU_TARGETS",
+        ),
         (None, None) => {
             let message = if targets.is_empty() {
                 String::new()
@@ -136,11 +146,6 @@ fn failure(
                 format!(" to build for {}", list(targets))
             };
             let fix = match targets {
-                [] if gpus.is_known_to_be_empty() => {
-                    "this machine has no AMD GPU, so there is nothing to install; \
-                     to build for another machine's, set GGML_GPU_TARGETS"
-                        .to_owned()
-                }
                 [] if !gpus.is_empty() && gpus.iter().all(|gpu| gpu.gfx().is_none()) => {
                     advice::VULKAN.to_owned()
                 }

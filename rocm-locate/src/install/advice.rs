@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::pip::{Pip, WHEEL_INDEX};
 use crate::probe::Probe;
-use crate::{Arch, Gfx, Install, InstallKind};
+use crate::{Arch, Gfx, Install, InstallKind, PackageManager};
 
 /// A part of ROCm that is packaged on its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,83 +31,48 @@ pub(crate) const BUILTIN_BLAS: &str =
 
 pub(crate) const VULKAN: &str = "use Vulkan, which needs only the driver: llama-hip builds it by itself where there is no ROCm, or with GGML_VULKAN=on";
 
-/// Package names, in the order of [`Component`].
-fn packages(kind: InstallKind, uses_apt: bool) -> Option<(&'static str, [&'static str; 8])> {
-    Some(match kind {
+const NIX: &str = "add `rocmPackages.clr`, `rocmPackages.hipblas` and `rocmPackages.rocblas` to the shell's `buildInputs`, and `cmake` to its `nativeBuildInputs`";
+
+/// The packages that hold each [`Component`], in its order.
+#[rustfmt::skip]
+fn packages(kind: InstallKind, manager: Option<PackageManager>) -> Option<(PackageManager, &'static str)> {
+    use PackageManager::{Apt, Dnf, Emerge, Pacman, Zypper};
+    // openSUSE's packages are built from Fedora's recipes.
+    let fedora = "hipcc rocm-device-libs rocm-hip-devel hipblas-devel hipblas-common-devel rocblas-devel rocm-comgr-devel rocm-runtime-devel";
+    Some(match (kind, manager) {
         // Debian's bitcode package is named after its clang, and hipcc depends on both.
-        InstallKind::Debian => (
-            "sudo apt install",
-            [
-                "hipcc",
-                "hipcc",
-                "libamdhip64-dev",
-                "libhipblas-dev",
-                "libhipblas-common-dev",
-                "librocblas-dev",
-                "libamd-comgr-dev",
-                "libhsa-runtime-dev",
-            ],
-        ),
-        InstallKind::Fedora => (
-            "sudo dnf install",
-            [
-                "hipcc",
-                "rocm-device-libs",
-                "rocm-hip-devel",
-                "hipblas-devel",
-                "hipblas-common-devel",
-                "rocblas-devel",
-                "rocm-comgr-devel",
-                "rocm-runtime-devel",
-            ],
-        ),
-        InstallKind::Arch => (
-            "sudo pacman -S",
-            [
-                "rocm-llvm",
-                "rocm-device-libs",
-                "hip-runtime-amd",
-                "hipblas",
-                "hipblas-common",
-                "rocblas",
-                "comgr",
-                "hsa-rocr",
-            ],
-        ),
-        InstallKind::Classic if uses_apt => (
-            "sudo apt install",
-            [
-                "rocm-llvm",
-                "rocm-device-libs",
-                "hip-dev",
-                "hipblas-dev",
-                "hipblas-common-dev",
-                "rocblas-dev",
-                "comgr",
-                "hsa-rocr-dev",
-            ],
-        ),
-        InstallKind::Classic => (
-            "sudo dnf install",
-            [
-                "rocm-llvm",
-                "rocm-device-libs",
-                "hip-devel",
-                "hipblas-devel",
-                "hipblas-common-devel",
-                "rocblas-devel",
-                "comgr",
-                "hsa-rocr-devel",
-            ],
-        ),
+        (InstallKind::Debian, _) => (Apt, "hipcc hipcc libamdhip64-dev libhipblas-dev libhipblas-common-dev librocblas-dev libamd-comgr-dev libhsa-runtime-dev"),
+        (InstallKind::Fedora, _) => (Dnf, fedora),
+        (InstallKind::Suse, _) => (Zypper, fedora),
+        (InstallKind::Arch, _) => (Pacman, "rocm-llvm rocm-device-libs hip-runtime-amd hipblas hipblas-common rocblas comgr hsa-rocr"),
+        (InstallKind::Gentoo, _) => (Emerge, "dev-util/hipcc dev-libs/rocm-device-libs dev-util/hip sci-libs/hipBLAS sci-libs/hipBLAS-common sci-libs/rocBLAS dev-libs/rocm-comgr dev-libs/rocr-runtime"),
+        (InstallKind::Classic, Some(Apt) | None) => (Apt, "rocm-llvm rocm-device-libs hip-dev hipblas-dev hipblas-common-dev rocblas-dev comgr hsa-rocr-dev"),
+        (InstallKind::Classic, Some(rpm @ (Dnf | Zypper))) => (rpm, "rocm-llvm rocm-device-libs hip-devel hipblas-devel hipblas-common-devel rocblas-devel comgr hsa-rocr-devel"),
         _ => return None,
     })
 }
 
-pub(crate) fn uses_apt(probe: &Probe) -> bool {
-    probe
-        .first(&probe.path("/"), &["usr/bin/dnf", "etc/redhat-release"])
-        .is_none()
+fn install_command(
+    kind: InstallKind,
+    manager: Option<PackageManager>,
+    components: impl IntoIterator<Item = Component>,
+) -> Option<String> {
+    let (manager, names) = packages(kind, manager)?;
+    let name = |component: Component| names.split(' ').nth(component as usize);
+    let names = BTreeSet::from_iter(components.into_iter().filter_map(name));
+    Some(manager.install(&Vec::from_iter(names).join(" ")))
+}
+
+/// The kind of install that a distribution's own packages make.
+pub(super) fn own_kind(manager: PackageManager) -> InstallKind {
+    match manager {
+        PackageManager::Apt => InstallKind::Debian,
+        PackageManager::Dnf => InstallKind::Fedora,
+        PackageManager::Zypper => InstallKind::Suse,
+        PackageManager::Pacman => InstallKind::Arch,
+        PackageManager::Emerge => InstallKind::Gentoo,
+        PackageManager::Nix => InstallKind::Nix,
+    }
 }
 
 pub(crate) fn add_components(
@@ -115,16 +80,16 @@ pub(crate) fn add_components(
     install: &Install,
     missing: &BTreeSet<Component>,
 ) -> String {
-    if let Some((command, names)) = packages(install.kind, uses_apt(probe)) {
-        let names = BTreeSet::from_iter(missing.iter().map(|component| names[*component as usize]));
-        return format!("run `{command} {}`", Vec::from_iter(names).join(" "));
+    let manager = PackageManager::of(probe);
+    if let Some(command) = install_command(install.kind, manager, missing.iter().copied()) {
+        return format!("run `{command}`");
     }
     match install.kind {
         InstallKind::HipSdk => "run the HIP SDK's installer again, and choose the full install with its libraries and development files".to_owned(),
         InstallKind::TheRockWheels => format!("delete {}, then {}", install.root.display(), Pip::of(probe, install).install_again("libraries,devel")),
         InstallKind::TheRockPackages => "install the `amdrocm-core-sdk` package of the same release".to_owned(),
         InstallKind::Conda => format!("conda-forge's `hip` package has the compiler and HIP, but hipBLAS and rocBLAS come with AMD's wheels: {}", install_rocm(probe, &[])),
-        InstallKind::Nix => "add `rocmPackages.clr`, `rocmPackages.hipblas` and `rocmPackages.rocblas` to the shell's `buildInputs`, and `cmake` to its `nativeBuildInputs`".to_owned(),
+        InstallKind::Nix => NIX.to_owned(),
         _ => reinstall(install.kind).to_owned(),
     }
 }
@@ -143,7 +108,7 @@ pub(crate) fn reinstall(kind: InstallKind) -> &'static str {
 pub(crate) fn upgrade(kind: InstallKind) -> String {
     let own_way = match kind {
         InstallKind::HipSdk => "install a current HIP SDK",
-        InstallKind::Debian | InstallKind::Fedora => {
+        InstallKind::Debian | InstallKind::Fedora | InstallKind::Suse => {
             "move to a release of the distribution that has HIP 6.1 or later"
         }
         _ => "upgrade ROCm",
@@ -168,16 +133,39 @@ pub(crate) fn lacks_wheel(gfx: &Gfx) -> bool {
 
 /// How to get a whole ROCm for `targets`.
 pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
-    let needs_debian = probe.host.arch != Arch::X86_64 || targets.iter().any(lacks_wheel);
-    if needs_debian && probe.is_windows() {
+    if !targets.is_empty() && targets.iter().all(Gfx::predates_rocm_7) {
+        return format!("ROCm 7 no longer starts on this GPU; {VULKAN}");
+    }
+    let lacks_wheels = probe.host.arch != Arch::X86_64 || targets.iter().any(lacks_wheel);
+    if lacks_wheels && probe.is_windows() {
         return format!("AMD publishes no ROCm for this GPU and CPU on Windows; {VULKAN}");
     }
-    if needs_debian {
+    let manager = PackageManager::of(probe);
+    let whole = [
+        Component::Compiler,
+        Component::Bitcode,
+        Component::Hip,
+        Component::HipBlas,
+        Component::RocBlas,
+    ];
+    let own_kind = manager.map_or(InstallKind::Debian, own_kind);
+    let Some(packages) = install_command(own_kind, manager, whole) else {
+        // The wheels' programs need a loader that NixOS does not have.
+        return NIX.to_owned();
+    };
+    if lacks_wheels {
         return format!(
-            "AMD publishes no wheels for this GPU and CPU; {VULKAN}; or try a distribution's packages of HIP 6.1 or later, \
-             such as Debian's: `sudo apt install hipcc libamdhip64-dev libhipblas-dev librocblas-dev`"
+            "AMD publishes no wheels for this GPU and CPU; {VULKAN}; or try the distribution's packages, \
+             if they are HIP 6.1 or later: `{packages}`"
         );
     }
+    // The other distributions' releases keep a ROCm for years.
+    let alternative = match own_kind {
+        InstallKind::Fedora | InstallKind::Arch | InstallKind::Gentoo => {
+            format!("; or run `{packages}`")
+        }
+        _ => String::new(),
+    };
     let (python, activate) = if probe.is_windows() {
         ("python", r".venv\Scripts\activate")
     } else {
@@ -192,6 +180,6 @@ pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
     };
     format!(
         "in your project's folder, run `{python} -m venv .venv`, `{activate}`, \
-         `pip install --index-url {WHEEL_INDEX} \"rocm[libraries,devel,{devices}]\"` and `rocm-sdk init`{remark}"
+         `pip install --index-url {WHEEL_INDEX} \"rocm[libraries,devel,{devices}]\"` and `rocm-sdk init`{remark}{alternative}"
     )
 }

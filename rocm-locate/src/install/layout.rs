@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Install, InstallKind, Origin, completeness, versions};
+use super::{Install, InstallKind, Origin, advice, completeness, versions};
 use crate::probe::{Probe, file_name};
-use crate::{Arch, kernels};
+use crate::{Arch, PackageManager, kernels};
 
 /// Any one of these shows that somebody installed a part of ROCm.
 const MARKERS: [&str; 11] = [
@@ -21,12 +21,14 @@ const MARKERS: [&str; 11] = [
     "lib64/libamdhip64.so*",
     "lib/*-linux-gnu/libamdhip64.so*",
 ];
-const LLVM_TREES: [&str; 6] = [
+const GENTOO_SLOTS: &str = "lib/llvm/*";
+const LLVM_TREES: [&str; 7] = [
     "lib/llvm",
     "llvm",
     "lib64/rocm/llvm",
     "lib/llvm-*",
     "lib64/llvm*",
+    GENTOO_SLOTS,
     "",
 ];
 const BITCODE_IN_TREE: [&str; 3] = [
@@ -87,6 +89,7 @@ pub(super) fn inspect_tree(probe: &Probe, root: PathBuf, origin: Origin) -> Inst
 
 fn classify(probe: &Probe, root: &Path) -> InstallKind {
     let is = |path: &str| root == probe.path(path);
+    let own_kind = || PackageManager::of(probe).map(advice::own_kind);
     let is_core = file_name(root).starts_with("core")
         && root
             .parent()
@@ -110,32 +113,16 @@ fn classify(probe: &Probe, root: &Path) -> InstallKind {
             InstallKind::HipSdk
         }
     } else if is("/usr") {
-        if probe.has(root, "lib/*-linux-gnu") && !is_like(probe, "fedora")
-            || is_like(probe, "debian")
-        {
-            InstallKind::Debian
-        } else {
-            InstallKind::Fedora
+        match own_kind() {
+            Some(kind) if kind.is_in_usr() => kind,
+            _ if probe.has(root, "lib/*-linux-gnu") => InstallKind::Debian,
+            _ => InstallKind::Fedora,
         }
-    } else if is("/opt/rocm") && is_like(probe, "arch") {
+    } else if is("/opt/rocm") && own_kind() == Some(InstallKind::Arch) {
         InstallKind::Arch
     } else {
         InstallKind::Classic
     }
-}
-
-/// Whether the distribution is `id`, or derives from it.
-fn is_like(probe: &Probe, id: &str) -> bool {
-    let text = probe
-        .first(&probe.path("/"), &["etc/os-release", "usr/lib/os-release"])
-        .and_then(|file| probe.read(&file));
-    let text = text.unwrap_or_default();
-    let values = text
-        .lines()
-        .filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")));
-    values
-        .flat_map(|value| value.split([' ', '"', '\'']))
-        .any(|word| word == id)
 }
 
 /// Nix gives each package a path of its own: those in the shell's search paths, else those in the
@@ -264,10 +251,18 @@ fn toolchain(
     let shared_bitcode = from_variable("HIP_DEVICE_LIB_PATH")
         .filter(is_bitcode)
         .or(shared_bitcode);
-    let trees = LLVM_TREES
+    let mut trees: Vec<_> = LLVM_TREES
         .iter()
-        .flat_map(|pattern| probe.find(root, pattern));
+        .filter(|pattern| kind == InstallKind::Gentoo || **pattern != GENTOO_SLOTS)
+        .flat_map(|pattern| probe.find(root, pattern))
+        .collect();
+    if kind == InstallKind::Gentoo {
+        // All slots share the bitcode, and the one that it was built with has a link to it.
+        let link = |slot: &Path| format!("lib/clang/{}/lib*/amdgcn", file_name(slot));
+        trees.sort_by_key(|slot| !probe.has(root, &link(slot)));
+    }
     let mut pairs: Vec<_> = trees
+        .into_iter()
         .map(|tree| {
             (
                 clang_in(&tree.join("bin")),

@@ -48,14 +48,22 @@ pub enum InstallKind {
     Conda,
     /// Nix store paths.
     Nix,
+    /// Gentoo's packages.
+    Gentoo,
+    /// The packages of openSUSE or SLES.
+    Suse,
 }
 
 impl InstallKind {
     /// A distribution chooses each component's version itself, and tests them together.
     pub(crate) fn is_distribution(self) -> bool {
+        self.is_in_usr() || matches!(self, Self::Arch | Self::Conda | Self::Nix)
+    }
+
+    pub(crate) fn is_in_usr(self) -> bool {
         matches!(
             self,
-            Self::Debian | Self::Fedora | Self::Arch | Self::Conda | Self::Nix
+            Self::Debian | Self::Fedora | Self::Gentoo | Self::Suse
         )
     }
 }
@@ -73,6 +81,8 @@ impl fmt::Display for InstallKind {
             Self::Arch => "Arch packages",
             Self::Conda => "conda packages",
             Self::Nix => "Nix packages",
+            Self::Gentoo => "Gentoo packages",
+            Self::Suse => "SUSE packages",
         })
     }
 }

@@ -63,6 +63,11 @@ impl Gfx {
             .find(|chip| chip.name == self.processor())
     }
 
+    /// From 7.0 on, ROCm's runtime refuses every GPU older than Vega.
+    pub(crate) fn predates_rocm_7(&self) -> bool {
+        self.major < 9
+    }
+
     pub(crate) fn major(&self) -> u32 {
         self.major
     }

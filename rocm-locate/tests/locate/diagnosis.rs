@@ -34,7 +34,7 @@ fn without_rocm_the_fix_installs_it_for_this_gpu() {
         &fix_on(Machine::windows().host(), "gfx1201"),
         r".venv\Scripts\activate",
     );
-    assert_says(&fix_on(machine.host(), "RX 580"), "apt install");
+    assert_says(&fix_on(machine.host(), "gfx1013"), "apt install");
     assert_says(
         &fix_on(machine.host().with_arch(Arch::Aarch64), "gfx1100"),
         "apt install",

@@ -3,6 +3,7 @@
 mod command;
 mod damage;
 mod diagnosis;
+mod distributions;
 mod gpus;
 mod kernels;
 mod layouts;
