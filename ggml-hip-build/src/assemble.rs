@@ -9,6 +9,7 @@
 //! The id covers every library, so a changed SDK gives a new folder, and programs that run from
 //! the old one keep their files.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -18,7 +19,7 @@ use ggml_hip_layout::imports::{self, Walk};
 use ggml_hip_layout::manifest::{self, Build, Hip, Manifest};
 use ggml_hip_layout::part::{self, BIN, HIP, Part, Role, VULKAN};
 use ggml_hip_layout::record::Record;
-use ggml_hip_layout::{Error, Os, folder, kernels, os};
+use ggml_hip_layout::{Error, Os, folder, kernels, os, usage};
 use sha2::{Digest, Sha256};
 
 /// The crate that carries these headers has no licence file for them.
@@ -118,6 +119,7 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
     let root = std::path::absolute(&root).map_err(Error::write(&root))?;
     let dir = root.join(BIN);
 
+    let _held = usage::hold(&root);
     let _lock = lock(&root).map_err(Error::write(&root))?;
     for entry in &entries {
         files::link(&entry.from, &root.join(&entry.to))?;
@@ -129,6 +131,10 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
             VULKAN_NOTICE.as_bytes(),
         )?;
     }
+    let origins =
+        (inputs.products.iter()).filter_map(|(file, _)| Some(file_name(file.parent()?) + "\n"));
+    let origins = String::from_iter(BTreeSet::from_iter(origins));
+    files::write(&root.join(usage::MADE_FROM), origins.as_bytes())?;
     folder::write_manifest(&dir, &manifest)?;
 
     watched.extend(entries.iter().map(|entry| root.join(&entry.to)));

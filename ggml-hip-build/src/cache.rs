@@ -2,8 +2,9 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use ggml_hip_layout::{cache, files};
+use ggml_hip_layout::{cache, files, usage};
 
 use crate::env::Env;
 use crate::error::{Error, IoContext, Result};
@@ -17,6 +18,7 @@ const SEAL: &str = "SHA256SUMS";
 #[derive(Debug, Clone)]
 pub struct Cache {
     root: PathBuf,
+    held: Arc<Mutex<Vec<File>>>,
 }
 
 impl Cache {
@@ -30,7 +32,10 @@ impl Cache {
                 "set LLAMA_HIP_CACHE to a writable folder",
             )
         })?;
-        Ok(Self { root })
+        Ok(Self {
+            root,
+            held: Arc::default(),
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -39,6 +44,15 @@ impl Cache {
 
     pub fn path(&self, area: &str, name: &str) -> PathBuf {
         self.root.join(area).join(name)
+    }
+
+    /// The folder's path. `llama-hip cache prune` leaves it alone until this cache is dropped.
+    pub fn hold(&self, area: &str, name: &str) -> PathBuf {
+        let folder = self.path(area, name);
+        // A cache that cannot be written is not pruned either.
+        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        held.extend(usage::hold(&folder));
+        folder
     }
 
     /// The folder into which `cargo xtask` installs CMake and Ninja.
@@ -103,7 +117,7 @@ impl Entry {
         }
         tree::write(&aside.join(SEAL), listing(&aside)?)?;
         tree::remove(&self.0)?;
-        fs::rename(&aside, &self.0).cannot("create", &self.0)
+        files::rename(&aside, &self.0).cannot("create", &self.0)
     }
 }
 

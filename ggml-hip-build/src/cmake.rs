@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use crate::env::Env;
 use crate::error::{Error, IoContext, Result};
@@ -24,6 +25,12 @@ pub struct Build<'a> {
     pub folder: PathBuf,
     pub lock: File,
     pub log: Log,
+}
+
+pub enum Compiled {
+    Whole,
+    /// The files may still compile one by one, as upstream builds them.
+    JoinedUnitFailed(Error),
 }
 
 impl Build<'_> {
@@ -167,23 +174,32 @@ impl Build<'_> {
         Ok(())
     }
 
-    pub fn compile(&self) -> Result<()> {
+    /// At each `interval`, `progress` hears how many steps are done, and of how many.
+    pub fn compile(&self, interval: Duration, progress: impl Fn(u32, u32)) -> Result<Compiled> {
         let jobs = jobs::count(&self.env, self.plan.part, jobs::free_memory());
         let mut ninja = self.command(&self.drivers.ninja)?;
         if let Some(jobserver) = self.jobserver {
             jobserver.configure(&mut ninja);
         }
-        let outcome = self
-            .log
-            .run(ninja.args(["-j", &jobs.to_string(), "llama-hip-part"]))?;
+        ninja.args(["-j", &jobs.to_string(), "llama-hip-part"]);
+        ninja.env("NINJA_STATUS", "[%f/%t] ");
+        let outcome = self.log.run_watched(&mut ninja, interval, |log| {
+            if let Some((done, all)) = log.lines().rev().find_map(steps) {
+                progress(done, all);
+            }
+        })?;
         if outcome.success {
-            return Ok(());
+            return Ok(Compiled::Whole);
         }
         let fix = format!(
             "correct the error above and build again, which resumes; to start afresh, delete {}",
             self.folder.display()
         );
-        Err(self.log.failure("compiling llama.cpp", &outcome, &fix))
+        let error = self.log.failure("compiling llama.cpp", &outcome, &fix);
+        if outcome.shortage().is_none() && outcome.text.lines().any(is_failed_joined_unit) {
+            return Ok(Compiled::JoinedUnitFailed(error));
+        }
+        Err(error)
     }
 
     /// A tool inherits the lock as its input, and so holds it if it outlives a killed build script.
@@ -219,6 +235,22 @@ impl Build<'_> {
         let names = tree::list(&bin)?.into_iter().filter(is_kept);
         Ok(names.map(|name| bin.join(name)).collect())
     }
+}
+
+/// Reads the `[3/40]` with which Ninja begins a line.
+fn steps(line: &str) -> Option<(u32, u32)> {
+    let (done, all) = line
+        .strip_prefix('[')?
+        .split_once("] ")?
+        .0
+        .split_once('/')?;
+    Some((done.parse().ok()?, all.parse().ok()?))
+}
+
+/// CMake writes its joined units into `Unity`, and we ours into `units`.
+fn is_failed_joined_unit(line: &str) -> bool {
+    let mut folders = line.split(['/', '\\']);
+    line.starts_with("FAILED: ") && folders.any(|name| matches!(name, "Unity" | "units"))
 }
 
 /// The type and value of a variable in the text of CMakeCache.txt.

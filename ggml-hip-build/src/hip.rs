@@ -4,9 +4,11 @@ use std::path::Path;
 
 use ggml_hip_layout::manifest::{self, Blas, BlasKind};
 use ggml_hip_layout::part::{HIP, Role};
+use ggml_hip_layout::{files, kernels};
 use rocm_locate::{Gfx, Host, Install, Problem, ProblemKind};
 
 use crate::blas;
+use crate::cache::Cache;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::part::Part;
@@ -130,6 +132,14 @@ fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {
         return Err(Error::new(
             format!("there was no GPU target to build for: {why}"),
             "name the GPU in GGML_GPU_TARGETS, as in gfx1103 or \"RX 7800 XT\"",
+        ));
+    }
+    if let Some(generic) = report.targets().iter().find(|it| !kernels::is_sound(it)) {
+        return Err(Error::new(
+            format!(
+                "code for {generic} would be wrong: llama.cpp chooses its kernels by the exact target"
+            ),
+            "name each GPU in GGML_GPU_TARGETS; only gfx11-generic and gfx12-generic stand for several",
         ));
     }
     Ok(Hip {
@@ -299,6 +309,21 @@ impl Hip {
             version,
         })
     }
+}
+
+/// MSVC 14.51's `<cmath>` has `constexpr` functions, which clang takes for the device's too. Its own
+/// then clash with them, unless they were declared before. Clang finds this header in place of its own.
+pub fn with_math_declared_first(mut plan: Plan, cache: &Cache) -> Result<Plan> {
+    let folder = cache.hold("src", "hip-headers");
+    let header = "#include <__clang_cuda_math_forward_declares.h>\n\
+                  #include_next <__clang_hip_runtime_wrapper.h>\n";
+    files::write(
+        &folder.join("__clang_hip_runtime_wrapper.h"),
+        header.as_bytes(),
+    )?;
+    let flag = format!("-isystem{}", cmake_path(&folder)?);
+    plan.append("CMAKE_CXX_FLAGS_INIT", &quoted(&[flag]));
+    Ok(plan)
 }
 
 /// Flags as one string, which CMake hands to a shell. `cmake_path` refused what quotes do not protect.

@@ -19,6 +19,7 @@ pub mod jobs;
 pub mod jobserver;
 mod log;
 pub mod machine;
+pub mod missing;
 mod native;
 pub mod part;
 pub mod pinned;
@@ -33,6 +34,7 @@ pub mod tree;
 mod vulkan;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 /// The whole of the build script's `main`, which must do nothing before it.
 pub fn run() -> ExitCode {
@@ -53,6 +55,7 @@ pub fn run() -> ExitCode {
         jobserver: jobserver.as_ref(),
         features: cpu::detect(),
         tell: &log::tell_terminal,
+        report_every: Duration::from_secs(30),
     };
     let output = match machine.build() {
         Ok(output) => output,

@@ -4,6 +4,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use crate::error::{DISK_FULL_FIX, Error, IoContext, Result};
 use crate::tree;
@@ -24,6 +27,29 @@ pub struct Outcome {
     pub text: String,
 }
 
+impl Outcome {
+    pub fn says(&self, signs: &[&str]) -> bool {
+        signs.iter().any(|sign| self.text.contains(sign))
+    }
+
+    /// The fix, if the machine ran out of disk or memory.
+    pub fn shortage(&self) -> Option<&'static str> {
+        if self.says(&[
+            "No space left on device",
+            "not enough space on the disk",
+            "Disk quota exceeded",
+        ]) {
+            Some(DISK_FULL_FIX)
+        } else if self.says(&["Killed", "out of memory", "out of heap space"]) {
+            Some(
+                "a compiler was killed, most likely for memory: build again with `cargo build -j 1`, which resumes",
+            )
+        } else {
+            None
+        }
+    }
+}
+
 impl Log {
     pub fn create(path: PathBuf) -> Result<Self> {
         tree::write(&path, "")?;
@@ -39,17 +65,34 @@ impl Log {
     }
 
     pub fn run(&self, command: &mut Command) -> Result<Outcome> {
+        self.run_watched(command, Duration::MAX, |_| {})
+    }
+
+    /// Shows `watch` the whole log at each `interval`, until the command ends.
+    pub fn run_watched(
+        &self,
+        command: &mut Command,
+        interval: Duration,
+        mut watch: impl FnMut(&str),
+    ) -> Result<Outcome> {
         let program = PathBuf::from(command.get_program());
         let arguments: Vec<_> = command.get_args().collect();
         writeln!(&self.file, "$ {} {arguments:?}", program.display())
             .cannot("write", &self.path)?;
         let start = self.file.metadata().cannot("read", &self.path)?.len() as usize;
         let output = || self.file.try_clone().cannot("write", &self.path);
-        let status = command
-            .stdout(output()?)
-            .stderr(output()?)
-            .status()
-            .cannot("run", &program)?;
+        let child = command.stdout(output()?).stderr(output()?).spawn();
+        let mut child = child.cannot("run", &program)?;
+        let (sender, ended) = mpsc::channel();
+        thread::spawn(move || sender.send(child.wait()));
+        let status = loop {
+            if let Ok(status) = ended.recv_timeout(interval) {
+                break status.cannot("run", &program)?;
+            }
+            watch(&String::from_utf8_lossy(
+                &fs::read(&self.path).unwrap_or_default(),
+            ));
+        };
         if !status.success() {
             // On a full disk, the tool could not even log its complaint.
             let test = self.path.with_extension("tmp");
@@ -69,18 +112,7 @@ impl Log {
 
     /// The error for a failed step. `otherwise` is the fix when the output suggests none.
     pub fn failure(&self, step: &str, outcome: &Outcome, otherwise: &str) -> Error {
-        let says = |signs: &[&str]| signs.iter().any(|sign| outcome.text.contains(sign));
-        let fix = if says(&[
-            "No space left on device",
-            "not enough space on the disk",
-            "Disk quota exceeded",
-        ]) {
-            DISK_FULL_FIX
-        } else if says(&["Killed", "out of memory", "out of heap space"]) {
-            "a compiler was killed, most likely for memory: build again with `cargo build -j 1`, which resumes"
-        } else {
-            otherwise
-        };
+        let fix = outcome.shortage().unwrap_or(otherwise);
         let cause = format!(
             "{step} failed (log: {})\n{}",
             self.path.display(),

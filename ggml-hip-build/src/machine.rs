@@ -1,9 +1,10 @@
 //! The build from end to end: settings, tools, plans, libraries, and the run-time folder.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ggml_hip_layout::part::Role;
-use ggml_hip_layout::{Os, files, manifest};
+use ggml_hip_layout::{Os, files, manifest, usage};
 use rocm_locate::Host;
 
 use crate::assemble::{self, Staged};
@@ -13,6 +14,7 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::hip::{self, Decision, Hip};
 use crate::jobserver::Client;
+use crate::missing;
 use crate::native::Builder;
 use crate::plan::Plan;
 use crate::probe::{self, Verdict};
@@ -37,6 +39,8 @@ pub struct Machine<'a> {
     pub features: cpu::Features,
     /// Reaches the user while Cargo is hiding our output.
     pub tell: &'a dyn Fn(&str),
+    /// How often a long build tells how far it is.
+    pub report_every: Duration,
 }
 
 /// A build that has passed every quick check.
@@ -50,6 +54,7 @@ pub struct Work<'a> {
     vulkan: Option<Result<Vulkan>>,
     /// Whether this machine has an AMD GPU that the program will go without, unless Vulkan serves it.
     leaves_gpu_idle: bool,
+    warnings: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -104,11 +109,13 @@ impl<'a> Machine<'a> {
         let cache = Cache::locate(env)?;
         let finder = self.finder(&cache, decision.hip());
         let drivers = finder.drivers();
+        let packages = self.rocm.package_manager();
         let compilers = finder.compilers(&target, &self.cc).map_err(|mut missing| {
             missing.extend(drivers.clone().err().into_iter().flatten());
-            missing
-        });
-        let compilers = tools::require(compilers, &target)?;
+            missing::explain(&missing, &target, packages)
+        })?;
+        let warnings = finder.passed_over();
+        warnings.iter().for_each(|warning| (self.tell)(warning));
         let core = Plan::core(
             env,
             &target,
@@ -127,7 +134,9 @@ impl<'a> Machine<'a> {
             download_from: cargo("OUT_DIR"),
             drivers,
             jobserver: self.jobserver,
+            packages,
             tell: self.tell,
+            report_every: self.report_every,
         };
         let hip = decision
             .hip()
@@ -160,6 +169,7 @@ impl<'a> Machine<'a> {
             hip,
             vulkan,
             leaves_gpu_idle,
+            warnings,
         })
     }
 
@@ -180,7 +190,7 @@ impl<'a> Machine<'a> {
     }
 
     /// A plan that has been built before, else the first whose probe passes.
-    /// There are several only on Windows: one for each MSVC toolset.
+    /// There are several only on Windows: one for each MSVC toolset, and the newest with a cure.
     fn working_plan(
         &self,
         builder: &Builder<'_>,
@@ -195,20 +205,26 @@ impl<'a> Machine<'a> {
             .map(|studio| studio.older(self.env))
             .unwrap_or_default();
         let newest = plan_with(self.studio.as_ref())?;
-        let older = older
+        let mut others = older
             .iter()
             .map(|studio| plan_with(Some(studio)))
             .collect::<Result<Vec<_>>>()?;
-        for plan in [&newest].into_iter().chain(&older) {
+        if self.studio.is_some() {
+            others.push(hip::with_math_declared_first(
+                newest.clone(),
+                &builder.cache,
+            )?);
+        }
+        for plan in [&newest].into_iter().chain(&others) {
             if builder.has_built(plan)? {
                 return Ok(plan.clone());
             }
         }
-        let check = |plan| probe::check(self.env, &builder.cache, hip, plan);
+        let check = |plan| probe::check(builder, hip, plan);
         let Verdict::ToolsetTooNew(error) = check(&newest)? else {
             return Ok(newest);
         };
-        for plan in &older {
+        for plan in &others {
             if let Verdict::Works = check(plan)? {
                 return Ok(plan.clone());
             }
@@ -225,7 +241,7 @@ impl Work<'_> {
         }
         let vulkan = self.vulkan.take();
         let vulkan = vulkan.map(|vulkan| vulkan?.provide(&self.builder));
-        let mut warnings = Vec::new();
+        let mut warnings = std::mem::take(&mut self.warnings);
         match vulkan.transpose() {
             Ok(Some(module)) => built.push(module),
             Err(why) if self.settings.vulkan == Mode::On => return Err(why),
@@ -254,7 +270,7 @@ impl Work<'_> {
             }
         }
         let staged = assemble::run(&assemble::Inputs {
-            folders: &cache.root().join("run"),
+            folders: &cache.root().join(usage::RUN),
             products,
             source: &source.licensed_folder(env, cache)?,
             build: self.record(built.iter().map(|(plan, _)| plan)),

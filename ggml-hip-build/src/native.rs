@@ -4,19 +4,23 @@
 //! Ninja tracks those, so an edit there recompiles only what it touches.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rocm_locate::PackageManager;
 
 use crate::cache::{self, Cache, Entry};
-use crate::cmake::Build;
+use crate::cmake::{Build, Compiled};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::jobserver::{Client, Loan};
 use crate::log::Log;
+use crate::missing::{self, Found};
 use crate::pinned::VENDOR;
 use crate::plan::{Plan, cmake_path};
 use crate::settings::Options;
 use crate::source::Source;
 use crate::target::Target;
-use crate::tools::{self, Drivers, Found};
+use crate::tools::Drivers;
 use crate::tree::{self, Tree};
 
 /// Windows' limit of 260 characters, less the longest path of an object in a build folder.
@@ -25,6 +29,9 @@ const LONGEST_WINDOWS_FOLDER: usize = 120;
 /// Huge pages and a roomy thread cache save clang about a tenth of its time. Other C libraries ignore this.
 const COMPILER_ALLOCATOR: &str =
     "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=65535:glibc.malloc.top_pad=67108864";
+
+/// In a build folder whose joined units did not compile. It holds the error.
+const UNJOINED: &str = "unjoined.txt";
 
 pub struct Builder<'a> {
     pub env: &'a Env,
@@ -37,7 +44,9 @@ pub struct Builder<'a> {
     /// Needed only when something has to be built.
     pub drivers: Found<Drivers>,
     pub jobserver: Option<&'a Client>,
+    pub packages: Option<PackageManager>,
     pub tell: &'a dyn Fn(&str),
+    pub report_every: Duration,
 }
 
 /// Where a plan's work and result are kept.
@@ -59,6 +68,10 @@ impl Builder<'_> {
         Ok(self.place(plan)?.entry)
     }
 
+    pub fn require<T>(&self, found: Found<T>) -> Result<T> {
+        found.map_err(|missing| missing::explain(&missing, &self.target, self.packages))
+    }
+
     /// The plan's libraries, built if neither the cache nor another process supplies them.
     pub fn provide(&self, plan: &Plan) -> Result<Entry> {
         let Place {
@@ -69,22 +82,28 @@ impl Builder<'_> {
         if entry.is_intact() {
             return Ok(entry);
         }
-        let drivers = tools::require(self.drivers.clone(), &self.target)?;
-        let folder = self.cache.path("build", &name);
+        let drivers = self.require(self.drivers.clone())?;
+        let folder = self.cache.hold("build", &name);
         self.check_length(&folder)?;
         let log = self.cache.path("logs", &format!("{name}.log"));
-        let tell = |doing| (self.tell)(&format!("{doing} {}; log: {}", plan.title, log.display()));
+        let tell = |doing, remark| {
+            (self.tell)(&format!(
+                "{doing} {}{remark}; log: {}",
+                plan.title,
+                log.display()
+            ))
+        };
         // Taken back last, when no lock is held that the token's borrower may be waiting for.
         let _loan = self.jobserver.and_then(Loan::new);
         let lock = self
             .cache
-            .lock(&name, || tell("waiting for another build of"))?;
+            .lock(&name, || tell("waiting for another build of", ""))?;
         if entry.is_intact() {
             return Ok(entry);
         }
         let source = self.source.provide(self.env, &self.cache)?;
         let trees = self.trees(plan, &source.folder)?;
-        tell("building");
+        tell("building", ", once for all your projects");
 
         let mut env = plan.environment(self.env);
         // ccache then sees relative paths, which are the same in every build folder.
@@ -107,10 +126,35 @@ impl Builder<'_> {
             lock,
             log: Log::create(log)?,
         };
-        build.configure(trees)?;
-        build.compile()?;
+        self.compile(&build, trees)?;
         entry.fill(&build.products()?)?;
         Ok(entry)
+    }
+
+    fn compile(&self, build: &Build<'_>, mut trees: Options) -> Result<()> {
+        let (name, started) = (&build.plan.title, Instant::now());
+        let progress = |done, all| {
+            let minutes = started.elapsed().as_secs() / 60;
+            (self.tell)(&format!(
+                "{name}: {done} of {all} steps done after {minutes} min"
+            ));
+        };
+        let marker = build.folder.join(UNJOINED);
+        loop {
+            let is_joined = !marker.exists();
+            trees.insert("LLAMA_HIP_JOIN".to_owned(), is_joined.to_string());
+            build.configure(trees.clone())?;
+            match build.compile(self.report_every, progress)? {
+                Compiled::Whole => return Ok(()),
+                Compiled::JoinedUnitFailed(error) if !is_joined => return Err(error),
+                Compiled::JoinedUnitFailed(Error { cause, .. }) => {
+                    (self.tell)(&format!(
+                        "{cause}\nthat was several files joined to save time; compiling them one by one from now on"
+                    ));
+                    tree::write(&marker, cause)?;
+                }
+            }
+        }
     }
 
     /// The definitions that tell CMake of the plan's source trees.
@@ -146,7 +190,7 @@ impl Builder<'_> {
         Ok(Place {
             name,
             project,
-            entry: Entry(self.cache.path("lib", &format!("{part}-{key}"))),
+            entry: Entry(self.cache.hold("lib", &format!("{part}-{key}"))),
         })
     }
 

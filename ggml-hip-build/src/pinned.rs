@@ -120,7 +120,7 @@ impl Pinned {
         download_from: &Path,
     ) -> Result<PathBuf> {
         let _lock = cache.lock(&format!("src-{}", self.cache_name()), || {})?;
-        let folder = cache.path("src", self.cache_name());
+        let folder = cache.hold("src", self.cache_name());
         let copy = Tree::read(&folder, self.used)?;
         if copy.digest() != self.tree_sha256 {
             self.verified(vendored)

@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
-use crate::cache::Cache;
-use crate::env::Env;
+use rocm_locate::PackageManager;
+
 use crate::error::{Error, Result};
 use crate::hip::Hip;
 use crate::log::{Log, first_error};
+use crate::native::Builder;
 use crate::plan::Plan;
 use crate::{settings, tree};
 
@@ -41,9 +42,10 @@ pub enum Verdict {
     ToolsetTooNew(Error),
 }
 
-pub fn check(env: &Env, cache: &Cache, hip: &Hip, plan: &Plan) -> Result<Verdict> {
+pub fn check(builder: &Builder<'_>, hip: &Hip, plan: &Plan) -> Result<Verdict> {
+    let Builder { env, cache, .. } = builder;
     let _lock = cache.lock("probe", || {})?;
-    let folder = cache.path("build", "probe");
+    let folder = cache.hold("build", "probe");
     tree::write(&folder.join("probe.hip"), SOURCE)?;
     let log = Log::create(cache.path("logs", "probe.log"))?;
 
@@ -78,11 +80,14 @@ pub fn check(env: &Env, cache: &Cache, hip: &Hip, plan: &Plan) -> Result<Verdict
         return Ok(Verdict::Works);
     }
 
-    let says = |signs: &[&str]| signs.iter().any(|sign| outcome.text.contains(sign));
     let explained = |cause: String, fix: &str| {
         Error::new(format!("{cause}\n{}", first_error(&outcome.text)), fix)
     };
-    if let Some(studio) = plan.studio.as_ref().filter(|_| says(&TOOLSET_TOO_NEW)) {
+    if let Some(studio) = plan
+        .studio
+        .as_ref()
+        .filter(|_| outcome.says(&TOOLSET_TOO_NEW))
+    {
         return Ok(Verdict::ToolsetTooNew(explained(
             format!(
                 "the C++ library of MSVC {} is too new for {clang}, and no older toolset here works",
@@ -92,11 +97,15 @@ pub fn check(env: &Env, cache: &Cache, hip: &Hip, plan: &Plan) -> Result<Verdict
              which the next build finds by itself; or install a newer ROCm",
         )));
     }
-    if says(&NO_CXX_HEADERS) {
+    if outcome.says(&NO_CXX_HEADERS) {
         let fix = match selected_gcc(&log.run(compile().arg("-v"))?.text) {
-            Some(gcc) => format!(
-                "clang uses GCC {gcc}: install libstdc++-{gcc}-dev (on Fedora, libstdc++-devel)"
-            ),
+            Some(gcc) => {
+                let packages = builder.packages.unwrap_or(PackageManager::Apt);
+                format!(
+                    "clang uses GCC {gcc}: run `{}`",
+                    packages.install_cxx_headers(gcc)
+                )
+            }
             None => {
                 "install the C++ standard library's headers, which come with g++ or Visual Studio"
                     .to_owned()
@@ -107,7 +116,7 @@ pub fn check(env: &Env, cache: &Cache, hip: &Hip, plan: &Plan) -> Result<Verdict
             &fix,
         ));
     }
-    if says(&TARGET_REJECTED) {
+    if outcome.says(&TARGET_REJECTED) {
         let words = || {
             outcome
                 .text

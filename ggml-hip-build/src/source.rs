@@ -93,7 +93,7 @@ impl Source {
 
     /// A copy to take licence texts from, without the cost of verifying all of it.
     pub fn licensed_folder(&self, env: &Env, cache: &Cache) -> Result<PathBuf> {
-        let folder = cache.path("src", &self.name());
+        let folder = cache.hold("src", &self.name());
         if folder.join("LICENSE").is_file() {
             Ok(folder)
         } else {
@@ -106,7 +106,7 @@ impl Source {
         match self {
             Self::Own(tree) => {
                 let lock = cache.lock(&format!("src-{}", self.name()), || {})?;
-                let folder = cache.path("src", &self.name());
+                let folder = cache.hold("src", &self.name());
                 tree.mirror(&Tree::read(&folder, USED)?)?;
                 Ok(Provided {
                     folder,

@@ -1,8 +1,9 @@
-//! Finds the build tools, and reports all that are missing at once.
+//! Finds the build tools.
 //!
 //! Each is taken from its own variable, else `PATH`, the virtual environment, Visual Studio, or
 //! the folder that `cargo xtask` fills.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use ggml_hip_layout::version;
@@ -10,11 +11,28 @@ use semver::Version;
 
 use crate::cache::Cache;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::missing::{Found, Missing, Package};
 use crate::settings;
 use crate::target::Target;
 
 pub const OLDEST_CMAKE: Version = Version::new(3, 21, 0);
+
+/// Older ones mistake the options of MSVC or of HIP, and fail the build or reuse a wrong object.
+const OLDEST_CACHES: [(&str, Version); 2] = [
+    (
+        "ccache",
+        Version::new(4, if cfg!(windows) { 8 } else { 0 }, 0),
+    ),
+    ("sccache", Version::new(0, 8, 0)),
+];
+
+/// What ROCm's clang and hipcc say of themselves, and AMD's compiler for CPUs does not.
+const ROCM_SIGNS: [&str; 4] = [
+    "Compute-Mirrors",
+    "RadeonOpenCompute",
+    "/ROCm/",
+    "HIP version",
+];
 
 #[derive(Debug, Clone)]
 pub struct Compiler {
@@ -41,24 +59,11 @@ pub struct Drivers {
     pub launcher: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Package {
-    Compiler,
-    Cmake,
-    Ninja,
-    Python,
-}
-
-/// A tool that was not found, and what was wrong.
-#[derive(Debug, Clone)]
-pub struct Missing(Package, String);
-
-pub type Found<T> = std::result::Result<T, Vec<Missing>>;
-
 #[derive(Debug)]
 pub struct Finder {
     env: Env,
     folders: Vec<PathBuf>,
+    passed_over: RefCell<Vec<String>>,
 }
 
 impl Finder {
@@ -74,7 +79,13 @@ impl Finder {
         Self {
             env: env.clone(),
             folders,
+            passed_over: RefCell::default(),
         }
+    }
+
+    /// The tools that the user may expect to be used, and why each is not.
+    pub fn passed_over(&self) -> Vec<String> {
+        self.passed_over.take()
     }
 
     /// Every program called `name`, in order of preference.
@@ -84,7 +95,7 @@ impl Finder {
         folders.filter_map(move |folder| which::which(folder.join(&name)).ok())
     }
 
-    pub fn cmake(&self) -> std::result::Result<PathBuf, Missing> {
+    pub fn cmake(&self) -> Result<PathBuf, Missing> {
         let Version { major, minor, .. } = OLDEST_CMAKE;
         let mut problem = format!("CMake {major}.{minor} or later");
         let named = self
@@ -108,13 +119,13 @@ impl Finder {
         Err(Missing(Package::Cmake, problem))
     }
 
-    pub fn ninja(&self) -> std::result::Result<PathBuf, Missing> {
+    pub fn ninja(&self) -> Result<PathBuf, Missing> {
         (self.all("ninja").chain(self.all("ninja-build")))
             .find(|path| output(&self.env, path, &["--version"]).is_some())
             .ok_or_else(|| Missing(Package::Ninja, "Ninja".to_owned()))
     }
 
-    pub fn python(&self) -> std::result::Result<PathBuf, Missing> {
+    pub fn python(&self) -> Result<PathBuf, Missing> {
         // Windows has stubs of these names, which only open its shop.
         let is_real = |path: &PathBuf| {
             output(&self.env, path, &["--version"]).is_some_and(|said| said.starts_with("Python 3"))
@@ -146,8 +157,24 @@ impl Finder {
             })
     }
 
+    fn compiler_cache(&self) -> Option<PathBuf> {
+        OLDEST_CACHES.iter().find_map(|(name, oldest)| {
+            let path = self.all(name).next()?;
+            let said = output(&self.env, &path, &["--version"]).unwrap_or_default();
+            let found = said.split_whitespace().find_map(version::release);
+            if found.is_some_and(|found| found >= *oldest) {
+                return Some(path);
+            }
+            self.passed_over.borrow_mut().push(format!(
+                "{} is not used, as it is not {name} {oldest} or later; upgrade it to speed up rebuilds",
+                path.display()
+            ));
+            None
+        })
+    }
+
     pub fn drivers(&self) -> Found<Drivers> {
-        let launcher = self.all("ccache").chain(self.all("sccache")).next();
+        let launcher = self.compiler_cache();
         match (self.cmake(), self.ninja()) {
             (Ok(cmake), Ok(ninja)) => Ok(Drivers {
                 cmake,
@@ -190,7 +217,7 @@ impl Finder {
         variable: &str,
         what: &str,
         [gnu, clang]: [&str; 2],
-    ) -> std::result::Result<Compiler, Missing> {
+    ) -> Result<Compiler, Missing> {
         let working = |name: &str, flags: &[String]| {
             self.all(name).find_map(|path| {
                 let version = compiler_version(&self.env, &path)?;
@@ -205,38 +232,32 @@ impl Finder {
             let words = settings::split(&value).unwrap_or_default();
             let is_launcher = |word: &String| word.trim_end_matches(".exe").ends_with("ccache");
             let words: Vec<String> = words.into_iter().skip_while(is_launcher).collect();
-            return working(&value, &[])
-                .or_else(|| working(words.first()?, &words[1..]))
-                .ok_or_else(|| {
-                    Missing(
-                        Package::Compiler,
-                        format!("{what} ({name}={value} does not run)"),
-                    )
-                });
+            let named = working(&value, &[]).or_else(|| working(words.first()?, &words[1..]));
+            let what = format!("{what} ({name}={value} does not run)");
+            let named = named.ok_or(Missing(Package::Compiler, what))?;
+            // Guides to llama.cpp set these, and users leave them set.
+            let is_leftover =
+                name == variable && ROCM_SIGNS.iter().any(|sign| named.version.contains(sign));
+            // cc would answer with the variable's own value.
+            let others = if target.is_msvc() { "cl" } else { gnu };
+            let usual = (is_leftover && !target.is_cross()).then(|| working(others, &[]));
+            let Some(usual) = usual.flatten() else {
+                return Ok(named);
+            };
+            self.passed_over.borrow_mut().push(format!(
+                "{name} names ROCm's compiler, which only the HIP module needs, so {} builds the rest; \
+                 unset it, or set {name}_{} to insist",
+                usual.path.display(),
+                target.triple.replace('-', "_")
+            ));
+            return Ok(usual);
         }
-        let names = if target.is_msvc() {
-            vec!["cl".to_owned()]
-        } else if target.is_cross() {
-            // For a target that it does not know, cc would take the host's compiler.
-            let name = usual_compiler(cc, target).filter(|name| name.ends_with(&format!("-{gnu}")));
-            let name = name.unwrap_or_else(|| format!("{}-{gnu}", target.gnu_prefix()));
-            // Debian's default MinGW has no std::thread; its `-posix` twin has.
-            vec![format!("{name}-posix"), name]
-        } else {
-            usual_compiler(cc, target)
-                .into_iter()
-                .chain([gnu, clang].map(str::to_owned))
-                .collect()
-        };
-        (names.iter().find_map(|name| working(name, &[]))).ok_or_else(|| {
-            Missing(
-                Package::Compiler,
-                format!("{what} ({})", names.join(" or ")),
-            )
-        })
+        let names = usual_names(target, cc, [gnu, clang]);
+        let what = format!("{what} ({})", names.join(" or "));
+        (names.iter().find_map(|name| working(name, &[]))).ok_or(Missing(Package::Compiler, what))
     }
 
-    fn resource_compiler(&self, target: &Target) -> std::result::Result<Option<PathBuf>, Missing> {
+    fn resource_compiler(&self, target: &Target) -> Result<Option<PathBuf>, Missing> {
         if !target.is_windows() {
             return Ok(None);
         }
@@ -249,6 +270,24 @@ impl Finder {
         let found = names.iter().find_map(|name| self.all(name).next());
         let what = format!("the resource compiler ({})", names.join(" or "));
         found.map(Some).ok_or(Missing(Package::Compiler, what))
+    }
+}
+
+fn usual_names(target: &Target, cc: &mut cc::Build, [gnu, clang]: [&str; 2]) -> Vec<String> {
+    if target.is_msvc() {
+        vec!["cl".to_owned()]
+    } else if target.is_cross() {
+        // For a target that it does not know, cc would take the host's compiler.
+        let name = usual_compiler(cc, target).filter(|name| name.ends_with(&format!("-{gnu}")));
+        let name = name.unwrap_or_else(|| format!("{}-{gnu}", target.gnu_prefix()));
+        // Debian's default MinGW has no std::thread; its `-posix` twin has.
+        vec![format!("{name}-posix"), name]
+    } else {
+        let others = [gnu, clang].map(str::to_owned);
+        usual_compiler(cc, target)
+            .into_iter()
+            .chain(others)
+            .collect()
     }
 }
 
@@ -305,92 +344,4 @@ fn output(env: &Env, program: &Path, args: &[&str]) -> Option<String> {
         .status
         .success()
         .then(|| String::from_utf8_lossy(&said).into_owned())
-}
-
-/// Turns what was not found into one error, with the commands that install all of it.
-pub fn require<T>(found: Found<T>, target: &Target) -> Result<T> {
-    found.map_err(|missing| {
-        let mut packages: Vec<Package> = missing.iter().map(|tool| tool.0).collect();
-        packages.dedup();
-        let list: String = missing
-            .iter()
-            .map(|tool| format!("\n  - {}", tool.1))
-            .collect();
-        Error::new(
-            format!("building llama.cpp needs tools that were not found:{list}"),
-            install_commands(&packages, target),
-        )
-    })
-}
-
-fn install_commands(packages: &[Package], target: &Target) -> String {
-    let names = |[compiler, cmake, ninja, python]: [&str; 4], separator: &str| {
-        let name = |package: &Package| match package {
-            Package::Compiler => compiler,
-            Package::Cmake => cmake,
-            Package::Ninja => ninja,
-            Package::Python => python,
-        };
-        packages
-            .iter()
-            .map(name)
-            .filter(|name| !name.is_empty())
-            .collect::<Vec<_>>()
-            .join(separator)
-    };
-    let mut commands = if target.host_is_windows() {
-        let studio = "Microsoft.VisualStudio.2022.BuildTools --override \
-            \"--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended\"";
-        vec![format!(
-            "winget install {}",
-            names(
-                [
-                    studio,
-                    "Kitware.CMake",
-                    "Ninja-build.Ninja",
-                    "Python.Python.3.13"
-                ],
-                "; winget install "
-            )
-        )]
-    } else {
-        let [apt, dnf, pacman] = match (target.is_cross(), target.is_windows()) {
-            (false, _) => ["g++", "gcc-c++", "gcc"].map(str::to_owned),
-            (true, true) => [
-                "g++-mingw-w64-x86-64-posix",
-                "mingw64-gcc-c++",
-                "mingw-w64-gcc",
-            ]
-            .map(str::to_owned),
-            (true, false) => {
-                let gnu = target.gnu_prefix();
-                [
-                    format!("g++-{}", gnu.replace('_', "-")),
-                    format!("gcc-c++-{gnu}"),
-                    format!("{gnu}-gcc"),
-                ]
-            }
-        };
-        vec![
-            format!(
-                "Debian, Ubuntu: sudo apt install {}",
-                names([&apt, "cmake", "ninja-build", "python3"], " ")
-            ),
-            format!(
-                "Fedora: sudo dnf install {}",
-                names([&dnf, "cmake", "ninja-build", "python3"], " ")
-            ),
-            format!(
-                "Arch: sudo pacman -S {}",
-                names([&pacman, "cmake", "ninja", "python"], " ")
-            ),
-        ]
-    };
-    if !packages.contains(&Package::Compiler) && !packages.contains(&Package::Python) {
-        commands.push(format!(
-            "with Python: pip install {}",
-            names(["", "cmake", "ninja", ""], " ")
-        ));
-    }
-    format!("install them with one of\n  {}", commands.join("\n  "))
 }

@@ -8,6 +8,7 @@ use rocm_locate::{Gfx, Gpu, Host};
 use crate::cache::Entry;
 use crate::error::Result;
 use crate::log::Log;
+use crate::missing::Found;
 use crate::native::Builder;
 use crate::part::Part;
 use crate::pinned::Pinned;
@@ -15,7 +16,7 @@ use crate::plan::{Plan, cmake_path};
 use crate::settings::{Mode, Settings};
 use crate::studio::Studio;
 use crate::target::Target;
-use crate::tools::{self, Compiler, Compilers, Finder, Found};
+use crate::tools::{Compiler, Compilers, Finder};
 use crate::tree;
 
 /// Uses the two extensions on which an AMD card's speed depends.
@@ -131,7 +132,7 @@ impl Vulkan {
             }
         };
         if with_installed.is_none() {
-            tools::require(with_pinned.clone(), target)?;
+            builder.require(with_pinned.clone())?;
         }
         Ok(Self {
             with_installed,
@@ -158,7 +159,7 @@ impl Vulkan {
                 )),
             }
         }
-        let (glslc, module) = tools::require(self.with_pinned, &builder.target)?;
+        let (glslc, module) = builder.require(self.with_pinned)?;
         builder.provide(&glslc)?;
         let entry = builder.provide(&module)?;
         Ok((module, entry))
@@ -168,7 +169,7 @@ impl Vulkan {
 fn has_extensions(builder: &Builder<'_>, glslc: &Compiler) -> Result<bool> {
     let Builder { env, cache, .. } = builder;
     let _lock = cache.lock("probe", || {})?;
-    let folder = cache.path("build", "probe");
+    let folder = cache.hold("build", "probe");
     tree::write(&folder.join("probe.comp"), PROBE)?;
     let mut compile = env.command(&glslc.path);
     compile

@@ -99,6 +99,22 @@ pub fn write(to: &Path, contents: &[u8]) -> Result<(), Error> {
     })
 }
 
+/// Renames a new file or folder, which on Windows a virus scanner may be holding for a moment.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    // Access denied, a sharing violation, and a lock violation.
+    let is_held =
+        |error: &io::Error| cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32 | 33));
+    for doubling in 0..9 {
+        match fs::rename(from, to) {
+            Err(error) if is_held(&error) => {
+                std::thread::sleep(Duration::from_millis(10 << doubling))
+            }
+            result => return result,
+        }
+    }
+    fs::rename(from, to)
+}
+
 fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Error> {
     let beside = |extension| to.with_file_name(format!(".{}.{extension}", file_name(to)));
     let (part, old) = (beside("part"), beside("old"));
@@ -109,8 +125,10 @@ fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), 
         .and_then(|()| fill(&part))
         .and_then(|()| {
             // Windows will not replace a DLL that a program has loaded, but lets it be renamed.
-            fs::rename(&part, to)
-                .or_else(|_| fs::rename(to, &old).and_then(|()| fs::rename(&part, to)))
+            fs::rename(&part, to).or_else(|_| {
+                let _ = fs::rename(to, &old);
+                rename(&part, to)
+            })
         });
     remove_leftovers();
     result.map_err(Error::write(to))

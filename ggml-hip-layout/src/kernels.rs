@@ -76,3 +76,34 @@ pub fn dirs_of(library: &Entry) -> impl Iterator<Item = PathBuf> {
         .into_iter()
         .filter_map(|path| Some(path?.parent()?.to_owned()))
 }
+
+/// Whether ggml compiled for `target` is right on any GPU. Its host code picks a kernel by the GPU,
+/// and its device code by the target's macros, which name only these two families as a whole.
+pub fn is_sound(target: &Gfx) -> bool {
+    let family = target.as_str().strip_suffix("-generic");
+    family.is_none_or(|family| matches!(family, "gfx11" | "gfx12"))
+}
+
+/// Whether ggml compiled for `target` is right on `gpu`. RDNA 3.5 has kernels of its own.
+pub fn suits(target: &Gfx, gpu: &Gfx) -> bool {
+    let is_generic = target.as_str().ends_with("-generic");
+    target.runs_on(gpu)
+        && is_sound(target)
+        && !(is_generic && gpu.architecture() == Some("RDNA3.5"))
+}
+
+#[test]
+fn a_generic_target_suits_only_the_gpus_whose_kernels_it_has() {
+    for (target, gpu, expected) in [
+        ("gfx1151", "gfx1151", true),
+        ("gfx1100", "gfx1103", false),
+        ("gfx11-generic", "gfx1103", true),
+        ("gfx11-generic", "gfx1151", false),
+        ("gfx12-generic", "gfx1201", true),
+        ("gfx10-3-generic", "gfx1030", false),
+        ("gfx9-generic", "gfx906", false),
+    ] {
+        let found = suits(&target.parse().unwrap(), &gpu.parse().unwrap());
+        assert_eq!(found, expected, "{target} on {gpu}");
+    }
+}

@@ -5,6 +5,7 @@ use std::{fs, thread};
 
 use ggml_hip_build::jobserver::Client;
 use ggml_hip_build::tree;
+use ggml_hip_layout::usage;
 
 use crate::installs::DEBIAN;
 use crate::sandbox::Sandbox;
@@ -266,4 +267,27 @@ fn a_long_build_says_once_what_it_builds_and_where_its_log_is() {
     );
     let log = fs::read_to_string(module.split_once("log: ").unwrap().1).unwrap();
     assert!(log.contains("-DGPU_TARGETS=gfx1103"));
+}
+
+#[test]
+fn a_long_build_says_how_far_it_is_and_holds_its_folders() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("STAND_IN_FAULT", "slow").report_every = Duration::from_millis(5);
+    let are_free = |area: &str| {
+        let folders = ggml_hip_layout::files::list(&sandbox.path("cache").join(area));
+        Vec::from_iter(folders.iter().map(|it| usage::claim(it).unwrap().is_some()))
+    };
+    let while_building = thread::scope(|scope| {
+        let build = scope.spawn(|| sandbox.build());
+        while sandbox.told().len() < 2 && !build.is_finished() {
+            thread::sleep(sandbox.report_every);
+        }
+        let free = ["build", "src"].map(are_free);
+        sandbox.write("gate", "");
+        free
+    });
+    assert_eq!(while_building, [[false], [false]]);
+    let told = sandbox.told();
+    assert!(told[0].contains("once for all your projects"));
+    assert!(told[1].contains(": 1 of 4 steps done after "), "{told:?}");
 }

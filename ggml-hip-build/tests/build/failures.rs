@@ -208,3 +208,28 @@ fn ready_built_libraries_skip_the_build() {
     sandbox.write("ready/libllama-hip-shim.so", "");
     assert_eq!(sandbox.build(), sandbox.path("ready"));
 }
+
+#[test]
+fn joined_units_that_fail_are_compiled_one_by_one_from_then_on() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("STAND_IN_FAULT", "joined").build();
+    assert_eq!(sandbox.builds(), 2);
+    let told = sandbox.told().join("\n");
+    assert!(
+        told.contains("error C2084") && told.contains("one by one"),
+        "{told}"
+    );
+
+    sandbox.write("crate/shim/shim.cpp", "// changed");
+    sandbox.build();
+    assert_eq!(sandbox.builds(), 3);
+}
+
+#[test]
+fn a_generic_target_is_refused_where_it_would_get_the_wrong_kernels() {
+    let mut sandbox = DEBIAN.machine();
+    sandbox.set("GGML_GPU_TARGETS", "gfx10-3-generic");
+    sandbox.fails_with(&["code for gfx10-3-generic would be wrong"]);
+    assert_eq!(sandbox.builds(), 0);
+    sandbox.set("GGML_GPU_TARGETS", "gfx11-generic").build();
+}

@@ -168,12 +168,12 @@ fn nothing_of_a_second_install_reaches_the_build() {
 
 #[test]
 fn an_older_toolset_is_chosen_when_the_newest_fails_the_probe() {
-    let mut sandbox = Sandbox::windows("14.51.36231");
+    let mut sandbox = Sandbox::windows("14.60.1");
     HIP_SDK.install(&mut sandbox);
     sandbox.set("INCLUDE", sandbox.path("stale"));
     let error = plans(&sandbox).unwrap_err().to_string();
     assert!(
-        error.contains("MSVC 14.51.36231 is too new") && error.contains("MSVC v143"),
+        error.contains("MSVC 14.60.1 is too new") && error.contains("MSVC v143"),
         "{error}"
     );
 
@@ -190,6 +190,16 @@ fn an_older_toolset_is_chosen_when_the_newest_fails_the_probe() {
         env.folders("LIB"),
         [toolset.join("lib/x64"), sandbox.path("Kits/lib")]
     );
+}
+
+#[test]
+fn visual_studio_2026_alone_builds_with_the_math_functions_declared_first() {
+    let mut sandbox = Sandbox::windows("14.51.36231");
+    HIP_SDK.install(&mut sandbox);
+    let flags = |sandbox: &Sandbox| hip_plan(sandbox).options["CMAKE_CXX_FLAGS_INIT"].clone();
+    assert!(flags(&sandbox).contains("/cache/src/hip-headers"));
+    sandbox.toolset("2022/BuildTools", "14.44.35207");
+    assert!(!flags(&sandbox).contains("hip-headers"));
 }
 
 #[test]

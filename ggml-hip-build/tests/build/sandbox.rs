@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use ggml_hip_build::env::Env;
 use ggml_hip_build::error::Result;
@@ -52,6 +53,7 @@ pub struct Sandbox {
     rocm_variables: BTreeMap<String, String>,
     pub studio: Option<Studio>,
     pub jobserver: Option<Client>,
+    pub report_every: Duration,
     told: Mutex<Vec<String>>,
 }
 
@@ -66,6 +68,7 @@ impl Sandbox {
             rocm_variables: BTreeMap::new(),
             studio: None,
             jobserver: None,
+            report_every: Duration::MAX,
             told: Mutex::default(),
         };
         for tool in ["cc", "c++", "cmake", "ninja"] {
@@ -208,6 +211,7 @@ impl Sandbox {
             jobserver: self.jobserver.as_ref(),
             features: HASWELL.to_vec(),
             tell: &|line| self.told.lock().unwrap().push(line.to_owned()),
+            report_every: self.report_every,
         })
     }
 

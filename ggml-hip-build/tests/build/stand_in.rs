@@ -26,6 +26,10 @@ fn main() -> ExitCode {
         match (tool, is_old) {
             ("python3", _) => println!("Python 3.12.0"),
             ("ccache", false) => println!("ccache version 4.11.2"),
+            ("ccache", true) => println!("ccache version 3.7.7"),
+            ("amdclang++", _) => println!(
+                "AMD clang version 19.0.0git (https://github.com/RadeonOpenCompute/llvm-project roc-6.4.3)"
+            ),
             (_, true) => println!("{tool} version 3.16.3"),
             (_, false) => println!("{tool} version 3.30.0"),
         }

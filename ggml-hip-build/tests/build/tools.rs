@@ -101,3 +101,66 @@ fn jobs_respect_cargo_and_free_memory() {
     sandbox.set("NUM_JOBS", "1").build();
     assert!(sandbox.calls("ninja")[0].starts_with("-j 1 "));
 }
+
+#[test]
+fn each_distribution_is_told_its_own_command_alone() {
+    for (id, command) in [
+        (
+            "linuxmint\nID_LIKE=\"ubuntu debian\"",
+            "sudo apt install g++ cmake ninja-build",
+        ),
+        ("fedora", "sudo dnf install gcc-c++ cmake ninja-build"),
+        (
+            "\"opensuse-tumbleweed\"",
+            "sudo zypper install gcc-c++ cmake ninja",
+        ),
+        (
+            "cachyos\r\nID_LIKE=arch\r",
+            "sudo pacman -S gcc cmake ninja",
+        ),
+        (
+            "'gentoo'",
+            "sudo emerge sys-devel/gcc dev-build/cmake dev-build/ninja",
+        ),
+        ("nixos", "nix-shell -p gcc cmake ninja"),
+    ] {
+        let mut sandbox = Sandbox::new();
+        sandbox.write("etc/os-release", &format!("ID={id}\n"));
+        let error = sandbox.unset("PATH").fails_with(&[]);
+        assert!(error.ends_with(&format!("one of\n  {command}")), "{error}");
+    }
+}
+
+#[test]
+fn a_variable_left_on_rocms_clang_is_passed_over_unless_it_names_the_target() {
+    let mut sandbox = Sandbox::new();
+    let clang = sandbox.program("rocm/amdclang++");
+    sandbox.set("CXX", &clang).build();
+    assert!(
+        sandbox.calls("cmake")[0].contains("amdclang++"),
+        "it is the only one"
+    );
+
+    sandbox.program("bin/g++");
+    let warnings = sandbox.try_build().unwrap().warnings;
+    assert!(
+        warnings[0].starts_with("CXX names ROCm's compiler"),
+        "{warnings:?}"
+    );
+    assert!(sandbox.told().contains(&warnings[0]));
+    assert!(sandbox.calls("cmake")[1].contains("/bin/g++"));
+
+    sandbox.set("CXX_x86_64_unknown_linux_gnu", clang);
+    assert_eq!(sandbox.try_build().unwrap().warnings, [""; 0]);
+    assert_eq!(sandbox.builds(), 2);
+}
+
+#[test]
+fn an_old_compiler_cache_is_passed_over() {
+    let mut sandbox = Sandbox::new();
+    sandbox.program("old/ccache");
+    let path = std::env::join_paths(["bin", "old"].map(|name| sandbox.path(name)));
+    let output = sandbox.set("PATH", path.unwrap()).try_build().unwrap();
+    assert!(output.warnings[0].contains("is not used, as it is not ccache 4."));
+    assert!(!sandbox.calls("cmake")[0].contains("ccache"));
+}

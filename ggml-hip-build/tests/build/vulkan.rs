@@ -81,6 +81,12 @@ fn the_modules_follow_the_card_the_install_and_the_settings() {
             Sandbox::new()
         };
         let mut sandbox = machine(base, card, &["glslc"]);
+        if card == Some(POLARIS) {
+            sandbox.write(
+                "usr/share/hip/version",
+                "HIP_VERSION_MAJOR=7\nHIP_VERSION_MINOR=2\n",
+            );
+        }
         sandbox.unset("GGML_GPU_TARGETS");
         if let Some((name, value)) = setting.split_once('=') {
             sandbox.set(name, value);
