@@ -13,7 +13,7 @@ fn pending() -> MutexGuard<'static, Option<Stop>> {
 
 /// Ends the program, whatever its other threads are doing.
 pub fn end_now() -> ! {
-    std::process::exit(1)
+    ggml_hip_sys::end_process(1)
 }
 
 /// Runs `work`, during which Ctrl-C calls `stop`.

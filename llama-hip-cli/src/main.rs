@@ -1,6 +1,7 @@
 //! The llama-hip command: run local language models on AMD GPUs.
 
 mod bundle;
+mod cache;
 mod completions;
 mod doctor;
 mod embed;
@@ -42,6 +43,7 @@ enum Command {
     Serve(Box<serve::Args>),
     Doctor(doctor::Args),
     Bundle(bundle::Args),
+    Cache(cache::Args),
     Completions(completions::Args),
 }
 
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(args),
         Command::Bundle(args) => bundle::run(args),
+        Command::Cache(args) => cache::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     };
     match result {

@@ -99,9 +99,9 @@ impl Bundle {
         let report = Report::write(&new, contents)?;
 
         if out.exists() {
-            fs::rename(&out, &old).map_err(Failure::write(&out))?;
+            files::rename(&out, &old).map_err(Failure::write(&out))?;
         }
-        fs::rename(&new, &out).map_err(Failure::write(&out))?;
+        files::rename(&new, &out).map_err(Failure::write(&out))?;
         Ok(report)
     }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::{env, fmt, fs};
 
 use ggml_hip_layout::manifest::{Build, Cpu, Hip, Manifest};
-use ggml_hip_layout::{Error, Os, folder, pin};
+use ggml_hip_layout::{Error, Os, folder, pin, usage};
 
 use super::error::LoadError;
 use super::gpu::{self, Module, ModulePlan};
@@ -19,6 +19,8 @@ pub struct Runtime {
     dir: PathBuf,
     manifest: Manifest,
     cpu_module: PathBuf,
+    /// Modules and the helper are opened late, so a folder in the cache must not be pruned.
+    _held: Option<fs::File>,
     gpu_plans: OnceLock<Vec<ModulePlan>>,
     gpu_modules: OnceLock<Vec<Module>>,
 }
@@ -40,6 +42,8 @@ impl Runtime {
         let record = search::embedded_record();
         let (named, executable) = (env::var_os("LLAMA_HIP_LIB_DIR"), env::current_exe().ok());
         let dir = search::library_dir(named.as_deref(), executable.as_deref(), record.as_ref())?;
+        let is_in_cache = |root: &&Path| root.join(usage::MADE_FROM).is_file();
+        let held = (dir.parent().filter(is_in_cache)).and_then(|root| usage::hold(root).ok());
         let manifest = folder::read_manifest(&dir).map_err(LoadError::unloadable)?;
         if let Some(manifest) = &manifest {
             cpu::check(manifest.cpu())?;
@@ -62,6 +66,7 @@ impl Runtime {
             dir,
             manifest,
             cpu_module,
+            _held: held,
             gpu_plans: OnceLock::new(),
             gpu_modules: OnceLock::new(),
         })

@@ -18,3 +18,4 @@ pub use self::error::{LoadError, LoadErrorKind};
 pub use self::gpu::{Module, ModulePlan};
 pub use self::loaded::{Runtime, runtime};
 pub use self::rocm::RocmLibrary;
+pub use self::system::end_process;

@@ -70,12 +70,24 @@ impl Runtime {
     /// The targets that the loaded rocBLAS has kernels for. On any other GPU it aborts the process
     /// at the first large matrix product. `None` if the HIP module does not use it.
     pub fn blas_kernel_targets(&self) -> Option<Vec<Gfx>> {
+        let dir = self.blas_kernel_dir()?;
+        Some(dir.map(|dir| kernels::targets(&dir)).unwrap_or_default())
+    }
+
+    /// The folder of those kernels, if rocBLAS cannot open it. Internal to the llama-hip family.
+    #[doc(hidden)]
+    pub fn unreadable_blas_kernels(&self) -> Option<PathBuf> {
+        self.blas_kernel_dir()?
+            .filter(|dir| !system::has_narrow_name(dir))
+    }
+
+    /// `None` without rocBLAS, and `Some(None)` if it has no kernels.
+    fn blas_kernel_dir(&self) -> Option<Option<PathBuf>> {
         // Another part of the program may have loaded rocBLAS for itself.
         let is_builtin = self.manifest().blas().map(Blas::kind) == Some(BlasKind::Builtin);
         let library = loaded("rocblas").filter(|_| !is_builtin)?;
         let named = std::env::var_os("ROCBLAS_TENSILE_LIBPATH").map(PathBuf::from);
-        let dir = named.or_else(|| kernels::rocblas_dir(library.parent()?));
-        Some(dir.map(|dir| kernels::targets(&dir)).unwrap_or_default())
+        Some(named.or_else(|| kernels::rocblas_dir(library.parent()?)))
     }
 
     /// The target that the HIP runtime reports for one of its devices, with any override applied.

@@ -1,5 +1,6 @@
 //! Tests of the built command, as a user runs it.
 
+mod cache;
 mod command;
 mod doctor;
 #[cfg(target_os = "linux")]

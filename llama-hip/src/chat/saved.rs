@@ -83,7 +83,9 @@ impl SavedChat<'_> {
                 file.as_file().set_permissions(permissions)?;
             }
             file.as_file().sync_all()?;
-            file.persist(path)?;
+            let aside = file.into_temp_path().keep()?;
+            ggml_hip_layout::files::rename(&aside, path)
+                .inspect_err(|_| drop(std::fs::remove_file(&aside)))?;
             Ok(())
         };
         write().map_err(failed)

@@ -114,7 +114,11 @@ fn list(native: Native, modules: &[Module]) -> Result<Vec<Route>> {
                 built: runtime.manifest().hip_targets(),
                 blas: runtime.blas_kernel_targets(),
             };
-            problem = kernels.problem(&device.description, target.as_ref());
+            problem = (kernels.problem(&device.description, target.as_ref())).or_else(|| {
+                Some(rules::unreadable_kernels(
+                    &runtime.unreadable_blas_kernels()?,
+                ))
+            });
         }
         let mut pools = known.map(|gpu| gpu.memory()).unwrap_or_default();
         // Windows has no file to read this from, and there ggml's figure is the real one.

@@ -1,6 +1,7 @@
 //! Which entries are one card, which may be used, which is best, and how much of its memory is really free.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use rocm_locate::{Gfx, Memory, PciAddress};
 
@@ -25,14 +26,14 @@ impl Kernels<'_> {
                 "update ROCm; `llama-hip doctor` shows what is loaded",
             ));
         };
-        let lacks = |targets: Option<&[Gfx]>| {
-            targets.is_some_and(|targets| !targets.iter().any(|built| built.runs_on(target)))
+        let lacks = |targets: Option<&[Gfx]>, serves: fn(&Gfx, &Gfx) -> bool| {
+            targets.is_some_and(|targets| !targets.iter().any(|built| serves(built, target)))
         };
-        let fix = if lacks(self.blas.as_deref()) {
+        let fix = if lacks(self.blas.as_deref(), Gfx::runs_on) {
             format!(
                 "build again with GGML_GPU_TARGETS={target} and GGML_HIP_BLAS=builtin, or install a ROCm whose rocBLAS has {target} kernels (`llama-hip doctor` gives the command)"
             )
-        } else if lacks(self.built) {
+        } else if lacks(self.built, ggml_hip_layout::kernels::suits) {
             format!("build again with GGML_GPU_TARGETS={target}")
         } else {
             return None;
@@ -55,6 +56,17 @@ impl Kernels<'_> {
         }
         Some(CpuReason::new(cause, fix))
     }
+}
+
+/// rocBLAS opens its kernels by a narrow path, and aborts if it cannot.
+pub(super) fn unreadable_kernels(folder: &Path) -> CpuReason {
+    CpuReason::new(
+        format!(
+            "rocBLAS cannot open {}, as Windows' code page lacks some of its characters",
+            folder.display()
+        ),
+        r"build again with GGML_HIP_BLAS=builtin or with LLAMA_HIP_CACHE=C:\llama-hip; or move a bundle to such a folder",
+    )
 }
 
 /// The least is tried first: a discrete GPU before an integrated one, then the larger.

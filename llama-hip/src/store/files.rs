@@ -34,6 +34,6 @@ pub(crate) fn create_parent(path: &Path) -> Result<(), SourceError> {
 pub(crate) fn publish(finished: &Path, path: &Path) -> Result<(), SourceError> {
     (File::options().write(true).open(finished))
         .and_then(|file| file.sync_all())
-        .and_then(|()| fs::rename(finished, path))
+        .and_then(|()| ggml_hip_layout::files::rename(finished, path))
         .map_err(SourceError::io("write", path))
 }

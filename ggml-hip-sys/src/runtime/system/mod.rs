@@ -6,6 +6,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub(super) use self::unix::*;
+pub use self::unix::*;
 #[cfg(windows)]
-pub(super) use self::windows::*;
+pub use self::windows::*;

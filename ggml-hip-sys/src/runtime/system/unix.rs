@@ -72,3 +72,14 @@ pub fn version(path: &Path) -> Option<String> {
 pub fn path_for_ggml(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
+
+/// Whether C's `fopen` can name the path.
+pub fn has_narrow_name(_: &Path) -> bool {
+    true
+}
+
+/// Ends the process and runs no library's clean-up, in which HIP's waits for a running kernel.
+pub fn end_process(status: u8) -> ! {
+    // SAFETY: the call takes no pointer, and a process may always end itself.
+    unsafe { libc::_exit(status.into()) }
+}

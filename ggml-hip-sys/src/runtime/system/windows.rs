@@ -6,19 +6,22 @@
 use std::ffi::OsString;
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use libloading::os::windows::{
     LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
     LOAD_LIBRARY_SEARCH_SYSTEM32, Library,
 };
 use libloading::{Error, Library as Handle};
+use windows_sys::Win32::Globalization::{
+    CP_UTF8, GetACP, WC_NO_BEST_FIT_CHARS, WideCharToMultiByte,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     GetFileVersionInfoSizeW, GetFileVersionInfoW, VS_FIXEDFILEINFO, VerQueryValueW,
 };
 use windows_sys::Win32::System::LibraryLoader::GetModuleFileNameW;
 use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
-use windows_sys::Win32::System::Threading::GetCurrentProcess;
+use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
 
 pub use self::open as open_dependency;
 
@@ -104,4 +107,45 @@ pub fn version(path: &Path) -> Option<String> {
 /// so it gets the bare name, which Windows resolves to the loaded DLL.
 pub fn path_for_ggml(path: &Path) -> &[u8] {
     path.file_name().unwrap_or_default().as_encoded_bytes()
+}
+
+/// Whether C's `fopen` can name `path`, for which the ANSI code page must have each character.
+pub fn has_narrow_name(path: &Path) -> bool {
+    let wide: Vec<u16> = path.as_os_str().encode_wide().chain([0]).collect();
+    // No code page takes more than two bytes for a character, but for UTF-8.
+    let mut narrow = vec![0; wide.len() * 2];
+    let mut is_lossy = 0;
+    // SAFETY: `wide` ends in a zero, and `narrow` has the size that is passed.
+    unsafe {
+        let (page, size) = (GetACP(), narrow.len() as i32);
+        if page != CP_UTF8 {
+            let (from, to) = (wide.as_ptr(), narrow.as_mut_ptr());
+            WideCharToMultiByte(
+                page,
+                WC_NO_BEST_FIT_CHARS,
+                from,
+                -1,
+                to,
+                size,
+                null(),
+                &mut is_lossy,
+            );
+        }
+    }
+    is_lossy == 0
+}
+
+/// Ends the process and runs no library's clean-up, in which HIP's waits for a running kernel.
+pub fn end_process(status: u8) -> ! {
+    // SAFETY: the call takes no pointer, and a process may always end itself.
+    unsafe { TerminateProcess(GetCurrentProcess(), status.into()) };
+    std::process::abort()
+}
+
+#[test]
+fn no_code_page_but_utf_8_names_a_folder_in_three_scripts() {
+    assert!(has_narrow_name(Path::new(r"C:\Users\Li Lei")));
+    // SAFETY: it only reads a setting.
+    let is_utf_8 = unsafe { GetACP() } == CP_UTF8;
+    assert_eq!(has_narrow_name(Path::new(r"C:\李\علي\राम")), is_utf_8);
 }
