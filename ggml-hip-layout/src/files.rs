@@ -133,3 +133,20 @@ fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), 
     remove_leftovers();
     result.map_err(Error::write(to))
 }
+
+#[cfg(windows)]
+#[test]
+fn a_rename_waits_for_a_scanner_to_let_go() {
+    use std::os::windows::fs::OpenOptionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let (from, to) = (folder.path().join("new"), folder.path().join("done"));
+    fs::write(&from, "").unwrap();
+    let scanner = fs::File::options().read(true).share_mode(0).open(&from);
+    assert!(fs::rename(&from, &to).is_err());
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(100));
+        drop(scanner);
+    });
+    rename(&from, &to).unwrap();
+    assert!(to.is_file());
+}

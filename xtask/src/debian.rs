@@ -22,6 +22,9 @@ while [ "$1" != -- ]; do mkdir -p "$root$1"; mount --rbind "$1" "$root$1"; shift
 folder=$(pwd); [ -d "$root$folder" ] || folder=/
 exec chroot "$root" /usr/bin/env -C "$folder" "$@""#;
 
+const PREFER_ROCM: &str =
+    "Package: src:roc* src:hip*\nPin: release a=experimental\nPin-Priority: 990\n";
+
 #[derive(Debug, Clone)]
 pub struct Root {
     path: PathBuf,
@@ -31,6 +34,7 @@ pub struct Root {
 
 impl Root {
     /// Opens `<cache>/lanes/<name>`, first making it from `suite` and adding whichever `packages` it lacks.
+    /// Of `experimental`, which is no whole system, only ROCm is taken.
     pub fn ensure(name: &str, suite: &str, packages: &[&str]) -> Result<Self> {
         ensure!(
             cfg!(target_os = "linux") && util::output(Command::new("id").arg("-u"))? == "0",
@@ -70,9 +74,7 @@ impl Root {
         let env = Env::current();
         let home = env.home().context("there is no home folder")?;
         let sysroot = util::sysroot()?;
-        let cargo_home = env
-            .get("CARGO_HOME")
-            .map_or_else(|| home.join(".cargo"), PathBuf::from);
+        let cargo_home = util::cargo_home()?;
         // Unless Cargo's own folder is listed, Cargo looks there first, and finds rustup's proxies.
         self.search_path = format!(
             "{}/bin:{}/bin:{}",
@@ -190,13 +192,20 @@ fn bootstrap(path: &Path, suite: &str) -> Result<()> {
     let aside = path.with_extension("part");
     tree::remove(&aside)?;
     fs::create_dir_all(&aside).with_context(|| format!("cannot create {}", aside.display()))?;
+    let is_experimental = suite == "experimental";
+    let base = if is_experimental { "unstable" } else { suite };
     let mirror = std::env::var("DEBIAN_MIRROR")
         .unwrap_or_else(|_| "http://deb.debian.org/debian".to_owned());
     util::output(
         Command::new("unshare")
-            .args(["--mount", "debootstrap", "--variant=minbase", suite])
+            .args(["--mount", "debootstrap", "--variant=minbase", base])
             .arg(&aside)
-            .arg(mirror),
+            .arg(&mirror),
     )?;
+    if is_experimental {
+        let source = format!("deb {mirror} experimental main\n");
+        tree::write(&aside.join("etc/apt/sources.list.d/rocm.list"), source)?;
+        tree::write(&aside.join("etc/apt/preferences.d/rocm"), PREFER_ROCM)?;
+    }
     fs::rename(&aside, path).with_context(|| format!("cannot create {}", path.display()))
 }

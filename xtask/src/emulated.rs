@@ -49,8 +49,10 @@ pub fn run(args: Args) -> Result<()> {
         let mut command = emulate(&util::executable(&util::messages(&mut cargo)?)?);
         command.args(["run", "--json", "--raw", "--device", device]);
         command.args(["--ctx=256", "--max-tokens=4", "--temperature=0"]);
-        // The emulator gets ggml's flash attention wrong. Without it, attention goes to BLAS too.
-        command.arg("--flash-attention=off");
+        command.envs([
+            ("LLAMA_HIP_QUALIFY", "again"),
+            ("LLAMA_HIP_QUALIFY_TIMEOUT", "600"),
+        ]);
         command.arg(&model).arg(PROMPT);
         Ok(command)
     };
@@ -66,6 +68,13 @@ pub fn run(args: Args) -> Result<()> {
             && gpu["tokens"] == cpu["tokens"],
         "the GPU gave {gpu}, and the CPU {cpu}"
     );
+    // The emulator gets ggml's flash attention wrong. Without it, attention goes to BLAS too.
+    let found = gpu["fallbacks"][0].as_str().unwrap_or_default();
+    ensure!(
+        found.starts_with("flash attention is off"),
+        "the check gave {gpu}"
+    );
+    eprintln!("ok: the check finds by itself that {found}");
     eprintln!(
         "ok: with the built-in BLAS, the prompt runs to the end and gives the CPU's tokens, {}",
         gpu["tokens"]

@@ -7,6 +7,7 @@ mod compare;
 mod debian;
 mod demo;
 mod emulated;
+mod interrupt;
 mod module;
 mod msvc;
 mod pin;
@@ -61,6 +62,8 @@ enum Task {
     Msvc,
     /// Build for Windows with MinGW, and run and test that under Wine (needs root).
     Windows,
+    /// Run the build script under Wine, and parse its sources in clang's MSVC mode (needs root).
+    WindowsBuild,
     /// Build for aarch64, and run that under qemu.
     Arm,
     /// Run portable and native builds on an old x86-64 processor, under qemu.
@@ -91,6 +94,7 @@ fn main() -> ExitCode {
         Task::Radv => shipping::vulkan::run_on_radv(),
         Task::Msvc => msvc::run(),
         Task::Windows => shipping::windows::run(),
+        Task::WindowsBuild => shipping::windows_build::run(),
         Task::Arm => shipping::arm::run(),
         Task::Portable => shipping::portable::run(),
         Task::Bundle(args) => shipping::rocm_bundle::run(args),

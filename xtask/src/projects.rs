@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ggml_hip_build::source::{FOLDER, USED};
 use ggml_hip_build::tree::{self, Tree};
 use ggml_hip_layout::pin;
 
-use crate::{demo, tools, util, vendor};
+use crate::{demo, interrupt, tools, util, vendor};
 
 const CRATES: [&str; 6] = [
     "rocm-locate",
@@ -148,13 +148,19 @@ fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
     util::write_project(&project, &dependencies, PROGRAM)?;
     let before = Tree::read(outside, &folders)?.digest();
     let mut cargo = build(&project);
-    cargo.arg("--offline").env(
-        "LLAMA_HIP_CACHE",
-        util::scratch("projects")?.join("缓存 cache"),
-    );
+    let cache = util::scratch("projects")?.join("缓存 cache");
+    cargo.arg("--offline").env("LLAMA_HIP_CACHE", &cache);
     // Tools that xtask installed lie in the usual cache.
     cargo.env("PATH", tools::search_path()?);
+    let interrupted = cfg!(target_os = "linux").then(|| interrupt::first_build(&cargo, &cache));
     let program = util::executable(&util::messages(&mut cargo)?)?;
+    if let Some(all) = interrupted.transpose()? {
+        let (_, rest) = interrupt::steps(&cache).context("the build left no log")?;
+        ensure!(rest < all, "after Ctrl-C, the build did all {all} steps");
+        eprintln!(
+            "ok: the terminal shows the build, Ctrl-C ends it, and the next does {rest} of its {all} steps"
+        );
+    }
     // Permissions would not stop root, so the check is that nothing was written.
     ensure!(
         Tree::read(outside, &folders)?.digest() == before,

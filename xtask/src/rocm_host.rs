@@ -23,6 +23,7 @@ const PACKAGES: [&str; 9] = [
 ];
 
 pub struct RocmHost {
+    name: &'static str,
     root: Option<Root>,
 }
 
@@ -36,20 +37,27 @@ impl RocmHost {
             return Self::debian();
         }
         tools::ensure()?;
-        Self::offline(None)
+        Self::offline("rocm", None)
     }
 
     /// The root shares our toolchain, workspace and caches.
     pub fn debian() -> Result<Self> {
-        Self::offline(Some(
-            Root::ensure("rocm", "testing", &PACKAGES)?.with_rust()?,
-        ))
+        Self::in_root("rocm", "testing")
     }
 
-    fn offline(root: Option<Root>) -> Result<Self> {
+    pub fn debian_rocm_7() -> Result<Self> {
+        Self::in_root("rocm7", "experimental")
+    }
+
+    fn in_root(name: &'static str, suite: &str) -> Result<Self> {
+        let root = Root::ensure(name, suite, &PACKAGES)?.with_rust()?;
+        Self::offline(name, Some(root))
+    }
+
+    fn offline(name: &'static str, root: Option<Root>) -> Result<Self> {
         vendor::pinned()?;
         util::run(util::cargo().args(["fetch", "--quiet"]))?;
-        Ok(Self { root })
+        Ok(Self { name, root })
     }
 
     pub fn is_debian_root(&self) -> bool {
@@ -104,7 +112,7 @@ impl RocmHost {
         // A folder of its own, as what is linked in the root may not run outside it.
         cargo
             .current_dir(util::workspace())
-            .env("CARGO_TARGET_DIR", "target/rocm")
+            .env("CARGO_TARGET_DIR", format!("target/{}", self.name))
             .env("GGML_GPU_TARGETS", targets);
         cargo
     }

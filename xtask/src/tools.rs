@@ -42,9 +42,17 @@ fn install(tools: &Path, name: &str, versions: &str) -> Result<()> {
         "No usable {name} was found. Installing its wheel from PyPI into {}",
         folder.display()
     );
-    tree::remove(&aside)?;
+    pip_install(&aside, &[&format!("{name}{versions}")])?;
+    tree::remove(&folder)?;
+    fs::rename(&aside, &folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+/// Unpacks wheels into `folder`, in place of what it held.
+pub fn pip_install(folder: &Path, arguments: &[&str]) -> Result<()> {
+    tree::remove(folder)?;
+    let tools = Cache::locate(&Env::current())?.tools();
     util::run(
-        Command::new(python_with_pip(tools)?)
+        Command::new(python_with_pip(&tools)?)
             .args([
                 "-m",
                 "pip",
@@ -53,17 +61,15 @@ fn install(tools: &Path, name: &str, versions: &str) -> Result<()> {
                 "--only-binary=:all:",
                 "--target",
             ])
-            .arg(&aside)
-            .arg(format!("{name}{versions}"))
+            .arg(folder)
+            .args(arguments)
             // Neither setting suits a private folder, and pip refuses the first with --target.
             .envs([
                 ("PIP_USER", "0"),
                 ("PIP_REQUIRE_VIRTUALENV", "0"),
                 ("PIP_ROOT_USER_ACTION", "ignore"),
             ]),
-    )?;
-    tree::remove(&folder)?;
-    fs::rename(&aside, &folder).with_context(|| format!("cannot create {}", folder.display()))
+    )
 }
 
 fn python_with_pip(tools: &Path) -> Result<PathBuf> {

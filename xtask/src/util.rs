@@ -141,6 +141,13 @@ pub fn write_project(folder: &Path, dependencies: &str, main: &str) -> Result<()
     Ok(tree::write(&folder.join("src/main.rs"), main)?)
 }
 
+pub fn cargo_home() -> Result<PathBuf> {
+    let env = Env::current();
+    let usual = || Some(env.home()?.join(".cargo"));
+    let home = env.get("CARGO_HOME").map(PathBuf::from).or_else(usual);
+    home.context("there is no home folder")
+}
+
 /// The toolchain's own folder.
 pub fn sysroot() -> Result<PathBuf> {
     Ok(output(Command::new("rustc").args(["--print", "sysroot"]))?.into())

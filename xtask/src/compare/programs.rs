@@ -1,6 +1,6 @@
 //! Builds the programs that are compared.
 
-use std::env::consts::EXE_SUFFIX;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -61,9 +61,9 @@ impl Programs {
             } else {
                 PathBuf::new()
             },
-            gpu_module: ["libggml-hip.so", "ggml-hip.dll"]
+            gpu_module: ["ggml-hip", "ggml-vulkan"]
                 .iter()
-                .map(|name| libraries.join(name))
+                .map(|name| libraries.join(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")))
                 .find(|module| module.exists()),
             ..Self::in_folder(
                 executable
@@ -99,7 +99,8 @@ pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
     let ggml = build
         .flags
         .iter()
-        .filter(|flag| flag.starts_with("-DGGML_") && !flag.starts_with("-DGGML_HIP"));
+        .filter(|flag| flag.starts_with("-DGGML_"))
+        .filter(|flag| !flag.starts_with("-DGGML_HIP") && !flag.starts_with("-DGGML_VULKAN"));
     let mut cmake = cmake::Config::new(util::workspace().join("ggml-hip-sys/cmake"));
     for flag in ggml {
         cmake.configure_arg(flag);

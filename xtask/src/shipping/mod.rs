@@ -2,11 +2,14 @@
 
 pub mod arm;
 mod cross;
+mod msvc_mode;
 pub mod portable;
 pub mod rocm_bundle;
 pub mod vulkan;
 pub mod whisper;
 pub mod windows;
+pub mod windows_build;
+mod wine;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,6 @@
 //! A bundle made from Debian's ROCm, and run in a root that has no ROCm.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -21,21 +22,22 @@ const RUNTIME: [&str; 4] = [
     "libamd_comgr",
 ];
 const BLAS: [&str; 2] = ["libhipblas", "librocblas"];
-/// One that Debian's rocBLAS has kernels for.
-const ROCBLAS_TARGET: &str = "gfx1100";
-const BUILTIN_TARGET: &str = "gfx1103";
 const LARGEST_BUILTIN_MEGABYTES: u64 = 400;
 
 /// Bundle a build with Debian's ROCm, and run it in a root that has none (needs root).
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    blas: Blas,
+    kind: Kind,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Blas {
+enum Kind {
+    /// For gfx1103, with the built-in BLAS.
     Builtin,
+    /// For gfx1100, with rocBLAS.
     Rocblas,
+    /// For gfx1103 and gfx1201, with Debian experimental's ROCm 7 and whichever BLAS that calls for.
+    Rocm7,
 }
 
 /// A bundle's files, with their sizes.
@@ -47,19 +49,34 @@ pub fn run(args: Args) -> Result<()> {
     let (folder, model) = (scratch.join("moved here"), scratch.join("model.gguf"));
     place_model(&model)?;
 
-    let host = RocmHost::debian()?;
-    let (target, blas, options) = match args.blas {
-        Blas::Builtin => (BUILTIN_TARGET, "builtin", ""),
-        // Flash attention is half of the build's cost, and has no bearing on what is bundled.
-        Blas::Rocblas => (ROCBLAS_TARGET, "rocblas", "-DGGML_CUDA_FA=OFF"),
+    let (host, bare) = match args.kind {
+        Kind::Builtin | Kind::Rocblas => {
+            (RocmHost::debian()?, Root::ensure("bare", "testing", &[])?)
+        }
+        Kind::Rocm7 => (
+            RocmHost::debian_rocm_7()?,
+            Root::ensure("bare7", "unstable", &[])?,
+        ),
     };
-    let mut cargo = host.cargo(target);
+    let (targets, blas, options) = match args.kind {
+        Kind::Builtin => (&["gfx1103"][..], "builtin", ""),
+        // Flash attention is half of the build's cost, and has no bearing on what is bundled.
+        Kind::Rocblas => (&["gfx1100"][..], "rocblas", "-DGGML_CUDA_FA=OFF"),
+        Kind::Rocm7 => (&["gfx1103", "gfx1201"][..], "auto", ""),
+    };
+    let mut cargo = host.cargo(&targets.join(","));
     cargo
         .args(COMPLETE)
         .envs([("GGML_HIP_BLAS", blas), ("GGML_CMAKE_ARGS", options)]);
     bundle_with(host.command(cli()?), &executable(&mut cargo)?, &folder)?;
+    let module = Module::read(&folder.join("bin/libggml-hip.so"))?;
+    ensure!(
+        module.targets.iter().eq(targets),
+        "the module has code for {:?}",
+        module.targets
+    );
 
-    let bare = Root::ensure("bare", "testing", &[])?.share(&scratch);
+    let bare = bare.share(&scratch);
     let complete = |variables: &[&str]| {
         let mut command = bare.command("env");
         command.arg("--ignore-environment").args(variables);
@@ -72,15 +89,21 @@ pub fn run(args: Args) -> Result<()> {
 
     let report: Value = serde_json::from_slice(&std::fs::read(folder.join("BUILD_INFO.json"))?)?;
     let files = sizes(&folder)?;
-    match args.blas {
-        Blas::Builtin => {
-            check_loaded(logged, &folder, &RUNTIME)?;
-            check_builtin(&folder, &files)?;
+    let holds = |name| files.iter().any(|(path, _)| path.contains(name));
+    let has_rocblas = match args.kind {
+        Kind::Builtin => false,
+        Kind::Rocblas => true,
+        Kind::Rocm7 => {
+            ensure!(holds("libamdhip64.so.7"), "the bundle has no HIP 7");
+            holds("librocblas")
         }
-        Blas::Rocblas => {
-            check_loaded(logged, &folder, &[&RUNTIME[..], &BLAS].concat())?;
-            check_rocblas(&host, &files)?;
-        }
+    };
+    if has_rocblas {
+        check_loaded(logged, &folder, &[&RUNTIME[..], &BLAS].concat())?;
+        check_rocblas(&host, &files, targets)?;
+    } else {
+        check_loaded(logged, &folder, &RUNTIME)?;
+        check_builtin(&module, &files)?;
     }
     let glibc = report["needs"]["versions"]["glibc"].as_str();
     eprintln!(
@@ -108,10 +131,9 @@ fn check_loaded(mut logged: Command, folder: &Path, libraries: &[&str]) -> Resul
     Ok(())
 }
 
-fn check_builtin(folder: &Path, files: &Files) -> Result<()> {
-    let imports = Module::read(&folder.join("bin/libggml-hip.so"))?.imported_symbols;
+fn check_builtin(module: &Module, files: &Files) -> Result<()> {
     let blas: Vec<_> = (files.iter().map(|(path, _)| path.as_str()))
-        .chain(imports.iter().map(String::as_str))
+        .chain(module.imported_symbols.iter().map(String::as_str))
         .filter(|name| name.to_lowercase().contains("blas"))
         .collect();
     ensure!(blas.is_empty(), "the bundle holds or imports {blas:?}");
@@ -124,20 +146,17 @@ fn check_builtin(folder: &Path, files: &Files) -> Result<()> {
     Ok(())
 }
 
-fn check_rocblas(host: &RocmHost, files: &Files) -> Result<()> {
-    let kernels: Vec<_> = files
+fn check_rocblas(host: &RocmHost, files: &Files, targets: &[&str]) -> Result<()> {
+    let kernels = files
         .iter()
-        .filter(|(path, _)| path.contains("gfx"))
-        .collect();
-    ensure!(
-        !kernels.is_empty(),
-        "the bundle holds no kernels for {ROCBLAS_TARGET}"
+        .map(|(path, _)| path)
+        .filter(|path| path.contains("gfx"));
+    let owners = BTreeSet::from_iter(
+        kernels.map(|path| targets.iter().find(|target| path.contains(**target))),
     );
     ensure!(
-        kernels
-            .iter()
-            .all(|(path, _)| path.contains(ROCBLAS_TARGET)),
-        "the bundle holds other targets' kernels"
+        owners.iter().copied().eq(targets.iter().map(Some)),
+        "the bundle holds kernels for {owners:?}, where `None` is any other target"
     );
 
     let du = ["-c", "du -sbL /usr/lib/*/rocblas | cut -f1"];
@@ -148,7 +167,7 @@ fn check_rocblas(host: &RocmHost, files: &Files) -> Result<()> {
         util::output(host.command("sh").args(du))?.parse()?,
     ));
     eprintln!(
-        "ok: it holds {ROCBLAS_TARGET}'s kernels alone; with every target's it would be {} MB",
+        "ok: it holds the kernels of {targets:?} alone; with every target's it would be {} MB",
         megabytes(&unpruned)
     );
     Ok(())

@@ -1,44 +1,46 @@
 //! The Windows build, made with MinGW and run under Wine.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::cross::Cross;
-use super::{COMPLETE, bundle, check_reference, executable, place_model};
-use crate::debian::{self, Root};
-use crate::{tools, util};
-
-const COMPILER: &str = "x86_64-w64-mingw32-gcc-posix";
-/// Wine's prefix, inside the root.
-const PREFIX: &str = "wine";
+use super::wine::{self, COMPILER};
+use super::{COMPLETE, bundle, check_reference, executable, place_model, vulkan};
+use crate::debian::Root;
+use crate::util;
 
 pub fn run() -> Result<()> {
-    tools::ensure()?;
-    debian::install_on_host(&["g++-mingw-w64-x86-64-posix"])?;
-    let cross = Cross::ensure("x86_64-pc-windows-gnu", COMPILER)?;
+    let cross = wine::cross()?;
     let scratch = util::scratch("windows")?;
-    // Debian 12's Wine is too old for Rust's standard library.
-    let root = Root::ensure("wine", "trixie", &["wine", "wine64"])?.share(util::workspace());
-    util::output(wine(&root, "wineboot").arg("--init"))?;
+    let root = wine::root(&["mesa-vulkan-drivers"])?;
 
     // The cache is not visible yet, so only the bundle's libraries can be used.
-    let program = executable(&mut cross.cargo(&COMPLETE))?;
+    let program = executable(cross.cargo(&COMPLETE).env("GGML_VULKAN", "on"))?;
     let folder = scratch.join("我的 程序");
     bundle(&program, &folder)?;
     place_model(&folder.join("模型 one.gguf"))?;
-    let model = windows_path(&folder.join("模型 one.gguf"));
+    let model = wine::path(&folder.join("模型 one.gguf"));
     let complete = |root: &Root, program: &Path| {
-        let mut command = wine(root, program);
+        let mut command = wine::command(root, program);
         command.arg(&model);
         command
     };
     check_reference(usize::MAX, || {
         complete(&root, &folder.join("bin/complete.exe"))
     })?;
+
+    vulkan::check_shaders(&folder.join("bin/ggml-vulkan.dll"))?;
+    let said = util::failure(
+        complete(&root, &folder.join("bin/complete.exe")).args(["Hello", "1"]),
+        0,
+    )?;
+    ensure!(
+        said.contains("the Vulkan module is loaded"),
+        "it said:\n{said}"
+    );
+    eprintln!("ok: the Vulkan module loads");
 
     eprintln!("The bare executable, which finds its libraries through its build record");
     let root = root.share(util::cache()?.join("run"));
@@ -50,7 +52,10 @@ pub fn run() -> Result<()> {
         .into_iter()
         .filter(|message| message["profile"]["test"] == true)
         .collect();
-    util::run(wine(&root, util::executable(&harness)?).args(["command::", "layouts::"]))?;
+    util::run(wine::command(&root, util::executable(&harness)?).args(["command::", "layouts::"]))?;
+
+    let layout = ["test", "--no-run", "--package=ggml-hip-layout", "--lib"];
+    util::run(wine::command(&root, executable(&mut cross.cargo(&layout))?).arg("files::"))?;
 
     let tests = executable(&mut cross.cargo(&[
         "test",
@@ -69,29 +74,14 @@ pub fn run() -> Result<()> {
             .arg(&stand_ins),
     )?;
     // As AMD's display driver does.
-    let system32 = root.path().join(PREFIX).join("drive_c/windows/system32");
+    let system32 = wine::drive_c(&root).join("windows/system32");
     for dll in fs::read_dir(stand_ins.join("driver"))? {
         let dll = dll?;
         fs::copy(dll.path(), system32.join(dll.file_name()))?;
     }
     util::run(
-        wine(&root, tests)
+        wine::command(&root, tests)
             .arg("--include-ignored")
-            .env("STAND_INS", windows_path(&stand_ins)),
+            .env("STAND_INS", wine::path(&stand_ins)),
     )
-}
-
-fn wine(root: &Root, program: impl AsRef<OsStr>) -> Command {
-    let mut command = root.command("wine");
-    command.arg(program).env("WINEPREFIX", format!("/{PREFIX}"));
-    command.envs([
-        ("WINEDEBUG", "-all"),
-        ("LC_ALL", "C.UTF-8"),
-        ("XDG_RUNTIME_DIR", "/tmp"),
-    ]);
-    command
-}
-
-fn windows_path(path: &Path) -> String {
-    format!("Z:{}", path.display()).replace('/', "\\")
 }

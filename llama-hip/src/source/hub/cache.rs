@@ -131,7 +131,7 @@ impl Cache {
         // Windows lets few users make symbolic links, and FAT has no links at all.
         symlink(relative, path)
             .or_else(|_| fs::hard_link(self.blob(file), path))
-            .or_else(|_| ggml_hip_layout::files::rename(self.blob(file), path))
+            .or_else(|_| ggml_hip_layout::files::rename(&self.blob(file), path))
     }
 
     fn reference(&self, revision: &str) -> PathBuf {

@@ -1,0 +1,51 @@
+//! Wine in a Debian root, and Cargo for the programs that run there.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::cross::Cross;
+use crate::debian::{self, Root};
+use crate::{tools, util};
+
+pub const COMPILER: &str = "x86_64-w64-mingw32-gcc-posix";
+/// Wine's prefix, inside the root.
+const PREFIX: &str = "wine";
+
+pub fn cross() -> Result<Cross> {
+    tools::ensure()?;
+    debian::install_on_host(&["g++-mingw-w64-x86-64-posix"])?;
+    Cross::ensure("x86_64-pc-windows-gnu", COMPILER)
+}
+
+/// It has `packages` too, and sees the workspace but not the cache.
+pub fn root(packages: &[&str]) -> Result<Root> {
+    let packages = [&["wine", "wine64"], packages].concat();
+    // Debian 12's Wine is too old for Rust's standard library.
+    let root = Root::ensure("wine", "trixie", &packages)?.share(util::workspace());
+    util::output(command(&root, "wineboot").arg("--init"))?;
+    Ok(root)
+}
+
+pub fn command(root: &Root, program: impl AsRef<OsStr>) -> Command {
+    let mut command = root.command("wine");
+    command.arg(program).env("WINEPREFIX", format!("/{PREFIX}"));
+    command.envs([
+        ("WINEDEBUG", "-all"),
+        ("LC_ALL", "C.UTF-8"),
+        ("XDG_RUNTIME_DIR", "/tmp"),
+    ]);
+    command
+}
+
+/// Where `C:` lies, seen from outside the root.
+pub fn drive_c(root: &Root) -> PathBuf {
+    root.path().join(PREFIX).join("drive_c")
+}
+
+/// A shared file's name for a Windows program.
+pub fn path(path: &Path) -> String {
+    format!("Z:{}", path.display()).replace('/', "\\")
+}
