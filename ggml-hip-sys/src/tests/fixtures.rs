@@ -24,12 +24,13 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
     fs::write(path, contents).unwrap();
 }
 
-/// The files below `dir` as sorted paths with `/`, without the lock and the licences.
+/// The files below `dir` as sorted paths with `/`, without the cache's own files and the licences.
 pub fn listing(dir: &Path) -> Vec<String> {
     let paths = files::tree(dir, Path::new(""))
         .into_iter()
         .map(|file| file.to.to_string_lossy().replace('\\', "/"));
-    sorted(paths.filter(|path| path != ".lock" && !path.starts_with("licenses/")))
+    let is_own = |path: &str| [".lock", ggml_hip_layout::usage::MADE_FROM].contains(&path);
+    sorted(paths.filter(|path| !is_own(path) && !path.starts_with("licenses/")))
 }
 
 pub fn sorted(names: impl IntoIterator<Item: Into<String>>) -> Vec<String> {

@@ -15,7 +15,7 @@ fn run(libraries: &Libraries, gpus: &str, variables: &[(&str, &str)], flags: &[&
     let mut command = libraries.command(gpus, "run");
     command
         .arg(smollm2())
-        .arg(&reference().complete[0].prompt)
+        .arg(&reference().complete[1].prompt)
         .args(["--raw", "--json", "--threads=1", "--temperature=0"])
         .args(["--ctx=256", &format!("--max-tokens={TOKENS}")])
         .envs(variables.iter().copied());
@@ -23,7 +23,7 @@ fn run(libraries: &Libraries, gpus: &str, variables: &[(&str, &str)], flags: &[&
 }
 
 fn is_right(answer: &Value) -> bool {
-    answer["tokens"] == Value::from(&reference().complete[0].tokens[..TOKENS])
+    answer["tokens"] == Value::from(&reference().complete[1].tokens[..TOKENS])
 }
 
 /// Checks the text, what computed it, and the reasons that were given.

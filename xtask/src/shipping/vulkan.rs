@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use ggml_hip_layout::os::QUALIFIER;
 
 use super::{bundle, check_reference, executable, megabytes, place_model, sizes};
 use crate::debian::Root;
@@ -34,6 +35,10 @@ struct Lane {
 pub fn run() -> Result<()> {
     let (lane, mesa) = Lane::build()?;
     check_shaders(&lane.folder.join("bin/libggml-vulkan.so"))?;
+    ensure!(
+        lane.folder.join("bin").join(QUALIFIER).is_file(),
+        "the bundle has no {QUALIFIER}"
+    );
     let megabytes = megabytes(&sizes(&lane.folder)?);
     ensure!(
         megabytes < LARGEST_MEGABYTES,
