@@ -12,8 +12,9 @@
 #define LH_API __attribute__((visibility("default")))
 #endif
 
-// Raise this when a declaration below changes.
-#define LH_ABI_VERSION 2
+// A released declaration never changes, so that a release's libraries keep working. Those may lack a function
+// that came later: xtask/src/bindings.rs puts it into a table of its own.
+#define LH_ABI_VERSION 1
 
 #ifdef __cplusplus
 extern "C" {

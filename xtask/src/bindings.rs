@@ -59,8 +59,11 @@ mod generate {
         "include/llama.h",
     ];
 
+    /// The shim's functions that the first release's libraries lack.
+    const ADDED: &str = "lh_(last_error_is_out_of_memory|watch|turn_call_grammar|turn_preview)";
+
     /// The name and text of each generated file.
-    pub fn files(shim: &Path, source: &Path) -> Result<[(&'static str, String); 3]> {
+    pub fn files(shim: &Path, source: &Path) -> Result<[(&'static str, String); 4]> {
         let rust = env!("CARGO_PKG_RUST_VERSION").parse()?;
         let builder = |table: &str| {
             bindgen::builder()
@@ -88,6 +91,12 @@ mod generate {
             .generate()?;
         let shim = builder("Shim")
             .allowlist_item("lh_.*|LH_.*")
+            .blocklist_function(ADDED)
+            .allowlist_recursively(false)
+            .raw_line("use super::*;")
+            .generate()?;
+        let added = builder("ShimAdditions")
+            .allowlist_function(ADDED)
             .allowlist_recursively(false)
             .raw_line("use super::*;")
             .generate()?;
@@ -101,6 +110,7 @@ mod generate {
         Ok([
             ("llama_bindings.rs", with_banner(llama)),
             ("shim_bindings.rs", with_banner(shim)),
+            ("added_bindings.rs", with_banner(added)),
             ("headers.sha256", sums),
         ])
     }

@@ -14,7 +14,11 @@
 #[rustfmt::skip]
 mod llama_bindings;
 #[rustfmt::skip]
+mod added_bindings;
+#[rustfmt::skip]
 mod shim_bindings;
 
+#[doc(hidden)]
+pub use added_bindings::*;
 pub use llama_bindings::*;
 pub use shim_bindings::*;

@@ -2,7 +2,7 @@
 
 use super::*;
 
-pub const LH_ABI_VERSION: u32 = 2;
+pub const LH_ABI_VERSION: u32 = 1;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct lh_text {
@@ -109,14 +109,7 @@ pub struct Shim {
     pub lh_abi_version: unsafe extern "C" fn() -> u32,
     pub lh_ggml_anchor: unsafe extern "C" fn() -> *const ::std::os::raw::c_void,
     pub lh_last_error: unsafe extern "C" fn() -> *const ::std::os::raw::c_char,
-    pub lh_last_error_is_out_of_memory: unsafe extern "C" fn() -> bool,
     pub lh_log_set: unsafe extern "C" fn(callback: lh_log_callback),
-    pub lh_watch: unsafe extern "C" fn(
-        should_stop: ::std::option::Option<
-            unsafe extern "C" fn(arg1: *mut ::std::os::raw::c_void) -> bool,
-        >,
-        data: *mut ::std::os::raw::c_void,
-    ),
     pub lh_physical_cores: unsafe extern "C" fn() -> i32,
     pub lh_backend_load: unsafe extern "C" fn(path: *const ::std::os::raw::c_char) -> bool,
     pub lh_device_count: unsafe extern "C" fn() -> usize,
@@ -231,8 +224,6 @@ pub struct Shim {
     pub lh_turn_settings: unsafe extern "C" fn(turn: *const lh_turn) -> lh_text,
     pub lh_turn_grammar:
         unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
-    pub lh_turn_call_grammar:
-        unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
     pub lh_turn_feed: unsafe extern "C" fn(
         turn: *mut lh_turn,
         text: lh_text,
@@ -240,8 +231,6 @@ pub struct Shim {
         last: bool,
         reply: *mut lh_reply,
     ) -> bool,
-    pub lh_turn_preview:
-        unsafe extern "C" fn(turn: *mut lh_turn, text: lh_text, reply: *mut lh_reply) -> bool,
 }
 impl Shim {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -260,10 +249,7 @@ impl Shim {
         let lh_abi_version = unsafe { __library.get(b"lh_abi_version\0") }.map(|sym| *sym)?;
         let lh_ggml_anchor = unsafe { __library.get(b"lh_ggml_anchor\0") }.map(|sym| *sym)?;
         let lh_last_error = unsafe { __library.get(b"lh_last_error\0") }.map(|sym| *sym)?;
-        let lh_last_error_is_out_of_memory =
-            unsafe { __library.get(b"lh_last_error_is_out_of_memory\0") }.map(|sym| *sym)?;
         let lh_log_set = unsafe { __library.get(b"lh_log_set\0") }.map(|sym| *sym)?;
-        let lh_watch = unsafe { __library.get(b"lh_watch\0") }.map(|sym| *sym)?;
         let lh_physical_cores = unsafe { __library.get(b"lh_physical_cores\0") }.map(|sym| *sym)?;
         let lh_backend_load = unsafe { __library.get(b"lh_backend_load\0") }.map(|sym| *sym)?;
         let lh_device_count = unsafe { __library.get(b"lh_device_count\0") }.map(|sym| *sym)?;
@@ -306,18 +292,13 @@ impl Shim {
         let lh_turn_prompt = unsafe { __library.get(b"lh_turn_prompt\0") }.map(|sym| *sym)?;
         let lh_turn_settings = unsafe { __library.get(b"lh_turn_settings\0") }.map(|sym| *sym)?;
         let lh_turn_grammar = unsafe { __library.get(b"lh_turn_grammar\0") }.map(|sym| *sym)?;
-        let lh_turn_call_grammar =
-            unsafe { __library.get(b"lh_turn_call_grammar\0") }.map(|sym| *sym)?;
         let lh_turn_feed = unsafe { __library.get(b"lh_turn_feed\0") }.map(|sym| *sym)?;
-        let lh_turn_preview = unsafe { __library.get(b"lh_turn_preview\0") }.map(|sym| *sym)?;
         Ok(Shim {
             __library,
             lh_abi_version,
             lh_ggml_anchor,
             lh_last_error,
-            lh_last_error_is_out_of_memory,
             lh_log_set,
-            lh_watch,
             lh_physical_cores,
             lh_backend_load,
             lh_device_count,
@@ -354,9 +335,7 @@ impl Shim {
             lh_turn_prompt,
             lh_turn_settings,
             lh_turn_grammar,
-            lh_turn_call_grammar,
             lh_turn_feed,
-            lh_turn_preview,
         })
     }
     pub unsafe fn lh_abi_version(&self) -> u32 {
@@ -368,20 +347,8 @@ impl Shim {
     pub unsafe fn lh_last_error(&self) -> *const ::std::os::raw::c_char {
         unsafe { (self.lh_last_error)() }
     }
-    pub unsafe fn lh_last_error_is_out_of_memory(&self) -> bool {
-        unsafe { (self.lh_last_error_is_out_of_memory)() }
-    }
     pub unsafe fn lh_log_set(&self, callback: lh_log_callback) {
         unsafe { (self.lh_log_set)(callback) }
-    }
-    pub unsafe fn lh_watch(
-        &self,
-        should_stop: ::std::option::Option<
-            unsafe extern "C" fn(arg1: *mut ::std::os::raw::c_void) -> bool,
-        >,
-        data: *mut ::std::os::raw::c_void,
-    ) {
-        unsafe { (self.lh_watch)(should_stop, data) }
     }
     pub unsafe fn lh_physical_cores(&self) -> i32 {
         unsafe { (self.lh_physical_cores)() }
@@ -601,13 +568,6 @@ impl Shim {
     ) -> bool {
         unsafe { (self.lh_turn_grammar)(turn, grammar) }
     }
-    pub unsafe fn lh_turn_call_grammar(
-        &self,
-        turn: *const lh_turn,
-        grammar: *mut *mut lh_grammar,
-    ) -> bool {
-        unsafe { (self.lh_turn_call_grammar)(turn, grammar) }
-    }
     pub unsafe fn lh_turn_feed(
         &self,
         turn: *mut lh_turn,
@@ -617,13 +577,5 @@ impl Shim {
         reply: *mut lh_reply,
     ) -> bool {
         unsafe { (self.lh_turn_feed)(turn, text, tokens, last, reply) }
-    }
-    pub unsafe fn lh_turn_preview(
-        &self,
-        turn: *mut lh_turn,
-        text: lh_text,
-        reply: *mut lh_reply,
-    ) -> bool {
-        unsafe { (self.lh_turn_preview)(turn, text, reply) }
     }
 }

@@ -10,13 +10,19 @@ use libloading::Library;
 
 use super::error::{LoadError, LoadErrorKind, system_message};
 use super::{library, system};
-use crate::raw::{LH_ABI_VERSION, Llama, Shim};
+use crate::raw::{LH_ABI_VERSION, Llama, Shim, ShimAdditions};
 
-/// Returns the two tables and llama.cpp's version, which must be the `expected` one.
+pub(super) struct Tables {
+    pub(super) llama: Llama,
+    pub(super) shim: Shim,
+    pub(super) additions: Option<ShimAdditions>,
+}
+
+/// Also returns llama.cpp's version, which must be the `expected` one.
 ///
 /// # Safety
 /// `dir` must hold a build of llama.cpp and the shim, whose initialisers run.
-pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, String), LoadError> {
+pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Tables, String), LoadError> {
     let is_ours = |path: &Path| {
         path.parent().and_then(|parent| parent.canonicalize().ok()) == dir.canonicalize().ok()
     };
@@ -34,7 +40,9 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, St
         unsafe { library::open(&path, &library::plan(&path, &[dir.into()])?) }
     };
     let [base, ggml, llama, shim] = CORE;
-    let (base, _ggml, llama, shim) = (open(base)?, open(ggml)?, open(llama)?, open(shim)?);
+    let (base, _ggml, llama) = (open(base)?, open(ggml)?, open(llama)?);
+    // Each table owns a handle.
+    let (shim, additions) = (open(shim)?, open(shim)?);
 
     let mismatch = |what: String| {
         LoadError::new(
@@ -49,8 +57,8 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, St
     let lacks_symbol = |error| mismatch(system_message(&error));
 
     // SAFETY: every release of the shim has this function with this type. It is checked first, as
-    // it vouches for the types in the two tables.
-    let (llama, shim) = unsafe {
+    // it vouches for the types in the tables.
+    let (llama, shim, additions) = unsafe {
         let abi = shim
             .get::<extern "C" fn() -> u32>("lh_abi_version")
             .map_err(lacks_symbol)?();
@@ -62,6 +70,7 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, St
         (
             Llama::from_library(llama).map_err(lacks_symbol)?,
             Shim::from_library(shim).map_err(lacks_symbol)?,
+            ShimAdditions::from_library(additions).ok(),
         )
     };
 
@@ -82,7 +91,14 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Llama, Shim, St
             "exported by the program or by one of its libraries",
         ));
     }
-    Ok((llama, shim, version))
+    Ok((
+        Tables {
+            llama,
+            shim,
+            additions,
+        },
+        version,
+    ))
 }
 
 fn address(library: &Library, symbol: &str) -> Option<*const c_void> {

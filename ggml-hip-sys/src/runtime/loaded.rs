@@ -14,8 +14,7 @@ use crate::raw;
 
 /// llama.cpp, loaded with its CPU back end. It stays loaded until the process ends.
 pub struct Runtime {
-    llama: raw::Llama,
-    shim: raw::Shim,
+    tables: core::Tables,
     dir: PathBuf,
     manifest: Manifest,
     cpu_module: PathBuf,
@@ -54,15 +53,14 @@ impl Runtime {
         let expected = built_with.map_or(pin::VERSION, Manifest::llama_cpp);
         // SAFETY: the folder is one that the build or the user chose, and no other thread can call
         // llama.cpp before this function returns.
-        let (llama, shim, version, cpu_module) = unsafe {
-            let (llama, shim, version) = core::load(&dir, expected)?;
-            let cpu_module = cpu::load_best(&shim, &dir, manifest.as_ref())?;
-            (llama, shim, version, cpu_module)
+        let (tables, version, cpu_module) = unsafe {
+            let (tables, version) = core::load(&dir, expected)?;
+            let cpu_module = cpu::load_best(&tables.shim, &dir, manifest.as_ref())?;
+            (tables, version, cpu_module)
         };
         let manifest = manifest.unwrap_or_else(|| describe_plain_folder(&dir, version));
         Ok(Self {
-            llama,
-            shim,
+            tables,
             dir,
             manifest,
             cpu_module,
@@ -74,12 +72,18 @@ impl Runtime {
 
     /// The functions of `llama.h`.
     pub fn llama(&self) -> &raw::Llama {
-        &self.llama
+        &self.tables.llama
     }
 
     /// The functions of the shim, which catch C++ exceptions.
     pub fn shim(&self) -> &raw::Shim {
-        &self.shim
+        &self.tables.shim
+    }
+
+    /// `None` with the first release's libraries. Internal to the llama-hip family.
+    #[doc(hidden)]
+    pub fn shim_additions(&self) -> Option<&raw::ShimAdditions> {
+        self.tables.additions.as_ref()
     }
 
     /// The folder that the libraries were loaded from.
@@ -129,7 +133,7 @@ impl Runtime {
         refusal: impl Fn(&ModulePlan) -> Option<Error>,
     ) -> &[Module] {
         // SAFETY: passed on to the caller.
-        let load = |plan: &ModulePlan| unsafe { plan.load(&self.shim, refusal(plan)) };
+        let load = |plan: &ModulePlan| unsafe { plan.load(self.shim(), refusal(plan)) };
         self.gpu_modules
             .get_or_init(|| self.gpu_plans().iter().map(load).collect())
     }

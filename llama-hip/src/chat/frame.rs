@@ -15,8 +15,9 @@ use crate::{Error, Message, Result, Token};
 const THOUGHT: &str = "Zq7thought";
 const ANSWER: &str = "Zq7answer";
 
-/// What the shim says of a turn's format.
-#[derive(Deserialize)]
+/// What the shim says of a turn's format. The first release's gives only the first two fields.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub(super) struct Settings {
     pub(super) stops: Vec<String>,
     pub(super) visible_tokens: Vec<Token>,

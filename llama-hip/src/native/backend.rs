@@ -53,8 +53,8 @@ impl Native {
                 "the GPUs cannot be listed while they are being loaded",
             ));
         }
-        // SAFETY: the lock keeps every other native call out.
         let load = || {
+            // SAFETY: the lock keeps every other native call out.
             locks::changing_registry(|| unsafe { self.runtime().load_gpu_modules_unless(refusal) })
         };
         // If another thread is loading them, it waits for whatever this one holds.

@@ -4,6 +4,8 @@ use std::ffi::c_void;
 use std::ptr;
 use std::time::{Duration, Instant};
 
+use ggml_hip_sys::raw::ShimAdditions;
+
 use super::Native;
 use crate::{Cancel, Error, Result};
 
@@ -16,12 +18,12 @@ pub(crate) struct Budget<'a> {
     cancel: Option<&'a Cancel>,
 }
 
-struct Watching(Native);
+struct Watching(&'static ShimAdditions);
 
 impl Drop for Watching {
     fn drop(&mut self) {
         // SAFETY: this only clears the thread's own record.
-        unsafe { self.0.runtime().shim().lh_watch(None, ptr::null_mut()) }
+        unsafe { self.0.lh_watch(None, ptr::null_mut()) }
     }
 }
 
@@ -60,11 +62,10 @@ impl<'a> Budget<'a> {
         what: &'static str,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let watching = Watching(Native::get()?);
-        // SAFETY: `watching` clears the pointer while `self` is still borrowed, also on a panic.
-        unsafe {
-            let shim = watching.0.runtime().shim();
-            shim.lh_watch(Some(should_stop), ptr::from_ref(self).cast_mut().cast());
+        let watching = Native::get()?.runtime().shim_additions().map(Watching);
+        if let Some(Watching(shim)) = &watching {
+            // SAFETY: `watching` clears the pointer while `self` is still borrowed, also on a panic.
+            unsafe { shim.lh_watch(Some(should_stop), ptr::from_ref(self).cast_mut().cast()) };
         }
         work().map_err(|error| {
             if self.is_cancelled() {

@@ -40,6 +40,11 @@ impl Template {
         Ok(supported)
     }
 
+    /// Fails if the shim would ignore a request's `ending`.
+    pub(crate) fn check_endings(&self) -> Result<(), Failure> {
+        self.model.native.additions().map(drop)
+    }
+
     /// `request` is the JSON object that shim.h describes.
     pub(crate) fn render(&self, request: &str) -> Result<Turn, Failure> {
         // SAFETY: the template is live, and the shim copies the text.
@@ -101,31 +106,31 @@ impl Turn {
 
     /// What keeps the reply's tool calls well-formed, wherever they come.
     pub(crate) fn tool_grammar(&self) -> Result<Option<Grammar>, Failure> {
-        self.grammar(raw::Shim::lh_turn_grammar)
+        self.grammar(self.model.native.runtime().shim().lh_turn_grammar)
     }
 
     /// What matches a call that starts at once, if a marker opens this format's calls.
     pub(crate) fn call_grammar(&self) -> Result<Option<Grammar>, Failure> {
-        self.grammar(raw::Shim::lh_turn_call_grammar)
+        self.grammar(self.model.native.additions()?.lh_turn_call_grammar)
     }
 
     fn grammar(
         &self,
-        make: unsafe fn(&raw::Shim, *const raw::lh_turn, *mut *mut raw::lh_grammar) -> bool,
+        make: unsafe extern "C" fn(*const raw::lh_turn, *mut *mut raw::lh_grammar) -> bool,
     ) -> Result<Option<Grammar>, Failure> {
         let (native, turn) = (self.model.native, self.pointer.as_ptr());
         let mut grammar = ptr::null_mut();
         // SAFETY: the turn is live.
-        native.check(|shim| unsafe { make(shim, turn, &mut grammar) })?;
+        native.check(|_| unsafe { make(turn, &mut grammar) })?;
         // SAFETY: the shim hands over a new grammar for this model's vocabulary.
         Ok(NonNull::new(grammar).map(|grammar| unsafe { Grammar::own(&self.model, grammar) }))
     }
 
     /// The reply as it would be with `text` added.
     pub(crate) fn preview(&mut self, text: &str) -> Result<ParsedReply, Failure> {
-        let turn = self.pointer.as_ptr();
+        let (shim, turn) = (self.model.native.additions()?, self.pointer.as_ptr());
         // SAFETY: the turn is live and ours alone, and the shim copies the text.
-        self.parse(|shim, reply| unsafe { shim.lh_turn_preview(turn, lend(text), reply) })
+        self.parse(|_, reply| unsafe { shim.lh_turn_preview(turn, lend(text), reply) })
     }
 
     /// Adds `text`, in which tokens start at the given offsets, and parses the reply so far.

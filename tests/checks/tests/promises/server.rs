@@ -190,6 +190,12 @@ fn the_answers_fields() {
         }
         lines
     });
+    // The release wrongly went on after a named call, up to the token limit.
+    let corrected = |line: String| match line.contains("(tools, ") {
+        true => line.replace(r#"= "length""#, r#"= "tool_calls""#),
+        false => line,
+    };
+    let promised = BTreeSet::from_iter(promised.into_iter().map(corrected));
     for holder in ["message", "delta"] {
         for field in ["tool_calls[].function.arguments", "reasoning_content"] {
             let field = format!("{holder}.{field}");

@@ -142,6 +142,13 @@ fn a_bundle_and_its_manifest() {
         assert_eq!(&ours[field], value, "{field} of the release's manifest");
     }
 
+    let [released, ours] = [&RELEASE, &OURS].map(|tree| {
+        let mut run = tree.greedy("run", &model);
+        run.args(["--json", "--regex=[a-z ]{9}", "hello"]);
+        run.env("LLAMA_HIP_LIB_DIR", first.join("bin")).json()["tokens"].take()
+    });
+    assert_eq!(ours, released, "a chat on the release's libraries");
+
     // The release's program, with its libraries where it was built and then beside it.
     assert_kept(
         &promised,
