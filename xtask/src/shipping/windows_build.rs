@@ -95,6 +95,7 @@ impl Machine {
                 "CARGO_MANIFEST_DIR",
                 wine::path(&util::workspace().join("ggml-hip-sys")),
             ),
+            ("NUM_JOBS", "2".to_owned()),
             ("OUT_DIR", on_c(HOME)),
             ("LLAMA_HIP_CACHE", on_c(&format!("{HOME}/{padding}"))),
             ("GGML_GPU_TARGETS", "Radeon 780M".to_owned()),

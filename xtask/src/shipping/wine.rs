@@ -12,7 +12,8 @@ use crate::{tools, util};
 
 pub const COMPILER: &str = "x86_64-w64-mingw32-gcc-posix";
 /// Wine's prefix, inside the root.
-const PREFIX: &str = "wine";
+const PREFIX: &str = "/wine";
+pub const DRIVE_C: &str = "/wine/drive_c";
 
 pub fn cross() -> Result<Cross> {
     tools::ensure()?;
@@ -31,7 +32,7 @@ pub fn root(packages: &[&str]) -> Result<Root> {
 
 pub fn command(root: &Root, program: impl AsRef<OsStr>) -> Command {
     let mut command = root.command("wine");
-    command.arg(program).env("WINEPREFIX", format!("/{PREFIX}"));
+    command.arg(program).env("WINEPREFIX", PREFIX);
     command.envs([
         ("WINEDEBUG", "-all"),
         ("LC_ALL", "C.UTF-8"),
@@ -42,7 +43,7 @@ pub fn command(root: &Root, program: impl AsRef<OsStr>) -> Command {
 
 /// Where `C:` lies, seen from outside the root.
 pub fn drive_c(root: &Root) -> PathBuf {
-    root.path().join(PREFIX).join("drive_c")
+    root.path().join(DRIVE_C.trim_start_matches('/'))
 }
 
 /// A shared file's name for a Windows program.
