@@ -45,6 +45,11 @@ impl Results {
         .collect();
     }
 
+    /// How many threads ours chose, once it has run.
+    pub fn threads(&self) -> Option<String> {
+        self.setup.get("n_threads").map(Value::to_string)
+    }
+
     pub fn extend(&mut self, side: Side, test: &str, samples: impl IntoIterator<Item = f64>) {
         if side == Side::Ours && !self.tests.iter().any(|known| known == test) {
             self.tests.push(test.to_owned());

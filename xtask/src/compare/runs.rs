@@ -37,11 +37,14 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
         command
     };
 
+    // A machine's speed drifts, so the two sides run right beside each other, and take turns to go first.
+    let upstream = |threads: &str| measure(repeated(&programs.llama_bench).args(["-t", threads]));
+    let early = (results.threads().filter(|_| number.is_multiple_of(2))).map(|it| upstream(&it));
     let (ours, peak) = measure(&mut repeated(&programs.bench))?;
     results.add(Side::Ours, &ours, peak);
     results.describe(&ours[0]);
     let threads = ours[0]["n_threads"].to_string();
-    let (theirs, peak) = measure(repeated(&programs.llama_bench).args(["-t", &threads]))?;
+    let (theirs, peak) = early.unwrap_or_else(|| upstream(&threads))?;
     results.add(Side::Upstream, &theirs, peak);
     let device = |run: &Value| {
         run[0]["gpu_info"]
@@ -53,7 +56,6 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
         "only one side found a GPU\nfix: run `llama-hip doctor`, and put ROCm's libraries on the library path for llama-bench"
     );
 
-    // A machine's speed drifts, so each case runs right beside the peer's, and they take turns to go first.
     let sides = match (args.peer, number % 2) {
         (false, _) => &[Side::Ours][..],
         (true, 0) => &[Side::Peer, Side::Ours],
