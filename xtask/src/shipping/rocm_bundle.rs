@@ -22,6 +22,8 @@ const RUNTIME: [&str; 4] = [
     "libamd_comgr",
 ];
 const BLAS: [&str; 2] = ["libhipblas", "librocblas"];
+/// Flash attention is half of the build's cost, and has no bearing on what is bundled.
+const QUICKER: &str = "-DGGML_CUDA_FA=OFF";
 const LARGEST_BUILTIN_MEGABYTES: u64 = 400;
 
 /// Bundle a build with Debian's ROCm, and run it in a root that has none (needs root).
@@ -60,9 +62,8 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (targets, blas, options) = match args.kind {
         Kind::Builtin => (&["gfx1103"][..], "builtin", ""),
-        // Flash attention is half of the build's cost, and has no bearing on what is bundled.
-        Kind::Rocblas => (&["gfx1100"][..], "rocblas", "-DGGML_CUDA_FA=OFF"),
-        Kind::Rocm7 => (&["gfx1103", "gfx1201"][..], "auto", ""),
+        Kind::Rocblas => (&["gfx1100"][..], "rocblas", QUICKER),
+        Kind::Rocm7 => (&["gfx1103", "gfx1201"][..], "auto", QUICKER),
     };
     let mut cargo = host.cargo(&targets.join(","));
     cargo
