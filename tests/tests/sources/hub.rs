@@ -45,6 +45,15 @@ fn a_download_lands_in_the_standard_cache_layout_once() {
 }
 
 #[test]
+fn a_mirror_that_lists_only_branches_serves_and_is_checked() {
+    let hub = hub_with(&["a.md", "b.md", "c.md", FILE]);
+    hub.state().lists_only_main = true;
+    hub.state().faults.push_back(Fault::FlipLastByte);
+    assert_refused(hub.source("").fetch(), "checksum");
+    assert!(fetches_intact(&hub));
+}
+
+#[test]
 fn the_quantisation_picks_exactly_its_file() {
     let hub = hub_with(&[
         "m-BF16.gguf",

@@ -50,6 +50,8 @@ pub struct State {
     pub api_faults: VecDeque<Fault>,
     /// Another name for the commit, as it stands in an address.
     pub revision: Option<&'static str>,
+    /// Lists the files of `main`, and of no commit, as some mirrors do.
+    pub lists_only_main: bool,
     /// Drops every connection.
     pub is_down: bool,
     /// Sends downloads on to this server under another host name, as the hub does to its CDN.
@@ -252,7 +254,12 @@ impl State {
         let plain = |status, body: String| Response::new(status, String::new(), body);
         let is_cdn = request.headers["host"].starts_with("localhost");
         let commit = format!("{:040x}", self.commit);
-        let tree = format!("/api/models/owner/repo/tree/{commit}?recursive=true");
+        let listed = if self.lists_only_main {
+            "main"
+        } else {
+            &commit
+        };
+        let tree = format!("/api/models/owner/repo/tree/{listed}?recursive=true");
         if !is_cdn
             && self.token.is_some_and(|token| {
                 request.headers.get("authorization") != Some(&format!("Bearer {token}"))

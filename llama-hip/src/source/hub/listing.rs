@@ -65,23 +65,38 @@ impl Listing {
         if !is_hex(&commit, 40) {
             return Err(client.failure(FILE_LIST, "the answer names no commit"));
         }
-        let mut files = BTreeMap::new();
-        let mut query = "recursive=true".to_owned();
-        for _ in 0..MAX_PAGES {
-            let (entries, links) =
-                client.api::<Vec<TreeEntry>>(&format!("tree/{commit}?{query}"), reporter)?;
-            for entry in entries {
-                if entry.r#type == "file" && is_safe_path(&entry.path) {
-                    files.insert(entry.path.clone(), remote_file(client, entry)?);
-                }
+        let files = match files_at(client, &commit, reporter) {
+            // Some mirrors list only branches. Should the branch have moved, the checksums tell.
+            Err(SourceError::RepositoryUnavailable { status: 404, .. }) => {
+                files_at(client, &revision, reporter)
             }
-            match links.as_ref().and_then(next_page) {
-                Some(next) => query = next,
-                None => return Ok(Self { commit, files }),
+            listed => listed,
+        }?;
+        Ok(Self { commit, files })
+    }
+}
+
+fn files_at(
+    client: &Client,
+    revision: &str,
+    reporter: &mut Reporter<'_>,
+) -> Result<BTreeMap<String, RemoteFile>, SourceError> {
+    let mut files = BTreeMap::new();
+    let mut query = "recursive=true".to_owned();
+    for _ in 0..MAX_PAGES {
+        let (entries, links) =
+            client.api::<Vec<TreeEntry>>(&format!("tree/{revision}?{query}"), reporter)?;
+        for entry in entries {
+            if entry.r#type == "file" && is_safe_path(&entry.path) {
+                files.insert(entry.path.clone(), remote_file(client, entry)?);
             }
         }
-        Err(client.failure(FILE_LIST, format!("it runs past {MAX_PAGES} pages")))
+        match links.as_ref().and_then(next_page) {
+            Some(next) => query = next,
+            None => return Ok(files),
+        }
     }
+    Err(client.failure(FILE_LIST, format!("it runs past {MAX_PAGES} pages")))
 }
 
 fn remote_file(client: &Client, entry: TreeEntry) -> Result<RemoteFile, SourceError> {
