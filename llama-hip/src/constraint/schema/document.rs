@@ -102,6 +102,8 @@ pub(super) struct Node {
     pub(super) properties: BTreeMap<String, NodeId>,
     pub(super) required: Vec<String>,
     pub(super) patterned: Vec<(Arc<Pattern>, NodeId)>,
+    /// Whether the check turns down a key that matches none of `patterned`.
+    pub(super) is_closed: bool,
     pub(super) additional: Option<NodeId>,
     pub(super) unevaluated_properties: Option<NodeId>,
     pub(super) property_names: Option<NodeId>,

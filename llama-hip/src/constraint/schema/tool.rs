@@ -37,7 +37,7 @@ pub(crate) fn for_tool(parameters: &Value) -> Result<(Value, Option<Check>)> {
 }
 
 fn rewrite(parameters: &Value) -> Result<(Value, Option<Check>), Fault> {
-    let document = read::read(parameters)?;
+    let mut document = read::read(parameters)?;
     if document[ROOT].allows_all() {
         return Ok((parameters.clone(), None));
     }
@@ -72,6 +72,10 @@ fn rewrite(parameters: &Value) -> Result<(Value, Option<Check>), Fault> {
     }
     if !writer.definitions.is_empty() {
         schema["$defs"] = writer.definitions.into();
+    }
+    // pydantic means such keys to be the only ones, and llama.cpp's grammar cannot hold a key.
+    for (&id, &is_closed) in &plan.has_only_patterned_keys {
+        document.nodes[id].is_closed = is_closed;
     }
     Ok((schema, Some(Check::new(document))))
 }

@@ -226,7 +226,10 @@ impl<'a> Validator<'a> {
                 let is_allowed = self.validate(schema, &name.as_str().into()).is_ok();
                 require(is_allowed, "propertyNames").map_err(|miss| miss.within(name))?;
             }
-            for schema in node.for_property(name) {
+            let schemas = node.for_property(name);
+            require(!(node.is_closed && schemas.is_empty()), "patternProperties")
+                .map_err(|miss| miss.within(name))?;
+            for schema in schemas {
                 self.inside(schema, name, field, "additionalProperties")?;
                 evaluated.insert(index);
             }

@@ -132,7 +132,9 @@ impl<'a> Builder<'a> {
             shapes.push(Shape::Array(self.array(&nodes, source)?));
         }
         if types & types::OBJECT != 0 {
-            shapes.push(Shape::Object(self.object(&nodes, source)?));
+            let object = self.object(&nodes, source)?;
+            self.note_patterned_keys(parts, &object);
+            shapes.push(Shape::Object(object));
         }
         if types & types::BOOLEAN != 0 {
             shapes.push(Shape::Values(
@@ -143,6 +145,21 @@ impl<'a> Builder<'a> {
             shapes.push(Shape::Values(self.allowed(&[Value::Null], parts)));
         }
         Ok(shapes)
+    }
+
+    fn note_patterned_keys(&mut self, parts: &[NodeId], object: &Object) {
+        for &part in parts {
+            let node = &self.document[part];
+            if !node.patterned.is_empty() {
+                *self
+                    .plan
+                    .has_only_patterned_keys
+                    .entry(part)
+                    .or_insert(true) &= parts.len() == 1
+                    && object.properties.is_empty()
+                    && node.additional.or(node.unevaluated_properties).is_none();
+            }
+        }
     }
 
     fn allowed(&mut self, values: &[Value], parts: &[NodeId]) -> Vec<Value> {

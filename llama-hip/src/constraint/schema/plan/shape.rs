@@ -1,5 +1,6 @@
 //! What a plan is made of.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -19,6 +20,8 @@ pub(crate) struct Plan {
     pub(crate) shapes: Vec<Shape>,
     /// Whether a value of these shapes can still break the schema.
     pub(crate) needs_check: bool,
+    /// For each subschema with `patternProperties`, whether those are all the keys wherever it applies.
+    pub(crate) has_only_patterned_keys: HashMap<NodeId, bool>,
 }
 
 /// The shapes that may stand in one place. With none, nothing may.

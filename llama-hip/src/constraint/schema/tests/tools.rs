@@ -59,6 +59,11 @@ fn what_llama_cpp_cannot_enforce_is_checked() {
             "propertyNames",
         ),
         (
+            json!({"anyOf": [{"patternProperties": {"^x$": true}}, {"type": "null"}]}),
+            r#"{"x": 1, "y": 1}"#,
+            "patternProperties",
+        ),
+        (
             json!({"dependentRequired": {"b": ["c"]}}),
             r#"{"b": 1}"#,
             "dependentRequired",
@@ -80,6 +85,23 @@ fn what_llama_cpp_cannot_enforce_is_checked() {
             message.contains("/a") && message.contains(keyword),
             "{message}"
         );
+    }
+}
+
+#[test]
+fn keys_that_the_schema_speaks_of_may_stand_beside_patterned_ones() {
+    for mut field in [
+        json!({}),
+        json!({"properties": {"y": true}}),
+        json!({"required": ["y"]}),
+        json!({"additionalProperties": true}),
+        json!({"allOf": [{"properties": {"y": true}}]}),
+    ] {
+        let is_bare = field == json!({});
+        field["patternProperties"] = json!({"^x$": true});
+        let check = for_tool(&with_field(field)).unwrap().1.unwrap();
+        let outcome = check.verify(r#"{"a": {"x": 1, "y": 1}}"#);
+        assert_eq!(outcome.is_err(), is_bare, "{outcome:?}");
     }
 }
 
