@@ -18,6 +18,8 @@ const TARGET: &str = "gfx1103";
 /// A rare one, which no cache is likely to hold.
 const OTHER_TARGET: &str = "gfx1011";
 const CLI: [&str; 2] = ["build", "--package=llama-hip-cli"];
+/// Is new enough to be used, and so stops a build once CMake has laid it out.
+const FAILING_CCACHE: &str = "#!/bin/sh\ntest \"$1\" = --version && echo ccache version 4.10.0\n";
 /// Cargo's exit status when a build script fails.
 const BUILD_FAILED: i32 = 101;
 
@@ -142,12 +144,9 @@ impl Lane {
             );
         }
 
-        // A compiler cache that always fails stops the build once CMake has laid it out.
-        util::run(
-            Command::new("ln")
-                .args(["-s", "/bin/false"])
-                .arg(self.scratch.join("ccache")),
-        )?;
+        let ccache = self.scratch.join("ccache");
+        fs::write(&ccache, FAILING_CCACHE)?;
+        util::run(Command::new("chmod").arg("+x").arg(&ccache))?;
         let said = util::failure(
             self.host
                 .cargo(OTHER_TARGET)
