@@ -102,6 +102,8 @@ impl Lane {
             .args(["build", "--offline"])
             .current_dir(project)
             .env("CARGO_TARGET_DIR", util::workspace().join("target/vulkan"))
+            // A program is shipped without it, and it would outweigh all the libraries.
+            .env("CARGO_PROFILE_DEV_DEBUG", "false")
             .env("LLAMA_HIP_VENDOR", crates)
             .envs([("GGML_VULKAN", "on"), ("GGML_HIP", "off")]);
         let lane = Self {

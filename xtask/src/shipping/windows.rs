@@ -43,6 +43,7 @@ pub fn run() -> Result<()> {
     eprintln!("ok: the Vulkan module loads");
 
     eprintln!("The bare executable, which finds its libraries through its build record");
+    wine::wait_for_server(&root)?;
     let root = root.share(util::cache()?.join("run"));
     check_reference(1, || complete(&root, &program))?;
 

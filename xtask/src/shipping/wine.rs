@@ -27,7 +27,15 @@ pub fn root(packages: &[&str]) -> Result<Root> {
     // Debian 12's Wine is too old for Rust's standard library.
     let root = Root::ensure("wine", "trixie", &packages)?.share(util::workspace());
     util::output(command(&root, "wineboot").arg("--init"))?;
+    wait_for_server(&root)?;
     Ok(root)
+}
+
+/// The server opens the programs' files, and one that lingers sees no folder that is shared later.
+pub fn wait_for_server(root: &Root) -> Result<()> {
+    let mut server = root.command("wineserver");
+    server.envs([("WINEPREFIX", PREFIX), ("XDG_RUNTIME_DIR", "/tmp")]);
+    util::run(server.arg("--wait"))
 }
 
 pub fn command(root: &Root, program: impl AsRef<OsStr>) -> Command {
