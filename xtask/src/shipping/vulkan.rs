@@ -19,8 +19,9 @@ const PACKAGES: [&str; 5] = [
     "python3",
     "mesa-vulkan-drivers",
 ];
-/// ggml leaves out a software rasteriser unless it is named.
-const LAVAPIPE: &str = "GGML_VK_VISIBLE_DEVICES=0";
+/// ggml leaves out a software rasteriser unless it is named. This Mesa's crashes in the check, and
+/// later ones take minutes over it.
+const LAVAPIPE: [&str; 2] = ["GGML_VK_VISIBLE_DEVICES=0", "LLAMA_HIP_QUALIFY=off"];
 const LARGEST_MEGABYTES: u64 = 100;
 /// Mesa's names for an RDNA2 card, an RDNA3 card, the 780M and an RDNA4 card.
 const RADV_CARDS: [&str; 4] = ["navi21", "navi31", "phoenix", "gfx1201"];
@@ -46,8 +47,8 @@ pub fn run() -> Result<()> {
     );
     eprintln!("ok: the bundle is {megabytes} MB");
 
-    lane.expect(&mesa, &[LAVAPIPE], &["llvmpipe", "(31 of 31 layers)"])?;
-    check_reference(usize::MAX, || lane.complete(&mesa, &[LAVAPIPE]))?;
+    lane.expect(&mesa, &LAVAPIPE, &["llvmpipe", "(31 of 31 layers)"])?;
+    check_reference(usize::MAX, || lane.complete(&mesa, &LAVAPIPE))?;
     lane.expect(&mesa, &[], &["running on CPU", "found no GPU"])?;
 
     let bare = Root::ensure("bare", "testing", &[])?.share(&lane.scratch);
