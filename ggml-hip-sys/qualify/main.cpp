@@ -2,8 +2,9 @@
 //
 //     llama-hip-qualify TASK CPU_MODULE [LIBRARY...] GPU_MODULE
 //
-// TASK is `list`, to only list the module's devices, or `check=N` or `time=N` for one of them. The
-// libraries are opened in order, and one without a folder is the system's.
+// TASK is `list`, to only list the module's devices, or `check=N` or `time=N` for one of them.
+// `hurry=N` checks on several threads, so only a pass of it is a verdict. The libraries are opened in
+// order, and one without a folder is the system's.
 //
 // Each line of the report is `llama-hip-qualify WORD TEXT`. Drivers may print between them.
 //
@@ -18,10 +19,12 @@
 #include "checks.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <future>
 #include <thread>
 
 #ifdef _WIN32
@@ -40,6 +43,7 @@ namespace {
 
 // Of the largest right value. Rounding to 8 and 16 bits stays under a third of this.
 constexpr float tolerance = 0.05f;
+constexpr unsigned most_threads = 8;
 
 void report(const char * word, const std::string & text = "") {
     std::printf("\nllama-hip-qualify %s %s\n", word, text.c_str());
@@ -158,18 +162,42 @@ void measure(ggml_backend_t gpu) {
     }
 }
 
-void qualify(ggml_backend_t gpu, ggml_backend_reg_t cpu_module) {
+ggml_backend_t open_cpu(ggml_backend_reg_t cpu_module) {
     const auto cpu = ggml_backend_dev_init(ggml_backend_reg_dev_get(cpu_module, 0), nullptr);
     // Threads that spin would be slow beside a busy program.
     if (const auto set = ggml_backend_reg_get_proc_address(cpu_module, "ggml_backend_set_n_threads")) {
         reinterpret_cast<ggml_backend_set_n_threads_t>(set)(cpu, 1);
     }
+    return cpu;
+}
+
+void qualify(ggml_backend_t gpu, ggml_backend_t cpu) {
     for (const auto & check : essential_checks()) {
         run(check, gpu, cpu);
     }
     report("optional");
     for (const auto & check : flash_attention_checks()) {
         run(check, gpu, cpu);
+    }
+}
+
+// A Vulkan driver compiles each kernel at its first use, on the thread that asks.
+void qualify_at_once(ggml_backend_reg_t module, size_t index, ggml_backend_reg_t cpu_module) {
+    auto checks = flash_attention_checks();
+    for (const auto & check : essential_checks()) {
+        checks.push_back(check);
+    }
+    std::atomic<size_t> next = 0;
+    std::vector<std::future<void>> threads(std::clamp(std::thread::hardware_concurrency(), 1u, most_threads));
+    for (auto & thread : threads) {
+        thread = std::async(std::launch::async, [&, gpu = open_device(module, index), cpu = open_cpu(cpu_module)] {
+            for (size_t i; (i = next++) < checks.size();) {
+                run(checks[i], gpu, cpu);
+            }
+        });
+    }
+    for (auto & thread : threads) {
+        thread.get();
     }
 }
 
@@ -197,8 +225,12 @@ int start(const std::vector<path> & arguments) {
         }
         const auto task = arguments[0].string();
         if (const auto equals = task.find('='); equals != std::string::npos) {
-            const auto gpu = open_device(module, std::stoul(task.substr(equals + 1)));
-            task[0] == 't' ? measure(gpu) : qualify(gpu, cpu_module);
+            const auto index = std::stoul(task.substr(equals + 1));
+            switch (task[0]) {
+                case 't': measure(open_device(module, index)); break;
+                case 'h': qualify_at_once(module, index, cpu_module); break;
+                default:  qualify(open_device(module, index), open_cpu(cpu_module));
+            }
         }
         finish("passed");
     } catch (const no_room & error) {

@@ -29,3 +29,23 @@ bool lh_measure(const char * path, const llama_model_params * model, const llama
         return true;
     });
 }
+
+bool lh_device_largest_tensor(ggml_backend_dev_t device, uint64_t * bytes) {
+    return lh::guard([&] {
+        // No call gives the limit, but a device declines any tensor past it.
+        const auto takes = [&](int64_t size) {
+            const auto stride = size_t(size);
+            const ggml_tensor tensor{ GGML_TYPE_I8, nullptr, { size, 1, 1, 1 }, { 1, stride, stride, stride } };
+            return ggml_backend_dev_supports_op(device, &tensor);
+        };
+        int64_t taken = 0, declined = int64_t(1) << 50;
+        if (!takes(declined)) {
+            while (declined - taken > 1) {
+                const auto middle = (taken + declined) / 2;
+                (takes(middle) ? taken : declined) = middle;
+            }
+        }
+        *bytes = taken;
+        return true;
+    });
+}

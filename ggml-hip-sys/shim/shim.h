@@ -65,6 +65,8 @@ LH_API size_t lh_device_count(void);
 LH_API bool lh_device_get(size_t index, lh_device * device);
 // Multiplies small matrices on the device, and checks the results.
 LH_API bool lh_device_self_test(ggml_backend_dev_t device);
+// Writes the size of the largest tensor that the device computes with, or 0 if it has no such limit.
+LH_API bool lh_device_largest_tensor(ggml_backend_dev_t device, uint64_t * bytes);
 LH_API ggml_threadpool_t lh_threadpool_new(int32_t threads);
 LH_API void lh_threadpool_free(ggml_threadpool_t pool);
 

@@ -11,6 +11,8 @@ pub struct ShimAdditions {
         >,
         data: *mut ::std::os::raw::c_void,
     ),
+    pub lh_device_largest_tensor:
+        unsafe extern "C" fn(device: ggml_backend_dev_t, bytes: *mut u64) -> bool,
     pub lh_turn_call_grammar:
         unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
     pub lh_turn_preview:
@@ -33,6 +35,8 @@ impl ShimAdditions {
         let lh_last_error_is_out_of_memory =
             unsafe { __library.get(b"lh_last_error_is_out_of_memory\0") }.map(|sym| *sym)?;
         let lh_watch = unsafe { __library.get(b"lh_watch\0") }.map(|sym| *sym)?;
+        let lh_device_largest_tensor =
+            unsafe { __library.get(b"lh_device_largest_tensor\0") }.map(|sym| *sym)?;
         let lh_turn_call_grammar =
             unsafe { __library.get(b"lh_turn_call_grammar\0") }.map(|sym| *sym)?;
         let lh_turn_preview = unsafe { __library.get(b"lh_turn_preview\0") }.map(|sym| *sym)?;
@@ -40,6 +44,7 @@ impl ShimAdditions {
             __library,
             lh_last_error_is_out_of_memory,
             lh_watch,
+            lh_device_largest_tensor,
             lh_turn_call_grammar,
             lh_turn_preview,
         })
@@ -55,6 +60,13 @@ impl ShimAdditions {
         data: *mut ::std::os::raw::c_void,
     ) {
         unsafe { (self.lh_watch)(should_stop, data) }
+    }
+    pub unsafe fn lh_device_largest_tensor(
+        &self,
+        device: ggml_backend_dev_t,
+        bytes: *mut u64,
+    ) -> bool {
+        unsafe { (self.lh_device_largest_tensor)(device, bytes) }
     }
     pub unsafe fn lh_turn_call_grammar(
         &self,

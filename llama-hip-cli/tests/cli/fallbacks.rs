@@ -71,6 +71,18 @@ fn each_kind_of_fault_leads_to_vulkan_with_a_warning() {
 }
 
 #[test]
+fn a_cache_is_no_larger_than_the_drivers_largest_buffer() {
+    let libraries = Libraries::with(&["hip"]);
+    assert_ran(&run(&libraries, "hip=b", &[], &[]), "hip", &[]);
+    // A token has 384 bytes of keys in each layer, so 8 MiB hold 21,845.
+    let mut command = libraries.command("hip=b", "run");
+    let ended = command.arg(smollm2()).with(&["--ctx=21761", "Hello"]);
+    for words in ["largest buffer holds 21845", "21760 tokens would fit"] {
+        assert!(ended.stderr.contains(words), "{ended:#?}");
+    }
+}
+
+#[test]
 fn a_hang_costs_only_the_helper() {
     for gpus in ["hip=H", "hip=h"] {
         let impatient = [("LLAMA_HIP_QUALIFY_TIMEOUT", "3")];

@@ -112,6 +112,24 @@ impl ModelInfo {
         self.has_classifier
     }
 
+    /// How many keys or values a token adds to the cache of the widest layer.
+    pub(crate) fn cache_width(&self) -> u64 {
+        let largest = |key: &str| {
+            let values = (self.metadata).integers(&format!("{}.{key}", self.architecture));
+            u64::try_from(values.max()?).ok()
+        };
+        let heads = largest("attention.head_count");
+        let usual = largest("embedding_length")
+            .zip(heads)
+            .and_then(|(all, heads)| all.checked_div(heads));
+        let [keys, values] =
+            ["attention.key_length", "attention.value_length"].map(|key| largest(key).or(usual));
+        let cached_heads = largest("attention.head_count_kv").or(heads);
+        cached_heads
+            .unwrap_or(0)
+            .saturating_mul(keys.max(values).unwrap_or(0))
+    }
+
     /// An integer under the architecture's prefix, such as `pooling_type`.
     pub(crate) fn hyperparameter(&self, key: &str) -> Option<u32> {
         self.metadata

@@ -45,11 +45,16 @@ impl Ledger {
         self.alive.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Comes before any measurement of the context, which would abort.
+    fn over_cell_limit(&self, context: ContextParams) -> Option<Shortfall> {
+        self.layout.cell_limit.shortfall(rounded(context))
+    }
+
     /// Why the model and this context alone are past the user's budget.
     pub(super) fn over_budget(&self, context: ContextParams) -> Option<Shortfall> {
         let limits = Some(self.limits()).filter(|limits| limits.has_budget())?;
         limits.over_budget(&self.ceiling(context))?;
-        limits.over_budget(&self.total(context))
+        (self.over_cell_limit(context)).or_else(|| limits.over_budget(&self.total(context)))
     }
 
     /// Why `new`, and `spare` bytes on the host, cannot take the place of `old` beside `others`.
@@ -60,6 +65,9 @@ impl Ledger {
         new: ContextParams,
         spare: u64,
     ) -> Option<Shortfall> {
+        if let Some(shortfall) = self.over_cell_limit(new) {
+            return Some(shortfall);
+        }
         let nothing = vec![0; self.gpus.len() + 1];
         let mut free = vec![None; self.gpus.len()];
         free.push(self.host.room());

@@ -72,6 +72,7 @@ pub(super) fn load_on(
         host: &host,
         path: &path,
         files: &files,
+        info: &info,
         options,
         layers,
         context: ContextParams {

@@ -1,5 +1,6 @@
 //! Loading weights, under a plan for the memory that they and their contexts take.
 
+mod cell_limit;
 mod files;
 mod ledger;
 mod limits;

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::ModelOptions;
+use super::cell_limit::CellLimit;
 use super::files::Files;
 use super::limits::{Limits, less, plus, within};
 use super::meter::{Meter, SMALLEST_CONTEXT};
 use super::search;
 use crate::device::{Gpu, Host};
 use crate::native::{ContextParams, Failure, ModelParams, Native};
-use crate::{Error, Fit, Result, Shortfall};
+use crate::{Error, Fit, ModelInfo, Result, Shortfall};
 
 /// The context shrinks this far before any layer leaves the GPU.
 const USEFUL_CONTEXT: usize = 4096;
@@ -20,6 +21,7 @@ pub(super) struct Planner<'a> {
     pub(super) host: &'a Host,
     pub(super) path: &'a Path,
     pub(super) files: &'a Arc<Files>,
+    pub(super) info: &'a ModelInfo,
     pub(super) options: &'a ModelOptions,
     pub(super) layers: usize,
     /// With a sequence, of the size that is wanted, for each context that was declared.
@@ -33,6 +35,7 @@ pub(super) struct Layout {
     /// What they take together.
     pub(super) needs: Vec<u64>,
     pub(super) limits: Limits,
+    pub(super) cell_limit: CellLimit,
     /// The weights on the host do not all stay in RAM.
     pub(super) is_paging: bool,
 }
@@ -89,11 +92,19 @@ impl Planner<'_> {
         let mut params = ModelParams::new(self.native, &devices, &options.gpu_split, options.mmap);
         params.gpu_layers = options.gpu_layers.filter(|_| !freedom.layers);
         let mut meter = Meter::new(self.files, params);
+        let (count, floor) = (self.context.sequences, freedom.context_down_to);
+        let cell_limit = CellLimit::new(self.native, gpus, self.info, options.kv_cache)?;
+        let longest = self.context.cells_each();
+        if let Some(shortfall) = cell_limit.shortfall(self.context.sized(count, longest.min(floor)))
+        {
+            return Ok(Err(shortfall));
+        }
         let wanted = ContextParams {
             on_gpu: !gpus.is_empty(),
-            ..self.context
+            ..self
+                .context
+                .sized(count, longest.min(cell_limit.most_each(count)))
         };
-        let (count, floor) = (wanted.sequences, freedom.context_down_to);
         let slots = |each| wanted.sized(count, each);
 
         // The GPUs first: what they do not take is what the host must hold.
@@ -140,6 +151,7 @@ impl Planner<'_> {
                 context: slots(each),
                 needs,
                 limits,
+                cell_limit,
                 is_paging,
             }),
         })

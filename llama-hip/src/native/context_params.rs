@@ -22,6 +22,19 @@ pub enum KvCache {
     Q4_0,
 }
 
+impl KvCache {
+    /// The size of that many numbers. The quantised types keep them in blocks of 32.
+    pub(crate) fn bytes(self, numbers: u64) -> u64 {
+        let block = match self {
+            Self::F32 => 128,
+            Self::F16 => 64,
+            Self::Q8_0 => 34,
+            Self::Q4_0 => 18,
+        };
+        numbers.saturating_mul(block).div_ceil(32)
+    }
+}
+
 /// How the vectors of a text's tokens become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

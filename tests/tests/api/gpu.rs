@@ -220,7 +220,11 @@ fn a_cpu_run_loads_no_gpu_module() {
             std::fs::read_to_string("/proc/self/maps")
                 .unwrap()
                 .lines()
-                .any(|line| line.contains("ggml-hip.so") || line.contains("ggml-cuda.so"))
+                .any(|line| {
+                    ["hip", "vulkan", "cuda"]
+                        .iter()
+                        .any(|name| line.contains(&format!("ggml-{name}.so")))
+                })
         };
         load_file(Synthetic::llama().file())
             .complete("a", &greedy(1))

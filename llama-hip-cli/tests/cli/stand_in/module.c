@@ -7,6 +7,7 @@
 //     r  refuses to open           o  aborts when opened, as out of memory
 //     c  crashes in a product      n  gives NaN from products
 //     w  gets rope wrong           f  gets flash attention wrong
+//     b  takes no tensor over 8 MiB
 
 #include "ggml-backend-impl.h"
 
@@ -87,8 +88,11 @@ static const char *description(ggml_backend_dev_t self) { return "Stand-in GPU";
 static void memory(ggml_backend_dev_t self, size_t *free, size_t *total) { *free = *total = (size_t) 8 << 30; }
 static enum ggml_backend_dev_type type(ggml_backend_dev_t self) { return GGML_BACKEND_DEVICE_TYPE_GPU; }
 static ggml_backend_buffer_type_t buffers(ggml_backend_dev_t self) { return ggml_backend_cpu_buffer_type(); }
-static bool can_compute(ggml_backend_dev_t self, const struct ggml_tensor *op) { return ggml_backend_dev_supports_op(cpu(), op); }
 static bool can_read(ggml_backend_dev_t self, ggml_backend_buffer_type_t type) { return type == buffers(self); }
+
+static bool can_compute(ggml_backend_dev_t self, const struct ggml_tensor *op) {
+    return (behaviour(self) != 'b' || ggml_nbytes(op) <= 8 << 20) && ggml_backend_dev_supports_op(cpu(), op);
+}
 
 static void describe(ggml_backend_dev_t self, struct ggml_backend_dev_props *properties) {
     // Every module sees the same cards.

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ggml_hip_layout::Os;
 use ggml_hip_layout::os::QUALIFIER;
-use ggml_hip_layout::part::HIP;
+use ggml_hip_layout::part::{HIP, VULKAN};
 
 use super::outcome::Outcome;
 use super::settings::{Mode, Settings, TIMEOUT};
@@ -90,7 +90,7 @@ impl<'a> Checker<'a> {
         if let Some(outcome) = self.recall(&fingerprint) {
             return Ok(self.judge(subject, outcome));
         }
-        let (outcome, _) = self.run(subject, "check")?;
+        let outcome = self.check(subject)?;
         tracing::debug!(target: "llama_hip", "checked {}: {outcome:?}", name(subject));
         let is_lasting = match outcome {
             Outcome::Unknown(_) => false,
@@ -106,6 +106,15 @@ impl<'a> Checker<'a> {
         }
         remembered().insert(fingerprint, outcome.clone());
         Ok(self.judge(subject, outcome))
+    }
+
+    /// Threads share the wait for a Vulkan driver's compiler, but cannot tell which step failed.
+    fn check(&self, subject: Subject<'_>) -> Result<Outcome> {
+        let compiles = subject.module.name == VULKAN && subject.device.is_some();
+        if compiles && matches!(self.run(subject, "hurry")?.0, Outcome::Passed) {
+            return Ok(Outcome::Passed);
+        }
+        Ok(self.run(subject, "check")?.0)
     }
 
     pub(in crate::device) fn speed(&self, subject: Subject<'_>) -> Result<Result<Speed, String>> {
