@@ -19,7 +19,7 @@ const CASES: [(&str, usize); 7] = [
     ("prompt words", 10_000),
     ("messages", 300),
     ("tools", 20),
-    ("tool properties", 50),
+    ("tool properties", 25),
     ("schema properties", 50),
     ("stop strings", 6),
     ("texts to embed", 200),

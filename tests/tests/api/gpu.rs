@@ -169,9 +169,9 @@ fn the_context_and_the_layers_are_fitted_under_a_split() {
 #[test]
 #[ignore = "needs a GPU"]
 fn layers_that_stay_on_the_cpu_are_held_to_its_memory() {
-    // 48 layers of 1 KiB a token: 1.5 TiB.
-    let file = Synthetic::medium().layers(48).file();
-    let options = on_gpu().gpu_layers(1).parallel(8).context_size(1 << 22);
+    // 96 layers of 1 KiB a token: 336 GiB, in tensors that fit a Vulkan buffer.
+    let file = Synthetic::medium().layers(96).file();
+    let options = on_gpu().gpu_layers(1).parallel(7).context_size(1 << 19);
     let Err(Error::OutOfMemory(shortfall)) = options.load(&file) else {
         panic!("it should not fit")
     };

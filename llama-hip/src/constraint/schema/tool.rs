@@ -14,8 +14,10 @@ use super::{overlap, read};
 use crate::stack::on_deep_stack;
 use crate::{Result, json};
 
-/// llama.cpp's time for one object grows with the cube of these.
-const MAX_OPTIONAL: usize = 500;
+/// In one object. llama.cpp chains a rule for each, and refuses a chain of 256.
+const MAX_OPTIONAL: usize = 250;
+/// llama.cpp's time for one object grows with the cube of its optional properties.
+const MAX_OPTIONAL_CUBED: usize = 8 * MAX_OPTIONAL.pow(3);
 const MAX_PROPERTIES: usize = 5000;
 /// llama.cpp refuses 128 levels.
 const MAX_DEPTH: usize = 100;
@@ -297,7 +299,10 @@ impl<'a> Writer<'a> {
         self.optional_cubed = self
             .optional_cubed
             .saturating_add(optional.saturating_pow(3));
-        if self.optional_cubed > (MAX_OPTIONAL + 1).pow(3) - 1 || self.properties > MAX_PROPERTIES {
+        if optional > MAX_OPTIONAL
+            || self.optional_cubed > MAX_OPTIONAL_CUBED
+            || self.properties > MAX_PROPERTIES
+        {
             let problem = format!(
                 "{} properties, {optional} of them optional, take the tool past its limit of {MAX_PROPERTIES}, or {MAX_OPTIONAL} optional ones in an object",
                 object.properties.len()

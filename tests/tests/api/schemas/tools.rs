@@ -64,5 +64,6 @@ fn large_counts_are_accepted() {
 fn optional_properties_have_a_stated_limit() {
     let model = model();
     assert!(call(&model, &optional(150), 0).unwrap().is_some());
-    assert!(message(call(&model, &optional(1500), 0)).contains("500 optional"));
+    assert!(call(&model, &optional(250), 0).is_ok());
+    assert!(message(call(&model, &optional(251), 0)).contains("250 optional"));
 }
