@@ -47,16 +47,35 @@ bool lh_sequence_copy(llama_context * context, llama_seq_id from, llama_seq_id t
     });
 }
 
-bool lh_sequence_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {
+static bool save_state(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size,
+                       llama_state_seq_flags part) {
     return guard([&] {
-        *size = data ? llama_state_seq_get_data(context, data, *size, sequence)
-                     : llama_state_seq_get_size(context, sequence);
+        *size = data ? llama_state_seq_get_data_ext(context, data, *size, sequence, part)
+                     : llama_state_seq_get_size_ext(context, sequence, part);
         return require(*size > 0, "the state cannot be saved");
     });
 }
 
-bool lh_sequence_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
+static bool restore_state(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size,
+                          llama_state_seq_flags part) {
     return guard([&] {
-        return require(llama_state_seq_set_data(context, data, size, sequence) == size, "the state does not match");
+        return require(llama_state_seq_set_data_ext(context, data, size, sequence, part) == size,
+                       "the state does not match");
     });
+}
+
+bool lh_sequence_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {
+    return save_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_NONE);
+}
+
+bool lh_sequence_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
+    return restore_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_NONE);
+}
+
+bool lh_checkpoint_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {
+    return save_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+}
+
+bool lh_checkpoint_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
+    return restore_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
 }

@@ -120,6 +120,10 @@ LH_API bool lh_sequence_copy(struct llama_context * context, llama_seq_id from, 
 LH_API bool lh_sequence_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
 LH_API bool lh_sequence_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
                                 size_t size);
+// The same for the part of a state that cannot be rewound: recurrent layers, and those with a sliding window.
+LH_API bool lh_checkpoint_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
+LH_API bool lh_checkpoint_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
+                                  size_t size);
 
 // GBNF grammars. The vocabulary must outlive them.
 

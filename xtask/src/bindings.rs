@@ -60,7 +60,7 @@ mod generate {
     ];
 
     /// The shim's functions that the first release's libraries lack.
-    const ADDED: &str = "lh_(last_error_is_out_of_memory|watch|turn_call_grammar|turn_preview|device_largest_tensor)";
+    const ADDED: &str = "lh_(last_error_is_out_of_memory|watch|turn_call_grammar|turn_preview|device_largest_tensor|checkpoint_.*)";
 
     /// The name and text of each generated file.
     pub fn files(shim: &Path, source: &Path) -> Result<[(&'static str, String); 4]> {

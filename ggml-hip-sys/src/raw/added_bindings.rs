@@ -13,6 +13,18 @@ pub struct ShimAdditions {
     ),
     pub lh_device_largest_tensor:
         unsafe extern "C" fn(device: ggml_backend_dev_t, bytes: *mut u64) -> bool,
+    pub lh_checkpoint_save: unsafe extern "C" fn(
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *mut u8,
+        size: *mut usize,
+    ) -> bool,
+    pub lh_checkpoint_restore: unsafe extern "C" fn(
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *const u8,
+        size: usize,
+    ) -> bool,
     pub lh_turn_call_grammar:
         unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
     pub lh_turn_preview:
@@ -37,6 +49,10 @@ impl ShimAdditions {
         let lh_watch = unsafe { __library.get(b"lh_watch\0") }.map(|sym| *sym)?;
         let lh_device_largest_tensor =
             unsafe { __library.get(b"lh_device_largest_tensor\0") }.map(|sym| *sym)?;
+        let lh_checkpoint_save =
+            unsafe { __library.get(b"lh_checkpoint_save\0") }.map(|sym| *sym)?;
+        let lh_checkpoint_restore =
+            unsafe { __library.get(b"lh_checkpoint_restore\0") }.map(|sym| *sym)?;
         let lh_turn_call_grammar =
             unsafe { __library.get(b"lh_turn_call_grammar\0") }.map(|sym| *sym)?;
         let lh_turn_preview = unsafe { __library.get(b"lh_turn_preview\0") }.map(|sym| *sym)?;
@@ -45,6 +61,8 @@ impl ShimAdditions {
             lh_last_error_is_out_of_memory,
             lh_watch,
             lh_device_largest_tensor,
+            lh_checkpoint_save,
+            lh_checkpoint_restore,
             lh_turn_call_grammar,
             lh_turn_preview,
         })
@@ -67,6 +85,24 @@ impl ShimAdditions {
         bytes: *mut u64,
     ) -> bool {
         unsafe { (self.lh_device_largest_tensor)(device, bytes) }
+    }
+    pub unsafe fn lh_checkpoint_save(
+        &self,
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *mut u8,
+        size: *mut usize,
+    ) -> bool {
+        unsafe { (self.lh_checkpoint_save)(context, sequence, data, size) }
+    }
+    pub unsafe fn lh_checkpoint_restore(
+        &self,
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *const u8,
+        size: usize,
+    ) -> bool {
+        unsafe { (self.lh_checkpoint_restore)(context, sequence, data, size) }
     }
     pub unsafe fn lh_turn_call_grammar(
         &self,
