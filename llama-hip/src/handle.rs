@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::constraint::Compiler;
-use crate::model::{self, Lease, MemoryPlan, Weights};
+use crate::model::{self, Lease, Loaded, MemoryPlan, Weights};
 use crate::native::{ContextParams, Native};
 use crate::template::Templates;
 use crate::text::Tokenizer;
@@ -24,27 +24,34 @@ struct Parts {
     tokenizer: Arc<Tokenizer>,
     templates: Templates,
     constraints: Compiler,
+    draft: Option<Model>,
 }
 
 impl ModelOptions {
     /// Loads the model. `source` is as for [`Model::load`].
     pub fn load(&self, source: impl AsRef<OsStr>) -> Result<Model> {
-        let (weights, plan) = model::load(source.as_ref(), self)?;
+        let (loaded, draft) = model::load(source.as_ref(), self)?;
+        let draft = draft.map(|draft| Model::new(draft, None)).transpose()?;
+        Model::new(loaded, draft)
+    }
+}
+
+impl Model {
+    fn new((weights, plan): Loaded, draft: Option<Self>) -> Result<Self> {
         let native = Native::get()?;
         let tokenizer = Tokenizer::new(&weights.native);
         let tokenizer =
             Arc::new(tokenizer.map_err(|failure| native.refusal(&weights.path, failure))?);
-        Ok(Model(Arc::new(Parts {
+        Ok(Self(Arc::new(Parts {
             templates: Templates::new(&weights),
             constraints: Compiler::new(&weights.native, &tokenizer),
             tokenizer,
             weights,
             plan,
+            draft,
         })))
     }
-}
 
-impl Model {
     /// Loads a model on the best usable GPU, or else on the CPU, fitted to the free memory.
     ///
     /// `source` is a GGUF file or anything else that [`Source`](crate::Source) describes.
@@ -71,6 +78,10 @@ impl Model {
 
     pub(crate) fn constraints(&self) -> &Compiler {
         &self.0.constraints
+    }
+
+    pub(crate) fn draft(&self) -> Option<&Self> {
+        self.0.draft.as_ref()
     }
 
     pub(crate) fn lease(&self, params: ContextParams) -> Result<Lease> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::generate::{Batcher, Prepared, Snapshot};
+use crate::generate::{Batcher, Prepared, Retention, Snapshot};
 use crate::{Error, GenerateOptions, Model, Prompt, Reply, Result};
 
 /// A context for raw completions. It remembers its last prompt and reply, and evaluates only the
@@ -40,7 +40,7 @@ impl Model {
         prompt: impl Into<Prompt<'a>>,
         options: &GenerateOptions,
     ) -> Result<Reply<'static>> {
-        let batcher = self.session()?.batcher;
+        let batcher = Batcher::new(self, self.plan().context, Retention::Nothing)?;
         let prepared = prompt.into().prepare(self, options, batcher.limit())?;
         Reply::start(batcher, prepared)
     }
@@ -49,7 +49,7 @@ impl Model {
     pub fn session(&self) -> Result<Session> {
         Ok(Session {
             model: self.clone(),
-            batcher: Batcher::new(self, self.plan().context)?,
+            batcher: Batcher::new(self, self.plan().context, Retention::Checkpoints)?,
         })
     }
 }

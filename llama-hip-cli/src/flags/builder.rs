@@ -9,5 +9,6 @@ pub trait Builder: Sized {
 }
 
 impl Builder for llama_hip::ChatOptions {}
+impl Builder for llama_hip::EngineOptions {}
 impl Builder for llama_hip::GenerateOptions {}
 impl Builder for llama_hip::ModelOptions {}

@@ -1,6 +1,6 @@
 //! Which model, and how to load it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -30,18 +30,22 @@ impl ModelName {
 
     /// Downloads or imports the model if need be, and gives its GGUF file.
     pub fn fetch(&self) -> Result<PathBuf> {
-        let (source, mut display) = (Source::parse(&self.name)?, progress::Fetching::default());
-        Ok(interrupt::cancelling(|cancel| {
-            source.fetch_with_progress(|progress| {
-                display.show(progress);
-                if cancel.is_cancelled() {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            })
-        })?)
+        fetch(&self.name)
     }
+}
+
+fn fetch(name: &OsStr) -> Result<PathBuf> {
+    let (source, mut display) = (Source::parse(name)?, progress::Fetching::default());
+    Ok(interrupt::cancelling(|cancel| {
+        source.fetch_with_progress(|progress| {
+            display.show(progress);
+            if cancel.is_cancelled() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+    })?)
 }
 
 #[derive(Debug, clap::Args)]
@@ -101,6 +105,10 @@ pub struct ModelFlags {
     /// The strength of the adapters.
     #[arg(long, value_name = "N", default_value_t = 1.0, requires = "lora")]
     lora_scale: f32,
+
+    /// A smaller model with the same vocabulary, which guesses the next tokens for --speculate.
+    #[arg(long, value_name = "MODEL", value_hint = ValueHint::AnyPath)]
+    draft: Option<OsString>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -155,6 +163,8 @@ impl ModelFlags {
             return Err(Error::NoGpu(reason).into());
         }
         let path = self.name.fetch()?;
+        let draft = self.draft.as_deref().map(fetch).transpose()?;
+        let options = options.with(draft, ModelOptions::draft);
         overwrite::explain_lost_pages();
         let options = adjust(&path, options).on_progress(progress::loading());
         Ok(interrupt::cancelling(|cancel| {

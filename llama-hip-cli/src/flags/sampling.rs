@@ -67,6 +67,20 @@ pub struct SamplingFlags {
     /// Never let the model end the answer itself.
     #[arg(long, num_args = 0, default_missing_value = "true")]
     ignore_eos: Option<bool>,
+
+    /// Check several guessed tokens in one pass, which changes only the speed [default: auto].
+    #[arg(long, ignore_case = true)]
+    #[serde(skip)]
+    speculate: Option<Speculate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Speculate {
+    /// Where the text repeats itself, or a --draft model guesses well.
+    #[value(alias = "on")]
+    Auto,
+    /// One token at a time.
+    Off,
 }
 
 impl SamplingFlags {
@@ -84,6 +98,7 @@ impl SamplingFlags {
         // OpenAI's seeds are signed.
         let seed = self.seed.filter(|&seed| seed != -1).map(|seed| seed as u64);
         let window = (self.penalty_window).map(|count| count.0.unwrap_or(WIDEST_WINDOW));
+        let speculates = self.speculate.map(|mode| mode == Speculate::Auto);
         defaults
             .with(max_tokens, GenerateOptions::max_tokens)
             .with(stops, GenerateOptions::stop)
@@ -97,6 +112,7 @@ impl SamplingFlags {
             .with(self.presence_penalty, GenerateOptions::presence_penalty)
             .with(window, GenerateOptions::penalty_window)
             .with(self.ignore_eos, GenerateOptions::ignore_end)
+            .with(speculates, GenerateOptions::speculate)
     }
 }
 

@@ -53,6 +53,8 @@ impl Printer {
             "cpu_reason": self.placement.cpu_reason().map(ToString::to_string),
             "timings": {
                 "cached_tokens": usage.cached_tokens,
+                "drafted_tokens": usage.drafted_tokens,
+                "accepted_tokens": usage.accepted_tokens,
                 "prompt_ms": milliseconds(usage.prompt_time),
                 "prompt_tokens_per_second": rate(usage.prompt_tokens - usage.cached_tokens, usage.prompt_time),
                 "generation_ms": milliseconds(usage.generation_time),

@@ -202,5 +202,11 @@ fn usage(choices: &[Usage]) -> Value {
         "completion_tokens": sum(|usage| usage.generated_tokens),
         "total_tokens": sum(|usage| usage.prompt_tokens + usage.generated_tokens),
         "prompt_tokens_details": {"cached_tokens": sum(|usage| usage.cached_tokens)},
+        "drafted_tokens": sum(|usage| usage.drafted_tokens),
+        "accepted_tokens": sum(|usage| usage.accepted_tokens),
+        "completion_tokens_details": {
+            "accepted_prediction_tokens": sum(|usage| usage.accepted_tokens),
+            "rejected_prediction_tokens": sum(|usage| usage.drafted_tokens - usage.accepted_tokens),
+        },
     })
 }

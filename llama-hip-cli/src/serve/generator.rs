@@ -6,12 +6,14 @@ use axum::http::StatusCode;
 use llama_hip::{Engine, EngineOptions, Error, MetadataValue, Model, ModelInfo};
 
 use super::error::ApiError;
+use crate::flags::Builder;
 use crate::problem::Problem;
 
 pub struct Generator {
     model: Model,
     parallel: usize,
     queue: usize,
+    prompt_cache: Option<u64>,
     /// `None` inside, once the model has turned out unable to generate.
     engine: OnceLock<Option<Engine>>,
     starting: Mutex<()>,
@@ -25,11 +27,12 @@ pub fn is_made_to_embed(info: &ModelInfo) -> bool {
 }
 
 impl Generator {
-    pub fn new(model: Model, parallel: usize, queue: usize) -> Self {
+    pub fn new(model: Model, parallel: usize, queue: usize, prompt_cache: Option<u64>) -> Self {
         Self {
             model,
             parallel,
             queue,
+            prompt_cache,
             engine: OnceLock::new(),
             starting: Mutex::default(),
         }
@@ -49,8 +52,11 @@ impl Generator {
     pub fn start(&self) -> llama_hip::Result<Option<&Engine>> {
         let _alone = self.starting.lock().unwrap_or_else(PoisonError::into_inner);
         if self.engine.get().is_none() {
-            let size = EngineOptions::new().parallel(self.parallel);
-            let engine = match Engine::new(&self.model, &size.queue(self.queue)) {
+            let size = EngineOptions::new()
+                .parallel(self.parallel)
+                .queue(self.queue)
+                .with(self.prompt_cache, EngineOptions::prompt_cache);
+            let engine = match Engine::new(&self.model, &size) {
                 Err(Error::Unsupported { .. }) => None,
                 engine => Some(engine?),
             };

@@ -56,6 +56,11 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 64)]
     queue: u16,
 
+    /// The most RAM for conversations that have left their slots, such as 4GiB; 0 keeps none
+    /// [default: half of what the model leaves, up to 8GiB].
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
+    prompt_cache: Option<u64>,
+
     /// The model's name in answers [default: MODEL, or its file's name].
     #[arg(long, value_name = "NAME")]
     alias: Option<String>,
@@ -97,7 +102,12 @@ pub fn run(args: Args) -> Result<()> {
         options.parallel(if embeds { 1 } else { parallel })
     })?;
     args.template.warn_of_unread_variables(&model);
-    let generator = Generator::new(model.clone(), parallel, args.queue.into());
+    let generator = Generator::new(
+        model.clone(),
+        parallel,
+        args.queue.into(),
+        args.prompt_cache,
+    );
     if args.template.names_a_file() {
         match generator.start()? {
             // A broken template should stop the start, and not fail every request.

@@ -112,3 +112,26 @@ fn each_shell_gets_completions() {
         );
     }
 }
+
+#[test]
+fn timings_count_the_drafts_unless_they_are_off() {
+    let (model, draft) = (
+        Synthetic::llama().file(),
+        Synthetic::llama().layers(1).file(),
+    );
+    let grammar = crate::command::file(r#"root ::= "q"+"#);
+    let counts = |mode| {
+        let mut run = greedy("run", &model);
+        run.arg("--draft")
+            .arg(&draft)
+            .arg("--grammar")
+            .arg(&grammar);
+        let answer = run
+            .with(&["-n60", "--ignore-eos", "--json", mode, "hi"])
+            .json();
+        ["drafted_tokens", "accepted_tokens"].map(|name| answer["timings"][name].as_u64().unwrap())
+    };
+    let [drafted, accepted] = counts("--speculate=Auto");
+    assert!(drafted >= accepted && accepted > 30);
+    assert_eq!(counts("--speculate=off"), [0, 0]);
+}

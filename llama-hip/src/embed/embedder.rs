@@ -10,14 +10,14 @@ const BATCH_TEXTS: usize = 64;
 /// For when memory is short. The last has room for a token of each text.
 const SMALLER_BATCHES: [usize; 3] = [256, 128, BATCH_TEXTS];
 
-/// A context for one group of texts.
+/// A context for one group of texts. The model keeps it for the next call.
 pub(super) struct Embedder<'a> {
     model: &'a Model,
     cancel: &'a Cancel,
     sequences: usize,
     batch: Batch,
     context: Context,
-    _lease: Lease,
+    lease: Lease,
 }
 
 impl<'a> Embedder<'a> {
@@ -32,7 +32,7 @@ impl<'a> Embedder<'a> {
         let sequences = if model.weights().native.is_recurrent() || longest > BATCH_TOKENS {
             1
         } else {
-            texts.len().min(BATCH_TEXTS)
+            BATCH_TEXTS
         };
         let params = |batch: usize| ContextParams {
             purpose: Purpose::Embed { pooling, batch },
@@ -40,16 +40,21 @@ impl<'a> Embedder<'a> {
             sequences,
             ..model.plan().context
         };
+        let with = |(context, lease)| Self {
+            model,
+            cancel,
+            sequences,
+            batch: Batch::default(),
+            context,
+            lease,
+        };
+        let idle = model.plan().swap_idle(None);
+        if let Some(idle) = idle.filter(|(_, lease)| lease.params() == params(BATCH_TOKENS)) {
+            return Ok(with(idle));
+        }
         let start = |batch| {
             let lease = model.lease(params(batch))?;
-            Ok(Self {
-                model,
-                cancel,
-                sequences,
-                batch: Batch::default(),
-                context: lease.new_context()?,
-                _lease: lease,
-            })
+            Ok(with((lease.new_context()?, lease)))
         };
         let batch = ([BATCH_TOKENS].into_iter().chain(SMALLER_BATCHES))
             .find(|&batch| model.plan().has_room(params(batch)))
@@ -90,6 +95,10 @@ impl<'a> Embedder<'a> {
                     .truncate(sequence, 0)
                     .map_err(Error::inference)?;
             }
+        }
+        // One for long texts is too large to keep, and costs little beside them.
+        if self.lease.params().cells == BATCH_TOKENS && room == BATCH_TOKENS {
+            (self.model.plan()).swap_idle(Some((self.context, self.lease)));
         }
         Ok(vectors)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Response;
 use super::worker::Worker;
-use crate::generate::{Batcher, Prepared};
+use crate::generate::{Batcher, Prepared, Retention};
 use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result};
 
 /// llama.cpp's limit on sequences.
@@ -18,6 +18,7 @@ const DEFAULT_CONTEXT: usize = 8192;
 pub struct EngineOptions {
     parallel: usize,
     queue: usize,
+    prompt_cache: Option<u64>,
 }
 
 impl Default for EngineOptions {
@@ -25,6 +26,7 @@ impl Default for EngineOptions {
         Self {
             parallel: 4,
             queue: 64,
+            prompt_cache: None,
         }
     }
 }
@@ -47,6 +49,15 @@ impl EngineOptions {
     /// How many more may wait. Past that, a request fails with [`Error::QueueFull`]. The default is 64.
     pub fn queue(mut self, requests: usize) -> Self {
         self.queue = requests;
+        self
+    }
+
+    /// The most bytes of RAM for conversations that have left their slots; 0 keeps none.
+    ///
+    /// The default is half of the RAM that the model and its contexts leave, up to 8 GiB. It is taken
+    /// only as it fills, and never beyond what they leave.
+    pub fn prompt_cache(mut self, bytes: u64) -> Self {
+        self.prompt_cache = Some(bytes);
         self
     }
 }
@@ -88,7 +99,8 @@ impl Engine {
             model.context_size().min(DEFAULT_CONTEXT)
         };
         let wanted = model.plan().context.sized(options.parallel, each);
-        let batcher = Batcher::new(model, model.plan().fit_context(wanted, !is_fixed)?)?;
+        let params = model.plan().fit_context(wanted, !is_fixed)?;
+        let batcher = Batcher::new(model, params, Retention::Prompts(options.prompt_cache))?;
         Ok(Self {
             model: model.clone(),
             context_size: batcher.limit(),

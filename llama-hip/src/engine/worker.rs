@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 
-use crate::generate::{Batcher, Job, Update, Updates};
+use crate::generate::{Batcher, Job, Update, Updates, is_last};
 use crate::{Error, Result};
 
 pub(super) struct Worker {
@@ -137,13 +137,10 @@ impl Scheduler {
             self.waiting.extend(incoming.try_iter());
             self.admit();
             for (slot, update) in self.batcher.step() {
-                match (&update, self.clients[slot].take()) {
-                    (Ok(step), Some(client)) if step.finish.is_none() => {
-                        let _ = client.updates.send(update);
-                        self.clients[slot] = Some(client);
-                    }
-                    (_, Some(client)) => client.end(update),
-                    (_, None) => {}
+                if let Some(client) = self.clients[slot].take_if(|_| is_last(&update)) {
+                    client.end(update);
+                } else if let Some(client) = &self.clients[slot] {
+                    let _ = client.updates.send(update);
                 }
             }
         }

@@ -4,24 +4,35 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Instant;
 
 use super::picker::{Pick, Picker};
-use crate::{Error, Result};
+use crate::{Error, Result, Token};
+
+/// The arguments of [`Picker::pick_along`]. It goes back with the answer, so that its buffers last.
+#[derive(Default)]
+struct Question {
+    /// One row after another.
+    logits: Vec<f32>,
+    draft: Vec<Token>,
+    room: usize,
+}
 
 /// Its thread ends after the pick that is running when this is dropped.
 pub(super) struct Aside {
-    questions: Sender<(Vec<f32>, usize)>,
-    answers: Receiver<(Vec<f32>, Result<Pick>)>,
-    /// The buffer for a row of logits. `None` while the thread has it.
-    row: Option<Vec<f32>>,
+    questions: Sender<Question>,
+    answers: Receiver<(Question, Vec<Result<Pick>>)>,
+    /// `None` while the thread has it.
+    question: Option<Question>,
 }
 
 impl Aside {
     pub(super) fn spawn(mut picker: Box<Picker>) -> Result<Self> {
-        let (questions, asked) = mpsc::channel::<(Vec<f32>, usize)>();
+        let (questions, asked) = mpsc::channel::<Question>();
         let (answering, answers) = mpsc::channel();
         let work = move || {
-            for (mut row, room) in asked {
-                let pick = picker.pick(&mut row, room);
-                if answering.send((row, pick)).is_ok() {
+            for mut question in asked {
+                let width = question.logits.len() / (question.draft.len() + 1);
+                let mut rows: Vec<_> = question.logits.chunks_mut(width).collect();
+                let picks = picker.pick_along(&mut rows, &question.draft, question.room);
+                if answering.send((question, picks)).is_ok() {
                     picker.look_ahead();
                 }
             }
@@ -31,35 +42,38 @@ impl Aside {
         Ok(Self {
             questions,
             answers,
-            row: Some(Vec::new()),
+            question: Some(Question::default()),
         })
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.row.is_none()
+        self.question.is_none()
     }
 
-    pub(super) fn ask(&mut self, logits: &[f32], room: usize) {
-        let mut row = self.row.take().unwrap_or_default();
-        logits.clone_into(&mut row);
+    pub(super) fn ask(&mut self, rows: &[&mut [f32]], draft: &[Token], room: usize) {
+        let mut question = self.question.take().unwrap_or_default();
+        question.logits.clear();
+        (rows.iter()).for_each(|row| question.logits.extend_from_slice(row));
+        draft.clone_into(&mut question.draft);
+        question.room = room;
         // If the thread has died, `answer` says so.
-        let _ = self.questions.send((row, room));
+        let _ = self.questions.send(question);
     }
 
     /// `None` if there is none by `deadline`.
-    pub(super) fn answer(&mut self, deadline: Instant) -> Option<Result<Pick>> {
+    pub(super) fn answer(&mut self, deadline: Instant) -> Option<Vec<Result<Pick>>> {
         match self
             .answers
             .recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
-            Ok((row, pick)) => {
-                self.row = Some(row);
-                Some(pick)
+            Ok((question, picks)) => {
+                self.question = Some(question);
+                Some(picks)
             }
             Err(RecvTimeoutError::Timeout) => None,
-            Err(RecvTimeoutError::Disconnected) => Some(Err(Error::Constraint {
+            Err(RecvTimeoutError::Disconnected) => Some(vec![Err(Error::Constraint {
                 reason: "its matcher stopped unexpectedly".into(),
-            })),
+            })]),
         }
     }
 }

@@ -1,9 +1,12 @@
-//! Continuous batching: each step gives every running job its next token, and fills the rest of the
+//! Continuous batching: each step gives every running job its next tokens, and fills the rest of the
 //! batch with waiting prompts. A session is a batcher with one slot.
 
 use std::time::{Duration, Instant};
 
-use super::cache::Cache;
+use super::cache::{Cache, Retention};
+use super::draft::{Drafter, Pass};
+use super::job::is_last;
+use super::seating::Seating;
 use super::shares::{self, Demand};
 use super::{FinishReason, Job, Update};
 use crate::native::{ContextParams, Failure};
@@ -15,25 +18,29 @@ const PATIENCE: Duration = Duration::from_millis(5);
 /// the most tokens of prompts in one, while all requests read prompts and while some generate.
 const CPU_PROMPT_TOKENS: (usize, usize) = (128, 32);
 
+type Updates = Vec<(usize, Update)>;
+
 pub(crate) struct Batcher {
     cache: Cache,
+    drafter: Drafter,
     /// A slot is the cache's sequence of the same number.
     slots: Vec<Option<Job>>,
-    /// The slots that the running batch gives logits for, in its order. Some may since have emptied.
-    awaited: Vec<Option<usize>>,
-    /// Slots by when they last started a job, oldest first.
-    by_age: Vec<usize>,
+    seating: Seating,
+    /// The slots that the running batch gives logits for, in its order, and how many rows. Some may
+    /// since have emptied.
+    awaited: Vec<(Option<usize>, usize)>,
     widest_bridge: usize,
     prompt_tokens: (usize, usize),
 }
 
 impl Batcher {
-    pub(crate) fn new(model: &Model, params: ContextParams) -> Result<Self> {
+    pub(crate) fn new(model: &Model, params: ContextParams, retention: Retention) -> Result<Self> {
         Ok(Self {
-            cache: Cache::new(model, params)?,
+            cache: Cache::new(model, params, retention)?,
+            drafter: Drafter::new(model)?,
             slots: (0..params.sequences).map(|_| None).collect(),
+            seating: Seating::new(params.sequences),
             awaited: Vec::new(),
-            by_age: (0..params.sequences).collect(),
             // About as many rows as cost what a second pass over the weights does.
             widest_bridge: if params.on_gpu { 8 } else { 2 },
             prompt_tokens: if params.on_gpu || params.sequences == 1 {
@@ -55,44 +62,32 @@ impl Batcher {
         &mut self.cache
     }
 
-    /// An idle slot that `job` continues or repeats, else the one nearest to a running job, else the oldest.
-    #[cfg(feature = "engine")]
+    /// `None` if no slot is idle.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn best_slot(&self, job: &Job) -> Option<usize> {
-        let (idle, busy): (Vec<_>, Vec<_>) = self
-            .by_age
-            .iter()
-            .partition(|&&slot| self.slots[slot].is_none());
-        let overlap = |slot| self.cache.overlap(slot, job.sequence());
-        // A shared system prompt is not enough: that is copied, and leaves the other's history cached.
-        let continues = |&slot: &usize| {
-            let cached = self.cache.tokens(slot);
-            2 * overlap(slot) > cached.len() || cached.starts_with(job.sequence())
-        };
-        let continued = idle.iter().copied().filter(continues);
-        let distance = |&slot: &usize| busy.iter().map(|&other: &usize| slot.abs_diff(other)).min();
-        continued
-            .max_by_key(|&slot| overlap(slot))
-            .or_else(|| idle.iter().copied().min_by_key(distance))
+        self.seating.best_slot(&self.slots, &self.cache, job)
     }
 
     /// Replaces whatever job the slot has.
     pub(crate) fn start(&mut self, slot: usize, mut job: Job) -> Result<()> {
         self.abandon(slot);
+        job.start_clock();
         self.cache.reuse(slot, job.sequence())?;
-        job.begin(self.cache.tokens(slot).len());
+        job.count_cached(self.cache.tokens(slot).len());
+        self.seating.seat(&self.slots, &mut self.cache, slot, &job);
         self.slots[slot] = Some(job);
-        self.by_age.retain(|&other| other != slot);
-        self.by_age.push(slot);
         Ok(())
     }
 
     /// Drops a slot's job. What it evaluated stays cached.
     pub(crate) fn abandon(&mut self, slot: usize) {
-        self.slots[slot] = None;
-        self.awaited
-            .iter_mut()
-            .filter(|awaited| **awaited == Some(slot))
-            .for_each(|awaited| *awaited = None);
+        if let Some(job) = self.slots[slot].take() {
+            self.cache.drop_rejected(slot, job.sequence());
+        }
+        self.seating.vacate(slot);
+        for (awaited, _) in &mut self.awaited {
+            awaited.take_if(|&mut awaited| awaited == slot);
+        }
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -101,86 +96,64 @@ impl Batcher {
 
     /// Samples from the running batch and starts the next, so that a GPU is at work while the
     /// caller handles the updates. A slot is idle again after its last update.
-    pub(crate) fn step(&mut self) -> Vec<(usize, Update)> {
+    pub(crate) fn step(&mut self) -> Updates {
         let mut updates = self.sample();
-        let is_all_there_is =
-            updates.is_empty() && self.slots.iter().flatten().all(Job::is_picking);
-        let deadline = Instant::now()
-            + if is_all_there_is {
-                PATIENCE
-            } else {
-                Duration::ZERO
-            };
+        let mut deadline = Instant::now();
+        let mut jobs = self.slots.iter().flatten();
+        if updates.is_empty() && jobs.all(Job::is_picking) {
+            deadline += PATIENCE;
+        }
         for (slot, job) in self.slots.iter_mut().enumerate() {
-            updates.extend(
-                job.as_mut()
-                    .and_then(|job| Some((slot, job.collect(deadline)?))),
-            );
+            let collected = job.iter_mut().flat_map(|job| job.collect(deadline));
+            updates.extend(collected.map(|update| (slot, update)));
         }
         for (slot, update) in &updates {
-            if !matches!(update, Ok(step) if step.finish.is_none()) {
-                self.slots[*slot] = None;
+            if is_last(update) {
+                self.abandon(*slot);
+            } else if let Some(job) = &self.slots[*slot] {
+                self.cache.drop_rejected(*slot, job.sequence());
             }
         }
         self.launch(&mut updates);
-        let awaited = take_jobs(&mut self.slots, &self.awaited).flatten();
-        awaited.for_each(|(_, job)| job.look_ahead());
+        for slot in self.awaited.iter().filter_map(|&(slot, _)| slot) {
+            self.slots[slot].iter_mut().for_each(Job::look_ahead);
+        }
         updates
     }
 
-    fn sample(&mut self) -> Vec<(usize, Update)> {
+    fn sample(&mut self) -> Updates {
         let awaited = std::mem::take(&mut self.awaited);
-        if awaited.iter().all(Option::is_none) {
+        let slots = || awaited.iter().filter_map(|&(slot, _)| slot);
+        if slots().next().is_none() {
             return Vec::new();
         }
-        let jobs = take_jobs(&mut self.slots, &awaited);
-        let rows = match self.cache.logits() {
-            Ok(rows) => rows,
+        let mut rows = match self.cache.logits() {
+            Ok(rows) => rows.into_iter(),
             Err(failure) => {
-                let failed = |(slot, _)| (slot, Err(Error::inference(failure.clone())));
-                return jobs.flatten().map(failed).collect();
+                let failed = |slot| (slot, Err(Error::inference(failure.clone())));
+                return slots().map(failed).collect();
             }
         };
-        let jobs = jobs.zip(rows).filter_map(|(job, row)| job.zip(Some(row)));
-        let advanced = each(jobs.collect(), |((slot, job), row)| {
-            (slot, job.advance(row), job)
+        let mut jobs: Vec<_> = self.slots.iter_mut().map(Option::as_mut).collect();
+        let work = awaited.iter().filter_map(|&(slot, count)| {
+            let rows: Vec<_> = rows.by_ref().take(count).collect();
+            Some((slot?, jobs[slot?].take()?, rows))
+        });
+        let advanced = each(work.collect(), |(slot, job, mut rows)| {
+            (slot, job.advance(&mut rows), job)
         });
         let deadline = Instant::now() + PATIENCE;
-        (advanced.into_iter())
-            .filter_map(|(slot, update, job)| {
-                Some((slot, update.or_else(|| job.collect(deadline))?))
-            })
-            .collect()
+        let updates = advanced.into_iter().flat_map(|(slot, updates, job)| {
+            let updates = updates.into_iter().chain(job.collect(deadline));
+            updates.map(move |update| (slot, update))
+        });
+        updates.collect()
     }
 
-    fn launch(&mut self, updates: &mut Vec<(usize, Update)>) {
-        let mut demands = Vec::new();
-        for &slot in &self.by_age {
-            let Some(job) = &mut self.slots[slot] else {
-                continue;
-            };
-            let ending = job
-                .interruption()
-                .map(Ok)
-                .or_else(|| self.cache.reserve(job.sequence().len()).err().map(Err));
-            match ending {
-                Some(update) => {
-                    updates.push((slot, update));
-                    self.slots[slot] = None;
-                }
-                None if job.is_picking() => {}
-                None => {
-                    let tokens = job.sequence().len() - self.cache.tokens(slot).len();
-                    demands.push(Demand {
-                        slot,
-                        tokens,
-                        is_prompt: tokens > 1 && job.is_reading_prompt(),
-                    });
-                }
-            }
-        }
-
-        let mut batched = Vec::new();
+    fn launch(&mut self, updates: &mut Updates) {
+        self.end_interrupted(updates);
+        self.seating.begin(&mut self.slots, &mut self.cache);
+        let demands = self.demands();
         let shares = shares::divide(
             &demands,
             self.slots.len(),
@@ -192,19 +165,22 @@ impl Batcher {
                 self.prompt_tokens.1
             },
         );
-        for (slot, share) in shares
-            .into_iter()
-            .enumerate()
-            .filter(|&(_, share)| share > 0)
-        {
-            let Some(job) = &self.slots[slot] else {
-                self.cache.queue_filler(slot);
-                continue;
-            };
-            if self.cache.queue(slot, job.sequence(), share) {
-                self.awaited.push(Some(slot));
+        let drafted = self.draft(&demands, &shares);
+
+        let mut batched = Vec::new();
+        for (slot, &share) in shares.iter().enumerate().filter(|&(_, &share)| share > 0) {
+            match &self.slots[slot] {
+                None => self.cache.pad(slot, share + drafted),
+                Some(job) if self.is_ready(slot, job) => {
+                    if self.cache.queue(slot, job.sequence(), share) {
+                        self.cache.queue_draft(slot, job.draft());
+                        self.cache.pad(slot, drafted - job.draft().len());
+                        self.awaited.push((Some(slot), 1 + job.draft().len()));
+                    }
+                    batched.push(slot);
+                }
+                Some(_) => {}
             }
-            batched.push(slot);
         }
         let cancel = match batched[..] {
             [] => return,
@@ -220,31 +196,85 @@ impl Batcher {
         }
     }
 
-    fn fail(&mut self, slots: &[usize], failure: &Failure, updates: &mut Vec<(usize, Update)>) {
+    /// Ends the jobs that are cancelled or at their limit, or that the context cannot grow for.
+    fn end_interrupted(&mut self, updates: &mut Updates) {
+        for slot in 0..self.slots.len() {
+            let ending = self.slots[slot].as_mut().and_then(|job| {
+                (job.interruption().map(Ok))
+                    .or_else(|| self.cache.reserve(job.sequence().len()).err().map(Err))
+            });
+            if let Some(update) = ending {
+                updates.push((slot, update));
+                self.abandon(slot);
+            }
+        }
+    }
+
+    fn is_ready(&self, slot: usize, job: &Job) -> bool {
+        !job.is_picking() && !self.seating.is_waiting(slot)
+    }
+
+    fn demands(&self) -> Vec<Demand> {
+        let demand = |&slot: &usize| {
+            let job = (self.slots[slot].as_ref()).filter(|job| self.is_ready(slot, job))?;
+            let tokens = job.sequence().len() - self.cache.tokens(slot).len();
+            Some(Demand {
+                slot,
+                tokens,
+                is_prompt: tokens > 1 && job.is_reading_prompt(),
+            })
+        };
+        self.seating.by_age.iter().filter_map(demand).collect()
+    }
+
+    /// Gives the jobs their drafts, and says how long the longest is. llama.cpp makes a pass for each
+    /// length in a batch, so the others are padded to that, and a batch that has two already gets none.
+    fn draft(&mut self, demands: &[Demand], shares: &[usize]) -> usize {
+        let is_even = |demand: &Demand| demand.tokens == 1 || demands.len() == 1;
+        if demands.is_empty()
+            || !(demands.iter()).all(|demand| !demand.is_prompt && is_even(demand))
+        {
+            return 0;
+        }
+        let mut slots: Vec<_> = self.slots.iter_mut().map(Option::as_mut).collect();
+        let mut jobs: Vec<_> = (demands
+            .iter()
+            .filter_map(|demand| slots[demand.slot].take()))
+        .collect();
+        let longest = jobs.iter().map(|job| job.sequence().len()).max();
+        let pass = Pass {
+            jobs: jobs.len(),
+            slots: shares.iter().filter(|&&share| share > 0).count(),
+            rows: shares.iter().sum(),
+            room: self.cache.room_for_draft(longest.unwrap_or(0)),
+        };
+        jobs.retain(|job| job.speculates());
+        let mut guessers: Vec<_> = jobs.iter_mut().filter_map(|job| job.guesser()).collect();
+        let drafts = self.drafter.draft(pass, &mut guessers);
+        let lengths = jobs
+            .iter_mut()
+            .zip(drafts)
+            .map(|(job, draft)| job.try_draft(draft));
+        lengths.max().unwrap_or(0)
+    }
+
+    fn fail(&mut self, slots: &[usize], failure: &Failure, updates: &mut Updates) {
         self.awaited.clear();
         for &slot in slots {
-            let interruption = self.slots[slot].take().and_then(|mut job| {
+            let interruption = self.slots[slot].as_mut().and_then(|job| {
                 if failure.is_cancelled {
                     Some(job.cut_short(FinishReason::Cancelled))
                 } else {
                     job.interruption()
                 }
             });
+            self.abandon(slot);
             updates.push((
                 slot,
                 interruption.ok_or_else(|| Error::inference(failure.clone())),
             ));
         }
     }
-}
-
-/// Borrows the job of each slot in `order`, in which no slot stands twice.
-fn take_jobs<'a>(
-    slots: &'a mut [Option<Job>],
-    order: &'a [Option<usize>],
-) -> impl Iterator<Item = Option<(usize, &'a mut Job)>> {
-    let mut jobs: Vec<_> = slots.iter_mut().map(Option::as_mut).collect();
-    order.iter().map(move |&slot| slot.zip(jobs[slot?].take()))
 }
 
 /// Maps `items`, on all cores where there are several: a GPU waits while the logits are read.

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::aside::Aside;
+use super::cache::common_length;
+use super::draft::Guesser;
 use super::picker::{Pick, Picker, Rules};
 use crate::constraint::Part;
 use crate::native::TokenKind;
@@ -28,6 +30,10 @@ pub(crate) struct Step {
 /// After an error, or a step with a `finish`, there are no more.
 pub(crate) type Update = Result<Step>;
 
+pub(crate) fn is_last(update: &Update) -> bool {
+    !matches!(update, Ok(step) if step.finish.is_none())
+}
+
 pub(crate) struct Job {
     /// The prompt, and then what has been generated.
     sequence: Vec<Token>,
@@ -37,6 +43,10 @@ pub(crate) struct Job {
     /// One of the two is there.
     picker: Option<Box<Picker>>,
     aside: Option<Aside>,
+    /// `None` without speculation.
+    guesser: Option<Guesser>,
+    /// What the running batch tries after `sequence`.
+    draft: Vec<Token>,
     /// Control tokens have no text in the format, unless they are listed here.
     visible: Vec<Token>,
     format: Transcript,
@@ -80,6 +90,8 @@ impl Job {
                 model, &prompt, options, rules, &cancel,
             ))),
             aside: None,
+            guesser: (!options.skips_drafts).then(|| Guesser::new(&prompt)),
+            draft: Vec::new(),
             visible: Vec::new(),
             format: Transcript::new(format_stops),
             answer: Transcript::new(answer_stops),
@@ -108,13 +120,43 @@ impl Job {
         Ok(())
     }
 
-    pub(super) fn begin(&mut self, cached_tokens: usize) {
-        self.usage.cached_tokens = cached_tokens;
+    pub(super) fn start_clock(&mut self) {
         self.started = Instant::now();
+    }
+
+    pub(super) fn count_cached(&mut self, tokens: usize) {
+        self.usage.cached_tokens = tokens;
     }
 
     pub(crate) fn sequence(&self) -> &[Token] {
         &self.sequence
+    }
+
+    pub(super) fn speculates(&self) -> bool {
+        self.guesser.is_some() && !self.is_reading_prompt()
+    }
+
+    /// What guesses the next tokens, and those that it goes by.
+    pub(super) fn guesser(&mut self) -> Option<(&mut Guesser, &[Token])> {
+        let guesser = self.guesser.as_mut()?;
+        guesser.follow(&self.sequence);
+        Some((guesser, &self.sequence))
+    }
+
+    pub(super) fn draft(&self) -> &[Token] {
+        &self.draft
+    }
+
+    /// Takes as much of `draft` as leaves room for one more token, up to the model's end or a token
+    /// that only a draft model has. Says how much that is.
+    pub(super) fn try_draft(&mut self, draft: Vec<Token>) -> usize {
+        let is_usable = |&token: &Token| {
+            (token as usize) < self.tokenizer.len()
+                && self.tokenizer.kind(token) != TokenKind::EndOfGeneration
+        };
+        let room = self.end - self.sequence.len() - 1;
+        self.draft = draft.into_iter().take(room).take_while(is_usable).collect();
+        self.draft.len()
     }
 
     pub(super) fn is_reading_prompt(&self) -> bool {
@@ -151,27 +193,43 @@ impl Job {
             .for_each(|picker| picker.look_ahead());
     }
 
-    /// Picks the next tokens, or starts to where that is done aside.
-    pub(super) fn advance(&mut self, logits: &mut [f32]) -> Option<Update> {
+    /// Picks the next tokens, or starts to where that is done aside. There is a row before the draft,
+    /// and one after each of its tokens.
+    pub(super) fn advance(&mut self, rows: &mut [&mut [f32]]) -> Vec<Update> {
         if self.is_reading_prompt() {
             self.usage.prompt_time = self.started.elapsed();
         }
         let room = self.end - self.sequence.len();
         if let Some(aside) = &mut self.aside {
-            aside.ask(logits, room);
+            aside.ask(rows, &self.draft, room);
         }
-        let pick = self.picker.as_mut()?.pick(logits, room);
-        Some(self.take(pick))
+        let picks = (self.picker.as_mut()).map(|picker| picker.pick_along(rows, &self.draft, room));
+        picks.map_or_else(Vec::new, |picks| self.take_all(picks))
     }
 
-    /// The pick that was started aside, if it is done by `deadline`.
-    pub(super) fn collect(&mut self, deadline: Instant) -> Option<Update> {
-        let pick = self
-            .aside
-            .as_mut()
-            .filter(|aside| aside.is_busy())?
-            .answer(deadline)?;
-        Some(self.take(pick))
+    /// The picks that were started aside, if they are done by `deadline`.
+    pub(super) fn collect(&mut self, deadline: Instant) -> Vec<Update> {
+        let aside = self.aside.as_mut().filter(|aside| aside.is_busy());
+        let picks = aside.and_then(|aside| aside.answer(deadline));
+        picks.map_or_else(Vec::new, |picks| self.take_all(picks))
+    }
+
+    /// Those after a stop string are dropped.
+    fn take_all(&mut self, picks: Vec<Result<Pick>>) -> Vec<Update> {
+        let (draft, start) = (std::mem::take(&mut self.draft), self.sequence.len());
+        let mut updates = Vec::new();
+        for pick in picks {
+            updates.push(self.take(pick));
+            if updates.last().is_some_and(is_last) {
+                break;
+            }
+        }
+        self.usage.drafted_tokens += draft.len();
+        self.usage.accepted_tokens += common_length(&draft, &self.sequence[start..]);
+        if let Some(Ok(step)) = updates.last_mut() {
+            step.usage = self.usage;
+        }
+        updates
     }
 
     fn take(&mut self, pick: Result<Pick>) -> Update {

@@ -1,11 +1,13 @@
 //! Generation, shared by sessions, chats and engines.
 //!
 //! A [`Job`] follows one request, whose tokens a picker decides. A [`Batcher`] steps any number of jobs through one
-//! [`Cache`](cache::Cache), and gives out [`Update`]s. A [`Reader`] turns those into events and an [`Output`].
+//! [`Cache`](cache::Cache), with the guesses of a [`Drafter`](draft::Drafter), and gives out [`Update`]s. A [`Reader`]
+//! turns those into events and an [`Output`].
 
 mod aside;
 mod batcher;
 mod cache;
+mod draft;
 mod job;
 mod options;
 mod output;
@@ -14,10 +16,13 @@ mod picker;
 mod prompt;
 mod reader;
 mod reply;
+mod seating;
 mod shares;
 
 pub(crate) use self::batcher::Batcher;
-pub(crate) use self::cache::Snapshot;
+pub(crate) use self::cache::{Retention, Snapshot};
+#[cfg(feature = "engine")]
+pub(crate) use self::job::is_last;
 pub(crate) use self::job::{Job, Update};
 pub use self::options::GenerateOptions;
 pub use self::output::{Event, FinishReason, Output, Usage};

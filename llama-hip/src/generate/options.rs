@@ -23,6 +23,7 @@ pub struct GenerateOptions {
     pub(crate) constraint: Option<Constraint>,
     pub(crate) tool_choice: ToolChoice,
     pub(crate) one_tool_call: bool,
+    pub(crate) skips_drafts: bool,
     pub(crate) cancel: Option<Cancel>,
 }
 
@@ -138,6 +139,17 @@ impl GenerateOptions {
     /// Whether a reply may make several calls. If not, it ends with its first. The default is yes.
     pub fn parallel_tool_calls(mut self, allowed: bool) -> Self {
         self.one_tool_call = !allowed;
+        self
+    }
+
+    /// Whether to check several guessed tokens in one pass of the model, where that is likely to pay.
+    /// The default is yes.
+    ///
+    /// The guesses come from what the prompt and the answer repeat, and from any
+    /// [draft model](crate::ModelOptions::draft). Each token is still sampled from the model's own
+    /// logits, so only the speed changes. Recurrent and hybrid models never speculate.
+    pub fn speculate(mut self, enabled: bool) -> Self {
+        self.skips_drafts = !enabled;
         self
     }
 

@@ -58,6 +58,10 @@ pub struct Usage {
     pub cached_tokens: usize,
     /// The tokens that were generated.
     pub generated_tokens: usize,
+    /// The tokens that were guessed for [speculation](crate::GenerateOptions::speculate).
+    pub drafted_tokens: usize,
+    /// How many of them the model then generated.
+    pub accepted_tokens: usize,
     /// The time to evaluate the input.
     pub prompt_time: Duration,
     /// The time from then to the end.

@@ -66,8 +66,28 @@ impl Picker {
         }
     }
 
+    /// Picks from the row before `draft`, and from the row after each part of it that the picks
+    /// confirm. No pick knows of the draft, so each is what it would be without one. `room` is larger
+    /// than the draft.
+    pub(super) fn pick_along(
+        &mut self,
+        rows: &mut [&mut [f32]],
+        draft: &[Token],
+        room: usize,
+    ) -> Vec<Result<Pick>> {
+        let (mut picks, mut confirmed) = (Vec::new(), Some(0));
+        while let Some(start) = confirmed {
+            let pick = self.pick(rows[start], room - start);
+            confirmed = (pick.as_ref().ok())
+                .filter(|pick| !pick.is_complete && draft[start..].starts_with(&pick.tokens))
+                .map(|pick| start + pick.tokens.len());
+            picks.push(pick);
+        }
+        picks
+    }
+
     /// Gives from one to `room` tokens.
-    pub(super) fn pick(&mut self, logits: &mut [f32], room: usize) -> Result<Pick> {
+    fn pick(&mut self, logits: &mut [f32], room: usize) -> Result<Pick> {
         if let Some(distribution) = &mut self.distribution {
             distribution.record(logits);
         }

@@ -1,6 +1,7 @@
 //! The contexts that are alive, and whether there is room for another.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::limits::{Limits, less, plus};
@@ -17,6 +18,8 @@ pub(super) struct Ledger {
     /// What each token of a batch to embed gives back. llama.cpp does not measure this.
     output_bytes: u64,
     alive: Mutex<BTreeMap<u64, ContextParams>>,
+    /// The bytes of all the states that are kept in RAM.
+    pub(super) stored: AtomicU64,
 }
 
 impl Ledger {
@@ -33,6 +36,7 @@ impl Ledger {
             weight_bytes: info.weight_bytes(),
             output_bytes: 4 * (logits + u64::from(info.embedding_length().unwrap_or(0))),
             alive: Mutex::default(),
+            stored: AtomicU64::new(0),
         }
     }
 
@@ -57,6 +61,20 @@ impl Ledger {
         (self.over_cell_limit(context)).or_else(|| limits.over_budget(&self.total(context)))
     }
 
+    /// Whether the host has `bytes` more beside the contexts, and a budget has them beside `own`.
+    pub(super) fn has_spare(
+        &self,
+        others: &[ContextParams],
+        own: ContextParams,
+        bytes: u64,
+    ) -> bool {
+        let stored = self.on_host(self.stored.load(Ordering::Relaxed).saturating_add(bytes));
+        let limits = Some(self.limits()).filter(|limits| limits.has_budget());
+        (limits.and_then(|limits| limits.over_budget(&plus(&self.total(own), 1, &stored))))
+            .or_else(|| self.shortfall(others, Some(own), own, bytes))
+            .is_none()
+    }
+
     /// Why `new`, and `spare` bytes on the host, cannot take the place of `old` beside `others`.
     pub(super) fn shortfall(
         &self,
@@ -68,20 +86,20 @@ impl Ledger {
         if let Some(shortfall) = self.over_cell_limit(new) {
             return Some(shortfall);
         }
-        let nothing = vec![0; self.gpus.len() + 1];
+        let stored = self.on_host(self.stored.load(Ordering::Relaxed));
         let mut free = vec![None; self.gpus.len()];
         free.push(self.host.room());
         let spare = self.on_host(spare);
 
         // Most contexts fit with room to spare, and need no measurement.
         let add_ceiling = |sum: Vec<u64>, &other| plus(&sum, 1, &self.ceiling(other));
-        let before = others.iter().fold(nothing, add_ceiling);
+        let before = others.iter().fold(stored.clone(), add_ceiling);
         let after = plus(&add_ceiling(before.clone(), &new), 1, &spare);
         self.limits().later_shortfall(&before, &after, &free)?;
 
         let weights = self.weights();
         let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), &weights));
-        let rest = others.iter().fold(weights.clone(), add);
+        let rest = others.iter().fold(plus(&weights, 1, &stored), add);
         let before = old.iter().fold(rest.clone(), add);
         let after = plus(&add(rest, &new), 1, &spare);
         let shortfall = self.limits().later_shortfall(&before, &after, &free)?;

@@ -79,6 +79,18 @@ impl Limits {
         Self { pools, machine }
     }
 
+    /// What is left beside another model that is not loaded yet, and `needs` that much.
+    pub(super) fn beside(mut self, needs: &[u64]) -> Self {
+        for (pool, &need) in self.pools.iter_mut().zip(needs) {
+            pool.size = pool.size.saturating_sub(need);
+            pool.free = pool.free.saturating_sub(need);
+            if pool.budget < u64::MAX {
+                pool.budget = pool.budget.saturating_sub(need);
+            }
+        }
+        self
+    }
+
     /// The same, where `mapped` bytes of weights on the host are read from their file as they are
     /// needed. They keep three quarters of the RAM.
     pub(super) fn paging(&self, mapped: u64) -> Self {

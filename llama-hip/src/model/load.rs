@@ -2,38 +2,64 @@
 
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use super::files::Files;
 use super::ledger::Ledger;
 use super::limits::Limits;
 use super::planner::{Layout, Planner};
-use super::{MemoryPlan, ModelOptions, Weights, rope};
+use super::{MemoryPlan, ModelOptions, Weights, draft, rope};
 use crate::device::{self, Choice, Host};
 use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
-use crate::{CpuReason, Error, FetchProgress, Placement, Result, Source, gguf};
+use crate::{CpuReason, Error, FetchProgress, ModelInfo, Placement, Result, Source, gguf};
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
 /// Many contexts share that, but each may have this.
 const MIN_SHARE: usize = 8192;
 
-pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Weights, MemoryPlan)> {
-    load_on(Host::current, source, options)
+pub(crate) type Loaded = (Weights, MemoryPlan);
+
+/// A model whose weights are yet to be read.
+pub(super) struct Planned {
+    native: Native,
+    host: Host,
+    path: PathBuf,
+    files: Arc<Files>,
+    info: ModelInfo,
+    placement: Placement,
+    layout: Layout,
 }
 
-pub(super) fn load_on(
-    host: impl FnOnce(Native) -> Result<Host>,
-    source: &OsStr,
-    options: &ModelOptions,
-) -> Result<(Weights, MemoryPlan)> {
+/// The model, and any draft model that it can use.
+pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Loaded, Option<Loaded>)> {
     options.validate()?;
     let source = Source::parse(source)?;
+    let draft_options = options.for_draft();
+    let plan_draft = |name| plan(Host::current, Source::parse(name)?, &draft_options, None);
+    let draft = options.draft.as_deref().map(plan_draft).transpose()?;
+    let model = plan(Host::current, source, options, draft.as_ref())?;
+    if let Some(draft) = &draft {
+        draft::check_vocabulary(&model.info, &draft.info)?;
+    }
+    model.placement.announce(options.device_request().device);
+    let model = model.read(options)?;
+    let draft = draft.filter(|_| draft::is_of_use_to(&model.0));
+    let draft = draft.map(|draft| draft.read(&draft_options)).transpose()?;
+    (draft.iter()).try_for_each(|(weights, _)| draft::check_memory(weights))?;
+    Ok((model, draft))
+}
+
+pub(super) fn plan(
+    host: impl FnOnce(Native) -> Result<Host>,
+    source: Source,
+    options: &ModelOptions,
+    beside: Option<&Planned>,
+) -> Result<Planned> {
     let native = Native::get()?;
     // Before any download: a required GPU that is absent should not cost the wait.
-    let request = options.device_request();
-    let choice = device::choose(native, request)?;
+    let choice = device::choose(native, options.device_request())?;
     let flash_attention =
         (options.flash_attention).or(choice.forbids_flash_attention().then_some(false));
 
@@ -64,8 +90,7 @@ pub(super) fn load_on(
             2,
             (MAX_DEFAULT_CONTEXT / count.next_power_of_two()).max(MIN_SHARE),
         );
-    // llama.cpp counts the output layer too.
-    let layers = info.layer_count().map_or(0, |blocks| blocks as usize) + 1;
+    let layers = layers(&info);
     let (host, files) = (host(native)?, Arc::new(Files::new(&path, &info)));
     let planner = Planner {
         native,
@@ -85,45 +110,63 @@ pub(super) fn load_on(
             on_gpu: false,
             all_on_gpu: false,
         },
+        beside: beside.map(|other| (&other.layout, other.placement.gpus())),
     };
     let (choice, layout) = place(&planner, choice)?;
-    let mut params = layout.meter.params().clone();
-    params.may_repack = !layout.is_paging;
-    if params.may_map() {
-        files.watch();
-    }
-
-    let placement = Placement::new(
-        choice,
-        params.gpu_layers.unwrap_or(layers).min(layers),
-        layers,
-    );
-    placement.announce(request.device);
-    let plan = MemoryPlan {
-        context: ContextParams {
-            all_on_gpu: placement.gpu_layers() == layers && !params.has_overrides(),
-            ..layout.context.sized(1, layout.context.cells_each())
-        },
-        is_fixed: options.context_size.is_some(),
-        files,
-        ledger: Arc::new(Ledger::new(layout, host, placement.gpus(), &info)),
-    };
-
-    let weights = Weights {
-        native: Arc::new(read_weights(
-            native,
-            &path,
-            params,
-            plan.ledger.limits(),
-            options,
-        )?),
-        identity: identity(native, &path, options, flash_attention),
-        short_context: rope::short_context(&info),
+    let gpu_layers = layout.meter.params().gpu_layers.unwrap_or(layers);
+    Ok(Planned {
+        native,
+        host,
         path,
+        files,
         info,
-        placement,
-    };
-    Ok((weights, plan))
+        placement: Placement::new(choice, gpu_layers.min(layers), layers),
+        layout,
+    })
+}
+
+impl Planned {
+    pub(super) fn read(self, options: &ModelOptions) -> Result<Loaded> {
+        let Self {
+            native,
+            host,
+            path,
+            files,
+            info,
+            placement,
+            layout,
+        } = self;
+        let mut params = layout.meter.params().clone();
+        params.may_repack = !layout.is_paging;
+        if params.may_map() {
+            files.watch();
+        }
+        let plan = MemoryPlan {
+            context: ContextParams {
+                all_on_gpu: placement.gpu_layers() == layers(&info) && !params.has_overrides(),
+                ..layout.context.sized(1, layout.context.cells_each())
+            },
+            is_fixed: options.context_size.is_some(),
+            files,
+            ledger: Arc::new(Ledger::new(layout, host, placement.gpus(), &info)),
+            idle: Mutex::default(),
+        };
+        let model = read_weights(native, &path, params, plan.ledger.limits(), options)?;
+        let weights = Weights {
+            native: Arc::new(model),
+            identity: identity(native, &path, options, plan.context.flash_attention),
+            short_context: rope::short_context(&info),
+            path,
+            info,
+            placement,
+        };
+        Ok((weights, plan))
+    }
+}
+
+/// llama.cpp counts the output layer too.
+fn layers(info: &ModelInfo) -> usize {
+    info.layer_count().map_or(0, |blocks| blocks as usize) + 1
 }
 
 /// Plans for the chosen devices, or for the CPU where nothing fits a GPU that was only preferred.

@@ -1,12 +1,13 @@
 //! A model's memory plan, and the contexts that are made under it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Weights;
 use super::files::Files;
 use super::ledger::Ledger;
 use super::meter::SMALLEST_CONTEXT;
+use super::stored::{Stored, Thrift};
 use crate::native::{self, Context, ContextParams};
 use crate::{Error, Fit, Result, Shortfall};
 
@@ -17,6 +18,8 @@ pub(crate) struct MemoryPlan {
     pub(crate) is_fixed: bool,
     pub(super) files: Arc<Files>,
     pub(super) ledger: Arc<Ledger>,
+    /// A context that waits for its next use, and gives way to any other.
+    pub(super) idle: Mutex<Option<(Context, Lease)>>,
 }
 
 /// A context's place in the plan, which is free again when this is dropped.
@@ -33,6 +36,12 @@ impl MemoryPlan {
         self.files.check()
     }
 
+    /// Keeps a context whose sequences are empty, or none, and gives the one that was kept.
+    pub(crate) fn swap_idle(&self, context: Option<(Context, Lease)>) -> Option<(Context, Lease)> {
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::replace(&mut idle, context)
+    }
+
     /// Takes room for a context, out of what the contexts that are alive have left.
     pub(crate) fn lease(&self, weights: &Weights, params: ContextParams) -> Result<Lease> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -43,6 +52,7 @@ impl MemoryPlan {
                 fix: "use a decoder-only language model or an embedding model",
             });
         }
+        self.swap_idle(None);
         let lease = Lease {
             number: NEXT.fetch_add(1, Ordering::Relaxed),
             params,
@@ -77,6 +87,7 @@ impl MemoryPlan {
     }
 
     fn shortfall(&self, params: ContextParams) -> Option<Shortfall> {
+        self.swap_idle(None);
         let others: Vec<_> = self.ledger.alive().values().copied().collect();
         (self.ledger.over_budget(params))
             .or_else(|| self.ledger.shortfall(&others, None, params, 0))
@@ -84,6 +95,21 @@ impl MemoryPlan {
 }
 
 impl Lease {
+    pub(crate) fn params(&self) -> ContextParams {
+        self.params
+    }
+
+    /// Takes RAM for a state of this context, if the plan has that to spare.
+    pub(crate) fn store(&self, bytes: usize, thrift: Thrift) -> Option<Stored> {
+        let margin = match thrift {
+            Thrift::LeaveAsMuch => self.ledger.stored.load(Ordering::Relaxed) + bytes as u64,
+            Thrift::TakeAll => 0,
+        };
+        let others = self.enter(self.params);
+        let has_room = (self.ledger).has_spare(&others, self.params, bytes as u64 + margin);
+        has_room.then(|| Stored::new(&self.ledger, bytes))?
+    }
+
     /// Records its size, and gives the others'. It goes in before it is checked, so that of two
     /// threads the later counts the earlier.
     fn enter(&self, params: ContextParams) -> Vec<ContextParams> {

@@ -1,6 +1,7 @@
 //! Loading weights, under a plan for the memory that they and their contexts take.
 
 mod cell_limit;
+mod draft;
 mod files;
 mod ledger;
 mod limits;
@@ -12,12 +13,14 @@ mod planner;
 mod rope;
 mod search;
 mod sizes;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod weights;
 
-pub(crate) use self::load::load;
+pub(crate) use self::load::{Loaded, load};
 pub(crate) use self::memory::{Lease, MemoryPlan};
 pub use self::options::ModelOptions;
 pub(crate) use self::sizes::Sizes;
+pub(crate) use self::stored::{Stored, Thrift};
 pub(crate) use self::weights::Weights;

@@ -1,5 +1,6 @@
 //! The settings for loading a model.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,6 +13,8 @@ const MAX_THREADS: usize = 512;
 const MAX_CONTEXT: usize = 1 << 24;
 /// llama.cpp's limit on sequences.
 const MAX_PARALLEL: usize = 256;
+/// A draft model sees only the end of a longer text, which bounds its memory and its time to read a prompt.
+const DRAFT_CONTEXT: usize = 4096;
 
 #[derive(Clone)]
 pub(super) struct OnProgress(pub(super) Arc<dyn Fn(f32) + Send + Sync>);
@@ -53,6 +56,7 @@ pub struct ModelOptions {
     pub(super) mmap: Option<bool>,
     pub(super) threads: Option<usize>,
     pub(super) adapters: Vec<(PathBuf, f32)>,
+    pub(super) draft: Option<OsString>,
     pub(super) on_progress: Option<OnProgress>,
     pub(super) cancel: Cancel,
 }
@@ -166,6 +170,19 @@ impl ModelOptions {
         self
     }
 
+    /// Loads a smaller model with the same vocabulary too, which guesses the next tokens for
+    /// [speculation](crate::GenerateOptions::speculate). `source` is as for [`Model::load`](crate::Model::load).
+    ///
+    /// ```
+    /// # let (large, small) = (tests::Synthetic::llama().file(), tests::Synthetic::llama().layers(1).file());
+    /// let model = llama_hip::ModelOptions::new().draft(&small).load(&large)?;
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn draft(mut self, source: impl AsRef<OsStr>) -> Self {
+        self.draft = Some(source.as_ref().to_owned());
+        self
+    }
+
     /// Calls `report` with the fraction of the weights that is loaded, from 0 to 1.
     pub fn on_progress(mut self, report: impl Fn(f32) + Send + Sync + 'static) -> Self {
         self.on_progress = Some(OnProgress(Arc::new(report)));
@@ -234,6 +251,16 @@ impl ModelOptions {
             ));
         }
         Ok(())
+    }
+
+    pub(super) fn for_draft(&self) -> Self {
+        Self {
+            gpu_layers: self.gpu_layers.filter(|&layers| layers == 0),
+            context_size: Some(DRAFT_CONTEXT.min(self.context_size.unwrap_or(usize::MAX))),
+            adapters: Vec::new(),
+            on_progress: None,
+            ..self.clone()
+        }
     }
 
     pub(super) fn device_request(&self) -> Request<'_> {

@@ -26,6 +26,8 @@ pub(super) struct Planner<'a> {
     pub(super) layers: usize,
     /// With a sequence, of the size that is wanted, for each context that was declared.
     pub(super) context: ContextParams,
+    /// The plan, and the GPUs, of a model that will share the memory.
+    pub(super) beside: Option<(&'a Layout, &'a [Gpu])>,
 }
 
 /// A placement of the weights, and the contexts that fit beside it.
@@ -50,6 +52,7 @@ struct Freedom {
 impl Planner<'_> {
     pub(super) fn plan(&self, gpus: &[Gpu]) -> Result<Layout> {
         let limits = Limits::new(gpus, self.host, self.options.memory_budget);
+        let limits = limits.beside(&self.needs_of_other(gpus));
         let fit = |layers, context_down_to| {
             let freedom = Freedom {
                 layers,
@@ -79,6 +82,17 @@ impl Planner<'_> {
             }
         }
         Err(Error::OutOfMemory(Box::new(shortfall)))
+    }
+
+    fn needs_of_other(&self, gpus: &[Gpu]) -> Vec<u64> {
+        let Some((Layout { needs, .. }, its_gpus)) = self.beside else {
+            return Vec::new();
+        };
+        let on = |gpu: &Gpu| {
+            let place = its_gpus.iter().position(|its| its.index() == gpu.index());
+            place.map_or(0, |place| needs[place])
+        };
+        gpus.iter().map(on).chain(needs.last().copied()).collect()
     }
 
     fn fit(

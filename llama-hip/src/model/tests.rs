@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use tempfile::{TempDir, TempPath};
 use tests::{Synthetic, WeightType};
 
-use super::load::load_on;
-use super::{Lease, MemoryPlan, ModelOptions, Weights};
+use super::load::{Planned, plan};
+use super::{Lease, MemoryPlan, ModelOptions, Thrift, Weights};
 use crate::device::Host;
 use crate::native::{ContextParams, Purpose};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, Source};
 
 const MIB: u64 = 1 << 20;
 
@@ -43,9 +43,14 @@ impl Container {
         self.root.path().join(name)
     }
 
-    fn load(&self, options: ModelOptions) -> Result<(Weights, MemoryPlan)> {
+    fn plan(&self, options: &ModelOptions, beside: Option<&Planned>) -> Result<Planned> {
         let host = |_| Ok(Host::under(self.root.path(), 64 << 30));
-        load_on(host, self.file.as_os_str(), &options.device(Device::Cpu))
+        plan(host, Source::parse(&self.file)?, options, beside)
+    }
+
+    fn load(&self, options: ModelOptions) -> Result<(Weights, MemoryPlan)> {
+        let options = options.device(Device::Cpu);
+        self.plan(&options, None)?.read(&options)
     }
 }
 
@@ -151,4 +156,50 @@ fn an_encoder_is_refused_a_text_whose_batch_would_not_fit() {
     };
     let fit = would_fit(plan.lease(&weights, text(8192))).unwrap();
     assert!(plan.lease(&weights, text(fit)).is_ok());
+}
+
+#[test]
+fn stored_states_take_what_the_contexts_leave_or_half_of_it_and_count_against_later_ones() {
+    let container = Container::with_long_model(64);
+    let (weights, plan) = container
+        .load(ModelOptions::new().context_size(8192))
+        .unwrap();
+    let lease = plan.lease(&weights, plan.context).unwrap();
+    let fill = |thrift| Vec::from_iter((0..100).map_while(|_| lease.store(1 << 20, thrift)));
+    let half = fill(Thrift::LeaveAsMuch).len();
+    let all = fill(Thrift::TakeAll);
+    assert!(
+        (30..60).contains(&all.len()) && half == all.len() / 2,
+        "{half} of {}",
+        all.len()
+    );
+    assert!(plan.lease(&weights, plan.context).is_err());
+    drop(all);
+    assert!(plan.lease(&weights, plan.context).is_ok());
+}
+
+#[test]
+fn stored_states_keep_within_a_budget() {
+    let container = Container::with_long_model(1024);
+    let options = ModelOptions::new()
+        .context_size(8192)
+        .memory_budget(40 * MIB);
+    let (weights, plan) = container.load(options).unwrap();
+    let lease = plan.lease(&weights, plan.context).unwrap();
+    let fits = [8 << 20, 40 << 20].map(|bytes| lease.store(bytes, Thrift::TakeAll).is_some());
+    assert_eq!(fits, [true, false]);
+}
+
+#[test]
+fn a_model_leaves_room_for_its_draft_model() {
+    let container = Container::with_long_model(64);
+    let options = ModelOptions::new().device(Device::Cpu);
+    let draft = container
+        .plan(&options.clone().context_size(20_000), None)
+        .unwrap();
+    let [alone, beside] = [None, Some(&draft)].map(|draft| {
+        let planned = container.plan(&options, draft).unwrap();
+        planned.read(&options).unwrap().1.context.cells
+    });
+    assert!(beside < alone / 2, "{beside} of {alone}");
 }

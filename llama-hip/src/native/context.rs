@@ -125,8 +125,12 @@ impl Context {
         Ok(context)
     }
 
-    fn raw(&self) -> *mut raw::llama_context {
+    pub(super) fn raw(&self) -> *mut raw::llama_context {
         self.pointer.as_ptr()
+    }
+
+    pub(super) fn native(&self) -> Native {
+        self.model.native
     }
 
     fn llama(&self) -> &'static raw::Llama {
@@ -240,7 +244,7 @@ impl Context {
         Ok(unsafe { std::slice::from_raw_parts(vector.as_ptr(), self.model.embedding_width()) })
     }
 
-    fn sequence_id(&self, sequence: usize) -> Result<raw::llama_seq_id, Failure> {
+    pub(super) fn sequence_id(&self, sequence: usize) -> Result<raw::llama_seq_id, Failure> {
         sequence
             .try_into()
             .ok()
@@ -260,7 +264,8 @@ impl Context {
             .check(|shim| unsafe { shim.lh_sequence_truncate(self.raw(), sequence, length) })
     }
 
-    /// Makes the empty sequence `to` a copy of `from`.
+    /// Makes the empty sequence `to` a copy of `from`. The data moves only with the next batch, and
+    /// until then neither may be saved or restored.
     pub(crate) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         let (from, to) = (self.sequence_id(from)?, self.sequence_id(to)?);
         // SAFETY: the sequences are in range, and the context is live.
@@ -270,41 +275,12 @@ impl Context {
     }
 
     /// The oldest position that every layer still remembers.
-    pub(crate) fn oldest_position(&mut self, sequence: usize) -> Option<usize> {
+    pub(crate) fn oldest_position(&self, sequence: usize) -> Option<usize> {
         let (llama, sequence) = (self.llama(), self.sequence_id(sequence).ok()?);
         // SAFETY: the context is live, and the sequence is in range.
         unsafe { llama.llama_memory_seq_pos_min(llama.llama_get_memory(self.raw()), sequence) }
             .try_into()
             .ok()
-    }
-
-    /// The bytes that [`save`](Self::save) would give.
-    pub(crate) fn saved_size(&mut self, sequence: usize) -> Result<usize, Failure> {
-        let (sequence, mut size) = (self.sequence_id(sequence)?, 0);
-        // SAFETY: with no buffer, this only writes `size`.
-        self.model.native.check(|shim| unsafe {
-            shim.lh_sequence_save(self.raw(), sequence, ptr::null_mut(), &mut size)
-        })?;
-        Ok(size)
-    }
-
-    pub(crate) fn save(&mut self, sequence: usize) -> Result<Vec<u8>, Failure> {
-        let (mut size, sequence) = (self.saved_size(sequence)?, self.sequence_id(sequence)?);
-        let mut state = vec![0; size];
-        // SAFETY: `state` has `size` writable bytes.
-        self.model.native.check(|shim| unsafe {
-            shim.lh_sequence_save(self.raw(), sequence, state.as_mut_ptr(), &mut size)
-        })?;
-        state.truncate(size);
-        Ok(state)
-    }
-
-    pub(crate) fn restore(&mut self, sequence: usize, state: &[u8]) -> Result<(), Failure> {
-        let sequence = self.sequence_id(sequence)?;
-        // SAFETY: the sequence is in range, and llama.cpp bounds its reads by the length.
-        self.model.native.check(|shim| unsafe {
-            shim.lh_sequence_restore(self.raw(), sequence, state.as_ptr(), state.len())
-        })
     }
 }
 

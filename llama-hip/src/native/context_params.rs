@@ -75,6 +75,8 @@ pub(crate) struct ContextParams {
 impl ContextParams {
     /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
     const PROMPT_CHUNK: usize = 512;
+    /// The most tokens in a batch that checks drafts. Each has a row of logits.
+    pub(crate) const DRAFT_ROWS: usize = 32;
 
     /// The same, with `sequences` that have `each` cells of their own.
     pub(crate) fn sized(self, sequences: usize, each: usize) -> Self {
@@ -115,7 +117,7 @@ impl ContextParams {
         let defaults = unsafe { native.llama().llama_context_default_params() };
         let cells = self.cells.max(MIN_CELLS);
         let (batch, outputs, pooling) = match self.purpose {
-            Purpose::Generate => (self.batch(), self.sequences, None),
+            Purpose::Generate => (self.batch(), self.sequences.max(Self::DRAFT_ROWS), None),
             // llama.cpp reserves a batch with equal sequences, and aborts in pooling if that has
             // more tokens than outputs.
             Purpose::Embed { pooling, batch } => {

@@ -16,6 +16,7 @@ mod model;
 mod params;
 #[cfg(feature = "import")]
 mod quantize;
+mod state;
 mod template;
 mod text;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub(crate) use self::model::{Model, TokenKind};
 pub(crate) use self::params::ModelParams;
 #[cfg(feature = "import")]
 pub(crate) use self::quantize::quantize;
+pub(crate) use self::state::Extent;
 pub(crate) use self::template::{ParsedReply, Template, Turn};
 use self::text::{c_path, c_string, copy, lend};
 pub(crate) use crate::error::Failure;

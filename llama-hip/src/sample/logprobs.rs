@@ -15,6 +15,15 @@ pub struct TokenLogprobs {
     pub top: Vec<(Token, f32)>,
 }
 
+/// The best token, and its probability.
+pub(crate) fn likeliest(logits: &[f32]) -> Option<(Token, f32)> {
+    let mut best = Vec::new();
+    kernels::top_k(logits, 1, &mut best);
+    let best = best.pop().filter(|best| best.logit.is_finite())?;
+    let total = kernels::weigh(logits, best.logit, 1.0, best.logit).all;
+    Some((best.token, total.recip()))
+}
+
 /// A copy of the logits, taken before sampling changes them.
 pub(crate) struct Distribution {
     logits: Vec<f32>,

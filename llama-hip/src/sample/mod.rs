@@ -13,8 +13,8 @@ mod settings;
 mod tests;
 
 use self::kernels::Candidate;
-pub(crate) use self::logprobs::Distribution;
 pub use self::logprobs::TokenLogprobs;
+pub(crate) use self::logprobs::{Distribution, likeliest};
 use self::penalties::Penalties;
 pub(crate) use self::rng::Rng;
 pub(crate) use self::settings::{Overrides, Sampling};

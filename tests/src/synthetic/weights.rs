@@ -97,6 +97,11 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// Makes all its values zero.
+    pub fn clear(&mut self) {
+        self.zero_rows = 0..self.rows();
+    }
+
     fn rows(&self) -> usize {
         self.shape[1..].iter().product()
     }

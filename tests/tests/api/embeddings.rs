@@ -155,3 +155,25 @@ fn a_long_text_changes_no_other_texts_vector() {
         }
     }
 }
+
+#[test]
+fn a_call_owes_nothing_to_the_calls_before_it() {
+    for synthetic in [
+        Synthetic::encoder(),
+        Synthetic::llama(),
+        Synthetic::hybrid(),
+    ] {
+        let (model, texts) = (load(&synthetic), ["a cat", "the dog is in the house"]);
+        let first = model.embed(texts).unwrap().vectors;
+        let cancel = Cancel::new();
+        cancel.cancel();
+        for options in [
+            EmbedOptions::new(),
+            EmbedOptions::new().pooling(Pooling::Last),
+            EmbedOptions::new().cancel(&cancel),
+        ] {
+            drop(model.embed_with(["other words"; 70], &options));
+            assert_eq!(model.embed(texts).unwrap().vectors, first);
+        }
+    }
+}

@@ -6,23 +6,14 @@ use std::task::{Context, Poll, Wake};
 
 use llama_hip::{
     Cancel, ChatOptions, Constraint, Engine, EngineOptions, Error, FinishReason, GenerateOptions,
-    Message, Output,
+    Message,
 };
 use tests::Synthetic;
 
-use crate::support::{greedy, greedy_chat, letters, load, message, on_cpu, tiny};
+use crate::support::{complete, greedy, greedy_chat, letters, load, message, on_cpu, tiny};
 
 fn engine(model: &llama_hip::Model, parallel: usize, queue: usize) -> Engine {
     Engine::new(model, &EngineOptions::new().parallel(parallel).queue(queue)).unwrap()
-}
-
-fn complete(engine: &Engine, prompt: &[u32], options: &GenerateOptions) -> Output {
-    engine
-        .complete(prompt, options)
-        .unwrap()
-        .blocking()
-        .finish()
-        .unwrap()
 }
 
 /// The smallest async runtime.

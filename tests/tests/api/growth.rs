@@ -3,7 +3,10 @@
 use llama_hip::{Cancel, Engine, EngineOptions, FinishReason, Model, Session, Token};
 use tests::Synthetic;
 
-use crate::support::{greedy, greedy_chat, largest_difference, letters, load, load_file, on_cpu};
+use crate::support::{
+    forgetful, greedy, greedy_chat, largest_difference, letters, load, load_exact, load_file,
+    on_cpu,
+};
 
 /// The first size of a context that grows.
 const FIRST_SIZE: usize = 4096;
@@ -61,12 +64,8 @@ fn growth_keeps_the_cache_under_each_fixed_rope_scaling() {
 
 #[test]
 fn growth_keeps_each_kind_of_memory() {
-    for synthetic in [
-        Synthetic::sliding_window(),
-        Synthetic::recurrent(),
-        Synthetic::hybrid(),
-    ] {
-        let model = load(&small(synthetic));
+    for synthetic in forgetful() {
+        let model = load_exact(small(synthetic), on_cpu());
         assert_eq!(grown(&model).1, FIRST_SIZE - 6, "{model:?}");
     }
 }

@@ -1,6 +1,7 @@
 //! The safe API, end to end. Tests named `real_…` download a model; the others make their own.
 
 mod chat;
+mod checkpoints;
 mod completion;
 mod constraints;
 mod costs;
@@ -12,6 +13,7 @@ mod gpu;
 mod growth;
 mod histories;
 mod loading;
+mod prompt_cache;
 mod random_use;
 mod real_templates;
 mod reference;
@@ -19,6 +21,7 @@ mod replacing;
 mod replies;
 mod saved_chats;
 mod schemas;
+mod speculation;
 mod support;
 mod tokenizing;
 mod tools;

@@ -3,8 +3,11 @@
 use std::ffi::OsStr;
 use std::process::Command;
 
-use llama_hip::{Chat, ChatOptions, Device, Error, GenerateOptions, Model, ModelOptions, Token};
-use tests::Synthetic;
+use llama_hip::{
+    Chat, ChatOptions, Device, Engine, Error, GenerateOptions, KvCache, Model, ModelOptions,
+    Output, Token,
+};
+use tests::{Rng, Synthetic, WeightType};
 
 /// One thread, since tests run side by side.
 pub fn on_cpu() -> ModelOptions {
@@ -18,6 +21,50 @@ pub fn load_with(model: &Synthetic, options: ModelOptions) -> Model {
 
 pub fn load(model: &Synthetic) -> Model {
     load_with(model, on_cpu())
+}
+
+/// In single precision throughout, so that the size of a batch hardly changes the logits.
+pub fn exactly(options: ModelOptions) -> ModelOptions {
+    options.kv_cache(KvCache::F32).flash_attention(false)
+}
+
+pub fn load_exact(model: Synthetic, options: ModelOptions) -> Model {
+    load_with(&model.width(64).weights(WeightType::F32), exactly(options))
+}
+
+/// A model of each kind whose memory cannot be rewound at will.
+pub fn forgetful() -> [Synthetic; 3] {
+    [
+        Synthetic::hybrid(),
+        Synthetic::recurrent(),
+        Synthetic::sliding_window(),
+    ]
+}
+
+pub fn complete(engine: &Engine, prompt: &[Token], options: &GenerateOptions) -> Output {
+    let response = engine.complete(prompt, options).unwrap();
+    response.blocking().finish().unwrap()
+}
+
+/// Checks the log-probabilities of an exact model's output against a context that has seen nothing else.
+#[track_caller]
+pub fn assert_as_fresh(model: &Model, output: &Output) {
+    let mut fresh = model.session().unwrap();
+    let mut sequence = output.prompt_tokens.clone();
+    assert!(!output.logprobs.is_empty());
+    for step in &output.logprobs {
+        let logits = fresh.logits(&sequence).unwrap();
+        let total = logits.iter().map(|logit| logit.exp()).sum::<f32>().ln();
+        for &(token, logprob) in step.top.iter().chain([&(step.token, step.logprob)]) {
+            let difference = logprob - (logits[token as usize] - total);
+            assert!(difference.abs() < 2e-3, "{difference} in {model:?}");
+        }
+        sequence.push(step.token);
+    }
+}
+
+pub fn random_letters(rng: &mut Rng, count: usize) -> Vec<Token> {
+    (0..count).map(|_| 97 + rng.below(26) as Token).collect()
 }
 
 pub fn tiny() -> Model {

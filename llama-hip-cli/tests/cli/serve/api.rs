@@ -217,3 +217,27 @@ fn the_official_python_client_works() {
         .env("NO_PROXY", "127.0.0.1");
     assert!(check.status().unwrap().success());
 }
+
+#[test]
+fn usage_shows_what_the_prompt_cache_and_drafts_saved() {
+    let last_usage = |flags: &[&str]| {
+        let flags = [flags, &["--parallel=1", "-n60", "--ignore-eos"]].concat();
+        let server = Server::tiny(Synthetic::llama(), &flags);
+        let [_, _, usage] = [97, 98, 97].map(|token| {
+            let request = json!({"prompt": vec![token; 100], "grammar": r#"root ::= "q"+"#});
+            server.post(COMPLETIONS, &request).json()["usage"].take()
+        });
+        [
+            "/prompt_tokens_details/cached_tokens",
+            "/drafted_tokens",
+            "/accepted_tokens",
+            "/completion_tokens_details/accepted_prediction_tokens",
+        ]
+        .map(|field| usage.pointer(field).unwrap().as_u64().unwrap() > 30)
+    };
+    assert_eq!(last_usage(&[]), [true; 4]);
+    assert_eq!(
+        last_usage(&["--prompt-cache=0", "--speculate=off"]),
+        [false; 4]
+    );
+}

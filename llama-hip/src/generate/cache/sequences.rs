@@ -1,0 +1,280 @@
+//! A context, and a record of what each of its sequences has evaluated.
+
+use std::sync::Arc;
+
+use super::checkpoints::Checkpoint;
+use super::costs::Costs;
+use super::record::Record;
+use crate::model::{Lease, Sizes, Stored};
+use crate::native::{Context, ContextParams, Extent, Failure};
+use crate::{Error, Model, Result, Token};
+
+/// Evaluated tokens, and the model's memory of them.
+pub(crate) struct Snapshot {
+    pub(crate) tokens: Vec<Token>,
+    pub(crate) state: Vec<u8>,
+}
+
+/// How far a model's memory can be rewound.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Memory {
+    /// To any token.
+    Complete,
+    /// As far as the layers that see only this many tokens still have those.
+    Window(usize),
+    /// Not at all.
+    Recurrent,
+}
+
+pub(super) struct Sequences {
+    pub(super) model: Model,
+    pub(super) memory: Memory,
+    pub(super) records: Vec<Record>,
+    pub(super) sizes: Sizes,
+    pub(super) costs: Costs,
+    /// `None` after it failed to grow.
+    context: Option<Context>,
+    pub(super) lease: Lease,
+}
+
+impl Sequences {
+    /// `params` has the size that the context may grow to.
+    pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
+        let sizes = Sizes::new(model.weights(), model.plan(), params);
+        let lease = model.lease(params.sized(params.sequences, sizes.doubled(0)))?;
+        let context = lease.new_context()?;
+        if !context.is_causal() {
+            return Err(Error::Unsupported {
+                action: "generate text",
+                fix: "use it for embeddings, or load a language model",
+            });
+        }
+        let native = &model.weights().native;
+        Ok(Self {
+            model: model.clone(),
+            memory: match native.sliding_window() {
+                _ if native.is_recurrent() => Memory::Recurrent,
+                0 => Memory::Complete,
+                window => Memory::Window(window),
+            },
+            records: vec![Record::default(); params.sequences],
+            sizes,
+            costs: Costs::of(model),
+            context: Some(context),
+            lease,
+        })
+    }
+
+    pub(super) fn context(&mut self) -> Result<&mut Context, Failure> {
+        (self.context.as_mut()).ok_or_else(|| Failure::new("there is no context"))
+    }
+
+    /// The size of each sequence now.
+    pub(super) fn cells(&self) -> usize {
+        (self.context.as_ref()).map_or(0, |context| context.cells() / self.records.len())
+    }
+
+    pub(super) fn batch_limit(&self) -> usize {
+        self.context.as_ref().map_or(0, Context::batch_limit)
+    }
+
+    pub(super) fn factors(&self) -> &'static [u8] {
+        self.sizes.factors(self.cells())
+    }
+
+    /// The rope factors that `prompt` is to have.
+    pub(super) fn factors_for(&self, prompt: &[Token]) -> &'static [u8] {
+        self.sizes.factors(self.sizes.doubled(prompt.len()))
+    }
+
+    /// Whether a sequence can go back to `length` without a checkpoint.
+    fn remembers(&self, sequence: usize, length: usize) -> bool {
+        match self.memory {
+            Memory::Complete => true,
+            Memory::Window(window) => (self.context.as_ref())
+                .and_then(|context| context.oldest_position(sequence))
+                .is_some_and(|oldest| oldest <= (length + 1).saturating_sub(window)),
+            Memory::Recurrent => false,
+        }
+    }
+
+    /// How much of `prompt` a sequence can resume from.
+    pub(super) fn reach(&self, sequence: usize, prompt: &[Token]) -> usize {
+        let overlap = self.records[sequence].overlap(prompt);
+        if self.remembers(sequence, overlap) {
+            return overlap;
+        }
+        self.reach_of_copy(&self.records[sequence], prompt)
+    }
+
+    /// The same for a saved state, which has nothing from before its sliding window.
+    pub(super) fn reach_of_copy(&self, record: &Record, prompt: &[Token]) -> usize {
+        match record.overlap(prompt) {
+            overlap if self.memory == Memory::Complete || overlap == record.tokens.len() => overlap,
+            overlap => record.checkpoints.reach(overlap),
+        }
+    }
+
+    /// How much of `prompt` a copy of the best other sequence gives, and which that is.
+    pub(super) fn donor(&self, sequence: usize, prompt: &[Token]) -> Option<(usize, usize)> {
+        (self.records.iter().zip(0..))
+            .filter(|&(_, other)| other != sequence)
+            .map(|(record, other)| (self.reach_of_copy(record, prompt), other))
+            .max()
+    }
+
+    /// Keeps the first `length` tokens of a sequence, or as many of them as the model can go back to.
+    pub(super) fn rewind(&mut self, sequence: usize, length: usize) {
+        let is_done = length >= self.records[sequence].tokens.len()
+            || self.remembers(sequence, length) && self.truncate(sequence, length).is_ok();
+        if !is_done {
+            self.fall_back(sequence, length);
+        }
+    }
+
+    /// Takes back some of the last batch, which even a sliding window allows. Says whether the model could.
+    pub(super) fn undo(&mut self, sequence: usize, length: usize) -> bool {
+        let is_done = length >= self.records[sequence].tokens.len()
+            || self.truncate(sequence, length).is_ok();
+        if !is_done {
+            self.fall_back(sequence, length);
+        }
+        is_done
+    }
+
+    fn truncate(&mut self, sequence: usize, length: usize) -> Result<(), Failure> {
+        self.context()?.truncate(sequence, length)?;
+        self.records[sequence].truncate(length);
+        Ok(())
+    }
+
+    /// Goes back to the last checkpoint within `length`, or else to the start.
+    fn fall_back(&mut self, sequence: usize, length: usize) {
+        let checkpoint = self.records[sequence].checkpoints.within(length).cloned();
+        let mut restore = |checkpoint: Arc<Checkpoint>| {
+            (self.context()?).restore(sequence, Extent::Checkpoint, checkpoint.state.bytes())?;
+            self.truncate(sequence, checkpoint.length)
+        };
+        if checkpoint.is_none_or(|checkpoint| restore(checkpoint).inspect_err(report).is_err()) {
+            self.clear(sequence);
+        }
+    }
+
+    pub(super) fn clear(&mut self, sequence: usize) {
+        self.records[sequence] = Record::default();
+        // If even this fails, the next batch is refused for its positions.
+        let _ = self.truncate(sequence, 0);
+    }
+
+    /// Gives each sequence room for `tokens`, in a context that computes as a fresh one would for
+    /// them. If there is no memory for that, the present one stays.
+    pub(super) fn reserve(&mut self, tokens: usize) -> Result<()> {
+        self.model.plan().check_files()?;
+        let (sizes, count, params) = (self.sizes, self.records.len(), self.lease.params());
+        let doubled = sizes.doubled(tokens);
+        let keeps_factors = sizes.factors(doubled) == self.factors();
+        if self.context.is_some() && self.cells() >= tokens && keeps_factors {
+            return Ok(());
+        }
+
+        self.model.plan().swap_idle(None);
+        let carried = (0..count).filter(|_| keeps_factors);
+        let state_bytes = (carried.clone())
+            .filter_map(|sequence| self.saved_size(sequence, Extent::Whole))
+            .sum();
+        let mut change = |each| self.lease.change(params.sized(count, each), state_bytes);
+        let can_carry = change(doubled).or_else(|_| change(sizes.least(tokens)))?;
+
+        let carried = carried.filter(|_| can_carry);
+        let states: Vec<_> = carried.map(|sequence| self.state(sequence)).collect();
+        // The old one goes first: both may not fit.
+        self.context = None;
+        let records = std::mem::replace(&mut self.records, vec![Record::default(); count]);
+        self.context = Some(self.lease.new_context()?);
+        for (sequence, (record, state)) in records.into_iter().zip(states).enumerate() {
+            if let Some(state) = state {
+                self.take_over(sequence, record, &state);
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a sequence that is empty or cannot be saved.
+    pub(super) fn saved_size(&mut self, sequence: usize, extent: Extent) -> Option<usize> {
+        self.records[sequence].tokens.first()?;
+        self.context().ok()?.saved_size(sequence, extent).ok()
+    }
+
+    /// Fills `room` with the `size` bytes that [`saved_size`](Self::saved_size) gave.
+    pub(super) fn save(
+        &mut self,
+        sequence: usize,
+        extent: Extent,
+        (mut room, size): (Stored, usize),
+    ) -> Option<Stored> {
+        let saved = (self.context().ok()?).save(sequence, extent, room.resized(size));
+        saved.inspect_err(report).ok().map(|()| room)
+    }
+
+    /// A whole state that is soon gone again, and so has no place in the plan.
+    fn state(&mut self, sequence: usize) -> Option<Vec<u8>> {
+        let size = self.saved_size(sequence, Extent::Whole)?;
+        let mut state = vec![0; size + self.factors().len()];
+        state.truncate(size);
+        let saved = (self.context().ok()?).save(sequence, Extent::Whole, &mut state);
+        saved.inspect_err(report).ok().map(|()| state)
+    }
+
+    /// Gives a sequence a whole state that it has room for, or else leaves it empty.
+    pub(super) fn take_over(&mut self, sequence: usize, record: Record, state: &[u8]) {
+        self.clear(sequence);
+        let restore = |context: &mut Context| context.restore(sequence, Extent::Whole, state);
+        match self.context().and_then(restore).inspect_err(report) {
+            Ok(()) => self.records[sequence] = record,
+            Err(_) => self.clear(sequence),
+        }
+    }
+
+    /// Makes `to` a copy of `from` on the device. A batch must follow before any state is saved or restored.
+    pub(super) fn copy(&mut self, from: usize, to: usize) {
+        self.clear(to);
+        if self
+            .context()
+            .and_then(|context| context.copy(from, to))
+            .is_ok()
+        {
+            self.records[to] = self.records[from].clone();
+        }
+    }
+
+    pub(super) fn snapshot(&mut self, sequence: usize) -> Option<Snapshot> {
+        let mut state = self.state(sequence)?;
+        state.extend(self.factors());
+        let tokens = self.records[sequence].tokens.clone();
+        Some(Snapshot { tokens, state })
+    }
+
+    /// Takes over a snapshot if it fits and has the right rope factors; otherwise the sequence is left empty.
+    pub(super) fn restore(&mut self, sequence: usize, Snapshot { tokens, state }: Snapshot) {
+        self.clear(sequence);
+        if tokens.len() <= self.sizes.limit
+            && self.reserve(tokens.len()).inspect_err(report_loss).is_ok()
+            && let Some(state) = state.strip_suffix(self.factors())
+        {
+            let record = Record {
+                tokens,
+                ..Record::default()
+            };
+            self.take_over(sequence, record, state);
+        }
+    }
+}
+
+fn report(failure: &Failure) {
+    report_loss(&Error::inference(failure.clone()));
+}
+
+/// A lost state costs time and no answer, so the request goes on.
+fn report_loss(error: &Error) {
+    tracing::warn!(target: "llama_hip", "tokens must be evaluated again: {}", error.message());
+}

@@ -1,0 +1,122 @@
+//! Choosing the source and the length of a batch's drafts.
+
+use super::Guesser;
+use super::price::Price;
+use super::small_model::SmallModel;
+use crate::native::ContextParams;
+use crate::{Model, Result, Token};
+
+/// Few shapes, so that graphs are often reused, and in the fours that a CPU multiplies at once.
+const LENGTHS: [usize; 5] = [1, 3, 7, 11, 15];
+
+/// A batch in which every job generates.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass {
+    pub(crate) jobs: usize,
+    /// With the idle ones between them. Drafts make each as much longer.
+    pub(crate) slots: usize,
+    pub(crate) rows: usize,
+    /// The longest draft that all have room for.
+    pub(crate) room: usize,
+}
+
+pub(crate) struct Drafter {
+    price: Price,
+    /// With the price of its pass.
+    small_model: Option<(SmallModel, f32)>,
+}
+
+impl Drafter {
+    pub(crate) fn new(model: &Model) -> Result<Self> {
+        let price = Price::of(model);
+        let start =
+            |draft| SmallModel::new(draft).map(|small| (small, price.of_draft(model, draft)));
+        Ok(Self {
+            price,
+            small_model: model.draft().map(start).transpose()?,
+        })
+    }
+
+    /// A draft, which may be empty, for each of the jobs that speculate.
+    pub(crate) fn draft(
+        &mut self,
+        pass: Pass,
+        jobs: &mut [(&mut Guesser, &[Token])],
+    ) -> Vec<Vec<Token>> {
+        let (gain, length) = best_length(pass, self.price, 0.0, |length| {
+            let accepted = |(guesser, _): &(&mut Guesser, _)| {
+                accepted(guesser.chances_of_repetition(), length)
+            };
+            jobs.iter().map(accepted).sum()
+        });
+        // Its passes are not shared, so it serves a lone job.
+        if let (Some((model, price)), [(guesser, text)], 1) =
+            (&mut self.small_model, &mut *jobs, pass.jobs)
+        {
+            let chances = std::iter::repeat(guesser.chance_of_model());
+            let (its_gain, length) = best_length(pass, self.price, *price, |length| {
+                accepted(chances.clone(), length)
+            });
+            if its_gain > gain {
+                let draft = model.draft(text, length);
+                guesser.await_verdict(&draft);
+                return vec![draft];
+            }
+        }
+        (jobs.iter())
+            .map(|(guesser, text)| guesser.repetition(text).take(length).collect())
+            .collect()
+    }
+}
+
+/// How many of the first `length` tokens are expected to be accepted.
+fn accepted(chances: impl Iterator<Item = f32>, length: usize) -> f32 {
+    let reached = chances.take(length).scan(1.0, |reached, chance| {
+        *reached *= chance;
+        Some(*reached)
+    });
+    reached.sum()
+}
+
+/// The greatest expected speed-up, and the length that gives it. `accepted` counts over all jobs,
+/// and each token of a draft takes `making`.
+fn best_length(
+    pass: Pass,
+    price: Price,
+    making: f32,
+    accepted: impl Fn(usize) -> f32,
+) -> (f32, usize) {
+    let gain = |length: usize| {
+        let tokens = 1.0 + accepted(length) / pass.jobs as f32;
+        tokens / price.factor(pass.rows, length * pass.slots, making * length as f32)
+    };
+    (LENGTHS.into_iter().map(|length| length.min(pass.room)))
+        .filter(|length| pass.rows + length * pass.slots <= ContextParams::DRAFT_ROWS)
+        .map(|length| (gain(length), length))
+        .fold(
+            (1.0, 0),
+            |best, next| if next.0 > best.0 { next } else { best },
+        )
+}
+
+#[test]
+fn drafts_grow_with_their_chances_and_shrink_as_the_batch_fills() {
+    let length = |jobs, chance| {
+        let pass = Pass {
+            jobs,
+            slots: jobs,
+            rows: jobs,
+            room: 100,
+        };
+        let all = |length| jobs as f32 * accepted(std::iter::repeat(chance), length);
+        best_length(pass, Price::GPU, 0.0, all).1
+    };
+    assert_eq!(
+        [0.2, 0.7, 0.85, 0.99].map(|chance| length(1, chance)),
+        [0, 3, 7, 15]
+    );
+    assert_eq!(
+        [2, 4, 8, 16, 17].map(|jobs| length(jobs, 0.99)),
+        [15, 7, 3, 1, 0]
+    );
+}
