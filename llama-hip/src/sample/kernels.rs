@@ -10,6 +10,8 @@ use multiversion::multiversion;
 use crate::Token;
 
 const LANES: usize = 32;
+/// The most by which two results of [`rough_exp`] are wrong against each other, with room for rounding.
+pub(super) const ROUGHNESS: f32 = 1.07;
 
 #[derive(Clone, Copy)]
 pub(super) struct Candidate {
@@ -87,18 +89,50 @@ pub(super) struct Mass {
 /// Sums `exp((logit - best) * scale)` over all logits, and over those of at least `floor`.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx+avx2"))]
 pub(super) fn weigh(logits: &[f32], best: f32, scale: f32, floor: f32) -> Mass {
+    sum_weights(logits, floor, |logit| exp((logit - best) * scale))
+}
+
+/// The same at a scale of 1, in less than half the work, and up to [`ROUGHNESS`] times too much.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx+avx2"))]
+pub(super) fn weigh_roughly(logits: &[f32], best: f32, floor: f32) -> Mass {
+    sum_weights(logits, floor, |logit| rough_exp(logit - best))
+}
+
+#[inline(always)]
+fn sum_weights(logits: &[f32], floor: f32, weight: impl Fn(f32) -> f32) -> Mass {
     let (mut all, mut from_floor) = ([0.0; LANES], [0.0; LANES]);
     for_each_group(logits, |_, group| {
         for lane in 0..LANES {
-            let weight = exp((group[lane] - best) * scale);
+            let weight = weight(group[lane]);
             all[lane] += weight;
             from_floor[lane] += if group[lane] >= floor { weight } else { 0.0 };
         }
     });
     Mass {
-        all: all.iter().sum(),
-        from_floor: from_floor.iter().sum(),
+        all: sum_lanes(all),
+        from_floor: sum_lanes(from_floor),
     }
+}
+
+/// By halves, since each step of a running sum waits for the last.
+#[inline(always)]
+fn sum_lanes(mut lanes: [f32; LANES]) -> f32 {
+    for half in [16, 8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
+        }
+    }
+    lanes[0]
+}
+
+/// `e^x` for `x <= 0`, by straight lines between the powers of two.
+#[inline(always)]
+pub(super) fn rough_exp(x: f32) -> f32 {
+    /// Adding this leaves the biased exponent and its fraction in the low 22 bits.
+    const SHIFTER: f32 = 512.0 + 127.0;
+
+    let x = if x > -80.0 { x } else { -80.0 };
+    f32::from_bits((x * std::f32::consts::LOG2_E + SHIFTER).to_bits() << 9)
 }
 
 /// `e^x` for `x <= 0`, to five digits and with no branch. It stops falling at `e^-80`, clear of

@@ -140,12 +140,26 @@ impl Sampler {
                 return Some(token as Token);
             }
             floor = logits[token].next_up();
-            let mass = kernels::weigh(logits, best, 1.0, floor);
-            if mass.from_floor < top_p * mass.all {
+            if holds_less_than(top_p, logits, best, floor) {
                 return Some(token as Token);
             }
         }
     }
+}
+
+/// Whether the logits from `floor` on hold less than `share` of the probability. Rough weights
+/// settle that unless it is close.
+fn holds_less_than(share: f32, logits: &[f32], best: f32, floor: f32) -> bool {
+    let rough = kernels::weigh_roughly(logits, best, floor);
+    let (held, allowed) = (
+        (1.0 - share) * rough.from_floor,
+        share * (rough.all - rough.from_floor),
+    );
+    if held.max(allowed) > held.min(allowed) * kernels::ROUGHNESS {
+        return held < allowed;
+    }
+    let mass = kernels::weigh(logits, best, 1.0, floor);
+    mass.from_floor < share * mass.all
 }
 
 /// The index at which the running sum of `weights` passes `target`, and what was left of it there.

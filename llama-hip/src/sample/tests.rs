@@ -95,6 +95,17 @@ fn exp_is_right_to_five_digits() {
 }
 
 #[test]
+fn rough_exp_keeps_within_its_bound() {
+    for x in (0..80_000).map(|step| step as f32 / -1000.0) {
+        let error = kernels::rough_exp(x) / x.exp();
+        assert!(
+            (0.999..0.999 * kernels::ROUGHNESS).contains(&error),
+            "at {x}"
+        );
+    }
+}
+
+#[test]
 fn buffers_stop_growing_after_the_first_token() {
     for top_k in [0, 40] {
         let mut sampler = Sampler::new(
