@@ -7,11 +7,12 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use llama_hip::{EmbedOptions, Error, Model};
+use llama_hip::{Error, Model};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::body::Body;
+use super::embedding_queue::Embedded;
 use super::error::ApiError;
 use super::fields::Fields;
 use super::state::{Server, blocking};
@@ -77,22 +78,21 @@ pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Res
             "try again later, or raise --queue",
         ))
     })?;
-    let model = server.model.clone();
-    let request = body.read(move |fields| read(&fields, &model)).await?;
+    let shared = Arc::clone(&server);
+    let reading = body.read(move |fields| {
+        let request = read(&fields, &shared.model)?;
+        Ok((request.truncates(&shared.model)?, request))
+    });
+    let (truncates, request) = reading.await?;
 
-    // A closed connection drops this future, and the turn lasts until the work has really stopped.
-    let turn = Arc::clone(&server.embedding.turn).lock_owned().await;
     let interest = server.interest();
-    let (server, options) = (
-        Arc::clone(&server),
-        EmbedOptions::new().cancel(interest.flag()),
-    );
+    let truncates = truncates.unwrap_or(server.truncate);
+    let embedding = server
+        .embedding
+        .embed(request.input, truncates, interest.flag());
+    let Embedded { vectors, tokens } = embedding.await?.map_err(naming_the_text)?;
+    let server = Arc::clone(&server);
     blocking(move || {
-        let _turn = turn;
-        let truncates = request.truncates(&server.model)?.unwrap_or(server.truncate);
-        let embeddings = (server.model)
-            .embed_with(&request.input, &options.truncate(truncates))
-            .map_err(naming_the_text)?;
         let item = |(index, vector): (usize, Vec<f32>)| Item {
             object: "embedding",
             index,
@@ -104,15 +104,9 @@ pub async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Res
                 }
             },
         };
-        let tokens = embeddings.usage.prompt_tokens;
         let answer = Answer {
             object: "list",
-            data: embeddings
-                .vectors
-                .into_iter()
-                .enumerate()
-                .map(item)
-                .collect(),
+            data: vectors.into_iter().enumerate().map(item).collect(),
             model: &server.name,
             usage: json!({"prompt_tokens": tokens, "total_tokens": tokens}),
         };

@@ -6,6 +6,7 @@ mod chat;
 mod completions;
 mod connections;
 mod delivery;
+mod embedding_queue;
 mod embeddings;
 mod endpoint;
 mod error;
@@ -28,9 +29,10 @@ use serde_json::json;
 
 use self::chat::ChatCompletion;
 use self::completions::Completion;
+use self::embedding_queue::EmbeddingQueue;
 use self::error::ApiError;
 use self::generator::{Generator, is_made_to_embed};
-use self::state::{EmbeddingQueue, Server, now};
+use self::state::{Server, now};
 use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
 use crate::problem::Problem;
 
@@ -120,11 +122,11 @@ pub fn run(args: Args) -> Result<()> {
     let server = Server {
         name: args.alias.unwrap_or_else(|| args.model.name.title()),
         started: now(),
+        embedding: EmbeddingQueue::new(model.clone(), args.queue.into()),
         model,
         generator,
         sampling,
         template,
-        embedding: EmbeddingQueue::new(args.queue.into()),
         truncate: args.truncate,
         abandon: abandon.clone(),
     };

@@ -1,12 +1,11 @@
 //! What every request shares.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use llama_hip::{Cancel, ChatOptions, Engine, GenerateOptions, Model};
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, Semaphore};
 
+use super::embedding_queue::EmbeddingQueue;
 use super::error::ApiError;
 use super::generator::Generator;
 use crate::problem::Problem;
@@ -37,21 +36,6 @@ impl Interest {
 impl Drop for Interest {
     fn drop(&mut self) {
         self.0.cancel();
-    }
-}
-
-/// Each embedding has a context of its own and uses every thread, so they take turns.
-pub struct EmbeddingQueue {
-    pub places: Semaphore,
-    pub turn: Arc<Mutex<()>>,
-}
-
-impl EmbeddingQueue {
-    pub fn new(waiting: usize) -> Self {
-        Self {
-            places: Semaphore::new(waiting + 1),
-            turn: Arc::default(),
-        }
     }
 }
 

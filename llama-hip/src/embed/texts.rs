@@ -49,6 +49,8 @@ impl EmbedOptions {
 pub struct Embeddings {
     /// One vector of length 1 for each text, so a dot product is a cosine.
     pub vectors: Vec<Vec<f32>>,
+    /// How many tokens each text has.
+    pub token_counts: Vec<usize>,
     /// Token counts and timings.
     pub usage: Usage,
 }
@@ -97,12 +99,17 @@ impl Model {
                 *place = vector;
             }
         }
+        let token_counts: Vec<_> = texts.iter().map(Vec::len).collect();
         let usage = Usage {
-            prompt_tokens: texts.iter().map(Vec::len).sum(),
+            prompt_tokens: token_counts.iter().sum(),
             prompt_time: started.elapsed(),
             ..Usage::default()
         };
-        Ok(Embeddings { vectors, usage })
+        Ok(Embeddings {
+            vectors,
+            token_counts,
+            usage,
+        })
     }
 
     /// `None` is the model's own.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tests::{Rng, Synthetic};
 
-use super::server::{COMPLETIONS, Server};
+use super::server::{COMPLETIONS, EMBEDDINGS, Server};
 
 const CLIENTS: u64 = 64;
 const ANSWERS: usize = 2000;
@@ -91,6 +91,41 @@ fn has_clear_winner(step: &Value) -> bool {
 #[test]
 fn clients_that_come_and_go_each_get_their_own_answer() {
     assert!(Crowd::new().rush(0) > ANSWERS / 8);
+}
+
+#[test]
+fn embeddings_that_share_batches_each_get_their_own_vectors_counts_and_errors() {
+    let server = Server::tiny(Synthetic::encoder(), &["--queue=64"]);
+    let request = |client: usize| {
+        let words = if client % 8 == 7 { 200 } else { 1 + client };
+        let input = vec![format!("{client} {}", "a ".repeat(words)); 1 + client % 3];
+        json!({"input": input, "truncate": client % 16 == 7})
+    };
+    let embed = |client| {
+        let answer = server.post(EMBEDDINGS, &request(client));
+        if client % 16 == 15 {
+            answer.is_refused(400, "input[0]");
+            return (Vec::new(), Value::Null);
+        }
+        let mut answer = answer.json();
+        let items = answer["data"].as_array().unwrap().iter();
+        let numbers = items.flat_map(|item| item["embedding"].as_array().unwrap());
+        (
+            Vec::from_iter(numbers.flat_map(Value::as_f64)),
+            answer["usage"].take(),
+        )
+    };
+    std::thread::scope(|scope| {
+        let alone: Vec<_> = (0..32).map(embed).collect();
+        for (client, (expected, usage)) in alone.into_iter().enumerate() {
+            scope.spawn(move || {
+                for found in [client; 5].map(embed) {
+                    assert_eq!((found.0.len(), &found.1), (expected.len(), &usage));
+                    assert!((found.0.iter().zip(&expected)).all(|(a, b)| (a - b).abs() < 2e-3));
+                }
+            });
+        }
+    });
 }
 
 #[cfg(target_os = "linux")]
