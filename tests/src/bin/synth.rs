@@ -12,6 +12,7 @@ fn main() -> ExitCode {
         ("sentencepiece-llama", Synthetic::sentencepiece_llama()),
         ("sliding-window", Synthetic::sliding_window()),
         ("recurrent", Synthetic::recurrent()),
+        ("hybrid", Synthetic::hybrid()),
         ("encoder", Synthetic::encoder()),
         ("lora", Synthetic::lora()),
         ("medium", Synthetic::medium()),

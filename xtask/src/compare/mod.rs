@@ -1,11 +1,14 @@
 //! Runs `bench` in turn with the pinned tree's own benchmarks. docs/performance.md has the method.
 
+mod agents;
 mod args;
 pub mod blas;
 mod programs;
 mod results;
 mod runs;
+mod server;
 mod summary;
+mod workloads;
 
 use anyhow::Result;
 
@@ -23,7 +26,11 @@ pub fn run(mut args: Args) -> Result<()> {
     let mut results = Results::default();
     for round in 1..=args.rounds {
         eprintln!("round {round} of {}", args.rounds);
-        runs::round(round, &programs, &args, &mut results)?;
+        if args.agents.is_empty() {
+            runs::round(round, &programs, &args, &mut results)?;
+        } else {
+            agents::round(round, &programs, &args, &mut results)?;
+        }
     }
     println!(
         "{}",

@@ -52,7 +52,11 @@ impl Programs {
         ];
         let messages = util::messages(util::cargo().args(ours))?;
         let (executable, libraries) = (util::executable(&messages)?, util::library_dir(&messages)?);
-        let upstream = Self::in_folder(&build_upstream(&libraries)?);
+        let upstream = Self::in_folder(&if args.agents.is_empty() {
+            build_upstream(&libraries)?
+        } else {
+            PathBuf::new()
+        });
         Ok(Self {
             llama_bench: upstream.llama_bench,
             batched_bench: upstream.batched_bench,

@@ -14,6 +14,8 @@ pub enum Side {
     Ours,
     Upstream,
     Peer,
+    /// What else a case is held against.
+    Other(&'static str),
 }
 
 #[derive(Default)]
@@ -43,6 +45,10 @@ impl Results {
         .iter()
         .map(|&field| (field, test[field].clone()))
         .collect();
+    }
+
+    pub fn note(&mut self, name: &str, value: impl Into<Value>) {
+        self.setup[name] = value.into();
     }
 
     /// How many threads ours chose, once it has run.
@@ -112,8 +118,16 @@ impl Results {
             .tests
             .iter()
             .map(|test| (test, (Side::Peer, test.clone(), "llama-cpp-2".to_owned())));
+        let others = self.tests.iter().flat_map(|test| {
+            let sides = self.samples.keys().filter(move |(_, its)| its == test);
+            sides.filter_map(move |&(side, _)| match side {
+                Side::Other(name) => Some((test, (side, test.clone(), name.to_owned()))),
+                _ => None,
+            })
+        });
         upstream
             .chain(peer)
+            .chain(others)
             .filter_map(|(test, (side, other, against))| {
                 Some(Row {
                     test,
@@ -178,6 +192,7 @@ fn each_case_is_held_against_its_own_baseline() {
     );
     results.extend(Side::Upstream, "streams4", [300.0, 500.0]);
     results.extend(Side::Peer, "top-p", [25.0]);
+    results.extend(Side::Other("a server"), "streams4", [100.0]);
     let ratios: Vec<_> = results
         .rows()
         .map(|row| (row.test, row.ours.median / row.baseline.median))
@@ -188,7 +203,8 @@ fn each_case_is_held_against_its_own_baseline() {
             ("top-p", 0.5),
             ("streams4", 0.75),
             ("http4", 0.5),
-            ("top-p", 2.0)
+            ("top-p", 2.0),
+            ("streams4", 3.0)
         ]
     );
 }

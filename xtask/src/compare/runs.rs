@@ -1,9 +1,8 @@
 //! One turn of each program.
 
 use std::io::Read;
-use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +11,7 @@ use serde_json::Value;
 use super::args::Args;
 use super::programs::Programs;
 use super::results::{Results, Side};
+use super::server::Server;
 use crate::util;
 
 const GENERATED: usize = 128;
@@ -74,10 +74,17 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
     }
 
     for &streams in &args.streams {
-        let (server, address) = start_server(programs, args, streams)?;
+        let server = Server::start(
+            Command::new(&programs.server)
+                .arg("serve")
+                .arg(&args.model)
+                .arg("--speculate=off")
+                .arg(format!("--parallel={streams}"))
+                .arg(format!("--ctx={}", STREAM_DEPTH + GENERATED)),
+        )?;
         let run = measure(
             repeated(&programs.bench)
-                .args(["-p", "0", "--server", &address, "--streams"])
+                .args(["-p", "0", "--server", &server.address, "--streams"])
                 .arg(streams.to_string()),
         )?
         .0;
@@ -137,33 +144,4 @@ fn peak_mebibytes(process: u32) -> Option<f64> {
         .lines()
         .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
     Some(kibibytes.trim().parse::<f64>().ok()? / 1024.0)
-}
-
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-fn start_server(programs: &Programs, args: &Args, streams: usize) -> Result<(Server, String)> {
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let settings = [
-        ("--port", address.port().into()),
-        ("--parallel", streams),
-        ("--ctx", STREAM_DEPTH + GENERATED),
-    ];
-    let mut server = Server(
-        Command::new(&programs.server)
-            .arg("serve")
-            .arg(&args.model)
-            .args(settings.map(|(flag, value)| format!("{flag}={value}")))
-            .spawn()?,
-    );
-    while TcpStream::connect(address).is_err() {
-        ensure!(server.0.try_wait()?.is_none(), "the server did not start");
-        std::thread::sleep(POLL);
-    }
-    Ok((server, address.to_string()))
 }

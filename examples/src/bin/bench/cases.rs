@@ -7,7 +7,8 @@ use crate::result::Result;
 pub const NAMES: [&str; 5] = ["default", "top-p", "penalties", "json-string", "json-keys"];
 
 pub fn options(name: &str) -> Result<GenerateOptions> {
-    let default = GenerateOptions::new();
+    // Random weights repeat themselves, and drafts would hide what sampling costs.
+    let default = GenerateOptions::new().speculate(false);
     let top_p = default.clone().top_k(0).min_p(0.0);
     Ok(match name {
         "top-p" => top_p,

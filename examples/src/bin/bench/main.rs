@@ -11,7 +11,7 @@ use result::Result;
 
 use std::time::Instant;
 
-use llama_hip::{Engine, EngineOptions, GenerateOptions, Model, Token};
+use llama_hip::{Engine, EngineOptions, Model, Token};
 
 use crate::arguments::Arguments;
 use crate::report::{Measurement, Sample};
@@ -169,7 +169,9 @@ impl Bench<'_> {
 
     fn streams(&self, streams: usize, count: usize) -> Result<Measurement> {
         let engine = Engine::new(&self.model, &EngineOptions::new().parallel(streams))?;
-        let options = GenerateOptions::new().ignore_end(true).max_tokens(count);
+        let options = cases::options("default")?
+            .ignore_end(true)
+            .max_tokens(count);
         self.concurrently("streams", streams, count, |prompt| {
             Ok(engine
                 .complete(prompt, &options)?

@@ -1,0 +1,82 @@
+//! One turn of each server at an agent's cases.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::args::Args;
+use super::programs::Programs;
+use super::results::{Results, Side};
+use super::server::Server;
+use super::workloads::{Case, SLOTS};
+
+/// Beyond a conversation, for its later turns.
+const SPARE_TOKENS: usize = 1024;
+
+pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
+    results.note("model_filename", args.model.to_string_lossy());
+    for &case in &args.agents {
+        let mut sides = vec![(Side::Ours, ours(programs, args, case, "auto"))];
+        if matches!(case, Case::Edit | Case::Prose) {
+            sides.push((
+                Side::Other("--speculate off"),
+                ours(programs, args, case, "off"),
+            ));
+        }
+        if let Some(program) = &args.llama_server {
+            let version = Command::new(program).arg("--version").output()?.stderr;
+            let version = String::from_utf8_lossy(&version);
+            results.note(
+                "llama-server",
+                version.lines().find(|line| line.starts_with("version")),
+            );
+            results.note("its flags", args.llama_server_flags.join(" "));
+            sides.push((Side::Other("llama-server"), upstream(program, args, case)));
+        }
+        // A machine's speed drifts, so the sides take turns to go first.
+        let first = (number - 1) % sides.len();
+        sides.rotate_left(first);
+        for (side, mut command) in sides {
+            for figure in case.run(&Server::start(&mut command)?, args.conversation_tokens)? {
+                results.extend(side, figure.test, [figure.value]);
+                if let Some((name, value)) = figure.against.filter(|_| side == Side::Ours) {
+                    results.extend(Side::Other(name), figure.test, [value]);
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn context(args: &Args, case: Case) -> usize {
+    match case {
+        Case::Turns | Case::Revise => args.conversation_tokens + SPARE_TOKENS,
+        Case::Edit | Case::Prose => SPARE_TOKENS,
+        Case::Embed => 256,
+    }
+}
+
+fn ours(programs: &Programs, args: &Args, case: Case, speculate: &str) -> Command {
+    let mut command = Command::new(&programs.server);
+    (command.arg("serve").arg(&args.model))
+        .args(["--speculate", speculate])
+        .arg(format!("--parallel={SLOTS}"))
+        .arg(format!("--ctx={}", context(args, case)));
+    command
+}
+
+/// Its context is for all slots together.
+fn upstream(program: &Path, args: &Args, case: Case) -> Command {
+    let mut command = Command::new(program);
+    (command.arg("-m").arg(&args.model))
+        .args([
+            "-np",
+            &SLOTS.to_string(),
+            "-c",
+            &(SLOTS * context(args, case)).to_string(),
+        ])
+        .args((case == Case::Embed).then_some("--embeddings"))
+        .args(&args.llama_server_flags);
+    command
+}

@@ -1,0 +1,199 @@
+//! What agents ask of a server. Each runs once on a new one, so that none has seen its text before.
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::server::Server;
+
+pub const SLOTS: usize = 4;
+const CONVERSATIONS: usize = 2 * SLOTS;
+/// What each turn adds to a conversation.
+const TURN_TOKENS: usize = 24;
+const TEXTS: usize = 1000;
+const CLIENTS: usize = 16;
+const WORDS: [&str; 16] = [
+    "the", "river", "carried", "a", "small", "boat", "past", "old", "farms", "and", "under",
+    "bridges", "while", "people", "watched", "quietly",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Case {
+    /// Twice as many conversations as slots take turns.
+    Turns,
+    /// The last message of a long chat is edited.
+    Revise,
+    /// A file in the prompt is written out with a small change.
+    Edit,
+    /// A story, where drafts fail.
+    Prose,
+    /// Short texts are embedded: all in one request, and then one in each.
+    Embed,
+}
+
+/// One number from a run. Some are held against another from the same run, which has a name.
+pub struct Figure {
+    pub test: &'static str,
+    pub value: f64,
+    pub against: Option<(&'static str, f64)>,
+}
+
+fn figure(test: &'static str, value: f64, against: Option<(&'static str, f64)>) -> Figure {
+    Figure {
+        test,
+        value,
+        against,
+    }
+}
+
+impl Case {
+    pub fn run(self, server: &Server, tokens: usize) -> Result<Vec<Figure>> {
+        match self {
+            Self::Turns => turns(server, tokens),
+            Self::Revise => revise(server, tokens),
+            Self::Edit => {
+                let task =
+                    "Rename the variable `total` to `amount`, and give the whole file again.";
+                let prompt = format!("```python\n{}```\n{task}", include_str!("edited-file.txt"));
+                generate(server, ["edit t/s", "edit accepted"], &prompt, 0.0)
+            }
+            Self::Prose => {
+                let prompt = "Write a long story about a lighthouse keeper who finds a map.";
+                generate(server, ["prose t/s", "prose accepted"], prompt, 0.8)
+            }
+            Self::Embed => embed(server),
+        }
+    }
+}
+
+/// Numbers below `bound` that seldom repeat a run.
+fn scattered(seed: usize, bound: usize) -> impl Iterator<Item = usize> {
+    let next = |state: &u64| {
+        Some(
+            state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1),
+        )
+    };
+    let states = std::iter::successors(Some(seed as u64), next).skip(2);
+    states.map(move |state| (state >> 33) as usize % bound)
+}
+
+fn words(seed: usize, count: usize) -> String {
+    Vec::from_iter(
+        scattered(seed, WORDS.len())
+            .take(count)
+            .map(|index| WORDS[index]),
+    )
+    .join(" ")
+}
+
+fn count(answer: &Value, pointer: &str) -> Result<f64> {
+    (answer["usage"].pointer(pointer).and_then(Value::as_f64))
+        .with_context(|| format!("the usage lacks {pointer}: {}", answer["usage"]))
+}
+
+/// The time to a second request's first token against the first's, and how much of it was cached.
+fn resumed(
+    tests: [&'static str; 2],
+    cold: f64,
+    (answer, seconds): (Value, f64),
+) -> Result<[Figure; 2]> {
+    let cached = count(&answer, "/prompt_tokens_details/cached_tokens")?;
+    Ok([
+        figure(tests[0], 1e3 * seconds, Some(("the cold time", 1e3 * cold))),
+        figure(
+            tests[1],
+            cached,
+            Some(("the prompt", count(&answer, "/prompt_tokens")?)),
+        ),
+    ])
+}
+
+fn turns(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
+    let ask = |conversation: usize, turn: usize| {
+        // Any vocabulary has these ids.
+        let prompt = scattered(conversation, 200).map(|id| id + 50);
+        let prompt = Vec::from_iter(prompt.take(tokens + turn * TURN_TOKENS));
+        server.post(
+            "/v1/completions",
+            &json!({"prompt": prompt, "max_tokens": 1}),
+        )
+    };
+    let cold = (0..CONVERSATIONS).map(|conversation| Ok(ask(conversation, 0)?.1));
+    let cold: Vec<_> = cold.collect::<Result<_>>()?;
+    let mut figures = Vec::new();
+    for turn in 1..=2 {
+        for (conversation, &cold) in cold.iter().enumerate() {
+            figures.extend(resumed(
+                ["turns ms", "turns cached"],
+                cold,
+                ask(conversation, turn)?,
+            )?);
+        }
+    }
+    Ok(figures)
+}
+
+fn revise(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
+    let ask = |history: usize, last: usize| {
+        let messages = [
+            ("user", 0, history / 2),
+            ("assistant", 1, history / 2),
+            ("user", last, history / 20),
+        ];
+        let messages = messages
+            .map(|(role, seed, count)| json!({"role": role, "content": words(seed, count)}));
+        server.post(
+            "/v1/chat/completions",
+            &json!({"messages": messages, "max_tokens": 1}),
+        )
+    };
+    let tokens_a_word = count(&ask(200, 2)?.0, "/prompt_tokens")? / 210.0;
+    let history = (tokens as f64 / 1.05 / tokens_a_word) as usize;
+    let cold = ask(history, 2)?.1;
+    Ok(resumed(["revise ms", "revise cached"], cold, ask(history, 3)?)?.into())
+}
+
+/// A first request leaves the prompt in the cache, so the second times generation alone.
+fn generate(
+    server: &Server,
+    tests: [&'static str; 2],
+    prompt: &str,
+    temperature: f64,
+) -> Result<Vec<Figure>> {
+    let ask = |tokens: usize| {
+        let messages = [json!({"role": "user", "content": prompt})];
+        let request = json!({"messages": messages, "max_tokens": tokens, "temperature": temperature, "seed": 1});
+        server.post("/v1/chat/completions", &request)
+    };
+    ask(1)?;
+    let (answer, seconds) = ask(256)?;
+    let generated = count(&answer, "/completion_tokens")?;
+    let accepted = count(&answer, "/accepted_tokens")
+        .ok()
+        .filter(|&tokens| tokens > 0.0);
+    let accepted = accepted.map(|tokens| figure(tests[1], tokens, Some(("the answer", generated))));
+    Ok([figure(tests[0], generated / seconds, None)]
+        .into_iter()
+        .chain(accepted)
+        .collect())
+}
+
+fn embed(server: &Server) -> Result<Vec<Figure>> {
+    let texts: Vec<_> = (0..TEXTS).map(|seed| words(seed, 6 + seed % 12)).collect();
+    let ask = |texts: &[String]| Ok(server.post("/v1/embeddings", &json!({"input": texts}))?.1);
+    ask(&texts[..CLIENTS])?;
+    let together: f64 = ask(&texts)?;
+    let seconds = std::thread::scope(|scope| {
+        let client = |own: &[String]| own.chunks(1).map(ask).sum::<Result<f64>>();
+        let start = |own| scope.spawn(move || client(own));
+        let clients: Vec<_> = texts.chunks(TEXTS.div_ceil(CLIENTS)).map(start).collect();
+        clients.into_iter().try_fold(0.0, |longest: f64, client| {
+            anyhow::Ok(longest.max(client.join().ok().context("a client panicked")??))
+        })
+    })?;
+    Ok(vec![
+        figure("embed texts/s", TEXTS as f64 / together, None),
+        figure("embed singly texts/s", TEXTS as f64 / seconds, None),
+    ])
+}
