@@ -8,7 +8,7 @@ use super::server::Server;
 pub const SLOTS: usize = 4;
 const CONVERSATIONS: usize = 2 * SLOTS;
 /// What each turn adds to a conversation.
-const TURN_TOKENS: usize = 24;
+const TURN_WORDS: usize = 20;
 const TEXTS: usize = 1000;
 const CLIENTS: usize = 16;
 const WORDS: [&str; 16] = [
@@ -109,14 +109,24 @@ fn resumed(
     ])
 }
 
+/// How many of our words make `tokens`.
+fn words_in(server: &Server, tokens: usize) -> Result<usize> {
+    const SAMPLE: usize = 100;
+    let request = json!({"prompt": words(usize::MAX, SAMPLE), "max_tokens": 1, "temperature": 0});
+    let sample = count(
+        &server.post("/v1/completions", &request)?.0,
+        "/prompt_tokens",
+    )?;
+    Ok(tokens * SAMPLE / sample as usize)
+}
+
 fn turns(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
+    let length = words_in(server, tokens)?;
     let ask = |conversation: usize, turn: usize| {
-        // Any vocabulary has these ids.
-        let prompt = scattered(conversation, 200).map(|id| id + 50);
-        let prompt = Vec::from_iter(prompt.take(tokens + turn * TURN_TOKENS));
+        let prompt = words(conversation, length + turn * TURN_WORDS);
         server.post(
             "/v1/completions",
-            &json!({"prompt": prompt, "max_tokens": 1}),
+            &json!({"prompt": prompt, "max_tokens": 1, "temperature": 0}),
         )
     };
     let cold = (0..CONVERSATIONS).map(|conversation| Ok(ask(conversation, 0)?.1));
@@ -135,7 +145,8 @@ fn turns(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
 }
 
 fn revise(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
-    let ask = |history: usize, last: usize| {
+    let history = words_in(server, tokens)? * 20 / 21;
+    let ask = |last: usize| {
         let messages = [
             ("user", 0, history / 2),
             ("assistant", 1, history / 2),
@@ -145,13 +156,11 @@ fn revise(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
             .map(|(role, seed, count)| json!({"role": role, "content": words(seed, count)}));
         server.post(
             "/v1/chat/completions",
-            &json!({"messages": messages, "max_tokens": 1}),
+            &json!({"messages": messages, "max_tokens": 1, "temperature": 0}),
         )
     };
-    let tokens_a_word = count(&ask(200, 2)?.0, "/prompt_tokens")? / 210.0;
-    let history = (tokens as f64 / 1.05 / tokens_a_word) as usize;
-    let cold = ask(history, 2)?.1;
-    Ok(resumed(["revise ms", "revise cached"], cold, ask(history, 3)?)?.into())
+    let cold = ask(2)?.1;
+    Ok(resumed(["revise ms", "revise cached"], cold, ask(3)?)?.into())
 }
 
 /// A first request leaves the prompt in the cache, so the second times generation alone.

@@ -101,7 +101,7 @@ fn best_length(
 
 #[test]
 fn drafts_grow_with_their_chances_and_shrink_as_the_batch_fills() {
-    let length = |jobs, chance| {
+    let length = |price, jobs, chance| {
         let pass = Pass {
             jobs,
             slots: jobs,
@@ -109,14 +109,18 @@ fn drafts_grow_with_their_chances_and_shrink_as_the_batch_fills() {
             room: 100,
         };
         let all = |length| jobs as f32 * accepted(std::iter::repeat(chance), length);
-        best_length(pass, Price::GPU, 0.0, all).1
+        best_length(pass, price, 0.0, all).1
     };
     assert_eq!(
-        [0.2, 0.7, 0.85, 0.99].map(|chance| length(1, chance)),
+        [0.2, 0.7, 0.85, 0.99].map(|chance| length(Price::GPU, 1, chance)),
         [0, 3, 7, 15]
     );
     assert_eq!(
-        [2, 4, 8, 16, 17].map(|jobs| length(jobs, 0.99)),
+        [2, 4, 8, 16, 17].map(|jobs| length(Price::GPU, jobs, 0.99)),
         [15, 7, 3, 1, 0]
+    );
+    assert_eq!(
+        [0.5, 0.8, 0.96].map(|chance| length(Price::cpu(0.6), 1, chance)),
+        [0, 1, 15]
     );
 }

@@ -6,12 +6,12 @@ use crate::Token;
 
 /// From which length of a match on, and how often it is expected to go on.
 const EXPECTED: [(usize, f32); 6] = [
-    (0, 0.3),
-    (4, 0.45),
-    (6, 0.55),
-    (8, 0.7),
-    (16, 0.85),
-    (32, 0.93),
+    (0, 0.35),
+    (4, 0.5),
+    (6, 0.65),
+    (8, 0.8),
+    (16, 0.92),
+    (32, 0.96),
 ];
 const EXPECTED_OF_A_MODEL: f32 = 0.75;
 
