@@ -27,7 +27,7 @@
 //! | choose devices, memory, adapters | [`ModelOptions`], [`gpus`] |
 //! | hold a conversation, call tools | [`Chat`], [`ChatOptions`], [`Tool`] |
 //! | continue raw text | [`Model::complete`], [`Session`] |
-//! | sample, stop, cancel | [`GenerateOptions`], [`Cancel`] |
+//! | sample, speculate, stop, cancel | [`GenerateOptions`], [`Cancel`] |
 //! | get JSON, or text in a grammar | [`Constraint`] |
 //! | embed texts | [`Model::embed`] |
 //! | read metadata, fetch by name | [`ModelInfo`], [`Source`] |

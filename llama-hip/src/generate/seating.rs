@@ -29,7 +29,6 @@ impl Seating {
 
     /// An idle slot that `job` continues or repeats. Else the one nearest to a running job, or the
     /// oldest, unless that has a conversation to lose and another is mostly the same as `job`'s.
-    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(super) fn best_slot(
         &self,
         jobs: &[Option<Job>],

@@ -84,10 +84,13 @@ impl Limits {
         for (pool, &need) in self.pools.iter_mut().zip(needs) {
             pool.size = pool.size.saturating_sub(need);
             pool.free = pool.free.saturating_sub(need);
-            if pool.budget < u64::MAX {
-                pool.budget = pool.budget.saturating_sub(need);
+            for bound in [&mut pool.budget, &mut pool.borrows_past] {
+                if *bound < u64::MAX {
+                    *bound = bound.saturating_sub(need);
+                }
             }
         }
+        self.machine = self.machine.saturating_sub(*needs.last().unwrap_or(&0));
         self
     }
 

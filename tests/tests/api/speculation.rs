@@ -144,16 +144,16 @@ fn so_it_does_with_a_draft_model() {
 #[test]
 fn a_draft_model_is_asked_as_long_as_it_is_right() {
     let [none, good, bad] = [None, Some(one_layer()), Some(one_layer().seed(2))].map(|draft| {
-        let options = greedy(40).ignore_end(true).repeat_penalty(1.05);
-        let reply = deep_twin(draft).complete("a", &options);
+        let options = greedy(120).ignore_end(true).repeat_penalty(1.05);
+        let reply = deep_twin(draft).complete(random_letters(&mut Rng::new(1), 400), &options);
         reply.unwrap().finish().unwrap().usage
     });
     assert!(
-        good.accepted_tokens > none.accepted_tokens + 8,
+        good.accepted_tokens > none.accepted_tokens + 30,
         "{good:?} {none:?}"
     );
     assert!(
-        bad.drafted_tokens < none.drafted_tokens + 8,
+        bad.drafted_tokens < none.drafted_tokens + 30,
         "{bad:?} {none:?}"
     );
 }

@@ -54,11 +54,21 @@ impl Case {
                 let task =
                     "Rename the variable `total` to `amount`, and give the whole file again.";
                 let prompt = format!("```python\n{}```\n{task}", include_str!("edited-file.txt"));
-                generate(server, ["edit t/s", "edit accepted"], &prompt, 0.0)
+                generate(
+                    server,
+                    ["edit t/s", "edit drafted", "edit accepted"],
+                    &prompt,
+                    0.0,
+                )
             }
             Self::Prose => {
                 let prompt = "Write a long story about a lighthouse keeper who finds a map.";
-                generate(server, ["prose t/s", "prose accepted"], prompt, 0.8)
+                generate(
+                    server,
+                    ["prose t/s", "prose drafted", "prose accepted"],
+                    prompt,
+                    0.8,
+                )
             }
             Self::Embed => embed(server),
         }
@@ -166,7 +176,7 @@ fn revise(server: &Server, tokens: usize) -> Result<Vec<Figure>> {
 /// A first request leaves the prompt in the cache, so the second times generation alone.
 fn generate(
     server: &Server,
-    tests: [&'static str; 2],
+    tests: [&'static str; 3],
     prompt: &str,
     temperature: f64,
 ) -> Result<Vec<Figure>> {
@@ -178,14 +188,16 @@ fn generate(
     ask(1)?;
     let (answer, seconds) = ask(256)?;
     let generated = count(&answer, "/completion_tokens")?;
-    let accepted = count(&answer, "/accepted_tokens")
-        .ok()
-        .filter(|&tokens| tokens > 0.0);
-    let accepted = accepted.map(|tokens| figure(tests[1], tokens, Some(("the answer", generated))));
-    Ok([figure(tests[0], generated / seconds, None)]
-        .into_iter()
-        .chain(accepted)
-        .collect())
+    let drafts = [
+        (tests[1], "/drafted_tokens"),
+        (tests[2], "/accepted_tokens"),
+    ];
+    let drafts = drafts.into_iter().filter_map(|(test, field)| {
+        let tokens = count(&answer, field).ok().filter(|&tokens| tokens > 0.0)?;
+        Some(figure(test, tokens, Some(("the answer", generated))))
+    });
+    let speed = figure(tests[0], generated / seconds, None);
+    Ok([speed].into_iter().chain(drafts).collect())
 }
 
 fn embed(server: &Server) -> Result<Vec<Figure>> {

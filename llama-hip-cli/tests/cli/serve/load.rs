@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
-use tests::{Rng, Synthetic};
+use tests::{Rng, Synthetic, WeightType};
 
 use super::server::{COMPLETIONS, EMBEDDINGS, Server};
 
@@ -16,25 +16,30 @@ struct Crowd {
     server: Server,
     /// Requests, each with the answer that it gets alone. No two answers are the same.
     cases: Vec<(Value, String)>,
+    /// The answers that had a long prompt cached, and those that had a draft accepted.
+    saved: [AtomicUsize; 2],
 }
 
 impl Crowd {
+    /// In single precision, so that the size of a batch changes no answer.
     fn new() -> Self {
-        let flags = ["--parallel=16", "--queue=256", "--ctx=256", "--ignore-eos"];
-        let (server, mut seen) = (Server::tiny(Synthetic::llama(), &flags), HashSet::new());
-        let cases = (0..4000).filter_map(|number| {
-            let mut request =
-                json!({"prompt": format!("the cat is {number}"), "max_tokens": 6, "logprobs": 2});
-            let choice = server.post(COMPLETIONS, &request).json()["choices"][0].take();
-            request["logprobs"] = Value::Null;
-            let text = choice["text"].as_str()?.to_owned();
-            let steps = choice["logprobs"]["top_logprobs"].as_array()?;
-            (steps.iter().all(has_clear_winner) && seen.insert(text.clone()))
-                .then_some((request, text))
+        let model = Synthetic::llama().width(64).weights(WeightType::F32);
+        let flags =
+            "--parallel=16 --queue=256 --ctx=256 --ignore-eos --kv-cache=f32 --flash-attention=off";
+        let server = Server::tiny(model, &Vec::from_iter(flags.split(' ')));
+        let mut seen = HashSet::new();
+        let cases = (0..4000).map(request).filter_map(|request| {
+            let answer = server.post(COMPLETIONS, &request).json();
+            let text = answer["choices"][0]["text"].as_str()?.to_owned();
+            seen.insert(text.clone()).then_some((request, text))
         });
         let cases: Vec<_> = cases.take(CLIENTS as usize).collect();
         assert_eq!(cases.len(), CLIENTS as usize);
-        Self { server, cases }
+        Self {
+            server,
+            cases,
+            saved: Default::default(),
+        }
     }
 
     /// Gets and checks [`ANSWERS`] answers, and gives the number of requests abandoned among them.
@@ -64,7 +69,16 @@ impl Crowd {
         if streams {
             assert_eq!(answer.streamed("/text"), expected);
         } else {
-            assert_eq!(answer.json()["choices"][0]["text"], expected);
+            let answer = answer.json();
+            assert_eq!(answer["choices"][0]["text"], expected);
+            let count = |field| answer["usage"].pointer(field).unwrap().as_u64().unwrap();
+            let saved = [
+                count("/prompt_tokens_details/cached_tokens") > 90,
+                count("/accepted_tokens") > 0,
+            ];
+            for (answers, is_saved) in self.saved.iter().zip(saved) {
+                answers.fetch_add(is_saved.into(), Ordering::Relaxed);
+            }
         }
     }
 
@@ -77,20 +91,22 @@ impl Crowd {
     }
 }
 
-/// Whether rounding, which differs with the size of a batch, cannot change a step's token.
-fn has_clear_winner(step: &Value) -> bool {
-    let logprobs: Vec<_> = step
-        .as_object()
-        .unwrap()
-        .values()
-        .flat_map(Value::as_f64)
-        .collect();
-    matches!(logprobs[..], [first, second] if (first - second).abs() > 0.05)
+/// Every other one is long enough for the prompt cache, and repeats itself enough for drafts.
+fn request(number: u64) -> Value {
+    if number.is_multiple_of(2) {
+        return json!({"prompt": format!("the cat is {number}"), "max_tokens": 6});
+    }
+    let mut rng = Rng::new(number);
+    let prompt: Vec<_> = (0..100).map(|_| 97 + rng.below(2)).collect();
+    let grammar = "root ::= [ab]+";
+    json!({"prompt": prompt, "grammar": grammar, "max_tokens": 16, "temperature": 1, "seed": number})
 }
 
 #[test]
 fn clients_that_come_and_go_each_get_their_own_answer() {
-    assert!(Crowd::new().rush(0) > ANSWERS / 8);
+    let crowd = Crowd::new();
+    assert!(crowd.rush(0) > ANSWERS / 8);
+    assert!(crowd.saved[0].load(Ordering::Relaxed) > ANSWERS / 10);
 }
 
 #[test]
@@ -142,6 +158,10 @@ fn memory_stays_flat() {
         resident
     });
     let resident: Vec<_> = rounds.collect();
+    println!(
+        "long prompts cached, and answers with drafts: {:?}",
+        crowd.saved
+    );
     let growth = resident[5] / resident[0];
     println!("last round / first round: {growth:.3}");
     assert!(growth < 1.1);

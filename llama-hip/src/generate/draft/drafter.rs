@@ -23,14 +23,15 @@ pub(crate) struct Pass {
 pub(crate) struct Drafter {
     price: Price,
     /// With the price of its pass.
-    small_model: Option<(SmallModel, f32)>,
+    small_model: Option<(Box<SmallModel>, f32)>,
 }
 
 impl Drafter {
     pub(crate) fn new(model: &Model) -> Result<Self> {
         let price = Price::of(model);
-        let start =
-            |draft| SmallModel::new(draft).map(|small| (small, price.of_draft(model, draft)));
+        let start = |draft| {
+            SmallModel::new(draft).map(|small| (Box::new(small), price.of_draft(model, draft)))
+        };
         Ok(Self {
             price,
             small_model: model.draft().map(start).transpose()?,
@@ -57,7 +58,7 @@ impl Drafter {
             let (its_gain, length) = best_length(pass, self.price, *price, |length| {
                 accepted(chances.clone(), length)
             });
-            if its_gain > gain {
+            if its_gain > gain && model.catches_up(text) {
                 let draft = model.draft(text, length);
                 guesser.await_verdict(&draft);
                 return vec![draft];

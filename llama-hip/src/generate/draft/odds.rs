@@ -4,6 +4,8 @@
 const EXPECTED_WEIGHT: f32 = 4.0;
 /// What each outcome leaves of the weight of those before it.
 const FADING: f32 = 0.97;
+/// The same for a step with no outcome.
+const IDLE_FADING: f32 = 0.995;
 
 #[derive(Clone, Copy)]
 pub(super) struct Odds {
@@ -26,14 +28,13 @@ impl Odds {
     }
 
     pub(super) fn record(&mut self, is_hit: bool) {
-        self.fade();
-        self.hits += f32::from(is_hit);
-        self.tries += 1.0;
+        self.hits = self.hits * FADING + f32::from(is_hit);
+        self.tries = self.tries * FADING + 1.0;
     }
 
     /// Moves back towards the expectation, so that what has failed is tried again in time.
     pub(super) fn fade(&mut self) {
-        self.hits *= FADING;
-        self.tries *= FADING;
+        self.hits *= IDLE_FADING;
+        self.tries *= IDLE_FADING;
     }
 }

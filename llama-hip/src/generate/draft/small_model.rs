@@ -6,6 +6,8 @@ use crate::{Model, Result, Token};
 
 /// What follows a guess that is less sure than this is seldom reached.
 const SURE: f32 = 0.5;
+/// It reads this much of a prompt for each token of the answer, so that none waits for all of it.
+const TOKENS_A_STEP: usize = 128;
 
 pub(super) struct SmallModel {
     cache: Cache,
@@ -23,12 +25,26 @@ impl SmallModel {
         })
     }
 
+    /// The end of `text`. It moves by halves, since each move has it read again.
+    fn seen<'a>(&self, text: &'a [Token]) -> &'a [Token] {
+        let start = text.len().saturating_sub(self.window);
+        &text[start.next_multiple_of(self.window.div_ceil(2))..]
+    }
+
+    /// Whether it is near enough to the end of `text` to draft. If not, it reads on.
+    pub(super) fn catches_up(&mut self, text: &[Token]) -> bool {
+        let seen = self.seen(text);
+        let next = self.cache.overlap(0, seen) + TOKENS_A_STEP;
+        if next < seen.len() {
+            // A failure leaves it behind, and so unused.
+            let _ = self.cache.evaluate(0, &seen[..next]);
+        }
+        next >= seen.len()
+    }
+
     /// Up to `length` tokens to follow `text`. Where it fails, there are fewer.
     pub(super) fn draft(&mut self, text: &[Token], length: usize) -> Vec<Token> {
-        // The window moves by halves, since each move has it read again.
-        let start =
-            (text.len().saturating_sub(self.window)).next_multiple_of(self.window.div_ceil(2));
-        let mut seen = text[start..].to_vec();
+        let mut seen = self.seen(text).to_vec();
         let given = seen.len();
         while seen.len() < given + length
             && (1..=self.window).contains(&seen.len())
