@@ -64,8 +64,10 @@ fn growth_keeps_the_cache_under_each_fixed_rope_scaling() {
 
 #[test]
 fn growth_keeps_each_kind_of_memory() {
-    for synthetic in forgetful() {
-        let model = load_exact(small(synthetic), on_cpu());
+    // In half precision, a sliding window's logits here move by 0.1 with where its batches end.
+    let exact = forgetful().map(|synthetic| load_exact(small(synthetic), on_cpu()));
+    let half = [Synthetic::recurrent(), Synthetic::hybrid()].map(|it| load(&small(it)));
+    for model in exact.into_iter().chain(half) {
         assert_eq!(grown(&model).1, FIRST_SIZE - 6, "{model:?}");
     }
 }
