@@ -107,8 +107,9 @@ impl Batcher {
             let collected = job.iter_mut().flat_map(|job| job.collect(deadline));
             updates.extend(collected.map(|update| (slot, update)));
         }
-        for (slot, update) in &updates {
-            if is_last(update) {
+        for of_one_slot in updates.chunk_by(|a, b| a.0 == b.0) {
+            let (slot, latest) = &of_one_slot[of_one_slot.len() - 1];
+            if is_last(latest) {
                 self.abandon(*slot);
             } else if let Some(job) = &self.slots[*slot] {
                 self.cache.drop_rejected(*slot, job.sequence());

@@ -69,6 +69,7 @@ impl Job {
         limit: usize,
     ) -> Result<Self> {
         options.validate()?;
+        model.tokenizer().check(&options.replay)?;
         if prompt.is_empty() {
             return Err(Error::empty_prompt());
         }
@@ -90,7 +91,8 @@ impl Job {
                 model, &prompt, options, rules, &cancel,
             ))),
             aside: None,
-            guesser: (!options.skips_drafts).then(|| Guesser::new(&prompt)),
+            guesser: (!options.skips_drafts && !model.weights().native.is_recurrent())
+                .then(|| Guesser::new(&prompt)),
             draft: Vec::new(),
             visible: Vec::new(),
             format: Transcript::new(format_stops),

@@ -1,7 +1,7 @@
 //! The settings for one generation.
 
 use crate::sample::{Overrides, Sampling};
-use crate::{Cancel, Constraint, Error, Result, ToolChoice};
+use crate::{Cancel, Constraint, Error, Result, Token, ToolChoice};
 
 const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
@@ -24,6 +24,7 @@ pub struct GenerateOptions {
     pub(crate) tool_choice: ToolChoice,
     pub(crate) one_tool_call: bool,
     pub(crate) skips_drafts: bool,
+    pub(crate) replay: Vec<Token>,
     pub(crate) cancel: Option<Cancel>,
 }
 
@@ -150,6 +151,14 @@ impl GenerateOptions {
     /// logits, so only the speed changes. Recurrent and hybrid models never speculate.
     pub fn speculate(mut self, enabled: bool) -> Self {
         self.skips_drafts = !enabled;
+        self
+    }
+
+    /// For this project's benchmarks, and no promise: puts `answer` in the place of what is sampled,
+    /// so that random weights get the drafts and acceptances of a real model's run.
+    #[doc(hidden)]
+    pub fn replay(mut self, answer: Vec<Token>) -> Self {
+        self.replay = answer;
         self
     }
 

@@ -27,6 +27,7 @@ pub(super) struct Picker {
     sampler: Sampler,
     distribution: Option<Distribution>,
     rules: Rules,
+    replay: std::vec::IntoIter<Token>,
     cancel: Cancel,
 }
 
@@ -48,6 +49,7 @@ impl Picker {
             sampler: Sampler::new(settings, prompt),
             distribution: options.logprobs.map(Distribution::new),
             rules,
+            replay: options.replay.clone().into_iter(),
             cancel: cancel.clone(),
         }
     }
@@ -104,7 +106,7 @@ impl Picker {
                 let token = sampler.pick(logits).ok_or_else(|| Error::Inference {
                     reason: "its logits are not finite numbers".into(),
                 })?;
-                (token, Part::Format)
+                (self.replay.next().unwrap_or(token), Part::Format)
             }
             Rules::Calls(matcher) => (
                 budget().spend("matching a tool's parameters", || {

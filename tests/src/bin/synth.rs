@@ -16,6 +16,7 @@ fn main() -> ExitCode {
         ("encoder", Synthetic::encoder()),
         ("lora", Synthetic::lora()),
         ("medium", Synthetic::medium()),
+        ("smollm2-1.7b", Synthetic::smollm2_1_7b()),
         ("qwen3-8b", Synthetic::qwen3_8b()),
         (
             "qwen3-8b-f16",

@@ -123,6 +123,20 @@ impl Synthetic {
         }
     }
 
+    /// SmolLM2-1.7B's shape in Q8_0, for timing.
+    pub fn smollm2_1_7b() -> Self {
+        Self {
+            tokenizer: Tokenizer::ByteLevel(49_152),
+            layers: 24,
+            width: 2048,
+            feed_forward: 8192,
+            kv_heads: 32,
+            context_length: 8192,
+            weights: WeightType::Q8_0,
+            ..Self::llama()
+        }
+    }
+
     /// The number of layers.
     pub fn layers(self, layers: usize) -> Self {
         Self { layers, ..self }

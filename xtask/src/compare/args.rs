@@ -23,6 +23,9 @@ pub struct Args {
     /// The numbers of concurrent streams; 0 for none.
     #[arg(long, value_delimiter = ',', default_value = "16,32")]
     pub streams: Vec<usize>,
+    /// Also replay a real model's tokens, from `llama-hip run --json`, with speculation on and off.
+    #[arg(long, value_name = "FILE")]
+    pub replay: Vec<PathBuf>,
     /// Also run the same cases on llama-cpp-2, on the CPU (needs libclang).
     #[arg(long)]
     pub peer: bool,

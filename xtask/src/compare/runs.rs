@@ -12,6 +12,7 @@ use super::args::Args;
 use super::programs::Programs;
 use super::results::{Results, Side};
 use super::server::Server;
+use super::summary::rates;
 use crate::util;
 
 const GENERATED: usize = 128;
@@ -71,6 +72,14 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
             };
             results.add_generation(side, &run.0);
         }
+    }
+
+    for file in &args.replay {
+        let alone = ["-p", "0", "-n", "0", "--replay"];
+        let (run, _) = measure(repeated(&programs.bench).args(alone).arg(file))?;
+        let name = run[0]["test"].as_str().context("bench replayed nothing")?;
+        results.extend(Side::Ours, name, rates(&run[0]));
+        results.extend(Side::Other("--speculate off"), name, rates(&run[1]));
     }
 
     for &streams in &args.streams {

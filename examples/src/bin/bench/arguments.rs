@@ -5,6 +5,7 @@ use std::str::FromStr;
 use llama_hip::ModelOptions;
 
 use crate::cases;
+use crate::recording::Recording;
 
 pub const USAGE: &str = "\
 usage: bench -m MODEL [OPTION]...
@@ -19,6 +20,7 @@ usage: bench -m MODEL [OPTION]...
   --real all         every case, and tg too
   --streams N,...    that many requests at once through an engine
   --server HOST:PORT the same requests to a running `llama-hip serve`
+  --replay FILE      the tokens of a `llama-hip run --json`, with speculation on and off
   --logits N         instead: print the logits after a prompt of N tokens, as JSON
   --cycles N         instead: load, generate and drop N times, and report the memory";
 
@@ -33,6 +35,7 @@ pub struct Arguments {
     pub cases: Vec<String>,
     pub streams: Vec<usize>,
     pub server: Option<String>,
+    pub replays: Vec<Recording>,
     pub logits: usize,
     pub cycles: usize,
 }
@@ -50,6 +53,7 @@ impl Arguments {
             cases: Vec::new(),
             streams: Vec::new(),
             server: None,
+            replays: Vec::new(),
             logits: 0,
             cycles: 0,
         };
@@ -85,6 +89,9 @@ impl Arguments {
                 }
                 ("--streams", _) => parsed.streams = sizes(&value)?,
                 ("--server", _) => parsed.server = Some(value),
+                ("--replay", _) => parsed
+                    .replays
+                    .push(Recording::read(&value).map_err(|error| format!("{value}: {error}"))?),
                 ("--logits", _) => parsed.logits = number::<u32>(&value)? as usize,
                 ("--cycles", _) => parsed.cycles = number(&value)?,
                 _ => return Err(format!("`{flag} {value}` is not understood")),

@@ -4,6 +4,7 @@ mod arguments;
 mod cases;
 mod cycles;
 mod http;
+mod recording;
 mod report;
 mod result;
 
@@ -14,6 +15,7 @@ use std::time::Instant;
 use llama_hip::{Engine, EngineOptions, Model, Token};
 
 use crate::arguments::Arguments;
+use crate::recording::Recording;
 use crate::report::{Measurement, Sample};
 
 /// What each of many streams has read before it generates, as with llama-batched-bench's `-npp`.
@@ -47,6 +49,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         .max();
     let context = longest_generation
         .max(arguments.prompts.iter().copied().max())
+        .max(arguments.replays.iter().map(Recording::length).max())
         .unwrap_or(0);
     let model = arguments
         .options
@@ -77,6 +80,11 @@ fn run(arguments: &Arguments) -> Result<()> {
             if let Some(server) = &arguments.server {
                 measurements.push(bench.http(server, streams, tokens)?);
             }
+        }
+    }
+    for recording in &arguments.replays {
+        for speculates in [true, false] {
+            measurements.push(bench.replay(recording, speculates)?);
         }
     }
     report::print(&bench.model, &measurements, arguments.json);
@@ -163,6 +171,28 @@ impl Bench<'_> {
             test: case.to_owned(),
             prompt: 0,
             generated: count,
+            samples,
+        })
+    }
+
+    /// The warm-up leaves the prompt in the cache, so the samples time generation alone.
+    fn replay(&self, recording: &Recording, speculates: bool) -> Result<Measurement> {
+        let mut session = self.model.session()?;
+        let options = cases::options("default")?
+            .speculate(speculates)
+            .max_tokens(recording.tokens.len())
+            .replay(recording.tokens.clone());
+        let samples = self.repeat(|| {
+            timed(|| {
+                let reply = session.complete(&recording.prompt_tokens, &options)?;
+                Ok(reply.finish()?.tokens.len())
+            })
+        })?;
+        let suffix = if speculates { "" } else { " off" };
+        Ok(Measurement {
+            test: format!("replay {}{suffix}", recording.name),
+            prompt: 0,
+            generated: recording.tokens.len(),
             samples,
         })
     }

@@ -125,9 +125,9 @@ impl Sequences {
 
     /// Keeps the first `length` tokens of a sequence, or as many of them as the model can go back to.
     pub(super) fn rewind(&mut self, sequence: usize, length: usize) {
-        let is_done = length >= self.records[sequence].tokens.len()
-            || self.remembers(sequence, length) && self.truncate(sequence, length).is_ok();
-        if !is_done {
+        if length >= self.records[sequence].tokens.len() || self.remembers(sequence, length) {
+            self.undo(sequence, length);
+        } else {
             self.fall_back(sequence, length);
         }
     }
