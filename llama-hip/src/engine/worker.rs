@@ -4,9 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crate::generate::{Batcher, Job, Update, Updates, is_last};
 use crate::{Error, Result};
+
+/// Requests that came together often do so again, and one that starts alone costs a pass of its own.
+/// So an idle engine waits this long for each of as many as it last had.
+const GATHERING: Duration = Duration::from_millis(1);
 
 pub(super) struct Worker {
     /// Both are `None` only while dropping.
@@ -63,6 +68,7 @@ impl Worker {
             batcher,
             clients: (0..slots).map(|_| None).collect(),
             waiting: VecDeque::new(),
+            most_running: 0,
         };
         let thread = std::thread::Builder::new()
             .name("llama-hip engine".into())
@@ -125,6 +131,8 @@ struct Scheduler {
     /// By slot.
     clients: Vec<Option<Client>>,
     waiting: VecDeque<Request>,
+    /// Since it was last idle.
+    most_running: usize,
 }
 
 impl Scheduler {
@@ -133,9 +141,13 @@ impl Scheduler {
             if self.batcher.is_idle() && self.waiting.is_empty() {
                 let Ok(request) = incoming.recv() else { return };
                 self.waiting.push_back(request);
+                let company = std::iter::from_fn(|| incoming.recv_timeout(GATHERING).ok());
+                let expected = std::mem::take(&mut self.most_running).saturating_sub(1);
+                self.waiting.extend(company.take(expected));
             }
             self.waiting.extend(incoming.try_iter());
             self.admit();
+            self.most_running = self.most_running.max(self.clients.iter().flatten().count());
             for (slot, update) in self.batcher.step() {
                 if let Some(client) = self.clients[slot].take_if(|_| is_last(&update)) {
                     client.end(update);

@@ -23,6 +23,8 @@ type Updates = Vec<(usize, Update)>;
 pub(crate) struct Batcher {
     cache: Cache,
     drafter: Drafter,
+    #[cfg(feature = "engine")]
+    crew: super::crew::Crew,
     /// A slot is the cache's sequence of the same number.
     slots: Vec<Option<Job>>,
     seating: Seating,
@@ -38,6 +40,8 @@ impl Batcher {
         Ok(Self {
             cache: Cache::new(model, params, retention)?,
             drafter: Drafter::new(model)?,
+            #[cfg(feature = "engine")]
+            crew: super::crew::Crew::new(params.threads.min(params.sequences)),
             slots: (0..params.sequences).map(|_| None).collect(),
             seating: Seating::new(params.sequences),
             awaited: Vec::new(),
@@ -128,21 +132,28 @@ impl Batcher {
         if slots().next().is_none() {
             return Vec::new();
         }
-        let mut rows = match self.cache.logits() {
-            Ok(rows) => rows.into_iter(),
-            Err(failure) => {
-                let failed = |slot| (slot, Err(Error::inference(failure.clone())));
-                return slots().map(failed).collect();
-            }
+        let mut failure = None;
+        let lent = (&mut self.cache, self.slots.iter_mut().map(Option::as_mut));
+        let wait = || {
+            let (cache, jobs) = lent;
+            let mut jobs: Vec<_> = jobs.collect();
+            let rows = cache.logits().map_err(|error| failure = Some(error));
+            let mut rows = rows.into_iter().flatten();
+            let work = awaited.iter().filter_map(|&(slot, count)| {
+                let rows: Vec<_> = rows.by_ref().take(count).collect();
+                Some((slot?, jobs[slot?].take()?, rows))
+            });
+            work.filter(|(_, _, rows)| !rows.is_empty())
+                .collect::<Vec<_>>()
         };
-        let mut jobs: Vec<_> = self.slots.iter_mut().map(Option::as_mut).collect();
-        let work = awaited.iter().filter_map(|&(slot, count)| {
-            let rows: Vec<_> = rows.by_ref().take(count).collect();
-            Some((slot?, jobs[slot?].take()?, rows))
-        });
-        let advanced = each(work.collect(), |(slot, job, mut rows)| {
-            (slot, job.advance(&mut rows), job)
-        });
+        #[cfg(feature = "engine")]
+        let advanced = self.crew.map(awaited.len(), wait, advance);
+        #[cfg(not(feature = "engine"))]
+        let advanced: Vec<_> = wait().into_iter().map(advance).collect();
+        if let Some(failure) = failure {
+            let failed = |slot| (slot, Err(Error::inference(failure.clone())));
+            return slots().map(failed).collect();
+        }
         let deadline = Instant::now() + PATIENCE;
         let updates = advanced.into_iter().flat_map(|(slot, updates, job)| {
             let updates = updates.into_iter().chain(job.collect(deadline));
@@ -195,6 +206,8 @@ impl Batcher {
         if let Err(failure) = self.cache.submit(cancel) {
             self.fail(&batched, &failure, updates);
         }
+        #[cfg(feature = "engine")]
+        self.crew.batch_has_started();
     }
 
     /// Ends the jobs that are cancelled or at their limit, or that the context cannot grow for.
@@ -278,12 +291,8 @@ impl Batcher {
     }
 }
 
-/// Maps `items`, on all cores where there are several: a GPU waits while the logits are read.
-fn each<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
-    #[cfg(feature = "engine")]
-    if items.len() > 2 {
-        use rayon::prelude::*;
-        return items.into_par_iter().map(work).collect();
-    }
-    items.into_iter().map(work).collect()
+fn advance<'a>(
+    (slot, job, mut rows): (usize, &'a mut Job, Vec<&mut [f32]>),
+) -> (usize, Vec<Update>, &'a mut Job) {
+    (slot, job.advance(&mut rows), job)
 }

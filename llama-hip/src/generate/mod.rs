@@ -7,6 +7,8 @@
 mod aside;
 mod batcher;
 mod cache;
+#[cfg(feature = "engine")]
+mod crew;
 mod draft;
 mod job;
 mod options;

@@ -4,6 +4,7 @@
 //! minus infinity.
 
 use std::cmp::Ordering;
+use std::ops::Add;
 
 use multiversion::multiversion;
 
@@ -92,10 +93,38 @@ pub(super) fn weigh(logits: &[f32], best: f32, scale: f32, floor: f32) -> Mass {
     sum_weights(logits, floor, |logit| exp((logit - best) * scale))
 }
 
-/// The same at a scale of 1, in less than half the work, and up to [`ROUGHNESS`] times too much.
+/// The same at a scale of 1 for those below `floor`, in less than half the work, and up to
+/// [`ROUGHNESS`] times too much.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx+avx2"))]
-pub(super) fn weigh_roughly(logits: &[f32], best: f32, floor: f32) -> Mass {
-    sum_weights(logits, floor, |logit| rough_exp(logit - best))
+pub(super) fn weigh_roughly_below(logits: &[f32], best: f32, floor: f32) -> f32 {
+    let mass = sum_weights(logits, floor, |logit| rough_exp(logit - best));
+    mass.all - mass.from_floor
+}
+
+pub(super) struct Survey {
+    pub(super) best: f32,
+    pub(super) probability: f32,
+    pub(super) weight: f32,
+}
+
+/// Finds the best logit and, if that is no more than `anchor`, rough sums at scales of 1 and `scale`.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx+avx2"))]
+pub(super) fn survey(logits: &[f32], anchor: f32, scale: f32) -> Survey {
+    let larger = |a: f32, b: f32| if b > a { b } else { a };
+    let mut best = [f32::NEG_INFINITY; LANES];
+    let (mut probability, mut weight) = ([0.0; LANES], [0.0; LANES]);
+    for_each_group(logits, |_, group| {
+        for lane in 0..LANES {
+            best[lane] = larger(best[lane], group[lane]);
+            probability[lane] += rough_exp(group[lane] - anchor);
+            weight[lane] += rough_exp((group[lane] - anchor) * scale);
+        }
+    });
+    Survey {
+        best: fold_lanes(best, larger),
+        probability: fold_lanes(probability, f32::add),
+        weight: fold_lanes(weight, f32::add),
+    }
 }
 
 #[inline(always)]
@@ -109,17 +138,17 @@ fn sum_weights(logits: &[f32], floor: f32, weight: impl Fn(f32) -> f32) -> Mass 
         }
     });
     Mass {
-        all: sum_lanes(all),
-        from_floor: sum_lanes(from_floor),
+        all: fold_lanes(all, f32::add),
+        from_floor: fold_lanes(from_floor, f32::add),
     }
 }
 
 /// By halves, since each step of a running sum waits for the last.
 #[inline(always)]
-fn sum_lanes(mut lanes: [f32; LANES]) -> f32 {
+fn fold_lanes(mut lanes: [f32; LANES], join: impl Fn(f32, f32) -> f32) -> f32 {
     for half in [16, 8, 4, 2, 1] {
         for lane in 0..half {
-            lanes[lane] += lanes[lane + half];
+            lanes[lane] = join(lanes[lane], lanes[lane + half]);
         }
     }
     lanes[0]

@@ -34,7 +34,7 @@ proptest! {
     fn draws_follow_llama_cpps_distribution(
         settings in settings(),
         seed: u64,
-        size in select(vec![3, 33, 100, 600]),
+        size in select(vec![3, 33, 100, 600, 1100]),
         spread in select(vec![1.0, 6.0, 20.0]),
         history in prop::collection::vec(0..3u32, 0..80),
     ) {
@@ -119,10 +119,7 @@ fn buffers_stop_growing_after_the_first_token() {
         let capacities: Vec<_> = (0..50)
             .map(|seed| {
                 sampler.pick(&random_logits(seed, 2000, 4.0)).unwrap();
-                (
-                    sampler.candidates.capacity(),
-                    sampler.block_weights.capacity(),
-                )
+                (sampler.candidates.capacity(), sampler.whole.capacity())
             })
             .collect();
         assert_eq!(capacities, [capacities[0]; 50]);
