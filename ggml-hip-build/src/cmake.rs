@@ -182,6 +182,7 @@ impl Build<'_> {
             jobserver.configure(&mut ninja);
         }
         ninja.args(["-j", &jobs.to_string(), "llama-hip-part"]);
+        ninja.args(&self.plan.extras);
         ninja.env("NINJA_STATUS", "[%f/%t] ");
         let outcome = self.log.run_watched(&mut ninja, interval, |log| {
             if let Some((done, all)) = log.lines().rev().find_map(steps) {

@@ -26,7 +26,9 @@ use crate::tools::{self, Compilers, Finder};
 use crate::vulkan::{self, Vulkan};
 
 /// The folders of ggml-hip-sys that native builds read.
-const OWN_FOLDERS: [&str; 6] = ["blas", "cmake", "qualify", "shim", "unpack", "wrap"];
+const OWN_FOLDERS: [&str; 7] = [
+    "blas", "cmake", "extras", "qualify", "shim", "unpack", "wrap",
+];
 
 /// Everything that the build learns from the machine.
 pub struct Machine<'a> {

@@ -186,7 +186,8 @@ impl Builder<'_> {
             cache::key(&[&recipe, &plan.key(), &source_name])
         );
         let project = Tree::read(self.crate_dir, &self.own_files(plan)?)?;
-        let key = cache::key(&[&project.digest(), &plan.key(), &source_digest]);
+        let result = plan.key() + &plan.extras.concat();
+        let key = cache::key(&[&project.digest(), &result, &source_digest]);
         Ok(Place {
             name,
             project,

@@ -49,6 +49,7 @@ impl Pinned {
             "ggml",
             "include",
             "src",
+            "tools/mtmd",
             "vendor",
         ],
         tree_sha256: pin::TREE_SHA256,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ggml_hip_layout::os::{CORE, QUALIFIER};
+use ggml_hip_layout::os::{CORE, PICTURES, QUALIFIER, RPC};
 use ggml_hip_layout::part::Role;
 
 use crate::cpu;
@@ -42,6 +42,12 @@ const FOREIGN: [&str; 22] = [
     "VULKAN_SDK",
 ];
 
+/// The features of ggml-hip-sys that each add a library to the core.
+const EXTRAS: [(&str, &str); 2] = [
+    ("CARGO_FEATURE_PICTURES", PICTURES),
+    ("CARGO_FEATURE_RPC", RPC),
+];
+
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub part: &'static Part,
@@ -68,6 +74,8 @@ pub struct Plan {
     pub sources: Vec<&'static str>,
     /// The trees that it reads besides llama.cpp, by the definition that gives each one's folder.
     pub pinned: BTreeMap<&'static str, &'static Pinned>,
+    /// Further targets. A build folder serves plans with any of them, so they are not in `key`.
+    pub extras: Vec<&'static str>,
     /// Files that the build must produce, and the role of each in the run-time folder.
     pub products: BTreeMap<String, Role>,
 }
@@ -96,6 +104,7 @@ impl Plan {
             variables: BTreeMap::new(),
             sources: Vec::new(),
             pinned: BTreeMap::new(),
+            extras: Vec::new(),
             products: BTreeMap::new(),
         };
         plan.define("LLAMA_HIP_PART", part.name);
@@ -121,7 +130,7 @@ impl Plan {
             target,
             studio,
         );
-        plan.sources.extend(["qualify", "shim", "wrap"]);
+        plan.sources.extend(["extras", "qualify", "shim", "wrap"]);
         plan.compile_for(env, target, compilers)?;
         if target.is_windows() {
             // OpenMP's DLL is one more thing to ship, and ggml has a thread pool of its own.
@@ -134,6 +143,12 @@ impl Plan {
         plan.products = CORE.map(|name| (target.library(name), Role::Core)).into();
         plan.products
             .insert(target.program(QUALIFIER), Role::OnDemand);
+        for (feature, library) in EXTRAS {
+            if env.get(feature).is_some() {
+                plan.extras.push(library);
+                (plan.products).insert(target.library(library), Role::OnDemand);
+            }
+        }
         plan.apply(&settings.cmake);
         Ok(plan)
     }

@@ -6,6 +6,9 @@ pub const SHIM: &str = "llama-hip-shim";
 pub const CORE: [&str; 4] = ["ggml-base", "ggml", "llama", SHIM];
 /// The program that tries a GPU module in a process of its own.
 pub const QUALIFIER: &str = "llama-hip-qualify";
+/// The libraries that the features of these names add.
+pub const PICTURES: &str = "llama-hip-pictures";
+pub const RPC: &str = "llama-hip-rpc";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Os {

@@ -13,4 +13,4 @@ pub const CARRIER_VERSION: &str = "0.11.0";
 /// The SHA-256 of that crate's archive.
 pub const ARCHIVE_SHA256: &str = "814738cddce0c910aa0f5192fd9d3e2ff7e447453e66326dd2f5df7f1375aea3";
 /// The digest of the files that we use, as `Tree::digest` computes it.
-pub const TREE_SHA256: &str = "2a2fa1da7a173648348bb78edbab030e8a93c215492c9e48e328d86b5c0d9d19";
+pub const TREE_SHA256: &str = "c0735e96b0227f8f158dbd755bd6315f13f666a6b3b7e001ac67dd9546c66a89";

@@ -9,9 +9,9 @@
 
 namespace lh {
 
-// Forgets the errors logged on this thread.
-void begin_call() noexcept;
-void fail(const char * reason, bool is_out_of_memory = false) noexcept;
+// Forgets the errors logged on this thread. The libraries in extras/ use these two as well.
+LH_API void begin_call() noexcept;
+LH_API void fail(const char * reason, bool is_out_of_memory = false) noexcept;
 
 // Runs `body`. If it throws, records why and returns NULL or false.
 template <typename Body> auto guard(Body && body) noexcept -> decltype(body()) {

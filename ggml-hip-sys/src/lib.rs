@@ -39,6 +39,7 @@
 //! # Features
 //!
 //! `bundle` adds the module of that name, which copies a program and its libraries for another machine.
+//! `pictures` and `rpc` each build one more native library, for those features of `llama-hip`.
 
 pub mod raw;
 

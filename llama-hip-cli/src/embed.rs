@@ -1,9 +1,8 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
-use llama_hip::{EmbedOptions, Pooling};
+use llama_hip::{EmbedOptions, Pooling, TextKind};
 
-use crate::flags::{ModelFlags, WrongCall};
-use crate::problem::Problem;
+use crate::flags::{Builder, ModelFlags};
 use crate::{input, interrupt, output};
 
 /// Print a JSON array with one normalised vector for each text.
@@ -23,6 +22,37 @@ pub struct Args {
     /// How the tokens' vectors become one [default: the model's own way, or the mean].
     #[arg(long, ignore_case = true, help_heading = None)]
     pooling: Option<PoolingName>,
+
+    /// Put the model's own prompt for this kind of text before each.
+    #[arg(long, ignore_case = true, help_heading = None)]
+    kind: Option<KindName>,
+
+    /// Put this before each text, such as "query: ".
+    #[arg(long, value_name = "TEXT", conflicts_with = "kind", help_heading = None)]
+    prefix: Option<String>,
+
+    /// Keep only this many numbers of each vector.
+    #[arg(long, value_name = "N", help_heading = None)]
+    dimensions: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KindName {
+    #[serde(alias = "search_query")]
+    Query,
+    #[value(alias = "passage")]
+    #[serde(alias = "passage", alias = "search_document")]
+    Document,
+}
+
+impl From<KindName> for TextKind {
+    fn from(name: KindName) -> Self {
+        match name {
+            KindName::Query => Self::Query,
+            KindName::Document => Self::Document,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -34,9 +64,13 @@ enum PoolingName {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let texts = args.texts()?;
+    let texts = input::texts(args.texts, "vector")?;
     let model = args.model.load()?;
-    let options = EmbedOptions::new().truncate(args.truncate);
+    let options = EmbedOptions::new()
+        .truncate(args.truncate)
+        .with(args.kind.map(Into::into), EmbedOptions::kind)
+        .with(args.prefix, EmbedOptions::prompt)
+        .with(args.dimensions, EmbedOptions::dimensions);
     let options = match args.pooling {
         None => options,
         Some(PoolingName::Mean) => options.pooling(Pooling::Mean),
@@ -47,35 +81,4 @@ pub fn run(args: Args) -> Result<()> {
         interrupt::cancelling(|cancel| model.embed_with(&texts, &options.cancel(cancel)))?;
     input::warn_of_unread_text();
     output::json(&embeddings.vectors)
-}
-
-impl Args {
-    fn texts(&self) -> Result<Vec<String>> {
-        let mut texts = self.texts.clone();
-        let Some(at) = texts.iter().position(|text| text == input::DASH) else {
-            return Ok(texts);
-        };
-        ensure!(
-            !texts[at + 1..].iter().any(|text| text == input::DASH),
-            WrongCall(Problem::new(
-                "standard input can be read only once",
-                "give one `-`"
-            ))
-        );
-        let piped = input::prompt(&input::stdin()?);
-        let (blank, lines): (Vec<_>, Vec<_>) =
-            piped.lines().partition(|line| line.trim().is_empty());
-        ensure!(
-            !lines.is_empty(),
-            Problem::new("standard input has no text", "give one text on each line")
-        );
-        if !blank.is_empty() {
-            tracing::warn!(
-                "blank lines get no vector, and standard input has {}",
-                blank.len()
-            );
-        }
-        texts.splice(at..=at, lines.into_iter().map(String::from));
-        Ok(texts)
-    }
 }

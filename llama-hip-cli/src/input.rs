@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::problem::Problem;
+use crate::problem::{Problem, WrongCall};
 
 /// The argument that stands for standard input.
 pub const DASH: &str = "-";
@@ -62,6 +62,34 @@ pub fn lines() -> impl Iterator<Item = Result<String>> {
         }
     })
     .map(|line| Ok(prompt(&line?)))
+}
+
+/// `texts`, with the lines of standard input in the place of a `-`. Each is to get a `result`.
+pub fn texts(mut texts: Vec<String>, result: &str) -> Result<Vec<String>> {
+    let Some(at) = texts.iter().position(|text| text == DASH) else {
+        return Ok(texts);
+    };
+    ensure!(
+        !texts[at + 1..].iter().any(|text| text == DASH),
+        WrongCall(Problem::new(
+            "standard input can be read only once",
+            "give one `-`"
+        ))
+    );
+    let piped = prompt(&stdin()?);
+    let (blank, lines): (Vec<_>, Vec<_>) = piped.lines().partition(|line| line.trim().is_empty());
+    ensure!(
+        !lines.is_empty(),
+        Problem::new("standard input has no text", "give one text on each line")
+    );
+    if !blank.is_empty() {
+        tracing::warn!(
+            "blank lines get no {result}, and standard input has {}",
+            blank.len()
+        );
+    }
+    texts.splice(at..=at, lines.into_iter().map(String::from));
+    Ok(texts)
 }
 
 /// What the user meant as a prompt: LF for any line ending, and nothing after the last line of text.

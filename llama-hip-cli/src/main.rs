@@ -14,6 +14,7 @@ mod overwrite;
 mod problem;
 mod progress;
 mod pull;
+mod rerank;
 mod run;
 mod serve;
 mod tokenize;
@@ -39,6 +40,7 @@ enum Command {
     Run(Box<run::Args>),
     Tokenize(tokenize::Args),
     Embed(embed::Args),
+    Rerank(rerank::Args),
     Pull(pull::Args),
     Serve(Box<serve::Args>),
     Doctor(doctor::Args),
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(*args),
         Command::Tokenize(args) => tokenize::run(args),
         Command::Embed(args) => embed::run(args),
+        Command::Rerank(args) => rerank::run(args),
         Command::Pull(args) => pull::run(args),
         Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(args),

@@ -48,3 +48,21 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
+
+/// Arguments that parse, but that cannot be used. The program then exits with status 2.
+#[derive(Debug)]
+pub struct WrongCall(pub Problem);
+
+impl fmt::Display for WrongCall {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for WrongCall {}
+
+impl From<Error> for WrongCall {
+    fn from(error: Error) -> Self {
+        Self(error.into())
+    }
+}

@@ -8,18 +8,23 @@ use tracing::Level;
 
 const BYTES: &str = "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}";
 const SPINNER: &str = "{msg} {spinner} {elapsed}";
-const PERCENT: &str = "{msg} {wide_bar} {percent}%";
 
-/// Shows the steps of fetching a model.
+/// Shows the steps of fetching and loading a model.
 #[derive(Default)]
-pub struct Fetching {
+pub struct Stages {
     step: Option<(FetchStage, String, ProgressBar)>,
 }
 
-impl Fetching {
+impl Stages {
     pub fn show(&mut self, progress: FetchProgress<'_>) {
         self.step
             .take_if(|(stage, name, _)| (*stage, name.as_str()) != (progress.stage, progress.name));
+        // The log has lines of its own before and after the weights, which a bar would tear.
+        let is_loaded = progress.stage == FetchStage::Load && progress.done == progress.total;
+        if is_loaded || progress.stage == FetchStage::Check {
+            self.step = None;
+            return;
+        }
         let (_, _, bar) = self
             .step
             .get_or_insert_with(|| (progress.stage, progress.name.into(), begin(progress)));
@@ -36,6 +41,7 @@ fn begin(progress: FetchProgress<'_>) -> ProgressBar {
         FetchStage::Quantize => "quantising",
         FetchStage::List => "asking the hub about",
         FetchStage::RateLimit => "waiting until the hub allows more requests for",
+        FetchStage::Load => "loading",
         _ => "preparing",
     };
     let template = if progress.total == 0 { SPINNER } else { BYTES };
@@ -43,8 +49,11 @@ fn begin(progress: FetchProgress<'_>) -> ProgressBar {
         .with_message(format!("{action} {}", progress.name))
         .with_position(progress.done);
     if bar.is_hidden() {
-        // Whether a listing is slow is chance, and a rate limit is in the log already.
-        if !matches!(progress.stage, FetchStage::List | FetchStage::RateLimit) {
+        // Whether a listing is slow is chance, and a rate limit is in the log already, as loading is.
+        if !matches!(
+            progress.stage,
+            FetchStage::List | FetchStage::RateLimit | FetchStage::Load
+        ) {
             tracing::info!("{}", bar.message());
         }
     } else {
@@ -53,18 +62,6 @@ fn begin(progress: FetchProgress<'_>) -> ProgressBar {
         bar.enable_steady_tick(Duration::from_millis(100));
     }
     bar
-}
-
-/// Shows the fraction of a model's weights that is loaded.
-pub fn loading() -> impl Fn(f32) + Send + Sync {
-    let bar = bar(PERCENT, 100).with_message("loading");
-    move |fraction| {
-        if fraction < 1.0 {
-            bar.set_position((fraction * 100.0) as u64);
-        } else {
-            bar.finish_and_clear();
-        }
-    }
 }
 
 fn bar(template: &str, length: u64) -> ProgressBar {

@@ -1,16 +1,17 @@
 //! The model that users hold: its weights and plan, and what the layers above those derive from them.
 
-use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::background::Lane;
 use crate::constraint::Compiler;
+use crate::media::Encoder;
 use crate::model::{self, Lease, Loaded, MemoryPlan, Weights};
 use crate::native::{ContextParams, Native};
 use crate::template::Templates;
 use crate::text::Tokenizer;
-use crate::{ModelInfo, ModelOptions, Placement, Result, Token};
+use crate::{Error, ModelInfo, ModelOptions, Placement, Result, ToSource, Token};
 
 /// A model's weights, loaded once and shared by everything that is made from them.
 ///
@@ -19,20 +20,32 @@ use crate::{ModelInfo, ModelOptions, Placement, Result, Token};
 pub struct Model(Arc<Parts>);
 
 struct Parts {
+    encoder: Option<Encoder>,
     weights: Weights,
     plan: MemoryPlan,
     tokenizer: Arc<Tokenizer>,
     templates: Templates,
     constraints: Compiler,
     draft: Option<Model>,
+    /// For awaited embedding, so that many calls do not each make a context.
+    lane: Lane,
 }
 
 impl ModelOptions {
     /// Loads the model. `source` is as for [`Model::load`].
-    pub fn load(&self, source: impl AsRef<OsStr>) -> Result<Model> {
-        let (loaded, draft) = model::load(source.as_ref(), self)?;
+    pub fn load(&self, source: impl ToSource) -> Result<Model> {
+        let (loaded, draft) = model::load(source.to_source()?, self)?;
         let draft = draft.map(|draft| Model::new(draft, None)).transpose()?;
         Model::new(loaded, draft)
+    }
+
+    /// Loads the model on another thread, for any async runtime. Dropping the future cancels it.
+    pub async fn load_async(&self, source: impl ToSource) -> Result<Model> {
+        let (source, cancel) = (source.to_source()?, self.cancel.child());
+        let options = self.clone().cancel(&cancel);
+        Lane::default()
+            .run(cancel, move || options.load(source))
+            .await
     }
 }
 
@@ -45,6 +58,8 @@ impl Model {
         Ok(Self(Arc::new(Parts {
             templates: Templates::new(&weights),
             constraints: Compiler::new(&weights.native, &tokenizer),
+            encoder: weights.projector.as_ref().map(Encoder::new),
+            lane: Lane::default(),
             tokenizer,
             weights,
             plan,
@@ -54,9 +69,9 @@ impl Model {
 
     /// Loads a model on the best usable GPU, or else on the CPU, fitted to the free memory.
     ///
-    /// `source` is a GGUF file or anything else that [`Source`](crate::Source) describes.
+    /// `source` is a GGUF file, a [`Source`](crate::Source), or any name that this describes.
     /// [`ModelOptions`] has the settings.
-    pub fn load(source: impl AsRef<OsStr>) -> Result<Self> {
+    pub fn load(source: impl ToSource) -> Result<Self> {
         ModelOptions::new().load(source)
     }
 
@@ -78,6 +93,17 @@ impl Model {
 
     pub(crate) fn constraints(&self) -> &Compiler {
         &self.0.constraints
+    }
+
+    pub(crate) fn encoder(&self) -> Result<&Encoder> {
+        self.0.encoder.as_ref().ok_or(Error::Unsupported {
+            action: "see pictures: it has no projector",
+            fix: "load a model that sees, and name its `mmproj` file as the projector",
+        })
+    }
+
+    pub(crate) fn lane(&self) -> Lane {
+        self.0.lane.clone()
     }
 
     pub(crate) fn draft(&self) -> Option<&Self> {
@@ -106,6 +132,11 @@ impl Model {
     /// The most tokens that a prompt and its reply can have together.
     pub fn context_size(&self) -> usize {
         self.0.plan.context.cells
+    }
+
+    /// Whether messages may hold [pictures](crate::Picture).
+    pub fn sees_pictures(&self) -> bool {
+        self.0.encoder.is_some()
     }
 
     /// The number of threads that compute on the CPU.

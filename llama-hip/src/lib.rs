@@ -29,9 +29,10 @@
 //! | continue raw text | [`Model::complete`], [`Session`] |
 //! | sample, speculate, stop, cancel | [`GenerateOptions`], [`Cancel`] |
 //! | get JSON, or text in a grammar | [`Constraint`] |
-//! | embed texts | [`Model::embed`] |
+//! | show pictures | [`Picture`], [`Message::picture`] |
+//! | embed and rerank texts | [`Model::embed`], [`Model::rerank`] |
 //! | read metadata, fetch by name | [`ModelInfo`], [`Source`] |
-//! | serve many requests at once | `Engine` |
+//! | serve many requests at once, or from async code | `Engine`, `Conversation` |
 //!
 //! # Features
 //!
@@ -41,8 +42,9 @@
 //! |---|---|
 //! | `hub` | downloads of `hf:OWNER/REPO` |
 //! | `import` | safetensors models |
-//! | `json` | output held to a type, a JSON Schema or a regex; tools made from types |
-//! | `engine` | continuous batching |
+//! | `json` | output held to a type, a JSON Schema or a regex; tools made from types and functions |
+//! | `engine` | continuous batching, and async replies |
+//! | `pictures` | pictures in chats |
 //!
 //! This crate turns on `preserve_order` in `serde_json`, so that a schema's properties and a tool's
 //! arguments keep their order. Cargo applies that to the whole program: its JSON maps iterate in the
@@ -57,6 +59,7 @@
 //! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`. A subscriber must not load a
 //! model or make a context.
 
+mod background;
 mod cancel;
 mod chat;
 mod constraint;
@@ -71,6 +74,7 @@ mod handle;
 #[cfg(feature = "import")]
 mod import;
 mod json;
+mod media;
 #[cfg(doctest)]
 mod misuse;
 mod model;
@@ -87,19 +91,20 @@ pub use cancel::Cancel;
 pub use chat::{Chat, ChatOptions, Overflow};
 pub use constraint::Constraint;
 pub use device::{Backend, Device, Gpu, Placement, Speed, Verdict, gpus, no_gpu_reason};
-pub use embed::{EmbedOptions, Embeddings};
+pub use embed::{EmbedOptions, Embeddings, Ranking, RerankOptions, TextKind};
 #[cfg(feature = "engine")]
-pub use engine::{Engine, EngineOptions, Response};
+pub use engine::{Conversation, Engine, EngineOptions, Response};
 pub use error::{CpuReason, Error, Fit, GgufError, Result, Shortfall, SourceError};
 pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
 pub use ggml_hip_sys::LoadError;
 pub use gguf::{MetadataList, MetadataValue, ModelInfo};
 pub use handle::Model;
+pub use media::Picture;
 pub use model::ModelOptions;
 pub use native::{KvCache, Pooling};
 pub use sample::TokenLogprobs;
 pub use session::Session;
-pub use source::Source;
+pub use source::{Source, ToSource};
 pub use store::{FetchProgress, FetchStage};
 pub use template::{Message, Role, Tool, ToolCall, ToolChoice};
 

@@ -1,19 +1,21 @@
 //! End-to-end tests and the synthetic model generator.
 
 mod checkpoint;
+mod drawing;
 #[cfg(feature = "product")]
-mod real;
+pub mod real;
 mod reference;
 mod rng;
 mod synthetic;
 mod templates;
 
 pub use checkpoint::Checkpoint;
+pub use drawing::{drawn, sign};
 #[cfg(feature = "product")]
 pub use real::{minilm, smollm2};
 pub use reference::{
     ChatCase, CompleteCase, EmbedCase, Reference, TokenizeCase, cosine, reference,
 };
 pub use rng::Rng;
-pub use synthetic::{CHATML, Gguf, Synthetic, Tensor, Value, WeightType};
+pub use synthetic::{CHATML, Gguf, Seeing, Synthetic, Tensor, Value, WeightType};
 pub use templates::TOOL_TEMPLATE;

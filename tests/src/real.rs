@@ -1,4 +1,4 @@
-//! The two real models, downloaded and imported into the user's caches on first use.
+//! Real models, downloaded and imported into the user's caches on first use.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -19,7 +19,8 @@ pub fn minilm() -> PathBuf {
     PATH.get_or_init(|| fetch(&reference().embed_model)).clone()
 }
 
-fn fetch(repository: &str) -> PathBuf {
+/// Any model on the hub, in F16.
+pub fn fetch(repository: &str) -> PathBuf {
     let source = Source::parse(format!("hf:{repository}")).expect("a valid name");
     let cached = source.clone().offline(true).fetch();
     cached

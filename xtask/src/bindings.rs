@@ -26,7 +26,7 @@ pub fn run(args: Args) -> Result<()> {
 #[cfg(feature = "bindgen")]
 pub fn run(args: Args) -> Result<()> {
     let sys = crate::util::workspace().join("ggml-hip-sys");
-    for (name, text) in generate::files(&sys.join("shim/shim.h"), &crate::vendor::source()?)? {
+    for (name, text) in generate::files(&sys, &crate::vendor::source()?)? {
         let path = sys.join("src/raw").join(name);
         if args.check {
             anyhow::ensure!(
@@ -59,15 +59,16 @@ mod generate {
         "include/llama.h",
     ];
 
+    const SHIM: &str = "shim/shim.h";
     /// The shim's functions that the first release's libraries lack.
     const ADDED: &str = "lh_(last_error_is_out_of_memory|watch|turn_call_grammar|turn_preview|device_largest_tensor|checkpoint_.*)";
 
     /// The name and text of each generated file.
-    pub fn files(shim: &Path, source: &Path) -> Result<[(&'static str, String); 4]> {
+    pub fn files(sys: &Path, source: &Path) -> Result<[(&'static str, String); 6]> {
         let rust = env!("CARGO_PKG_RUST_VERSION").parse()?;
-        let builder = |table: &str| {
+        let builder = |header: &str, table: &str| {
             bindgen::builder()
-                .header(shim.to_string_lossy())
+                .header(sys.join(header).to_string_lossy())
                 .clang_arg(format!("-I{}", source.join("include").display()))
                 .clang_arg(format!("-I{}", source.join("ggml/include").display()))
                 .dynamic_library_name(table)
@@ -81,7 +82,7 @@ mod generate {
                 .rust_target(rust)
                 .rust_edition(bindgen::RustEdition::Edition2024)
         };
-        let llama = builder("Llama")
+        let llama = builder(SHIM, "Llama")
             .allowlist_function("llama_.*")
             .allowlist_type("llama_.*|ggml_backend_dev_type")
             .allowlist_var("LLAMA_.*")
@@ -89,17 +90,25 @@ mod generate {
             .blocklist_function(".*_from_file_ptr|llama_opt_.*")
             .blocklist_type("FILE|_IO_.*|__off.*|llama_opt_.*|ggml_opt_.*")
             .generate()?;
-        let shim = builder("Shim")
+        let shim = builder(SHIM, "Shim")
             .allowlist_item("lh_.*|LH_.*")
             .blocklist_function(ADDED)
             .allowlist_recursively(false)
             .raw_line("use super::*;")
             .generate()?;
-        let added = builder("ShimAdditions")
+        let added = builder(SHIM, "ShimAdditions")
             .allowlist_function(ADDED)
             .allowlist_recursively(false)
             .raw_line("use super::*;")
             .generate()?;
+
+        let extra = |name: &str, table| {
+            builder(&format!("extras/{name}.h"), table)
+                .allowlist_file(format!(".*extras.{name}.h"))
+                .allowlist_recursively(false)
+                .raw_line("use super::*;")
+                .generate()
+        };
 
         let mut sums = String::new();
         for header in HEADERS {
@@ -111,6 +120,11 @@ mod generate {
             ("llama_bindings.rs", with_banner(llama)),
             ("shim_bindings.rs", with_banner(shim)),
             ("added_bindings.rs", with_banner(added)),
+            (
+                "pictures_bindings.rs",
+                with_banner(extra("pictures", "Pictures")?),
+            ),
+            ("rpc_bindings.rs", with_banner(extra("rpc", "Rpc")?)),
             ("headers.sha256", sums),
         ])
     }

@@ -15,6 +15,12 @@
 mod llama_bindings;
 #[rustfmt::skip]
 mod added_bindings;
+#[doc(hidden)]
+#[rustfmt::skip]
+pub mod pictures_bindings;
+#[doc(hidden)]
+#[rustfmt::skip]
+pub mod rpc_bindings;
 #[rustfmt::skip]
 mod shim_bindings;
 

@@ -7,9 +7,9 @@ use std::{env, fmt, fs};
 use ggml_hip_layout::manifest::{Build, Cpu, Hip, Manifest};
 use ggml_hip_layout::{Error, Os, folder, pin, usage};
 
-use super::error::LoadError;
+use super::error::{LoadError, LoadErrorKind};
 use super::gpu::{self, Module, ModulePlan};
-use super::{core, cpu, search};
+use super::{core, cpu, library, search};
 use crate::raw;
 
 /// llama.cpp, loaded with its CPU back end. It stays loaded until the process ends.
@@ -112,6 +112,30 @@ impl Runtime {
 impl Runtime {
     pub fn cpu_module(&self) -> &Path {
         &self.cpu_module
+    }
+
+    /// Opens the library that a `feature` adds, and makes its table of functions with `bind`.
+    ///
+    /// # Safety
+    /// `bind` must be for the library `stem`.
+    pub unsafe fn open_extra<Table>(
+        &self,
+        stem: &str,
+        feature: &str,
+        bind: unsafe fn(libloading::Library) -> Result<Table, libloading::Error>,
+    ) -> Result<Table, LoadError> {
+        let path = self.dir.join(Os::HOST.file_name(stem));
+        let unusable = |kind, problem| {
+            let fix = format!("use libraries that this release built with its `{feature}` feature");
+            LoadError::new(kind, format!("{} {problem}", path.display()), fix)
+        };
+        if !path.is_file() {
+            return Err(unusable(LoadErrorKind::Unloadable, "is missing"));
+        }
+        let plan = library::plan(&path, std::slice::from_ref(&self.dir))?;
+        // SAFETY: it is trusted as the core beside it is; the rest is passed on to the caller.
+        unsafe { bind(library::open(&path, &plan)?) }
+            .map_err(|_| unusable(LoadErrorKind::Mismatch, "is from another release"))
     }
 
     pub fn gpu_plans(&self) -> &[ModulePlan] {

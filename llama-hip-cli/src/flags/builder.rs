@@ -9,6 +9,7 @@ pub trait Builder: Sized {
 }
 
 impl Builder for llama_hip::ChatOptions {}
+impl Builder for llama_hip::EmbedOptions {}
 impl Builder for llama_hip::EngineOptions {}
 impl Builder for llama_hip::GenerateOptions {}
 impl Builder for llama_hip::ModelOptions {}

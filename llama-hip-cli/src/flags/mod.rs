@@ -2,12 +2,13 @@
 
 mod builder;
 mod model;
+mod name;
 mod sampling;
 mod template;
-mod wrong_call;
 
 pub use self::builder::Builder;
-pub use self::model::{ModelFlags, ModelName};
+pub use self::model::{LoadFlags, ModelFlags};
+pub use self::name::{ModelName, fetch, title};
 pub use self::sampling::{SamplingFlags, one_or_more};
 pub use self::template::{TemplateFlags, switch};
-pub use self::wrong_call::WrongCall;
+pub use crate::problem::WrongCall;

@@ -1,59 +1,29 @@
-//! Which model, and how to load it.
+//! How to load a model.
 
-use std::ffi::{OsStr, OsString};
-use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, ValueHint};
-use llama_hip::{Backend, Device, Error, KvCache, Model, ModelOptions, Source};
+use llama_hip::{Backend, Device, KvCache, Model, ModelOptions};
 
-use super::{Builder, WrongCall};
+use super::{Builder, ModelName, WrongCall};
 use crate::{interrupt, overwrite, progress};
 
 #[derive(Debug, clap::Args)]
-pub struct ModelName {
-    /// A GGUF file, a model's folder, hf:OWNER/REPO[@REVISION][:QUANT], a huggingface.co address or ollama:NAME[:TAG].
-    #[arg(value_name = "MODEL", value_hint = ValueHint::AnyPath, help_heading = None)]
-    #[allow(rustdoc::broken_intra_doc_links, reason = "it is help text")]
-    name: OsString,
-}
+pub struct ModelFlags {
+    #[command(flatten)]
+    name: ModelName,
 
-impl ModelName {
-    /// The name as it was given, without the folders of a path.
-    pub fn title(&self) -> String {
-        let path = Path::new(&self.name);
-        let file = path.file_name().filter(|_| path.exists());
-        file.unwrap_or(&self.name).to_string_lossy().into_owned()
-    }
-
-    /// Downloads or imports the model if need be, and gives its GGUF file.
-    pub fn fetch(&self) -> Result<PathBuf> {
-        fetch(&self.name)
-    }
-}
-
-fn fetch(name: &OsStr) -> Result<PathBuf> {
-    let (source, mut display) = (Source::parse(name)?, progress::Fetching::default());
-    Ok(interrupt::cancelling(|cancel| {
-        source.fetch_with_progress(|progress| {
-            display.show(progress);
-            if cancel.is_cancelled() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        })
-    })?)
+    #[command(flatten)]
+    loading: LoadFlags,
 }
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Loading")]
-pub struct ModelFlags {
-    #[command(flatten)]
-    pub name: ModelName,
-
+pub struct LoadFlags {
     /// Where to run.
     #[arg(long, default_value = "auto", ignore_case = true)]
     device: DeviceName,
@@ -108,7 +78,15 @@ pub struct ModelFlags {
 
     /// A smaller model with the same vocabulary, which guesses the next tokens for --speculate.
     #[arg(long, value_name = "MODEL", value_hint = ValueHint::AnyPath)]
-    draft: Option<OsString>,
+    pub draft: Option<OsString>,
+
+    /// The picture encoder of a local GGUF, often named mmproj [default: any that comes with the model].
+    #[arg(long, value_name = "FILE", alias = "mmproj")]
+    projector: Option<PathBuf>,
+
+    /// Leave out the picture encoder that comes with the model.
+    #[arg(long, conflicts_with = "projector")]
+    no_pictures: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -143,36 +121,33 @@ enum KvCacheName {
 
 impl ModelFlags {
     pub fn load(&self) -> Result<Model> {
-        self.load_with(|_, options| options)
+        let options = self.loading.options()?;
+        overwrite::explain_lost_pages();
+        let display = Mutex::new(progress::Stages::default());
+        let options = options.on_stage(move |progress| {
+            (display.lock().iter_mut()).for_each(|display| display.show(progress));
+        });
+        Ok(interrupt::cancelling(|cancel| {
+            options.cancel(cancel).load(&self.name.name)
+        })?)
     }
+}
 
-    /// Lets `adjust` see the model's file before it is loaded.
-    pub fn load_with(
-        &self,
-        adjust: impl FnOnce(&Path, ModelOptions) -> ModelOptions,
-    ) -> Result<Model> {
-        let options = self.options();
-        options.validate().map_err(WrongCall::from)?;
+impl LoadFlags {
+    pub fn options(&self) -> Result<ModelOptions, WrongCall> {
+        let options = self.unchecked();
+        options.validate()?;
         if self.device == DeviceName::Cpu && self.gpu_layers.is_some_and(|layers| layers > 0) {
             tracing::warn!("--gpu-layers has no use with --device cpu");
         }
-        // A required GPU that is absent should not cost a download.
-        if self.device == DeviceName::Gpu
-            && let Some(reason) = llama_hip::no_gpu_reason()?
-        {
-            return Err(Error::NoGpu(reason).into());
-        }
-        let path = self.name.fetch()?;
-        let draft = self.draft.as_deref().map(fetch).transpose()?;
-        let options = options.with(draft, ModelOptions::draft);
-        overwrite::explain_lost_pages();
-        let options = adjust(&path, options).on_progress(progress::loading());
-        Ok(interrupt::cancelling(|cancel| {
-            options.cancel(cancel).load(path)
-        })?)
+        Ok(options)
     }
 
-    fn options(&self) -> ModelOptions {
+    pub fn requires_gpu(&self) -> bool {
+        self.device == DeviceName::Gpu
+    }
+
+    fn unchecked(&self) -> ModelOptions {
         let adapters = self.lora.iter().map(|path| (path, self.lora_scale));
         ModelOptions::new()
             .device(match self.device {
@@ -193,6 +168,9 @@ impl ModelFlags {
             })
             .gpus(self.gpus.iter().copied())
             .gpu_split(self.gpu_split.iter().copied())
+            .pictures(!self.no_pictures)
+            .with(self.projector.as_ref(), ModelOptions::projector)
+            .with(self.draft.as_ref(), ModelOptions::draft)
             .with(self.ctx, ModelOptions::context_size)
             .with(self.threads, ModelOptions::threads)
             .with(self.gpu_layers, ModelOptions::gpu_layers)

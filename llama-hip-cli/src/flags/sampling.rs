@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use llama_hip::GenerateOptions;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Builder, WrongCall};
 
@@ -11,7 +11,7 @@ const COUNT: &str = "expected a whole number from 0, or -1";
 /// The most that the library takes.
 const WIDEST_WINDOW: usize = 1 << 16;
 
-#[derive(Debug, Default, clap::Args, Deserialize)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
 #[command(next_help_heading = "Sampling", allow_negative_numbers = true)]
 pub struct SamplingFlags {
@@ -90,6 +90,19 @@ impl SamplingFlags {
         Ok(options)
     }
 
+    pub fn limits_tokens(&self) -> bool {
+        self.max_tokens.is_some_and(|count| count.0.is_some())
+    }
+
+    /// For one of several answers to the same prompt, which must not all be the same.
+    pub fn for_copy(&self, copy: usize) -> Self {
+        let seed = self.seed.filter(|&seed| seed != -1);
+        Self {
+            seed: seed.map(|seed| (seed as u64).wrapping_add(copy as u64).into()),
+            ..self.clone()
+        }
+    }
+
     /// `defaults`, with whatever is set here in their place.
     pub fn over(&self, defaults: GenerateOptions) -> GenerateOptions {
         let set = |count: Option<Count>| count?.0;
@@ -131,9 +144,15 @@ pub fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Str
 }
 
 /// A number, or the -1 by which llama.cpp's and vLLM's users leave one unset.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "f64")]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
 struct Count(Option<usize>);
+
+impl From<Count> for f64 {
+    fn from(count: Count) -> Self {
+        count.0.map_or(-1.0, |count| count as f64)
+    }
+}
 
 /// Some clients write every number with a point.
 impl TryFrom<f64> for Count {

@@ -55,6 +55,8 @@ impl Printer {
                 "cached_tokens": usage.cached_tokens,
                 "drafted_tokens": usage.drafted_tokens,
                 "accepted_tokens": usage.accepted_tokens,
+                "omitted_messages": usage.omitted_messages,
+                "encoded_pictures": usage.encoded_pictures,
                 "prompt_ms": milliseconds(usage.prompt_time),
                 "prompt_tokens_per_second": rate(usage.prompt_tokens - usage.cached_tokens, usage.prompt_time),
                 "generation_ms": milliseconds(usage.generation_time),

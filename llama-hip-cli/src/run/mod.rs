@@ -2,13 +2,16 @@
 
 mod answer;
 mod chat;
+mod conversation;
+mod editor;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use llama_hip::{Constraint, Error, FinishReason, GenerateOptions};
+use llama_hip::{Constraint, Error, FinishReason, GenerateOptions, Picture};
 
 use self::answer::Printer;
+use self::conversation::Conversation;
 use crate::flags::{Builder, ModelFlags, SamplingFlags, TemplateFlags, WrongCall};
 use crate::input::DASH;
 use crate::problem::Problem;
@@ -28,6 +31,19 @@ pub struct Args {
     /// Instructions for the model.
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
+
+    /// Show the model this picture, before the prompt or the chat's first message; may be repeated.
+    #[arg(long = "image", value_name = "FILE", conflicts_with = "raw")]
+    images: Vec<PathBuf>,
+
+    /// Go on from a chat that /save wrote.
+    #[arg(
+        long = "continue",
+        value_name = "FILE",
+        visible_alias = "resume",
+        conflicts_with = "raw"
+    )]
+    saved: Option<PathBuf>,
 
     /// Answer in JSON that this JSON Schema accepts.
     #[arg(long, value_name = "FILE", group = "form")]
@@ -72,29 +88,29 @@ pub fn run(args: Args) -> Result<()> {
     let options = sampling.with(constraint, GenerateOptions::constraint);
     let template = args.template.options()?;
     let prompt = args.prompt()?;
+    let pictures: Vec<_> = (args.images.iter().map(Picture::open)).collect::<Result<_, _>>()?;
 
     let model = args.model.load()?;
     args.template.warn_of_unread_variables(&model);
     let printer = Printer::new(&model, args.json);
     let open_chat = || {
-        let mut chat = model.chat_with(template)?;
-        if let Some(system) = &args.system {
-            chat.set_system(system);
-        }
-        anyhow::Ok(chat)
+        let chat = model.chat_with(template)?;
+        let mut conversation =
+            Conversation::new(chat, args.system.as_deref(), pictures, &options, &printer);
+        (args.saved.iter()).try_for_each(|path| conversation.load(path))?;
+        anyhow::Ok(conversation)
     };
     let Some(prompt) = prompt else {
-        return chat::converse(open_chat()?, args.system.as_deref(), &options, &printer);
+        return chat::converse(open_chat()?);
     };
     let has_warned = input::warn_of_unread_text();
-    let finish_reason = interrupt::cancelling(|cancel| {
-        let options = options.cancel(cancel);
-        if args.raw {
-            printer.print(model.complete(&prompt, &options)?)
-        } else {
-            printer.print(open_chat()?.send_with(&prompt, &options)?)
-        }
-    })?;
+    let finish_reason = if args.raw {
+        interrupt::cancelling(|cancel| {
+            printer.print(model.complete(&prompt, &options.clone().cancel(cancel))?)
+        })?
+    } else {
+        open_chat()?.answer(&prompt)?
+    };
     // The pipe's writer may have been slower than the load.
     if !has_warned {
         input::warn_of_unread_text();
@@ -105,6 +121,10 @@ pub fn run(args: Args) -> Result<()> {
             "the token limit cut the answer short of the required form",
             "raise --max-tokens or --ctx, or bound the form's strings and lists"
         )),
+        FinishReason::Length if !args.json && !args.sampling.limits_tokens() => {
+            tracing::warn!("the context is full, which cut the answer short");
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

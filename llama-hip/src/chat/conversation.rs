@@ -6,7 +6,11 @@ use std::path::Path;
 use super::render::Renderer;
 use super::saved::SavedChat;
 use super::window;
+use crate::native::Budget;
 use crate::{ChatOptions, GenerateOptions, Message, Model, Reply, Result, Role, Session};
+
+/// The largest context that can be set.
+const MOST_COUNTED: usize = 1 << 24;
 
 /// A conversation with a model.
 ///
@@ -48,6 +52,18 @@ impl Model {
             messages: Vec::new(),
             first_shown: 0,
         })
+    }
+
+    /// The tokens of the prompt for a reply to `messages`, with their tools and pictures, also
+    /// past the context. Nothing is evaluated, and no picture is decoded.
+    pub fn count_tokens(&self, messages: &[Message], options: &ChatOptions) -> Result<usize> {
+        let renderer = Renderer::new(self, options)?;
+        if messages.is_empty() {
+            return Ok(0);
+        }
+        let budget = Budget::to_prepare(options.generate.cancel.as_ref());
+        let rendered = renderer.render(&Vec::from_iter(messages), &budget, MOST_COUNTED)?;
+        Ok(rendered.tokens.len())
     }
 }
 
@@ -119,37 +135,20 @@ impl Chat {
         self.start(None, options)
     }
 
-    /// Sends `text`, and reads the reply as a `T`, to whose schema it is held.
-    ///
-    /// ```
-    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
-    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
-    /// struct Verdict {
-    ///     spam: bool,
-    ///     score: u8,
-    /// }
-    ///
-    /// let verdict: Verdict = model.chat()?.ask("Is this spam? Score it. 'You won!'")?;
-    /// # Ok::<(), llama_hip::Error>(())
-    /// ```
-    #[cfg(feature = "json")]
-    pub fn ask<T: serde::de::DeserializeOwned + schemars::JsonSchema>(
-        &mut self,
-        text: &str,
-    ) -> Result<T> {
-        let options = self
-            .options
-            .generate
-            .clone()
-            .constraint(crate::Constraint::of::<T>()?);
-        self.send_with(text, &options)?.finish()?.parse()
+    /// The tokens of a prompt that showed the whole history.
+    pub fn count_tokens(&self) -> Result<usize> {
+        self.model().count_tokens(&self.messages, &self.options)
     }
 
-    fn start(&mut self, message: Option<Message>, options: &GenerateOptions) -> Result<Reply<'_>> {
+    pub(super) fn start(
+        &mut self,
+        message: Option<Message>,
+        options: &GenerateOptions,
+    ) -> Result<Reply<'_>> {
         let (before, limit) = (self.messages.len(), self.model().context_size());
         self.messages.extend(message);
         let mut first_shown = self.first_shown;
-        let continues = self.renderer.continues(&self.messages);
+        let continues = self.options.continues(&self.messages);
         let started = window::prepare(
             &self.renderer,
             &self.messages,
@@ -218,16 +217,18 @@ impl Chat {
 pub(crate) fn prepare(
     model: &Model,
     messages: &[Message],
+    first_shown: &mut usize,
     options: &ChatOptions,
+    generate: &GenerateOptions,
     limit: usize,
 ) -> Result<crate::generate::Prepared> {
     let renderer = Renderer::new(model, options)?;
     window::prepare(
         &renderer,
         messages,
-        &mut 0,
+        first_shown,
         options.overflow,
-        &options.generate,
+        generate,
         limit,
     )
 }

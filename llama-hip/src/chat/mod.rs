@@ -1,7 +1,12 @@
 //! Conversations.
 
+#[cfg(feature = "json")]
+mod agent;
 mod conversation;
 mod frame;
+#[cfg(feature = "json")]
+mod functions;
+mod markers;
 mod options;
 mod render;
 mod saved;
@@ -10,4 +15,6 @@ mod window;
 pub use self::conversation::Chat;
 #[cfg(feature = "engine")]
 pub(crate) use self::conversation::prepare;
+#[cfg(all(feature = "engine", feature = "json"))]
+pub(crate) use self::functions::Function;
 pub use self::options::{ChatOptions, Overflow};

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::text::without_bom;
-use crate::{GenerateOptions, Tool};
+use crate::{GenerateOptions, Message, Role, Tool};
 
 /// What a chat does when its history no longer fits the context.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,7 +13,9 @@ pub enum Overflow {
     ///
     /// This happens when less than a quarter of the context, or `max_tokens` if that is less, would
     /// remain for the reply. Turns go until half is free, so that the cache serves for a while again.
-    /// The system prompt and the newest turn always stay.
+    /// The system prompt and the newest question always stay. If that turn alone is too long, its
+    /// oldest calls go with their results, and then the ends of long results.
+    /// [`Usage::omitted_messages`](crate::Usage::omitted_messages) counts what went.
     #[default]
     DropOldest,
     /// Fails with [`Error::TooLong`](crate::Error::TooLong).
@@ -31,6 +33,10 @@ pub struct ChatOptions {
     pub(super) skip_reasoning: bool,
     pub(super) continues: bool,
     pub(super) overflow: Overflow,
+    #[cfg(feature = "json")]
+    pub(crate) functions: super::functions::Functions,
+    #[cfg(feature = "json")]
+    pub(super) shows_schema: bool,
 }
 
 impl ChatOptions {
@@ -123,6 +129,15 @@ impl ChatOptions {
         self.overflow = policy;
         self
     }
+
+    /// Whether a reply to `messages` goes on with the last of them.
+    pub(crate) fn continues(&self, messages: &[Message]) -> bool {
+        self.continues && ends_open(messages)
+    }
+}
+
+pub(super) fn ends_open(messages: &[Message]) -> bool {
+    (messages.last()).is_some_and(|last| last.role == Role::Assistant && last.tool_calls.is_empty())
 }
 
 /// transformers saves one template, or a list of named ones.

@@ -6,14 +6,18 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::frame::{Frame, Settings};
+use super::markers::Markers;
+use super::options::ends_open;
 use crate::constraint::{Call, Check, Framed, Matcher, schema};
-use crate::generate::{Expected, Job, Prepared, Reader, ReplyParser, Rules, check_length};
+use crate::generate::{
+    Expected, Gallery, Job, Placed, Prepared, Reader, ReplyParser, Rules, check_length,
+};
+use crate::media::cells::is_cell;
 use crate::native::{Budget, Failure, Grammar, Turn};
 use crate::stack::on_deep_stack;
 use crate::template::{Compiled, Ending, Request};
-use crate::text::escaped_mark;
 use crate::{
-    ChatOptions, Constraint, Error, GenerateOptions, Message, Model, Result, Role, Token, Tool,
+    ChatOptions, Constraint, Error, GenerateOptions, Message, Model, Picture, Result, Token, Tool,
     ToolChoice, json,
 };
 
@@ -40,6 +44,7 @@ pub(crate) struct Rendered {
     ending: Ending,
     turn: Turn,
     pub(super) tokens: Vec<Token>,
+    pictures: Placed,
 }
 
 impl Renderer {
@@ -92,12 +97,6 @@ impl Renderer {
         Ok(renderer)
     }
 
-    /// Whether a reply to `messages` goes on with the last of them.
-    pub(super) fn continues(&self, messages: &[Message]) -> bool {
-        let is_open = |last: &Message| last.role == Role::Assistant && last.tool_calls.is_empty();
-        self.continues && messages.last().is_some_and(is_open)
-    }
-
     fn request<'a>(&'a self, messages: &'a [Message], ending: Ending) -> Request<'a> {
         Request {
             messages,
@@ -131,7 +130,8 @@ impl Renderer {
 
         let mut messages: Vec<_> = messages.iter().copied().cloned().collect();
         let mut ending = Ending::Open;
-        if self.continues(&messages) {
+        let markers = Markers::put_into(&mut messages);
+        if self.continues && ends_open(&messages) {
             let is_empty =
                 |last: &mut Message| last.content.is_empty() && last.reasoning.is_empty();
             ending = messages
@@ -144,14 +144,14 @@ impl Renderer {
             ..self.request(&messages, ending)
         };
         let turn = request.render(&self.compiled.template, budget)?;
-        let tokens =
-            tokenizer.open(tokenizer.encode_markup(&escaped_mark::unescape(&turn.prompt()))?);
+        let (tokens, pictures) = markers.tokenize(&self.model, &turn.prompt(), limit)?;
         check_length(tokens.len(), limit)?;
         Ok(Rendered {
             messages,
             ending,
             turn,
             tokens,
+            pictures,
         })
     }
 
@@ -167,7 +167,15 @@ impl Renderer {
             ending,
             mut turn,
             tokens,
+            pictures,
         } = rendered;
+        if tokens.last().copied().is_some_and(is_cell) {
+            return Err(Error::invalid(
+                "the prompt",
+                "it ends with a picture",
+                "put some text after it",
+            ));
+        }
         let must_call = options.tool_choice == ToolChoice::Required;
         if must_call && self.tools.is_empty() {
             return Err(Error::invalid(
@@ -203,6 +211,9 @@ impl Renderer {
         };
         let mut job = Job::new(&self.model, tokens.clone(), options, rules, limit)?;
         job.follow_format(settings.stops, settings.visible_tokens);
+        if !pictures.is_empty() {
+            job.show(Gallery::new(&self.model, pictures));
+        }
         let given = messages.last().filter(|_| ending == Ending::Continued);
         let expected = Expected {
             given: given
@@ -212,6 +223,14 @@ impl Renderer {
             after_first_call: options.one_tool_call.then(|| job.cancel().clone()),
             checks: self.checks.clone(),
         };
+        let shown = |token| {
+            if is_cell(token) {
+                Picture::TOKEN
+            } else {
+                token
+            }
+        };
+        let tokens = tokens.into_iter().map(shown).collect();
         let reader = Reader::new(tokens, constraint, Some(ReplyParser::new(turn, expected)));
         Ok(Prepared { job, reader })
     }

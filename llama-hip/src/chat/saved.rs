@@ -1,4 +1,5 @@
-//! The file format of a saved chat, version 1.
+//! The file format of a saved chat. Version 2 is version 1 with pictures in its messages, and is
+//! written only for those.
 //!
 //! The first line is a JSON object with the messages. The rest of the file, if there is any, is the
 //! cache: a SHA-256, a token count, the tokens, and llama.cpp's state, with numbers as little-endian
@@ -18,7 +19,7 @@ use crate::text::without_bom;
 use crate::{Error, Message, Result, Token};
 
 const FORMAT: &str = "llama-hip-chat";
-const VERSION: u32 = 1;
+const WITH_PICTURES: u32 = 2;
 const MAX_FIRST_LINE: usize = 256 << 20;
 /// Linux's limit.
 const MAX_LINKS: usize = 40;
@@ -51,9 +52,10 @@ impl SavedChat<'_> {
             reason: error.to_string(),
             fix: "check the folder's rights and free space",
         };
+        let is_plain = self.messages.iter().all(|it| it.pictures.is_empty());
         let header = Header {
             format: FORMAT.into(),
-            version: VERSION,
+            version: if is_plain { 1 } else { WITH_PICTURES },
             messages: self.messages,
             first_shown: self.first_shown,
         };
@@ -114,10 +116,13 @@ impl SavedChat<'_> {
         if signature.format != FORMAT {
             return Err(foreign(format!("its format is not `{FORMAT}`")));
         }
-        if signature.version != VERSION {
+        if signature.version == WITH_PICTURES && !cfg!(feature = "pictures") {
+            return Err(Error::no_pictures());
+        }
+        if !(1..=WITH_PICTURES).contains(&signature.version) {
             return Err(failed(
                 format!(
-                    "it has format version {}, and this build reads {VERSION}",
+                    "it has format version {}, and this build reads up to {WITH_PICTURES}",
                     signature.version
                 ),
                 "update llama-hip",

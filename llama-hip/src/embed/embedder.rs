@@ -1,17 +1,54 @@
 //! Turning tokens into vectors, in batches of a bounded size.
 
+use std::collections::BTreeMap;
+use std::time::Instant;
+
 use crate::model::Lease;
-use crate::native::{Batch, Context, ContextParams, Purpose};
-use crate::{Cancel, Error, Model, Pooling, Result, Token};
+use crate::native::{Batch, Context, ContextParams, Pooled, Purpose};
+use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
 
 /// Texts in one batch attend to each other's masked places, so a much larger batch is slower.
-pub(super) const BATCH_TOKENS: usize = 512;
+const BATCH_TOKENS: usize = 512;
 const BATCH_TEXTS: usize = 64;
 /// For when memory is short. The last has room for a token of each text.
 const SMALLER_BATCHES: [usize; 3] = [256, 128, BATCH_TEXTS];
 
+/// What the model gives for each text.
+pub(super) fn run(
+    model: &Model,
+    texts: &[Vec<Token>],
+    pooling: Pooled,
+    cancel: &Cancel,
+) -> Result<Vec<Vec<f32>>> {
+    // Long texts have a context of their own: it would slow the short ones, and LongRoPE would
+    // change their vectors.
+    let short_context = model.weights().short_context.unwrap_or(usize::MAX);
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let mut vectors = vec![Vec::new(); texts.len()];
+    for (tokens, vector) in texts.iter().zip(&mut vectors) {
+        let kind = (tokens.len() > BATCH_TOKENS, tokens.len() > short_context);
+        groups.entry(kind).or_default().push((&tokens[..], vector));
+    }
+    for group in groups.into_values() {
+        let (texts, places): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let found = Embedder::new(model, &texts, pooling, cancel)?.embed(&texts)?;
+        for (place, vector) in places.into_iter().zip(found) {
+            *place = vector;
+        }
+    }
+    Ok(vectors)
+}
+
+pub(super) fn usage(texts: &[Vec<Token>], started: Instant) -> Usage {
+    Usage {
+        prompt_tokens: texts.iter().map(Vec::len).sum(),
+        prompt_time: started.elapsed(),
+        ..Usage::default()
+    }
+}
+
 /// A context for one group of texts. The model keeps it for the next call.
-pub(super) struct Embedder<'a> {
+struct Embedder<'a> {
     model: &'a Model,
     cancel: &'a Cancel,
     sequences: usize,
@@ -21,10 +58,10 @@ pub(super) struct Embedder<'a> {
 }
 
 impl<'a> Embedder<'a> {
-    pub(super) fn new(
+    fn new(
         model: &'a Model,
         texts: &[&[Token]],
-        pooling: Option<Pooling>,
+        pooling: Pooled,
         cancel: &'a Cancel,
     ) -> Result<Self> {
         let longest = texts.iter().map(|tokens| tokens.len()).max().unwrap_or(0);
@@ -72,7 +109,7 @@ impl<'a> Embedder<'a> {
         embedder
     }
 
-    pub(super) fn embed(mut self, texts: &[&[Token]]) -> Result<Vec<Vec<f32>>> {
+    fn embed(mut self, texts: &[&[Token]]) -> Result<Vec<Vec<f32>>> {
         let (mut vectors, room) = (Vec::with_capacity(texts.len()), self.context.batch_limit());
         while let Some(&next) = texts.get(vectors.len()) {
             if next.len() > room {
@@ -90,7 +127,7 @@ impl<'a> Embedder<'a> {
             self.decode()?;
             for sequence in 0..count {
                 let vector = self.context.embedding(sequence).map_err(Error::inference)?;
-                vectors.push(normalised(vector));
+                vectors.push(vector.to_vec());
                 self.context
                     .truncate(sequence, 0)
                     .map_err(Error::inference)?;
@@ -107,7 +144,7 @@ impl<'a> Embedder<'a> {
     fn embed_in_pieces(&mut self, tokens: &[Token]) -> Result<Vec<f32>> {
         let (room, pooling) = (self.context.batch_limit(), self.context.pooling());
         let pieces = match pooling {
-            Some(Pooling::First) => 1,
+            Some(Pooled::By(Pooling::First)) => 1,
             _ => tokens.len().div_ceil(room),
         };
         let mut sum = Vec::new();
@@ -115,16 +152,17 @@ impl<'a> Embedder<'a> {
             self.queue(piece, index * room, 0);
             self.decode()?;
             let vector = self.context.embedding(0).map_err(Error::inference)?;
-            if pooling != Some(Pooling::Mean) {
-                sum.clear();
+            if pooling != Some(Pooled::By(Pooling::Mean)) {
+                vector.clone_into(&mut sum);
+                continue;
             }
             sum.resize(vector.len(), 0.0);
             for (sum, value) in sum.iter_mut().zip(vector) {
-                *sum += value * piece.len() as f32;
+                *sum += value * piece.len() as f32 / tokens.len() as f32;
             }
         }
         self.context.truncate(0, 0).map_err(Error::inference)?;
-        Ok(normalised(&sum))
+        Ok(sum)
     }
 
     fn queue(&mut self, tokens: &[Token], start: usize, sequence: usize) {
@@ -143,17 +181,4 @@ impl<'a> Embedder<'a> {
         }
         decoded.map_err(Error::inference)
     }
-}
-
-fn normalised(vector: &[f32]) -> Vec<f32> {
-    let length = vector
-        .iter()
-        .map(|&x| f64::from(x).powi(2))
-        .sum::<f64>()
-        .sqrt()
-        .max(f64::MIN_POSITIVE);
-    vector
-        .iter()
-        .map(|&x| (f64::from(x) / length) as f32)
-        .collect()
 }

@@ -1,6 +1,9 @@
-//! Embeddings.
+//! Embedding and reranking.
 
 mod embedder;
+mod framing;
+mod rerank;
 mod texts;
 
-pub use self::texts::{EmbedOptions, Embeddings};
+pub use self::rerank::{Ranking, RerankOptions};
+pub use self::texts::{EmbedOptions, Embeddings, TextKind};

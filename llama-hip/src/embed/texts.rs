@@ -1,13 +1,21 @@
 //! Embedding texts, as users ask for it.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::embedder::{BATCH_TOKENS, Embedder};
-use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
+use super::{embedder, framing};
+use crate::gguf::PROMPTS;
+use crate::native::Pooled;
+use crate::{Cancel, Error, Model, Pooling, Result, Usage};
 
-/// llama.cpp's number for the pooling that gives a reranker's score. 0 is none.
-const RANK_POOLING: u32 = 4;
+/// What a text is in a search. Many models are trained with a prompt before each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TextKind {
+    /// What is asked.
+    Query,
+    /// What is searched.
+    Document,
+}
 
 /// How to embed texts.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +23,9 @@ const RANK_POOLING: u32 = 4;
 pub struct EmbedOptions {
     truncate: bool,
     pooling: Option<Pooling>,
+    kind: Option<TextKind>,
+    prompt: Option<String>,
+    dimensions: Option<usize>,
     cancel: Cancel,
 }
 
@@ -33,6 +44,26 @@ impl EmbedOptions {
     /// The default is the model's own pooling, or the mean if it names none.
     pub fn pooling(mut self, pooling: Pooling) -> Self {
         self.pooling = Some(pooling);
+        self
+    }
+
+    /// Puts the model's own prompt for that kind of text before each, if it has one. An import takes
+    /// those from sentence-transformers' settings.
+    pub fn kind(mut self, kind: TextKind) -> Self {
+        self.kind = Some(kind);
+        self
+    }
+
+    /// Puts this before each text, in place of any prompt of the model's: `"query: "` for E5, say.
+    pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.prompt = Some(prompt.into());
+        self
+    }
+
+    /// Keeps only the first numbers of each vector, at a length of 1 again. That loses little only in
+    /// a model that was trained for it.
+    pub fn dimensions(mut self, count: usize) -> Self {
+        self.dimensions = Some(count);
         self
     }
 
@@ -75,88 +106,70 @@ impl Model {
         texts: impl IntoIterator<Item: AsRef<str>>,
         options: &EmbedOptions,
     ) -> Result<Embeddings> {
-        let started = Instant::now();
-        let texts: Vec<_> = texts
-            .into_iter()
-            .enumerate()
-            .map(|(index, text)| self.frame(index, text.as_ref(), options.truncate))
-            .collect::<Result<_>>()?;
-        let pooling = self.pooling(options)?;
-
-        // Long texts have a context of their own: it would slow the short ones, and LongRoPE would
-        // change their vectors.
-        let short_context = self.weights().short_context.unwrap_or(usize::MAX);
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        let mut vectors = vec![Vec::new(); texts.len()];
-        for (tokens, vector) in texts.iter().zip(&mut vectors) {
-            let kind = (tokens.len() > BATCH_TOKENS, tokens.len() > short_context);
-            groups.entry(kind).or_default().push((&tokens[..], vector));
-        }
-        for group in groups.into_values() {
-            let (texts, places): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-            let found = Embedder::new(self, &texts, pooling, &options.cancel)?.embed(&texts)?;
-            for (place, vector) in places.into_iter().zip(found) {
-                *place = vector;
+        let (started, pooling) = (Instant::now(), self.pooling(options)?);
+        let width = self.weights().native.embedding_width();
+        let dimensions = options.dimensions.unwrap_or(width);
+        Error::check_range("dimensions", dimensions, 1..=width)?;
+        let own = |kind: TextKind| Some(self.info().get(PROMPTS[kind as usize])?.to_string());
+        let prompt = (options.prompt.clone()).or_else(|| own(options.kind?));
+        let frame = |index, text: &str| match &prompt {
+            Some(prompt) => {
+                framing::single(self, index, &format!("{prompt}{text}"), options.truncate)
             }
-        }
-        let token_counts: Vec<_> = texts.iter().map(Vec::len).collect();
-        let usage = Usage {
-            prompt_tokens: token_counts.iter().sum(),
-            prompt_time: started.elapsed(),
-            ..Usage::default()
+            None => framing::single(self, index, text, options.truncate),
         };
+        let texts = (0..)
+            .zip(texts)
+            .map(|(index, text)| frame(index, text.as_ref()));
+        let texts: Vec<_> = texts.collect::<Result<_>>()?;
+        let vectors = embedder::run(self, &texts, pooling, &options.cancel)?;
         Ok(Embeddings {
-            vectors,
-            token_counts,
-            usage,
+            vectors: (vectors
+                .into_iter()
+                .map(|vector| normalised(&vector[..dimensions])))
+            .collect(),
+            token_counts: texts.iter().map(Vec::len).collect(),
+            usage: embedder::usage(&texts, started),
         })
     }
 
-    /// `None` is the model's own.
-    fn pooling(&self, options: &EmbedOptions) -> Result<Option<Pooling>> {
-        let info = self.info();
-        let own = info
-            .hyperparameter("pooling_type")
-            .filter(|&kind| kind != 0);
-        // A BERT reranker names no pooling, and is known by its head.
-        let labels = format!("{}.classifier.output_labels", info.architecture());
-        let has_classifier = info.has_classifier() || info.get(&labels).is_some();
-        if own.map_or(has_classifier, |kind| kind == RANK_POOLING) {
+    /// Embeds on another thread, after the model's earlier such calls. Dropping the future cancels it.
+    pub async fn embed_async(
+        &self,
+        texts: impl IntoIterator<Item: Into<String>>,
+        options: &EmbedOptions,
+    ) -> Result<Embeddings> {
+        let (model, cancel) = (self.clone(), options.cancel.child());
+        let texts: Vec<String> = texts.into_iter().map(Into::into).collect();
+        let options = options.clone().cancel(&cancel);
+        self.lane()
+            .run(cancel, move || model.embed_with(texts, &options))
+            .await
+    }
+
+    fn pooling(&self, options: &EmbedOptions) -> Result<Pooled> {
+        if framing::is_reranker(self.info()) {
             return Err(Error::Unsupported {
                 action: "embed text: it is a reranker, or another classifier",
                 fix: "load an embedding model; this one is for reranking",
             });
         }
-        Ok(options.pooling.or(own.is_none().then_some(Pooling::Mean)))
+        Ok(match (options.pooling, framing::own_pooling(self.info())) {
+            (None, Some(_)) => Pooled::AsTrained,
+            (chosen, _) => Pooled::By(chosen.unwrap_or(Pooling::Mean)),
+        })
     }
+}
 
-    /// The tokens of `text`, between those that the model expects around it.
-    fn frame(&self, index: usize, text: &str, truncate: bool) -> Result<Vec<Token>> {
-        // An encoder has no position past the length it was trained on.
-        let limit = self.context_size().min(
-            self.info()
-                .context_length()
-                .map_or(usize::MAX, |tokens| tokens as usize),
-        );
-        let (first, last) = self.weights().native.frame();
-        let mut tokens = self.tokenize(text)?;
-        let frame = first.iter().chain(&last).count();
-        if truncate {
-            tokens.truncate(limit.saturating_sub(frame));
-        }
-        match tokens.len() + frame {
-            0 => Err(Error::invalid(
-                "a text to embed",
-                "it is empty",
-                "leave it out",
-            )),
-            tokens if tokens > limit => Err(Error::TooLong {
-                tokens,
-                limit,
-                index: Some(index),
-                fix: "split the text, or ask for truncation",
-            }),
-            _ => Ok(first.into_iter().chain(tokens).chain(last).collect()),
-        }
-    }
+fn normalised(vector: &[f32]) -> Vec<f32> {
+    let length = vector
+        .iter()
+        .map(|&x| f64::from(x).powi(2))
+        .sum::<f64>()
+        .sqrt()
+        .max(f64::MIN_POSITIVE);
+    vector
+        .iter()
+        .map(|&x| (f64::from(x) / length) as f32)
+        .collect()
 }

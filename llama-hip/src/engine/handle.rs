@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Response;
-use super::worker::Worker;
+use super::worker::{Place, Worker};
+use crate::background::Lane;
 use crate::generate::{Batcher, Prepared, Retention};
-use crate::{ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result};
+use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result, chat};
 
 /// llama.cpp's limit on sequences.
 const MAX_PARALLEL: usize = 256;
@@ -112,6 +113,14 @@ impl Engine {
         })
     }
 
+    /// The same on another thread.
+    pub async fn new_async(model: &Model, options: &EngineOptions) -> Result<Self> {
+        let (model, options) = (model.clone(), options.clone());
+        Lane::default()
+            .run(Cancel::new(), move || Self::new(&model, &options))
+            .await
+    }
+
     /// The model that it runs.
     pub fn model(&self) -> &Model {
         &self.model
@@ -129,30 +138,88 @@ impl Engine {
 
     /// Queues a completion.
     ///
-    /// This never waits for other requests, but tokenizes and compiles any constraint on the calling thread.
+    /// This never waits for other requests, but tokenizes and compiles any constraint on the calling
+    /// thread. Async code calls [`complete_async`](Self::complete_async).
     pub fn complete<'a>(
         &self,
         prompt: impl Into<Prompt<'a>>,
         options: &GenerateOptions,
     ) -> Result<Response> {
-        self.submit(|| {
-            prompt
-                .into()
-                .prepare(&self.model, options, self.context_size)
-        })
-    }
-
-    /// Queues a reply to `messages`, which are rendered on the calling thread.
-    pub fn chat(&self, messages: &[Message], options: &ChatOptions) -> Result<Response> {
-        self.submit(|| crate::chat::prepare(&self.model, messages, options, self.context_size))
-    }
-
-    fn submit(&self, prepare: impl FnOnce() -> Result<Prepared>) -> Result<Response> {
         // First, so that a refusal costs nothing.
         let place = self.worker.reserve()?;
-        let Prepared { mut job, reader } = prepare()?;
+        self.submit(
+            place,
+            prompt
+                .into()
+                .prepare(&self.model, options, self.context_size)?,
+        )
+    }
+
+    /// Queues a completion, which is prepared on another thread. Dropping the future cancels it.
+    pub async fn complete_async<'a>(
+        &self,
+        prompt: impl Into<Prompt<'a>>,
+        options: &GenerateOptions,
+    ) -> Result<Response> {
+        let prompt = prompt.into().into_owned();
+        let submitted = self.submit_async(options, |model, options, limit| {
+            Ok((prompt.prepare(model, options, limit)?, ()))
+        });
+        Ok(submitted.await?.0)
+    }
+
+    /// Queues a reply to `messages`, which are rendered on the calling thread. Async code calls
+    /// [`chat_async`](Self::chat_async).
+    pub fn chat(&self, messages: &[Message], options: &ChatOptions) -> Result<Response> {
+        let (place, limit) = (self.worker.reserve()?, self.context_size);
+        self.submit(
+            place,
+            chat::prepare(
+                &self.model,
+                messages,
+                &mut 0,
+                options,
+                &options.generate,
+                limit,
+            )?,
+        )
+    }
+
+    /// Queues a reply to `messages`, which are rendered on another thread. Dropping the future cancels it.
+    pub async fn chat_async(
+        &self,
+        messages: impl Into<Vec<Message>>,
+        options: &ChatOptions,
+    ) -> Result<Response> {
+        let (messages, own) = (messages.into(), options.clone());
+        let submitted = self.submit_async(&options.generate, move |model, generate, limit| {
+            Ok((
+                chat::prepare(model, &messages, &mut 0, &own, generate, limit)?,
+                (),
+            ))
+        });
+        Ok(submitted.await?.0)
+    }
+
+    fn submit(&self, place: Place, Prepared { mut job, reader }: Prepared) -> Result<Response> {
         job.pick_aside()?;
         Ok(Response::new(self.worker.submit(place, job), reader))
+    }
+
+    /// Each request has a thread of its own for `prepare`, so that a costly one holds up no other.
+    pub(super) async fn submit_async<T: Send + 'static>(
+        &self,
+        options: &GenerateOptions,
+        prepare: impl FnOnce(&Model, &GenerateOptions, usize) -> Result<(Prepared, T)> + Send + 'static,
+    ) -> Result<(Response, T)> {
+        let (engine, place) = (self.clone(), self.worker.reserve()?);
+        let cancel = (options.cancel.as_ref()).map_or_else(Cancel::new, Cancel::child);
+        let options = options.clone().cancel(&cancel);
+        let submit = move || {
+            let (prepared, rest) = prepare(&engine.model, &options, engine.context_size)?;
+            Ok((engine.submit(place, prepared)?, rest))
+        };
+        Lane::default().run(cancel, submit).await
     }
 }
 

@@ -114,6 +114,10 @@ pub enum Error {
     /// A mapped model's file was written to after it was loaded.
     #[non_exhaustive]
     Overwritten { path: PathBuf },
+
+    /// The model was still calling tools at the limit of steps. The history has their results.
+    #[non_exhaustive]
+    TooManySteps { limit: usize },
 }
 
 /// The same as `Display`, since this is what `main` and `unwrap` show to people.
@@ -219,6 +223,10 @@ impl Error {
                 format!("the model could not run: {reason}"),
                 "try the default options, or the CPU; `llama-hip doctor` checks the GPU",
             ),
+            Self::TooManySteps { limit } => explain(
+                format!("the model was still calling tools after {limit} steps"),
+                "allow more steps, or ask for a reply that calls none",
+            ),
             Self::Cancelled => explain("cancelled", ""),
             Self::QueueFull { limit } => explain(
                 format!("the engine already has {limit} requests"),
@@ -248,6 +256,11 @@ impl Error {
             "it is empty",
             "give the model some text to continue",
         )
+    }
+
+    pub(crate) fn no_pictures() -> Self {
+        let fix = "turn on llama-hip's `pictures` feature";
+        Self::invalid("a picture", "this program was built without them", fix)
     }
 
     pub(crate) fn inference(failure: Failure) -> Self {

@@ -77,6 +77,10 @@ pub enum GgufError {
     /// Something else was given in place of a LoRA adapter.
     #[non_exhaustive]
     NotAdapter { path: PathBuf },
+
+    /// Something else was given in place of a projector for pictures.
+    #[non_exhaustive]
+    NotProjector { path: PathBuf },
 }
 
 display_explanation!(GgufError);
@@ -144,6 +148,11 @@ impl GgufError {
                 path,
                 "a vision or audio projector, not a language model",
                 "load the GGUF without mmproj in its name",
+            ),
+            Self::NotProjector { path } => is(
+                path,
+                "not a projector for pictures",
+                "name the model's `mmproj` file",
             ),
             Self::NotAdapter { path } => is(
                 path,

@@ -31,6 +31,8 @@ pub(crate) struct Batcher {
     /// The slots that the running batch gives logits for, in its order, and how many rows. Some may
     /// since have emptied.
     awaited: Vec<(Option<usize>, usize)>,
+    /// Whether the last step started any work.
+    is_busy: bool,
     widest_bridge: usize,
     prompt_tokens: (usize, usize),
 }
@@ -45,6 +47,7 @@ impl Batcher {
             slots: (0..params.sequences).map(|_| None).collect(),
             seating: Seating::new(params.sequences),
             awaited: Vec::new(),
+            is_busy: false,
             // About as many rows as cost what a second pass over the weights does.
             widest_bridge: if params.on_gpu { 8 } else { 2 },
             prompt_tokens: if params.on_gpu || params.sequences == 1 {
@@ -104,7 +107,7 @@ impl Batcher {
         let mut updates = self.sample();
         let mut deadline = Instant::now();
         let mut jobs = self.slots.iter().flatten();
-        if updates.is_empty() && jobs.all(Job::is_picking) {
+        if updates.is_empty() && (!self.is_busy || jobs.all(Job::is_picking)) {
             deadline += PATIENCE;
         }
         for (slot, job) in self.slots.iter_mut().enumerate() {
@@ -165,6 +168,7 @@ impl Batcher {
     fn launch(&mut self, updates: &mut Updates) {
         self.end_interrupted(updates);
         self.seating.begin(&mut self.slots, &mut self.cache);
+        self.is_busy = self.show_picture(updates);
         let demands = self.demands();
         let shares = shares::divide(
             &demands,
@@ -203,11 +207,37 @@ impl Batcher {
                 .map(Job::cancel),
             _ => None,
         };
+        self.is_busy = true;
         if let Err(failure) = self.cache.submit(cancel) {
             self.fail(&batched, &failure, updates);
         }
         #[cfg(feature = "engine")]
         self.crew.batch_has_started();
+    }
+
+    /// Evaluates some cells for the oldest job that has reached a picture. They cannot share a batch.
+    fn show_picture(&mut self, updates: &mut Updates) -> bool {
+        let is_alone = self.slots.iter().flatten().count() == 1;
+        let room = self.cache.batch_limit().min(self.prompt_tokens.0);
+        for &slot in &self.seating.by_age {
+            let Some(job) = (self.slots[slot].as_mut()).filter(|_| !self.seating.is_waiting(slot))
+            else {
+                continue;
+            };
+            let cancel = is_alone.then(|| job.cancel().clone());
+            let failure = match job.piece_after(self.cache.tokens(slot).len(), room) {
+                Ok(None) => continue,
+                Ok(Some((piece, prompt))) => {
+                    self.cache.show(slot, prompt, &piece, cancel.as_ref()).err()
+                }
+                Err(error) => Some(Failure::new(error.message())),
+            };
+            if let Some(failure) = failure {
+                self.fail(&[slot], &failure, updates);
+            }
+            return true;
+        }
+        false
     }
 
     /// Ends the jobs that are cancelled or at their limit, or that the context cannot grow for.
@@ -225,17 +255,18 @@ impl Batcher {
     }
 
     fn is_ready(&self, slot: usize, job: &Job) -> bool {
-        !job.is_picking() && !self.seating.is_waiting(slot)
+        let has_text = job.text_after(self.cache.tokens(slot).len()) > 0;
+        has_text && !job.is_picking() && !self.seating.is_waiting(slot)
     }
 
     fn demands(&self) -> Vec<Demand> {
         let demand = |&slot: &usize| {
             let job = (self.slots[slot].as_ref()).filter(|job| self.is_ready(slot, job))?;
-            let tokens = job.sequence().len() - self.cache.tokens(slot).len();
+            let done = self.cache.tokens(slot).len();
             Some(Demand {
                 slot,
-                tokens,
-                is_prompt: tokens > 1 && job.is_reading_prompt(),
+                tokens: job.text_after(done),
+                is_prompt: job.sequence().len() - done > 1 && job.is_reading_prompt(),
             })
         };
         self.seating.by_age.iter().filter_map(demand).collect()

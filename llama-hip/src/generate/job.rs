@@ -6,9 +6,11 @@ use std::time::Instant;
 use super::aside::Aside;
 use super::cache::common_length;
 use super::draft::Guesser;
+use super::gallery::Gallery;
 use super::picker::{Pick, Picker, Rules};
 use crate::constraint::Part;
-use crate::native::TokenKind;
+use crate::media::cells::is_cell;
+use crate::native::{Piece, TokenKind};
 use crate::text::{Span, Tokenizer, Transcript};
 use crate::{
     Cancel, Error, FinishReason, GenerateOptions, Model, Result, Token, TokenLogprobs, Usage,
@@ -43,6 +45,8 @@ pub(crate) struct Job {
     /// One of the two is there.
     picker: Option<Box<Picker>>,
     aside: Option<Aside>,
+    /// `None` without pictures, and once the prompt is read.
+    gallery: Option<Gallery>,
     /// `None` without speculation.
     guesser: Option<Guesser>,
     /// What the running batch tries after `sequence`.
@@ -91,6 +95,7 @@ impl Job {
                 model, &prompt, options, rules, &cancel,
             ))),
             aside: None,
+            gallery: None,
             guesser: (!options.skips_drafts && !model.weights().native.is_recurrent())
                 .then(|| Guesser::new(&prompt)),
             draft: Vec::new(),
@@ -114,6 +119,14 @@ impl Job {
         self.visible = visible;
     }
 
+    pub(crate) fn show(&mut self, gallery: Gallery) {
+        self.gallery = Some(gallery);
+    }
+
+    pub(crate) fn count_omitted(&mut self, messages: usize) {
+        self.usage.omitted_messages = messages;
+    }
+
     /// Moves picking to a thread of its own, if it can take long. Its picks must then be collected.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn pick_aside(&mut self) -> Result<()> {
@@ -132,6 +145,29 @@ impl Job {
 
     pub(crate) fn sequence(&self) -> &[Token] {
         &self.sequence
+    }
+
+    /// How many tokens follow the first `length`, up to the next picture's cells.
+    pub(super) fn text_after(&self, length: usize) -> usize {
+        let rest = &self.sequence[length..];
+        let picture =
+            (self.gallery.as_ref()).and_then(|_| rest.iter().position(|&token| is_cell(token)));
+        picture.unwrap_or(rest.len())
+    }
+
+    /// The cells that follow the first `length` tokens, if they are next and encoded, and the whole prompt.
+    pub(super) fn piece_after(
+        &mut self,
+        length: usize,
+        room: usize,
+    ) -> Result<Option<(Piece<'_>, &[Token])>> {
+        match &mut self.gallery {
+            Some(gallery) if self.sequence.get(length).copied().is_some_and(is_cell) => {
+                let piece = gallery.piece(length, room, &self.cancel)?;
+                Ok(piece.map(|piece| (piece, &self.sequence[..])))
+            }
+            _ => Ok(None),
+        }
     }
 
     pub(super) fn speculates(&self) -> bool {
@@ -200,6 +236,7 @@ impl Job {
     pub(super) fn advance(&mut self, rows: &mut [&mut [f32]]) -> Vec<Update> {
         if self.is_reading_prompt() {
             self.usage.prompt_time = self.started.elapsed();
+            self.gallery = None;
         }
         let room = self.end - self.sequence.len();
         if let Some(aside) = &mut self.aside {
@@ -209,8 +246,17 @@ impl Job {
         picks.map_or_else(Vec::new, |picks| self.take_all(picks))
     }
 
-    /// The picks that were started aside, if they are done by `deadline`.
+    /// Takes the picks or the picture that were started aside, if they are done by `deadline`.
     pub(super) fn collect(&mut self, deadline: Instant) -> Vec<Update> {
+        match self
+            .gallery
+            .as_mut()
+            .map(|gallery| gallery.collect(deadline))
+        {
+            Some(Err(error)) => return vec![self.take(Err(error))],
+            Some(Ok(true)) => self.usage.encoded_pictures += 1,
+            Some(Ok(false)) | None => {}
+        }
         let aside = self.aside.as_mut().filter(|aside| aside.is_busy());
         let picks = aside.and_then(|aside| aside.answer(deadline));
         picks.map_or_else(Vec::new, |picks| self.take_all(picks))

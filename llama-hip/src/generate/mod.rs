@@ -10,6 +10,7 @@ mod cache;
 #[cfg(feature = "engine")]
 mod crew;
 mod draft;
+mod gallery;
 mod job;
 mod options;
 mod output;
@@ -23,6 +24,7 @@ mod shares;
 
 pub(crate) use self::batcher::Batcher;
 pub(crate) use self::cache::{Retention, Snapshot};
+pub(crate) use self::gallery::{Gallery, Placed};
 #[cfg(feature = "engine")]
 pub(crate) use self::job::is_last;
 pub(crate) use self::job::{Job, Update};
@@ -35,4 +37,4 @@ pub(crate) use self::prompt::{Prepared, check_length};
 pub(crate) use self::reader::Reader;
 pub use self::reply::Reply;
 #[cfg(feature = "engine")]
-pub(crate) use self::reply::Updates;
+pub(crate) use self::reply::{Updates, record};

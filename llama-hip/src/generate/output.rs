@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Message, Result, Token, TokenLogprobs, ToolCall};
 
-/// One step of a reply, as it is generated.
-#[derive(Clone, Debug, PartialEq)]
+/// One step of a reply, as it is generated. It serialises under its name, such as `{"text": "Hi"}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
     /// More of the answer, in whole characters.
@@ -34,10 +36,13 @@ pub enum Event {
     },
     /// A token's log-probability, if they were asked for. It comes before that token's text.
     Logprobs(TokenLogprobs),
+    /// The whole reply. Only an engine's response, read as a `Stream`, ends with this.
+    Done(Box<Output>),
 }
 
 /// Why a generation ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FinishReason {
     /// The model ended it, a stop string appeared, or the constraint is complete.
@@ -49,7 +54,8 @@ pub enum FinishReason {
 }
 
 /// Token counts and timings.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
     /// The tokens of the whole input.
@@ -62,6 +68,10 @@ pub struct Usage {
     pub drafted_tokens: usize,
     /// How many of them the model then generated.
     pub accepted_tokens: usize,
+    /// The messages of a chat that were [left out](crate::Overflow::DropOldest) of the input.
+    pub omitted_messages: usize,
+    /// The pictures that had to be encoded, as no earlier work had them.
+    pub encoded_pictures: usize,
     /// The time to evaluate the input.
     pub prompt_time: Duration,
     /// The time from then to the end.
@@ -69,7 +79,7 @@ pub struct Usage {
 }
 
 /// A finished generation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Output {
     /// The answer.
@@ -80,7 +90,7 @@ pub struct Output {
     pub tool_calls: Vec<ToolCall>,
     /// The generated tokens, without the one by which the model ended.
     pub tokens: Vec<Token>,
-    /// The tokens that the model was given.
+    /// The tokens that the model was given, with [`Picture::TOKEN`](crate::Picture::TOKEN) where it saw a picture.
     pub prompt_tokens: Vec<Token>,
     /// One for each of `tokens`, if they were asked for.
     pub logprobs: Vec<TokenLogprobs>,

@@ -40,6 +40,14 @@ pub(crate) struct Prepared {
 }
 
 impl Prompt<'_> {
+    #[cfg(feature = "engine")]
+    pub(crate) fn into_owned(self) -> Prompt<'static> {
+        match self.0 {
+            Input::Text(text) => text.into_owned().into(),
+            Input::Tokens(tokens) => tokens.into_owned().into(),
+        }
+    }
+
     /// Tokens that are in the vocabulary, and fit a context of `limit`.
     pub(crate) fn into_tokens(self, model: &Model, limit: usize) -> Result<Vec<Token>> {
         let tokenizer = model.tokenizer();

@@ -17,7 +17,10 @@ pub(crate) struct Reader {
     events: VecDeque<Event>,
     output: Output,
     state: State,
+    on_end: Option<Box<OnEnd>>,
 }
+
+type OnEnd = dyn FnOnce(&Output) + Send;
 
 enum State {
     Running,
@@ -53,6 +56,19 @@ impl Reader {
             events: VecDeque::new(),
             output,
             state: State::Running,
+            on_end: None,
+        }
+    }
+
+    /// Calls `report` with what there is, when the reply ends or this is dropped.
+    #[cfg(feature = "engine")]
+    pub(crate) fn on_end(&mut self, report: impl FnOnce(&Output) + Send + 'static) {
+        self.on_end = Some(Box::new(report));
+    }
+
+    fn end(&mut self) {
+        if let Some(report) = self.on_end.take() {
+            report(&self.output);
         }
     }
 
@@ -70,6 +86,9 @@ impl Reader {
         });
         if let Err(error) = update.and_then(|step| self.apply(step)) {
             self.state = State::Failed(Some(error));
+        }
+        if !matches!(self.state, State::Running) {
+            self.end();
         }
     }
 
@@ -132,5 +151,11 @@ impl Reader {
             }),
             State::Running | State::Finished => Ok(self.output.clone()),
         }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.end();
     }
 }

@@ -120,18 +120,22 @@ impl std::iter::FusedIterator for Reply<'_> {}
 
 impl Drop for Reply<'_> {
     fn drop(&mut self) {
-        let Some(history) = &mut self.history else {
-            return;
-        };
-        let reply = Message::from(self.reader.output());
-        match history.last_mut().filter(|_| self.continues) {
-            Some(last) => {
-                last.reasoning += &reply.reasoning;
-                last.content += &reply.content;
-                last.tool_calls.extend(reply.tool_calls);
-            }
-            None => history.push(reply),
+        if let Some(history) = &mut self.history {
+            record(history, self.reader.output(), self.continues);
         }
+    }
+}
+
+/// Adds a reply to a history, or to its last message if it `continues` that.
+pub(crate) fn record(history: &mut Vec<Message>, reply: &Output, continues: bool) {
+    let reply = Message::from(reply);
+    match history.last_mut().filter(|_| continues) {
+        Some(last) => {
+            last.reasoning += &reply.reasoning;
+            last.content += &reply.content;
+            last.tool_calls.extend(reply.tool_calls);
+        }
+        None => history.push(reply),
     }
 }
 

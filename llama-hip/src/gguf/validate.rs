@@ -56,3 +56,12 @@ pub(crate) fn validate_adapter(path: &Path) -> Result<(), GgufError> {
     check().map_err(|reason| GgufError::malformed(path, reason))?;
     header.check_tensor_types()
 }
+
+/// Checks that a picture encoder can be handed to llama.cpp.
+pub(crate) fn validate_projector(path: &Path) -> Result<(), GgufError> {
+    let header = Header::read(path)?;
+    if header.metadata.flag("clip.has_vision_encoder") != Some(true) {
+        return Err(GgufError::NotProjector { path: path.into() });
+    }
+    header.check_tensor_types()
+}

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::folder::read_json;
 use super::metadata::Metadata;
@@ -38,6 +38,21 @@ struct Identity {
     architectures: Option<Vec<String>>,
 }
 
+/// A model that sees, around the language model's own configuration.
+#[derive(Deserialize)]
+struct Seeing {
+    text_config: Map<String, Value>,
+    tie_word_embeddings: Option<bool>,
+}
+
+/// What the class has beside its body.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Addition {
+    Nothing,
+    Classifier,
+    PictureEncoder,
+}
+
 #[derive(Deserialize)]
 struct Saved {
     vocab_size: NonZeroU32,
@@ -49,6 +64,9 @@ struct Saved {
     head_dim: Option<NonZeroU32>,
     max_position_embeddings: NonZeroU32,
     type_vocab_size: Option<NonZeroU32>,
+    #[serde(default)]
+    pad_token_id: Value,
+    id2label: Option<Map<String, Value>>,
     rms_norm_eps: Option<f32>,
     layer_norm_eps: Option<f32>,
     hidden_act: Option<String>,
@@ -68,6 +86,7 @@ struct Saved {
 
 pub(super) struct Config {
     pub architecture: Architecture,
+    pub addition: Addition,
     pub vocabulary_size: u32,
     pub width: u32,
     pub feed_forward: u32,
@@ -76,6 +95,8 @@ pub(super) struct Config {
     pub kv_heads: u32,
     pub head_width: u32,
     pub positions: u32,
+    /// RoBERTa counts them from after its padding token's id.
+    pub first_position: u32,
     pub token_types: u32,
     pub has_tied_output: bool,
     pub rope: Rope,
@@ -87,9 +108,21 @@ pub(super) struct Config {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self, SourceError> {
-        let architecture = architecture(read_json(path)?)?;
-        let saved: Saved = read_json(path)?;
-        saved.check_supported(architecture)?;
+        let identity: Identity = read_json(path)?;
+        let (architecture, addition) = identity.classify()?;
+        let saved: Saved = match addition {
+            Addition::PictureEncoder => (read_json::<Seeing>(path)?.language_model())
+                .map_err(|error| SourceError::damaged(path, error))?,
+            Addition::Nothing | Addition::Classifier => read_json(path)?,
+        };
+        saved.check_supported(architecture, addition)?;
+        let first_position = match &*identity.model_type {
+            "xlm-roberta" => saved.pad_token_id.as_u64().unwrap_or(1).saturating_add(1),
+            _ => 0,
+        };
+        let first_position = (first_position.try_into().ok())
+            .filter(|&first| first < saved.max_position_embeddings.get())
+            .ok_or_else(|| SourceError::damaged(path, "it has no position past pad_token_id"))?;
         let is_bert = architecture == Architecture::Bert;
         let (width, heads) = (saved.hidden_size.get(), saved.num_attention_heads.get());
         let default_head_width = if architecture == Architecture::Qwen3 {
@@ -114,6 +147,7 @@ impl Config {
         }
         Ok(Self {
             architecture,
+            addition,
             vocabulary_size: saved.vocab_size.get(),
             width,
             feed_forward: saved.intermediate_size.get(),
@@ -121,7 +155,8 @@ impl Config {
             heads,
             kv_heads: saved.num_key_value_heads.map_or(heads, NonZeroU32::get),
             head_width,
-            positions: saved.max_position_embeddings.get(),
+            positions: saved.max_position_embeddings.get() - first_position,
+            first_position,
             token_types: saved.type_vocab_size.map_or(2, NonZeroU32::get),
             has_tied_output: saved.tie_word_embeddings.unwrap_or(false),
             rope: Rope::new(
@@ -159,37 +194,60 @@ impl Config {
     }
 }
 
-fn architecture(
-    Identity {
-        model_type,
-        architectures,
-    }: Identity,
-) -> Result<Architecture, SourceError> {
-    let known = [
-        Architecture::Llama,
-        Architecture::Qwen2,
-        Architecture::Qwen3,
-        Architecture::Bert,
-    ];
-    let class = architectures.into_iter().flatten().next();
-    let is_language_model = class.as_ref().is_none_or(|class| {
-        ["Model", "ForCausalLM", "ForMaskedLM", "ForPreTraining"]
-            .iter()
-            .any(|head| class.ends_with(head))
-    });
-    known
-        .into_iter()
-        .find(|known| known.name() == model_type && is_language_model)
-        .ok_or_else(|| {
-            let class = class.map_or(String::new(), |class| {
-                format!(" ({})", class.escape_debug())
-            });
-            SourceError::unsupported(format!("importing the architecture {model_type:?}{class}"))
+impl Identity {
+    fn classify(&self) -> Result<(Architecture, Addition), SourceError> {
+        let class = self.architectures.iter().flatten().next();
+        let has = |heads: &[&str]| {
+            class.is_none_or(|class| heads.iter().any(|head| class.ends_with(head)))
+        };
+        let is_plain = has(&["Model", "ForCausalLM", "ForMaskedLM", "ForPreTraining"]);
+        Ok(match &*self.model_type {
+            "llama" if is_plain => (Architecture::Llama, Addition::Nothing),
+            "qwen2" if is_plain => (Architecture::Qwen2, Addition::Nothing),
+            "qwen3" if is_plain => (Architecture::Qwen3, Addition::Nothing),
+            "bert" | "xlm-roberta" if is_plain => (Architecture::Bert, Addition::Nothing),
+            "bert" | "xlm-roberta" if has(&["ForSequenceClassification"]) => {
+                (Architecture::Bert, Addition::Classifier)
+            }
+            "idefics3" | "smolvlm" if has(&["ForConditionalGeneration"]) => {
+                (Architecture::Llama, Addition::PictureEncoder)
+            }
+            other => {
+                let class = class.map_or(String::new(), |class| {
+                    format!(" ({})", class.escape_debug())
+                });
+                let what = format!("importing the architecture {other:?}{class}");
+                return Err(SourceError::unsupported(what));
+            }
         })
+    }
+}
+
+impl Seeing {
+    /// transformers leaves out what a Llama has by default.
+    fn language_model(mut self) -> serde_json::Result<Saved> {
+        for (key, value) in [
+            ("hidden_size", 4096),
+            ("intermediate_size", 11_008),
+            ("num_hidden_layers", 32),
+            ("num_attention_heads", 32),
+            ("max_position_embeddings", 2048),
+        ] {
+            self.text_config.entry(key).or_insert(value.into());
+        }
+        Ok(Saved {
+            tie_word_embeddings: self.tie_word_embeddings,
+            ..serde_json::from_value(self.text_config.into())?
+        })
+    }
 }
 
 impl Saved {
-    fn check_supported(&self, architecture: Architecture) -> Result<(), SourceError> {
+    fn check_supported(
+        &self,
+        architecture: Architecture,
+        addition: Addition,
+    ) -> Result<(), SourceError> {
         let activations: &[_] = match architecture {
             Architecture::Bert => &["gelu", "gelu_new", "gelu_pytorch_tanh"],
             _ => &["silu", "swish"],
@@ -212,6 +270,11 @@ impl Saved {
             "use_sliding_window".to_owned()
         } else if architecture == Architecture::Bert && self.is_decoder == Some(true) {
             "is_decoder".to_owned()
+        } else if let labels = self.id2label.as_ref().map_or(2, Map::len)
+            && addition == Addition::Classifier
+            && labels != 1
+        {
+            format!("{labels} labels (a ForSequenceClassification model reranks with one)")
         } else {
             return Ok(());
         };

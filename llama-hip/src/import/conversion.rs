@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use super::config::Config;
+use super::config::{Addition, Config};
 use super::folder::Folder;
-use super::format::Format;
-use super::layout::{self, Tensor};
+use super::format::{Float, Format};
 use super::metadata::Metadata;
 use super::pooling::Pooling;
 use super::shards::Shards;
-use super::{tokenizer, writer};
+use super::tensors::{Tensor, Tensors};
+use super::vision::Vision;
+use super::{layout, prompts, tokenizer, writer};
 use crate::store::Reporter;
 use crate::{FetchStage, SourceError};
 
@@ -18,6 +19,8 @@ pub(super) struct Description<'a> {
     folder: Folder<'a>,
     config: Config,
     pooling: Option<Pooling>,
+    /// With its metadata.
+    vision: Option<(Vision, Metadata)>,
     format: Format,
     pub metadata: Metadata,
 }
@@ -34,7 +37,13 @@ impl<'a> Description<'a> {
         if let Some(pooling) = &pooling {
             metadata.set_own("pooling_type", pooling.mode as u32);
         }
+        let sees = config.addition == Addition::PictureEncoder;
+        let vision = sees.then(|| Vision::read(folder)).transpose()?;
         Ok(Self {
+            vision: vision.map(|vision| {
+                let metadata = vision.describe(title, config.width);
+                (vision, metadata)
+            }),
             folder,
             config,
             pooling,
@@ -54,24 +63,34 @@ impl<'a> Description<'a> {
         self.add_tokenizer()
     }
 
-    pub fn plan(mut self) -> Result<Conversion, SourceError> {
+    /// The model, and any projector.
+    pub fn plan(mut self) -> Result<(Conversion, Option<Conversion>), SourceError> {
         // The tensors come first: they prove the sizes that the configuration claims.
-        let tensors = layout::plan(
-            &self.config,
-            self.pooling.as_ref(),
-            Shards::open(self.folder)?,
-            self.format.float,
-        )?;
+        let mut shards = Shards::open(self.folder)?;
+        let mut projector = None;
+        if let Some((vision, metadata)) = self.vision.take() {
+            let mut tensors = Tensors::new(&mut shards, Float::F16);
+            vision.lay_out(self.config.width, &mut tensors)?;
+            let tensors = tensors.taken;
+            projector = Some(Conversion { metadata, tensors });
+        }
+        let tensors = Tensors::new(&mut shards, self.format.float);
+        let tensors = layout::plan(&self.config, self.pooling.as_ref(), tensors)?;
         self.add_tokenizer()?;
-        Ok(Conversion {
-            metadata: self.metadata,
-            tensors,
-        })
+        let mut metadata = self.metadata;
+        for (key, prompt) in prompts::read(self.folder) {
+            metadata.set(key, prompt.as_str());
+        }
+        Ok((Conversion { metadata, tensors }, projector))
     }
 
     fn add_tokenizer(&mut self) -> Result<(), SourceError> {
-        let lowercase = (self.pooling.as_ref()).is_some_and(|pooling| pooling.lowercase);
-        tokenizer::describe(self.folder, &self.config, lowercase, &mut self.metadata)
+        tokenizer::describe(
+            self.folder,
+            &self.config,
+            self.pooling.as_ref(),
+            &mut self.metadata,
+        )
     }
 }
 

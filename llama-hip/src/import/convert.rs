@@ -8,7 +8,7 @@ use half::{bf16, f16};
 use zerocopy::IntoBytes;
 
 use super::format::Float;
-use super::layout::{Tensor, Values};
+use super::tensors::{Order, Rows, Tensor, Values};
 use crate::SourceError;
 
 const CHUNK_VALUES: usize = 1 << 18;
@@ -20,25 +20,48 @@ pub(super) fn stream(
     tensor: &Tensor,
     emit: &mut dyn FnMut(&[u8]) -> Result<(), SourceError>,
 ) -> Result<(), SourceError> {
-    let (from, float, interleaved_head) = match &tensor.values {
-        Values::Computed(values) => return emit(values.as_bytes()),
-        Values::Stored {
-            from,
-            float,
-            interleaved_head,
-        } => (from, *float, *interleaved_head),
-    };
-    let cannot_read = SourceError::io("read", &from.file);
-    let mut file = File::open(&from.file).map_err(&cannot_read)?;
-    file.seek(SeekFrom::Start(from.offset))
-        .map_err(&cannot_read)?;
+    let count = tensor.shape[0] as usize;
+    match &tensor.values {
+        Values::Computed(values) => emit(values.as_bytes()),
+        Values::Stored(rows, Order::AsStored) => {
+            stream_rows(tensor, (rows, count), None, &[], emit)
+        }
+        Values::Stored(rows, Order::Interleaved(head)) => {
+            stream_rows(tensor, (rows, count), Some(*head), &[], emit)
+        }
+        Values::Stored(rows, Order::ForBothSegments(types)) => {
+            let width = tensor.shape[1] as usize;
+            let both = open(types).and_then(|mut file| read(&mut file, types.float, 2 * width));
+            let both = both.map_err(SourceError::io("read", &types.from.file))?;
+            let shift: Vec<_> = (0..width).map(|at| both[width + at] - both[at]).collect();
+            stream_rows(tensor, (rows, count / 2), None, &[], emit)?;
+            stream_rows(tensor, (rows, count / 2), None, &shift, emit)
+        }
+    }
+}
 
-    let rows = tensor.shape[0] as usize;
-    let row_values = tensor.shape.get(1).map_or(1, |&values| values as usize);
-    let chunk_rows = interleaved_head.unwrap_or(CHUNK_VALUES.div_ceil(row_values));
+fn open(Rows { from, .. }: &Rows) -> std::io::Result<File> {
+    let mut file = File::open(&from.file)?;
+    file.seek(SeekFrom::Start(from.offset)).map(|_| file)
+}
+
+/// Adds `shift`, unless that is empty, to each row.
+fn stream_rows(
+    tensor: &Tensor,
+    (stored, rows): (&Rows, usize),
+    interleaved_head: Option<usize>,
+    shift: &[f32],
+    emit: &mut dyn FnMut(&[u8]) -> Result<(), SourceError>,
+) -> Result<(), SourceError> {
+    let Rows { from, float } = stored;
+    let cannot_read = SourceError::io("read", &from.file);
+    let mut file = open(stored).map_err(&cannot_read)?;
+    let row_values = tensor.shape[1..].iter().product::<u64>() as usize;
+    let chunk_rows = interleaved_head.unwrap_or(CHUNK_VALUES.div_ceil(row_values.max(1)));
     for first_row in (0..rows).step_by(chunk_rows) {
         let count = chunk_rows.min(rows - first_row) * row_values;
-        let mut values = read(&mut file, float, count).map_err(&cannot_read)?;
+        let mut values = read(&mut file, *float, count).map_err(&cannot_read)?;
+        (values.iter_mut().zip(shift.iter().cycle())).for_each(|(value, shift)| *value += shift);
         let limit = if tensor.float == Float::F16 {
             f16::MAX.to_f32()
         } else {

@@ -25,7 +25,7 @@ macro_rules! encode_numbers {
         }
     )*};
 }
-encode_numbers!(u32: U32, i32: I32, u64: U64, f32: F32);
+encode_numbers!(u8: U8, u32: U32, i32: I32, u64: U64, f32: F32);
 
 impl Encode for bool {
     const KIND: Kind = Kind::Bool;

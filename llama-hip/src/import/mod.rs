@@ -13,15 +13,20 @@ mod metadata;
 mod origins;
 mod pooling;
 mod pretokenizer;
+mod prompts;
 mod quantize;
 mod rope;
 mod shards;
+mod tensors;
 mod tokenizer;
+mod vision;
+mod vocabulary;
 mod writer;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::gguf::PROJECTOR_ENDING;
 use crate::store::{Reporter, files};
 use crate::{FetchStage, GgufError, SourceError};
 use conversion::Description;
@@ -32,7 +37,8 @@ use origins::Origins;
 /// The folder in the cache. Raise it when the same input would give a different file.
 const LAYOUT_VERSION: &str = "v1";
 
-/// Makes and finds the imports of one model in one format: `TITLE-FINGERPRINT.FORMAT.gguf`.
+/// Makes and finds the imports of one model in one format: `TITLE-FINGERPRINT.FORMAT.gguf`. All
+/// formats share any projector.
 pub(crate) struct Importer {
     title: String,
     format: Format,
@@ -84,8 +90,12 @@ impl Importer {
         if let Some(imported) = self.finished(&stem) {
             return Ok(imported);
         }
-        let conversion = description.plan()?;
+        let (conversion, projector) = description.plan()?;
         let mut made = Scratch(entry("converting"));
+        if let Some(projector) = projector {
+            projector.write(&made.0, title, reporter)?;
+            files::publish(&made.0, &entry(PROJECTOR_ENDING))?;
+        }
         conversion.write(&made.0, title, reporter)?;
         crate::gguf::validate(&made.0).map_err(|error| match error {
             GgufError::Malformed { reason, .. } => SourceError::damaged(path, reason),
@@ -139,7 +149,9 @@ impl Importer {
     }
 
     fn stem(&self, folder: Folder<'_>) -> Result<String, SourceError> {
-        Ok(self.prefix() + &folder.fingerprint()?)
+        // The first release left prompts out, so its import of such a folder is made again.
+        let has_prompts = !prompts::read(folder).is_empty();
+        Ok(self.prefix() + &folder.fingerprint()? + if has_prompts { "p" } else { "" })
     }
 
     fn prefix(&self) -> String {

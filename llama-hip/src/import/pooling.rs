@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::config::{Architecture, Config};
+use super::config::{Addition, Architecture, Config};
 use super::folder::{Folder, read_json};
+use super::pretokenizer::Pipeline;
 use crate::SourceError;
 
 const MODULES: &str = "modules.json";
@@ -15,6 +16,7 @@ pub(super) enum Mode {
     Mean = 1,
     FirstToken = 2,
     LastToken = 3,
+    Score = 4,
 }
 
 pub(super) struct Pooling {
@@ -22,6 +24,8 @@ pub(super) struct Pooling {
     /// Often fewer tokens than the model has positions for.
     pub window: u32,
     pub lowercase: bool,
+    /// It scores pairs of texts, and gives the second a segment type of its own.
+    pub has_second_segment: bool,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +69,14 @@ impl Pooling {
                 }
             }
         }
-        let Some(mode) = mode else { return Ok(None) };
+        let is_scoring = config.addition == Addition::Classifier;
+        let Some(mode) = is_scoring.then_some(Mode::Score).or(mode) else {
+            return Ok(None);
+        };
+        let has_second_segment = is_scoring
+            && config.token_types > 1
+            && (folder.optional_json::<Pipeline>("tokenizer.json")?)
+                .is_some_and(|it| it.marks_second_text());
         let settings: TransformerSettings = folder
             .optional_json("sentence_bert_config.json")?
             .unwrap_or_default();
@@ -79,6 +90,7 @@ impl Pooling {
         Ok(Some(Self {
             mode,
             window,
+            has_second_segment,
             lowercase: settings.do_lower_case.unwrap_or(false),
         }))
     }

@@ -1,6 +1,7 @@
 //! llama.cpp has its ways of splitting text built in, and a GGUF names one. This finds the one
 //! that a `tokenizer.json` describes, because a near miss would quietly give other tokens.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -77,6 +78,36 @@ impl Pipeline {
         }
     }
 
+    /// The map of characters that this Unigram tokenizer normalises by, and whether it joins spaces.
+    pub fn unigram(&self) -> Result<(Vec<u8>, bool), SourceError> {
+        self.require_normalizers(&["Precompiled", "Replace", "Strip"])?;
+        let unknown =
+            |what| SourceError::unsupported(format!("importing a Unigram vocabulary with {what}"));
+        let mut joins_spaces = match steps(&self.pre_tokenizer, "pretokenizers")[..] {
+            [.., last]
+                if last["add_prefix_space"] == false || last["prepend_scheme"] == "never" =>
+            {
+                return Err(unknown("no space before a text"));
+            }
+            [step] if kind(step) == "Metaspace" => false,
+            [first, last] if [first, last].map(kind) == ["WhitespaceSplit", "Metaspace"] => true,
+            _ => return Err(unknown("a pre-tokenizer of its own")),
+        };
+        let mut characters = Vec::new();
+        for step in self.normalizers() {
+            if let Some(map) = step["precompiled_charsmap"].as_str() {
+                characters = BASE64_STANDARD
+                    .decode(map)
+                    .map_err(|_| unknown("a damaged map of characters"))?;
+            } else if step["pattern"]["Regex"] == " {2,}" {
+                joins_spaces = true;
+            } else if kind(step) == "Replace" {
+                return Err(unknown("a replacement of its own"));
+            }
+        }
+        Ok((characters, joins_spaces))
+    }
+
     /// Whether this WordPiece tokenizer lowers the case, and whether it strips accents.
     pub fn wordpiece_folding(&self) -> Result<(bool, bool), SourceError> {
         self.require_normalizers(&["BertNormalizer"])?;
@@ -112,6 +143,25 @@ impl Pipeline {
         (None, None)
     }
 
+    /// Whether the second text of a pair gets another segment type.
+    pub fn marks_second_text(&self) -> bool {
+        let marks = |step: &Value| {
+            kind(step) == "BertProcessing"
+                || pair(step).any(|item| item["Sequence"]["type_id"] == 1)
+        };
+        steps(&self.post_processor, "processors")
+            .into_iter()
+            .any(marks)
+    }
+
+    /// Whether two separators stand between the texts of a pair.
+    pub fn doubles_separator(&self) -> bool {
+        let doubles = |step: &Value| kind(step) == "RobertaProcessing" || pair(step).count() == 6;
+        steps(&self.post_processor, "processors")
+            .into_iter()
+            .any(doubles)
+    }
+
     fn normalizers(&self) -> Vec<&Value> {
         steps(&self.normalizer, "normalizers")
     }
@@ -137,6 +187,10 @@ fn steps<'a>(stage: &'a Value, list: &str) -> Vec<&'a Value> {
         None if stage.is_null() => Vec::new(),
         None => vec![stage],
     }
+}
+
+fn pair(step: &Value) -> impl Iterator<Item = &Value> {
+    step["pair"].as_array().into_iter().flatten()
 }
 
 fn kind(step: &Value) -> &str {

@@ -20,6 +20,7 @@ struct Index {
     weight_map: BTreeMap<String, String>,
 }
 
+#[derive(Clone)]
 pub(super) struct Stored {
     pub file: PathBuf,
     pub offset: u64,
@@ -129,10 +130,8 @@ fn read_table(path: &Path) -> Result<(u64, Metadata), SourceError> {
 
 /// The first BERTs kept TensorFlow's names for their norms' parameters.
 fn plain_name(name: &str) -> String {
-    let name = name
-        .strip_prefix("model.")
-        .or(name.strip_prefix("bert."))
-        .unwrap_or(name);
+    let bodies = ["model.text_model.", "model.", "bert.", "roberta."];
+    let name = (bodies.iter().find_map(|body| name.strip_prefix(body))).unwrap_or(name);
     name.replace("LayerNorm.gamma", "LayerNorm.weight")
         .replace("LayerNorm.beta", "LayerNorm.bias")
 }

@@ -1,78 +1,19 @@
 //! `tokenizer.json` and the files beside it, as GGUF's `tokenizer.*` keys.
 
-use std::collections::HashMap;
-use std::path::Path;
-
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::config::Config;
+use super::config::{Addition, Config};
 use super::folder::{Folder, read_json, read_text};
 use super::metadata::Metadata;
-use super::pretokenizer::Pipeline;
+use super::pooling::Pooling;
+use super::vocabulary::{Saved, Vocabulary};
 use crate::SourceError;
-
-/// GGUF's token types.
-#[derive(Clone, Copy, PartialEq)]
-enum TokenType {
-    Normal = 1,
-    Unknown = 2,
-    Control = 3,
-    UserDefined = 4,
-    Unused = 5,
-    Byte = 6,
-}
-
-#[derive(Deserialize)]
-struct Saved {
-    #[serde(default)]
-    added_tokens: Vec<AddedToken>,
-    model: Model,
-    #[serde(flatten)]
-    pipeline: Pipeline,
-}
-
-#[derive(Deserialize)]
-struct AddedToken {
-    id: u32,
-    content: String,
-    special: bool,
-}
-
-#[derive(Deserialize)]
-struct Model {
-    r#type: Option<String>,
-    /// A map from token to id, except in a Unigram model.
-    vocab: Value,
-    merges: Option<Vec<Merge>>,
-    unk_token: Option<String>,
-    continuing_subword_prefix: Option<String>,
-    #[serde(default)]
-    byte_fallback: bool,
-    #[serde(default)]
-    ignore_merges: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Merge {
-    Joined(String),
-    Pair(String, String),
-}
-
-impl Merge {
-    fn joined(&self, separator: &str) -> String {
-        match self {
-            Self::Joined(merge) => merge.replacen(' ', separator, 1),
-            Self::Pair(left, right) => [left, separator, right].concat(),
-        }
-    }
-}
+use crate::gguf::SECOND_SEGMENT;
 
 pub(super) fn describe(
     folder: Folder<'_>,
     config: &Config,
-    force_lowercase: bool,
+    pooling: Option<&Pooling>,
     metadata: &mut Metadata,
 ) -> Result<(), SourceError> {
     let path = folder.path("tokenizer.json");
@@ -91,7 +32,10 @@ pub(super) fn describe(
     let (first, last) = pipeline.added_tokens();
     let named = |key: &str| settings[key].as_str().or(settings[key]["content"].as_str());
     let mut roles = vec![
-        ("unknown", vocabulary.id(model.unk_token.as_deref())),
+        (
+            "unknown",
+            vocabulary.id(model.unk_token.as_deref()).or(model.unk_id),
+        ),
         ("padding", vocabulary.id(named("pad_token"))),
         (
             "bos",
@@ -140,11 +84,30 @@ pub(super) fn describe(
             let merges: Vec<_> = merges.iter().map(|merge| merge.joined(" ")).collect();
             metadata.set_list("tokenizer.ggml.merges", merges.iter().map(String::as_str));
         }
+    } else if let Some(scored) = model.scored() {
+        let (characters, joins_spaces) = pipeline.unigram()?;
+        if !characters.is_empty() {
+            metadata.set_list(
+                "tokenizer.ggml.precompiled_charsmap",
+                characters.into_iter(),
+            );
+        }
+        for (key, value) in [
+            ("add_space_prefix", true),
+            ("remove_extra_whitespaces", joins_spaces),
+            ("add_bos_token", first.is_some()),
+            ("add_eos_token", last.is_some()),
+            ("add_sep_token", pipeline.doubles_separator()),
+        ] {
+            metadata.set(&format!("tokenizer.ggml.{key}"), value);
+        }
+        roles.extend(["eos", "seperator"].map(|role| (role, vocabulary.id(last))));
+        vocabulary.describe_unigram(scored, model.unk_id, metadata);
     } else {
         let (lowercase, strip_accents) = pipeline.wordpiece_folding()?;
         metadata.set(
             "tokenizer.ggml.normalizer.lowercase",
-            lowercase || force_lowercase,
+            lowercase || pooling.is_some_and(|pooling| pooling.lowercase),
         );
         metadata.set("tokenizer.ggml.normalizer.strip_accents", strip_accents);
         // The misspelling is GGUF's.
@@ -156,19 +119,20 @@ pub(super) fn describe(
         );
     }
 
-    metadata.set_list(
-        "tokenizer.ggml.tokens",
-        vocabulary.0.iter().map(|(token, _)| token.as_str()),
-    );
-    metadata.set_list(
-        "tokenizer.ggml.token_type",
-        vocabulary.0.iter().map(|&(_, kind)| kind as i32),
-    );
+    if pooling.is_some_and(|pooling| pooling.has_second_segment) {
+        metadata.set_own(SECOND_SEGMENT, config.vocabulary_size);
+        vocabulary.double();
+    }
+    vocabulary.describe_tokens(metadata);
     for (role, id) in roles {
         if let Some(id) = id.filter(|&id| id < config.vocabulary_size) {
             metadata.set(&format!("tokenizer.ggml.{role}_token_id"), id);
         }
     }
+    // A model that sees may keep its template with its processor.
+    let of_processor = (config.addition == Addition::PictureEncoder)
+        .then(|| folder.optional_json::<Value>("chat_template.json"));
+    let settings = of_processor.transpose()?.flatten().unwrap_or(settings);
     describe_templates(folder, &settings["chat_template"], metadata)
 }
 
@@ -205,96 +169,4 @@ fn describe_templates(
         metadata.set("tokenizer.chat_template.tool_use", template);
     }
     Ok(())
-}
-
-/// One token for each row of the embedding matrix.
-struct Vocabulary(Vec<(String, TokenType)>);
-
-impl Vocabulary {
-    fn new(saved: &Saved, size: u32, path: &Path) -> Result<Self, SourceError> {
-        let kind = saved.model.r#type.as_deref();
-        let (None | Some("BPE" | "WordPiece"), Some(vocab)) = (kind, saved.model.vocab.as_object())
-        else {
-            return Err(SourceError::unsupported(format!(
-                "importing a {:?} tokenizer",
-                kind.unwrap_or("Unigram")
-            )));
-        };
-        let mut tokens: Vec<_> = (0..size)
-            .map(|id| (format!("[PAD{id}]"), TokenType::Unused))
-            .collect();
-        for (token, id) in vocab {
-            match id
-                .as_u64()
-                .and_then(|id| tokens.get_mut(usize::try_from(id).ok()?))
-            {
-                Some(slot @ (_, TokenType::Unused)) => *slot = (token.clone(), TokenType::Normal),
-                _ => {
-                    let reason = format!(
-                        "the id {id} of {token:?} is taken, or beyond the model's {size} tokens"
-                    );
-                    return Err(SourceError::damaged(path, reason));
-                }
-            }
-        }
-        // A padding token that was added without a row for it is one that the model never reads.
-        for added in &saved.added_tokens {
-            if let Some(slot) = tokens.get_mut(added.id as usize) {
-                *slot = (
-                    added.content.clone(),
-                    if added.special {
-                        TokenType::Control
-                    } else {
-                        TokenType::UserDefined
-                    },
-                );
-            }
-        }
-        Ok(Self(tokens))
-    }
-
-    fn id(&self, token: Option<&str>) -> Option<u32> {
-        let token = token?;
-        Some(self.0.iter().position(|(known, _)| known == token)? as u32)
-    }
-
-    /// SentencePiece joins the pair that makes the best-scoring token, and BPE the earliest merge.
-    fn describe_sentencepiece(
-        &mut self,
-        merges: &[Merge],
-        unknown: Option<&str>,
-        metadata: &mut Metadata,
-    ) {
-        let ranks: HashMap<_, _> = merges
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(rank, merge)| (merge.joined(""), rank))
-            .collect();
-        let score = |(token, _): &(String, _)| -(*ranks.get(token).unwrap_or(&merges.len()) as f32);
-        metadata.set("tokenizer.ggml.model", "llama");
-        metadata.set_list("tokenizer.ggml.scores", self.0.iter().map(score));
-        for (token, kind) in &mut self.0 {
-            if token.len() == 6 && token.starts_with("<0x") && token.ends_with('>') {
-                *kind = TokenType::Byte;
-            } else if Some(token.as_str()) == unknown {
-                *kind = TokenType::Unknown;
-            }
-        }
-    }
-
-    /// GGUF marks the tokens that start a word, and WordPiece those that continue one.
-    fn describe_wordpiece(&mut self, continuation: &str, metadata: &mut Metadata) {
-        metadata.set("tokenizer.ggml.model", "bert");
-        for (token, _) in self
-            .0
-            .iter_mut()
-            .filter(|(_, kind)| *kind == TokenType::Normal)
-        {
-            *token = match token.strip_prefix(continuation) {
-                Some(rest) if !rest.is_empty() => rest.to_owned(),
-                _ => format!("▁{token}"),
-            };
-        }
-    }
 }

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::Path;
 
 use super::convert;
-use super::layout::Tensor;
 use super::metadata::{Encode, Metadata};
+use super::tensors::Tensor;
 use crate::SourceError;
 use crate::gguf::ALIGNMENT;
 

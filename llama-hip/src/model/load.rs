@@ -1,7 +1,5 @@
 //! The steps of loading: fetch, validate, choose devices, fit to memory, read the weights.
 
-use std::ffi::OsStr;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -9,10 +7,13 @@ use super::files::Files;
 use super::ledger::Ledger;
 use super::limits::Limits;
 use super::planner::{Layout, Planner};
+use super::projector::PlannedProjector;
 use super::{MemoryPlan, ModelOptions, Weights, draft, rope};
 use crate::device::{self, Choice, Host};
 use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
-use crate::{CpuReason, Error, FetchProgress, ModelInfo, Placement, Result, Source, gguf};
+use crate::{
+    CpuReason, Error, FetchProgress, FetchStage, ModelInfo, Placement, Result, Source, gguf,
+};
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
@@ -30,12 +31,12 @@ pub(super) struct Planned {
     info: ModelInfo,
     placement: Placement,
     layout: Layout,
+    projector: Option<PlannedProjector>,
 }
 
 /// The model, and any draft model that it can use.
-pub(crate) fn load(source: &OsStr, options: &ModelOptions) -> Result<(Loaded, Option<Loaded>)> {
+pub(crate) fn load(source: Source, options: &ModelOptions) -> Result<(Loaded, Option<Loaded>)> {
     options.validate()?;
-    let source = Source::parse(source)?;
     let draft_options = options.for_draft();
     let plan_draft = |name| plan(Host::current, Source::parse(name)?, &draft_options, None);
     let draft = options.draft.as_deref().map(plan_draft).transpose()?;
@@ -57,20 +58,25 @@ pub(super) fn plan(
     options: &ModelOptions,
     beside: Option<&Planned>,
 ) -> Result<Planned> {
+    let checking = FetchProgress {
+        stage: FetchStage::Check,
+        name: &source.to_string(),
+        done: 0,
+        total: 0,
+    };
+    if options.report(checking).is_break() {
+        return Err(Error::Cancelled);
+    }
     let native = Native::get()?;
     // Before any download: a required GPU that is absent should not cost the wait.
     let choice = device::choose(native, options.device_request())?;
     let flash_attention =
         (options.flash_attention).or(choice.forbids_flash_attention().then_some(false));
 
-    let mut check_cancel = |_: FetchProgress<'_>| {
-        if options.cancel.is_cancelled() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    };
-    let path = source.locate(&mut check_cancel).map_err(|error| {
+    let wants_projector =
+        cfg!(feature = "pictures") && !options.skips_projector && options.projector.is_none();
+    let located = source.locate(wants_projector, &mut |progress| options.report(progress));
+    let (path, found_projector) = located.map_err(|error| {
         if options.cancel.is_cancelled() {
             Error::Cancelled
         } else {
@@ -92,6 +98,18 @@ pub(super) fn plan(
         );
     let layers = layers(&info);
     let (host, files) = (host(native)?, Arc::new(Files::new(&path, &info)));
+    let context = ContextParams {
+        purpose: Purpose::Generate,
+        cells: count * options.context_size.unwrap_or(trained_context),
+        sequences: count,
+        threads: options.threads.unwrap_or_else(|| native.physical_cores()),
+        kv_cache: options.kv_cache,
+        flash_attention,
+        on_gpu: false,
+        all_on_gpu: false,
+    };
+    let named = options.projector.clone();
+    let projector = PlannedProjector::choose(native, named, found_projector, context)?;
     let planner = Planner {
         native,
         host: &host,
@@ -100,16 +118,8 @@ pub(super) fn plan(
         info: &info,
         options,
         layers,
-        context: ContextParams {
-            purpose: Purpose::Generate,
-            cells: count * options.context_size.unwrap_or(trained_context),
-            sequences: count,
-            threads: options.threads.unwrap_or_else(|| native.physical_cores()),
-            kv_cache: options.kv_cache,
-            flash_attention,
-            on_gpu: false,
-            all_on_gpu: false,
-        },
+        context,
+        projector: projector.as_ref(),
         beside: beside.map(|other| (&other.layout, other.placement.gpus())),
     };
     let (choice, layout) = place(&planner, choice)?;
@@ -122,6 +132,7 @@ pub(super) fn plan(
         info,
         placement: Placement::new(choice, gpu_layers.min(layers), layers),
         layout,
+        projector,
     })
 }
 
@@ -135,6 +146,7 @@ impl Planned {
             info,
             placement,
             layout,
+            projector,
         } = self;
         let mut params = layout.meter.params().clone();
         params.may_repack = !layout.is_paging;
@@ -151,10 +163,22 @@ impl Planned {
             ledger: Arc::new(Ledger::new(layout, host, placement.gpus(), &info)),
             idle: Mutex::default(),
         };
-        let model = read_weights(native, &path, params, plan.ledger.limits(), options)?;
+        let limits = plan.ledger.limits();
+        let model = Arc::new(read_weights(
+            native,
+            (&path, &info),
+            params,
+            limits,
+            options,
+        )?);
+        let load = |projector: &PlannedProjector| projector.load(&model, placement.gpus());
+        let files = [&path]
+            .into_iter()
+            .chain(projector.iter().map(|it| &it.path));
         let weights = Weights {
-            native: Arc::new(model),
-            identity: identity(native, &path, options, plan.context.flash_attention),
+            identity: identity(native, files, options, plan.context.flash_attention),
+            projector: projector.as_ref().map(load).transpose()?.flatten(),
+            native: model,
             short_context: rope::short_context(&info),
             path,
             info,
@@ -188,16 +212,21 @@ fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, Layout)> {
 
 fn read_weights(
     native: Native,
-    path: &Path,
+    (path, info): (&Path, &ModelInfo),
     params: ModelParams,
     limits: &Limits,
     options: &ModelOptions,
 ) -> Result<native::Model> {
+    let (name, total) = (ggml_hip_layout::files::file_name(path), info.weight_bytes());
     let mut report = |fraction| {
-        if let Some(on_progress) = &options.on_progress {
-            (on_progress.0)(fraction);
-        }
-        !options.cancel.is_cancelled()
+        (options.callbacks.on_progress.iter()).for_each(|report| report(fraction));
+        let progress = FetchProgress {
+            stage: FetchStage::Load,
+            name: &name,
+            done: (f64::from(fraction) * total as f64) as u64,
+            total,
+        };
+        options.report(progress).is_continue()
     };
     let mut model = native::Model::load(path, params, &mut report).map_err(|failure| {
         if options.cancel.is_cancelled() {
@@ -218,9 +247,9 @@ fn read_weights(
 
 /// Files count as the same by their path, size and time of change: hashing them would take longer
 /// than recomputing a chat.
-fn identity(
+fn identity<'a>(
     native: Native,
-    path: &Path,
+    files: impl Iterator<Item = &'a PathBuf>,
     options: &ModelOptions,
     flash_attention: Option<bool>,
 ) -> String {
@@ -239,7 +268,7 @@ fn identity(
     format!(
         "{} {} {adapters:?} {:?} {flash_attention:?}",
         native.runtime().manifest().id(),
-        stamp(path),
+        String::from_iter(files.map(|path| stamp(path))),
         options.kv_cache,
     )
 }

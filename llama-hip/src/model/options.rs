@@ -2,11 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::device::Request;
-use crate::{Backend, Cancel, Device, Error, KvCache, Result};
+use crate::{Backend, Cancel, Device, Error, FetchProgress, KvCache, Result};
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
@@ -16,12 +17,17 @@ const MAX_PARALLEL: usize = 256;
 /// A draft model sees only the end of a longer text, which bounds its memory and its time to read a prompt.
 const DRAFT_CONTEXT: usize = 4096;
 
-#[derive(Clone)]
-pub(super) struct OnProgress(pub(super) Arc<dyn Fn(f32) + Send + Sync>);
+type OnStage = dyn Fn(FetchProgress<'_>) + Send + Sync;
 
-impl fmt::Debug for OnProgress {
+#[derive(Clone, Default)]
+pub(super) struct Callbacks {
+    pub(super) on_progress: Option<Arc<dyn Fn(f32) + Send + Sync>>,
+    on_stage: Option<Arc<OnStage>>,
+}
+
+impl fmt::Debug for Callbacks {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Fn(f32)")
+        formatter.write_str("Callbacks")
     }
 }
 
@@ -57,8 +63,10 @@ pub struct ModelOptions {
     pub(super) threads: Option<usize>,
     pub(super) adapters: Vec<(PathBuf, f32)>,
     pub(super) draft: Option<OsString>,
-    pub(super) on_progress: Option<OnProgress>,
-    pub(super) cancel: Cancel,
+    pub(super) projector: Option<PathBuf>,
+    pub(super) skips_projector: bool,
+    pub(super) callbacks: Callbacks,
+    pub(crate) cancel: Cancel,
 }
 
 impl ModelOptions {
@@ -183,9 +191,39 @@ impl ModelOptions {
         self
     }
 
+    /// Sees pictures through this GGUF, often named `mmproj`. An `hf:` or `ollama:` name, or an
+    /// import, brings its own.
+    #[cfg(feature = "pictures")]
+    pub fn projector(mut self, path: impl Into<PathBuf>) -> Self {
+        self.projector = Some(path.into());
+        self
+    }
+
+    /// Whether to fetch and load the projector that comes with a model. The default is yes.
+    #[cfg(feature = "pictures")]
+    pub fn pictures(mut self, enabled: bool) -> Self {
+        self.skips_projector = !enabled;
+        self
+    }
+
     /// Calls `report` with the fraction of the weights that is loaded, from 0 to 1.
     pub fn on_progress(mut self, report: impl Fn(f32) + Send + Sync + 'static) -> Self {
-        self.on_progress = Some(OnProgress(Arc::new(report)));
+        self.callbacks.on_progress = Some(Arc::new(report));
+        self
+    }
+
+    /// Calls `report` from the start and through every stage: the GPU's check, a download, an import
+    /// and the weights.
+    ///
+    /// ```
+    /// # let path = tests::Synthetic::llama().file();
+    /// let model = llama_hip::ModelOptions::new()
+    ///     .on_stage(|now| eprintln!("{:?} {}: {} of {} bytes", now.stage, now.name, now.done, now.total))
+    ///     .load(&path)?;
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn on_stage(mut self, report: impl Fn(FetchProgress<'_>) + Send + Sync + 'static) -> Self {
+        self.callbacks.on_stage = Some(Arc::new(report));
         self
     }
 
@@ -253,12 +291,26 @@ impl ModelOptions {
         Ok(())
     }
 
+    /// Says whether to go on.
+    pub(super) fn report(&self, progress: FetchProgress<'_>) -> ControlFlow<()> {
+        (self.callbacks.on_stage.iter()).for_each(|report| report(progress));
+        match self.cancel.is_cancelled() {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
     pub(super) fn for_draft(&self) -> Self {
         Self {
             gpu_layers: self.gpu_layers.filter(|&layers| layers == 0),
             context_size: Some(DRAFT_CONTEXT.min(self.context_size.unwrap_or(usize::MAX))),
             adapters: Vec::new(),
-            on_progress: None,
+            projector: None,
+            skips_projector: true,
+            callbacks: Callbacks {
+                on_progress: None,
+                ..self.callbacks.clone()
+            },
             ..self.clone()
         }
     }

@@ -8,6 +8,7 @@ use super::cell_limit::CellLimit;
 use super::files::Files;
 use super::limits::{Limits, less, plus, within};
 use super::meter::{Meter, SMALLEST_CONTEXT};
+use super::projector::PlannedProjector;
 use super::search;
 use crate::device::{Gpu, Host};
 use crate::native::{ContextParams, Failure, ModelParams, Native};
@@ -26,6 +27,7 @@ pub(super) struct Planner<'a> {
     pub(super) layers: usize,
     /// With a sequence, of the size that is wanted, for each context that was declared.
     pub(super) context: ContextParams,
+    pub(super) projector: Option<&'a PlannedProjector>,
     /// The plan, and the GPUs, of a model that will share the memory.
     pub(super) beside: Option<(&'a Layout, &'a [Gpu])>,
 }
@@ -52,7 +54,9 @@ struct Freedom {
 impl Planner<'_> {
     pub(super) fn plan(&self, gpus: &[Gpu]) -> Result<Layout> {
         let limits = Limits::new(gpus, self.host, self.options.memory_budget);
+        let of_projector = self.projector.map(|it| it.needs(gpus)).transpose()?;
         let limits = limits.beside(&self.needs_of_other(gpus));
+        let limits = limits.beside(&of_projector.unwrap_or_default());
         let fit = |layers, context_down_to| {
             let freedom = Freedom {
                 layers,

@@ -149,7 +149,7 @@ fn an_encoder_is_refused_a_text_whose_batch_would_not_fit() {
     let (weights, plan) = container.load(ModelOptions::new()).unwrap();
     let text = |batch| ContextParams {
         purpose: Purpose::Embed {
-            pooling: None,
+            pooling: crate::native::Pooled::AsTrained,
             batch,
         },
         ..plan.context.sized(1, batch)

@@ -7,6 +7,7 @@ use crate::{ModelInfo, Placement, native};
 
 pub(crate) struct Weights {
     pub(crate) native: Arc<native::Model>,
+    pub(crate) projector: Option<Arc<native::Projector>>,
     pub(crate) path: PathBuf,
     pub(crate) info: ModelInfo,
     pub(crate) placement: Placement,

@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError};
 
 use ggml_hip_sys::raw;
 
-use super::{Batch, ContextParams, Failure, Model, Native, Pooling};
+use super::{Batch, ContextParams, Failure, Model, Native, Pooled, Pooling};
 use crate::Cancel;
 
 const LOOKUPS_PER_THREAD: usize = 64;
@@ -41,15 +41,15 @@ unsafe impl Send for Context {}
 
 #[derive(Default)]
 struct Watched {
-    /// Null outside `decode`.
+    /// Null outside `start`.
     cancel: AtomicPtr<Cancel>,
-    /// Kept here, as the `Cancel` may be reset before `decode` returns.
+    /// Kept here, as the `Cancel` may be reset before `start` returns.
     has_aborted: AtomicBool,
 }
 
 unsafe extern "C" fn is_cancelled(watched: *mut c_void) -> bool {
     // SAFETY: this is `Context::watched`, which outlives the context. It points at a `Cancel` only
-    // during `decode`, which borrows that, and returns after all work on the CPU is done.
+    // during `start`, which borrows that, and returns after all work on the CPU is done.
     let (watched, cancel) = unsafe {
         let watched = &*watched.cast::<Watched>();
         (watched, watched.cancel.load(Ordering::Acquire).as_ref())
@@ -158,12 +158,13 @@ impl Context {
     }
 
     /// How it makes one vector for each sequence, if it does.
-    pub(crate) fn pooling(&self) -> Option<Pooling> {
+    pub(crate) fn pooling(&self) -> Option<Pooled> {
         // SAFETY: the context is live.
         match unsafe { self.llama().llama_pooling_type(self.raw()) } {
-            raw::LLAMA_POOLING_TYPE_MEAN => Some(Pooling::Mean),
-            raw::LLAMA_POOLING_TYPE_CLS => Some(Pooling::First),
-            raw::LLAMA_POOLING_TYPE_LAST => Some(Pooling::Last),
+            raw::LLAMA_POOLING_TYPE_MEAN => Some(Pooled::By(Pooling::Mean)),
+            raw::LLAMA_POOLING_TYPE_CLS => Some(Pooled::By(Pooling::First)),
+            raw::LLAMA_POOLING_TYPE_LAST => Some(Pooled::By(Pooling::Last)),
+            raw::LLAMA_POOLING_TYPE_RANK => Some(Pooled::Scores),
             _ => None,
         }
     }
@@ -191,25 +192,32 @@ impl Context {
             };
             self.model.native.call(limit);
         }
-        self.watched.cancel.store(
-            cancel.map_or(ptr::null(), ptr::from_ref).cast_mut(),
-            Ordering::Release,
-        );
-        let decoded = batch.with_raw(|batch| {
+        let context = self.raw();
+        batch.with_raw(|batch| {
             // SAFETY: the context is live and ours alone; llama.cpp copies what it needs from the batch.
-            let decode = |shim: &raw::Shim| unsafe { shim.lh_decode(self.raw(), batch) };
-            self.model.native.check(decode)
-        });
-        self.watched
-            .cancel
-            .store(ptr::null_mut(), Ordering::Release);
-        let is_cancelled = self.watched.has_aborted.swap(false, Ordering::AcqRel);
-        decoded.map_err(|failure| Failure {
-            is_cancelled,
-            ..failure
+            self.start(cancel, |shim| unsafe { shim.lh_decode(context, batch) })
         })?;
         self.outputs.extend(batch.outputs());
         Ok(())
+    }
+
+    /// Runs a shim function that starts a batch.
+    pub(super) fn start(
+        &mut self,
+        cancel: Option<&Cancel>,
+        decode: impl FnOnce(&raw::Shim) -> bool,
+    ) -> Result<(), Failure> {
+        self.outputs.clear();
+        let watched = &self.watched;
+        let cancel = cancel.map_or(ptr::null(), ptr::from_ref);
+        watched.cancel.store(cancel.cast_mut(), Ordering::Release);
+        let decoded = self.model.native.check(decode);
+        watched.cancel.store(ptr::null_mut(), Ordering::Release);
+        let is_cancelled = watched.has_aborted.swap(false, Ordering::AcqRel);
+        decoded.map_err(|failure| Failure {
+            is_cancelled,
+            ..failure
+        })
     }
 
     /// Waits for the last batch, and gives the logits of each token in it that wanted output.
@@ -231,17 +239,19 @@ impl Context {
 
     /// Waits for the last batch, and gives a sequence's pooled vector.
     pub(crate) fn embedding(&mut self, sequence: usize) -> Result<&[f32], Failure> {
-        if self.pooling().is_none() {
-            return Err(Failure::new("the model gives no pooled embedding"));
-        }
+        let width = match self.pooling() {
+            None => return Err(Failure::new("the model gives no pooled embedding")),
+            Some(Pooled::Scores) => self.model.label_count(),
+            Some(_) => self.model.embedding_width(),
+        };
         let sequence = self.sequence_id(sequence)?;
         // SAFETY: the context is live.
         let vector = self
             .model
             .native
             .pointer(|shim| unsafe { shim.lh_embedding(self.raw(), sequence).cast_mut() })?;
-        // SAFETY: under these poolings a vector has this width, and lives until the next `decode`.
-        Ok(unsafe { std::slice::from_raw_parts(vector.as_ptr(), self.model.embedding_width()) })
+        // SAFETY: under that pooling a vector has this width, and lives until the next `decode`.
+        Ok(unsafe { std::slice::from_raw_parts(vector.as_ptr(), width) })
     }
 
     pub(super) fn sequence_id(&self, sequence: usize) -> Result<raw::llama_seq_id, Failure> {

@@ -47,12 +47,20 @@ pub enum Pooling {
     Last,
 }
 
+/// What a context gives for a whole text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pooled {
+    AsTrained,
+    By(Pooling),
+    /// One for each of a classifier's labels.
+    Scores,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
     Generate,
     Embed {
-        /// `None` is the model's own.
-        pooling: Option<Pooling>,
+        pooling: Pooled,
         /// The most tokens in one batch.
         batch: usize,
     },
@@ -74,7 +82,7 @@ pub(crate) struct ContextParams {
 
 impl ContextParams {
     /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
-    const PROMPT_CHUNK: usize = 512;
+    pub(super) const PROMPT_CHUNK: usize = 512;
     /// The most tokens in a batch that checks drafts. Each has a row of logits.
     pub(crate) const DRAFT_ROWS: usize = 32;
 
@@ -117,7 +125,11 @@ impl ContextParams {
         let defaults = unsafe { native.llama().llama_context_default_params() };
         let cells = self.cells.max(MIN_CELLS);
         let (batch, outputs, pooling) = match self.purpose {
-            Purpose::Generate => (self.batch(), self.sequences.max(Self::DRAFT_ROWS), None),
+            Purpose::Generate => (
+                self.batch(),
+                self.sequences.max(Self::DRAFT_ROWS),
+                Pooled::AsTrained,
+            ),
             // llama.cpp reserves a batch with equal sequences, and aborts in pooling if that has
             // more tokens than outputs.
             Purpose::Embed { pooling, batch } => {
@@ -142,16 +154,13 @@ impl ContextParams {
             n_threads_batch: threads,
             embeddings: matches!(self.purpose, Purpose::Embed { .. }),
             pooling_type: match pooling {
-                None => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
-                Some(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
-                Some(Pooling::First) => raw::LLAMA_POOLING_TYPE_CLS,
-                Some(Pooling::Last) => raw::LLAMA_POOLING_TYPE_LAST,
+                Pooled::AsTrained => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
+                Pooled::Scores => raw::LLAMA_POOLING_TYPE_RANK,
+                Pooled::By(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
+                Pooled::By(Pooling::First) => raw::LLAMA_POOLING_TYPE_CLS,
+                Pooled::By(Pooling::Last) => raw::LLAMA_POOLING_TYPE_LAST,
             },
-            flash_attn_type: match self.flash_attention {
-                None => raw::LLAMA_FLASH_ATTN_TYPE_AUTO,
-                Some(true) => raw::LLAMA_FLASH_ATTN_TYPE_ENABLED,
-                Some(false) => raw::LLAMA_FLASH_ATTN_TYPE_DISABLED,
-            },
+            flash_attn_type: flash_attention_type(self.flash_attention),
             type_k: kv_type,
             type_v: kv_type,
             op_offload: self.on_gpu,
@@ -161,6 +170,14 @@ impl ContextParams {
             no_perf: true,
             ..defaults
         }
+    }
+}
+
+pub(super) fn flash_attention_type(is_on: Option<bool>) -> raw::llama_flash_attn_type {
+    match is_on {
+        None => raw::LLAMA_FLASH_ATTN_TYPE_AUTO,
+        Some(true) => raw::LLAMA_FLASH_ATTN_TYPE_ENABLED,
+        Some(false) => raw::LLAMA_FLASH_ATTN_TYPE_DISABLED,
     }
 }
 

@@ -14,6 +14,7 @@ mod locks;
 mod log;
 mod model;
 mod params;
+mod projector;
 #[cfg(feature = "import")]
 mod quantize;
 mod state;
@@ -26,12 +27,13 @@ pub(crate) use self::backend::{BackendDevice, DeviceKind};
 pub(crate) use self::batch::Batch;
 pub(crate) use self::budget::Budget;
 pub(crate) use self::context::Context;
-pub(crate) use self::context_params::{ContextParams, Purpose};
+pub(crate) use self::context_params::{ContextParams, Pooled, Purpose};
 pub use self::context_params::{KvCache, Pooling};
 pub(crate) use self::grammar::Grammar;
 pub(crate) use self::library::Native;
 pub(crate) use self::model::{Model, TokenKind};
 pub(crate) use self::params::ModelParams;
+pub(crate) use self::projector::{Cut, Part, Piece, Projector, ProjectorParams};
 #[cfg(feature = "import")]
 pub(crate) use self::quantize::quantize;
 pub(crate) use self::state::Extent;

@@ -133,6 +133,18 @@ impl Model {
         .unwrap_or(0)
     }
 
+    /// How many numbers stand for a token on their way in.
+    pub(super) fn input_width(&self) -> usize {
+        // SAFETY: the model is live.
+        let width = unsafe { (self.native.llama()).llama_model_n_embd_inp(self.pointer.as_ptr()) };
+        width.try_into().unwrap_or(0)
+    }
+
+    pub(super) fn label_count(&self) -> usize {
+        // SAFETY: the model is live.
+        unsafe { (self.native.llama()).llama_model_n_cls_out(self.pointer.as_ptr()) as usize }
+    }
+
     pub(crate) fn vocabulary_size(&self) -> usize {
         // SAFETY: the vocabulary lives as long as the model.
         unsafe { self.native.llama().llama_vocab_n_tokens(self.vocab) }
@@ -163,6 +175,18 @@ impl Model {
         };
         let valid = |id: Option<i32>| id?.try_into().ok();
         (valid(first), valid(last))
+    }
+
+    /// What follows the first of two texts, after the last token of its frame.
+    pub(crate) fn second_separator(&self) -> Option<Token> {
+        let (llama, vocab) = (self.native.llama(), self.vocab);
+        // SAFETY: the vocabulary lives as long as the model, and these only read its fields.
+        let separator = unsafe {
+            let ends_frame = llama.llama_vocab_type(vocab) == raw::LLAMA_VOCAB_TYPE_WPM;
+            (!ends_frame && llama.llama_vocab_get_add_sep(vocab))
+                .then(|| llama.llama_vocab_sep(vocab))
+        };
+        separator?.try_into().ok()
     }
 
     /// Tokens that the model's makers say never to generate.

@@ -4,7 +4,7 @@ use super::kernels;
 use crate::Token;
 
 /// How likely the model found a generated token, before any penalty, constraint or temperature.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct TokenLogprobs {
     /// The generated token.

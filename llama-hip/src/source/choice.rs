@@ -78,6 +78,25 @@ impl<'a> Ggufs<'a> {
         likeliest((self.0.iter()).filter(|gguf| gguf.role <= least && gguf.has_label(label)))
     }
 
+    /// The projector for the model at this path: the nearest to it, and then the one of the usual precision.
+    #[cfg(feature = "hub")]
+    pub fn projector_for(&self, model: &str) -> Option<&'a str> {
+        let folder = |path: &str| path.rsplit_once('/').map(|(folder, _)| folder.to_owned());
+        let is_projector = |gguf: &&Gguf<'a>| {
+            gguf.parts[0].to_ascii_lowercase().contains("mmproj") && gguf.role == Role::Other
+        };
+        let rank = |gguf: &&Gguf<'a>| {
+            let precision = ["F16", "BF16", "Q8_0", "F32"]
+                .iter()
+                .position(|label| gguf.has_label(label));
+            (
+                folder(gguf.parts[0]) != folder(model),
+                precision.unwrap_or(usize::MAX),
+            )
+        };
+        Some(self.0.iter().filter(is_projector).min_by_key(rank)?.parts[0])
+    }
+
     /// The parts of the only match, or an error that lists what `place` offers.
     pub fn only(
         &self,

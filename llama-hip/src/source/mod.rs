@@ -20,6 +20,7 @@ use std::str::FromStr;
 use name::Name;
 use settings::Settings;
 
+use crate::gguf::PROJECTOR_ENDING;
 use crate::store::Reporter;
 use crate::{FetchProgress, SourceError};
 
@@ -103,7 +104,7 @@ impl Source {
     }
 
     /// Downloads or imports the model if that has not been done, and returns its GGUF file, whose
-    /// header and size have been checked.
+    /// header and size have been checked. With the `pictures` feature, its projector is fetched too.
     pub fn fetch(&self) -> Result<PathBuf, SourceError> {
         self.fetch_with_progress(|_| ControlFlow::Continue(()))
     }
@@ -114,31 +115,67 @@ impl Source {
         &self,
         mut progress: impl FnMut(FetchProgress<'_>) -> ControlFlow<()>,
     ) -> Result<PathBuf, SourceError> {
-        let path = self.locate(&mut progress)?;
+        let (path, _) = self.locate(cfg!(feature = "pictures"), &mut progress)?;
         crate::ModelInfo::read(&path)?;
         Ok(path)
     }
 
-    /// Fetches without the final check, for a caller that validates the file itself.
+    /// Fetches without the final check, for a caller that validates the files itself. Gives the
+    /// model, and any projector that is wanted and comes with it.
     pub(crate) fn locate(
         &self,
+        wants_projector: bool,
         progress: &mut dyn FnMut(FetchProgress<'_>) -> ControlFlow<()>,
-    ) -> Result<PathBuf, SourceError> {
+    ) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
         let reporter = &mut Reporter(progress);
-        match &self.name {
-            Name::Path { path, quantization } if path.is_dir() => {
-                folder::find(path, quantization.as_deref(), &self.settings, reporter)
-            }
-            Name::Path { path, .. } => Ok(path.clone()),
-            Name::Ollama(name) => ollama::find(name, &self.settings.ollama_stores()),
+        let (model, projector) = match &self.name {
+            Name::Path { path, quantization } if path.is_dir() => (
+                folder::find(path, quantization.as_deref(), &self.settings, reporter)?,
+                None,
+            ),
+            Name::Path { path, .. } => (path.clone(), None),
+            Name::Ollama(name) => ollama::find(name, &self.settings.ollama_stores())?,
             #[cfg(feature = "hub")]
-            Name::Hub(name) => hub::fetch(name, &self.settings, reporter),
+            Name::Hub(name) => {
+                let model = hub::fetch(name, &self.settings, wants_projector, reporter)?;
+                let projector = hub::projector_of(&model);
+                (model, projector)
+            }
             #[cfg(not(feature = "hub"))]
-            Name::Hub(_) => Err(SourceError::FeatureDisabled {
-                name: self.to_string(),
-                feature: "hub",
-            }),
-        }
+            Name::Hub(_) => {
+                return Err(SourceError::FeatureDisabled {
+                    name: self.to_string(),
+                    feature: "hub",
+                });
+            }
+        };
+        let beside = || Some(model.with_extension("").with_extension(PROJECTOR_ENDING));
+        let projector = projector.or_else(|| beside().filter(|path| path.is_file()));
+        Ok((model, projector.filter(|_| wants_projector)))
+    }
+}
+
+/// A [`Source`], or a name or path that [`Source::parse`] reads.
+pub trait ToSource {
+    /// Reads the name, if it is one.
+    fn to_source(&self) -> Result<Source, SourceError>;
+}
+
+impl<T: AsRef<OsStr>> ToSource for T {
+    fn to_source(&self) -> Result<Source, SourceError> {
+        Source::parse(self)
+    }
+}
+
+impl ToSource for Source {
+    fn to_source(&self) -> Result<Source, SourceError> {
+        Ok(self.clone())
+    }
+}
+
+impl ToSource for &Source {
+    fn to_source(&self) -> Result<Source, SourceError> {
+        Ok(Source::clone(self))
     }
 }
 

@@ -35,7 +35,11 @@ struct Layer {
     digest: String,
 }
 
-pub(super) fn find(name: &OllamaName, stores: &[PathBuf]) -> Result<PathBuf, SourceError> {
+/// The weights, and any projector.
+pub(super) fn find(
+    name: &OllamaName,
+    stores: &[PathBuf],
+) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
     let paths = manifest_paths(name);
     let mut refusal = None;
     for store in stores {
@@ -113,7 +117,11 @@ fn layers(store: &Path, path: &Path) -> Result<Vec<Layer>, SourceError> {
     Ok(manifest.layers.unwrap_or_default())
 }
 
-fn weights(name: &OllamaName, store: &Path, path: &Path) -> Result<PathBuf, SourceError> {
+fn weights(
+    name: &OllamaName,
+    store: &Path,
+    path: &Path,
+) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
     let layers = layers(store, path)?;
     let layer = |kind| {
         layers.iter().find(|layer| {
@@ -134,8 +142,9 @@ fn weights(name: &OllamaName, store: &Path, path: &Path) -> Result<PathBuf, Sour
             "ollama:{name}, which has no local GGUF weights,"
         )));
     };
-    Some(blob(store, &model.digest, path)?)
-        .filter(|blob| blob.exists())
+    let projector = layer("projector").and_then(|layer| blob(store, &layer.digest, path).ok());
+    Some((blob(store, &model.digest, path)?, projector))
+        .filter(|(blob, _)| blob.exists())
         .ok_or_else(|| SourceError::damaged(path, "the blob of its weights is missing"))
 }
 

@@ -1,6 +1,6 @@
 use std::ops::ControlFlow;
 
-/// How far [`Source::fetch_with_progress`](crate::Source::fetch_with_progress) has come.
+/// How far [`Source::fetch_with_progress`](crate::Source::fetch_with_progress), or a load, has come.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct FetchProgress<'a> {
@@ -18,7 +18,7 @@ pub struct FetchProgress<'a> {
 #[cfg(any(feature = "hub", feature = "import"))]
 pub(crate) const POLL: std::time::Duration = std::time::Duration::from_millis(100);
 
-/// A step in fetching a model.
+/// A step in fetching or loading a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FetchStage {
@@ -36,6 +36,10 @@ pub enum FetchStage {
     List,
     /// The hub has had too many requests, and has asked for a pause.
     RateLimit,
+    /// A load is finding the GPUs, and checking any that is new.
+    Check,
+    /// A load is reading the weights.
+    Load,
 }
 
 #[cfg_attr(

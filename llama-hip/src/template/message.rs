@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ToolCall;
+use crate::{Picture, ToolCall};
 
 /// Who wrote a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,9 @@ pub struct Message {
     /// The [`id`](ToolCall::id) of the call that a tool's message answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
+    /// Its pictures, each with the byte of `content` that it stands before. One past the end stands last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pictures: Vec<(usize, Picture)>,
 }
 
 impl Message {
@@ -47,6 +50,7 @@ impl Message {
             reasoning: String::new(),
             tool_calls: Vec::new(),
             tool_call_id: None,
+            pictures: Vec::new(),
         }
     }
 
@@ -72,4 +76,43 @@ impl Message {
             ..Self::new(Role::Tool, content)
         }
     }
+
+    /// Adds a picture after what it holds.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "pictures")] {
+    /// use llama_hip::{Message, Model, Picture};
+    ///
+    /// let mut chat = Model::load("hf:HuggingFaceTB/SmolVLM-256M-Instruct")?.chat()?;
+    /// let (before, after) = (Picture::open("before.jpg")?, Picture::open("after.jpg")?);
+    /// chat.push(Message::user("What changed from ").picture(before).text(" to ").picture(after).text("?"));
+    /// println!("{}", chat.reply()?.finish()?.text);
+    /// # }
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    #[must_use]
+    pub fn picture(mut self, picture: Picture) -> Self {
+        self.pictures.push((self.content.len(), picture));
+        self
+    }
+
+    /// Adds text after what it holds.
+    #[must_use]
+    pub fn text(mut self, text: &str) -> Self {
+        self.content += text;
+        self
+    }
 }
+
+macro_rules! user_message_from {
+    ($($text:ty),*) => {$(
+        /// What the person wrote.
+        impl From<$text> for Message {
+            fn from(text: $text) -> Self {
+                Self::user(text)
+            }
+        }
+    )*};
+}
+
+user_message_from!(&str, &String, String);

@@ -124,19 +124,24 @@ impl Tokenizer {
 
     /// Tokenizes text in which unmarked spellings are control tokens.
     pub(crate) fn encode_markup(&self, marked: &str) -> Result<Vec<Token>> {
-        let parts = self.mask.cut(marked);
-        Error::check_size("the text", parts.iter().map(String::len).sum(), MAX_TEXT)?;
         let mut tokens = Vec::new();
+        self.append_markup(marked, &mut tokens).map(|()| tokens)
+    }
+
+    /// The same, for the text that follows `tokens`.
+    pub(crate) fn append_markup(&self, marked: &str, tokens: &mut Vec<Token>) -> Result<()> {
+        let (parts, is_start) = (self.mask.cut(marked), tokens.is_empty());
+        Error::check_size("the text", parts.iter().map(String::len).sum(), MAX_TEXT)?;
         for (index, part) in parts.iter().enumerate() {
             match index {
-                0 => self.model.tokenize(part, true, &mut tokens),
-                _ => self.continue_with(part, true, &mut tokens),
+                0 if is_start => self.model.tokenize(part, true, tokens),
+                _ => self.continue_with(part, true, tokens),
             }
             .map_err(|failure| Error::Tokenizer {
                 reason: failure.reason,
             })?;
         }
-        Ok(tokens)
+        Ok(())
     }
 
     /// Tokenizes the middle of a text, where no space may be put before it.

@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["model", "device"],
     &["source", "import", "gguf"],
     &["native"],
-    &["store"],
+    &["store", "background"],
     &["error", "cancel", "json", "stack"],
 ];
 

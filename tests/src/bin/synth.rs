@@ -30,6 +30,8 @@ fn main() -> ExitCode {
     };
     let written = if let Some((_, model)) = models.iter().find(|(known, _)| *known == name) {
         model.write(path)
+    } else if name == "sign" {
+        std::fs::write(path, tests::sign("STOP", [220, 0, 0]))
     } else if let Some(checkpoint) = name
         .strip_prefix("safetensors-")
         .and_then(Checkpoint::named)
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
             "       synth safetensors-{{{}}} FOLDER",
             Checkpoint::NAMES.join("|")
         );
+        eprintln!("       synth sign PICTURE");
         return ExitCode::from(2);
     };
     if let Err(error) = written {

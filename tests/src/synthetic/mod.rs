@@ -3,6 +3,7 @@
 mod description;
 mod gguf;
 mod layout;
+mod projector;
 pub(crate) mod vocabulary;
 mod weights;
 
@@ -13,6 +14,7 @@ use tempfile::TempPath;
 
 pub use description::Synthetic;
 pub use gguf::{Gguf, Value};
+pub use projector::Seeing;
 pub use weights::{Tensor, WeightType};
 
 use description::{Architecture, Tokenizer};

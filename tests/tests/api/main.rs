@@ -1,5 +1,7 @@
 //! The safe API, end to end. Tests named `real_…` download a model; the others make their own.
 
+mod agents;
+mod awaiting;
 mod chat;
 mod checkpoints;
 mod completion;
@@ -13,12 +15,14 @@ mod gpu;
 mod growth;
 mod histories;
 mod loading;
+mod pictures;
 mod prompt_cache;
 mod random_use;
 mod real_templates;
 mod reference;
 mod replacing;
 mod replies;
+mod retrieval;
 mod saved_chats;
 mod schemas;
 mod speculation;

@@ -15,19 +15,18 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn push(&mut self, to: &mut Sequences, sequence: usize, token: Token, output: bool) {
-        let tokens = &mut to.records[sequence].tokens;
-        self.batch.push(token, tokens.len(), sequence, output);
-        tokens.push(token);
+        let record = &mut to.records[sequence];
+        (self.batch).push(token, record.position(record.len()), sequence, output);
+        record.extend(&[token]);
     }
 
     /// Adds tokens for this batch alone, unless they could not be taken back.
     pub(super) fn pad(&mut self, to: &mut Sequences, sequence: usize, count: usize) {
-        if count == 0 || is_irreversible(to, to.records[sequence].tokens.len()) {
+        if count == 0 || is_irreversible(to, to.records[sequence].len()) {
             return;
         }
         to.rewind(sequence, to.cells() - count);
-        self.padded
-            .push((sequence, to.records[sequence].tokens.len()));
+        self.padded.push((sequence, to.records[sequence].len()));
         (0..count).for_each(|_| self.push(to, sequence, 0, false));
     }
 
@@ -58,7 +57,7 @@ impl Queue {
     fn starts(&self, sequences: &Sequences) -> BTreeMap<usize, usize> {
         let mut starts = BTreeMap::new();
         for sequence in self.batch.sequences() {
-            let length = sequences.records[sequence].tokens.len();
+            let length = sequences.records[sequence].len();
             *starts.entry(sequence).or_insert(length) -= 1;
         }
         starts

@@ -2,20 +2,43 @@
 
 use super::checkpoints::Checkpoints;
 use crate::Token;
+use crate::media::cells;
 
 #[derive(Clone, Default)]
 pub(super) struct Record {
-    pub(super) tokens: Vec<Token>,
+    tokens: Vec<Token>,
+    /// How many of them take no position.
+    unplaced: usize,
     /// The tokens of its last prompt's messages. A next turn keeps them, but may spell the reply otherwise.
     pub(super) asked: usize,
     pub(super) checkpoints: Checkpoints,
 }
 
 impl Record {
+    pub(super) fn tokens(&self) -> &[Token] {
+        &self.tokens
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    pub(super) fn extend(&mut self, tokens: &[Token]) {
+        self.tokens.extend(tokens);
+        self.unplaced += cells::unplaced(tokens);
+    }
+
+    /// The position of what follows the first `length` tokens, which cut no part of a picture.
+    pub(super) fn position(&self, length: usize) -> usize {
+        let later = self.tokens.get(length..).filter(|_| self.unplaced > 0);
+        length + later.map_or(0, cells::unplaced) - self.unplaced
+    }
+
     /// How much of the start of `prompt` it holds. The last token never counts: it must be
     /// evaluated again to give logits.
     pub(super) fn overlap(&self, prompt: &[Token]) -> usize {
-        common_length(&self.tokens, &prompt[..prompt.len().saturating_sub(1)])
+        let length = common_length(&self.tokens, &prompt[..prompt.len().saturating_sub(1)]);
+        cells::whole(prompt, length).min(cells::whole(&self.tokens, length))
     }
 
     /// Whether `prompt` is the same conversation, going on or repeated.
@@ -25,6 +48,7 @@ impl Record {
     }
 
     pub(super) fn truncate(&mut self, length: usize) {
+        self.unplaced = length - self.position(length);
         self.tokens.truncate(length);
         self.checkpoints.truncate(length);
     }

@@ -45,7 +45,7 @@ impl Schedule {
         sequence: usize,
     ) -> Option<usize> {
         let record = &sequences.records[sequence];
-        let length = record.tokens.len();
+        let length = record.len();
         let earliest = length.max(record.checkpoints.reach(length) + self.gap);
         let next = *self.marks[sequence].range(earliest..).next()?;
         if next > length {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::checkpoints::Checkpoint;
 use super::costs::Costs;
 use super::record::Record;
+use crate::media::cells;
 use crate::model::{Lease, Sizes, Stored};
-use crate::native::{Context, ContextParams, Extent, Failure};
-use crate::{Error, Model, Result, Token};
+use crate::native::{Context, ContextParams, Extent, Failure, Piece};
+use crate::{Cancel, Error, Model, Result, Token};
 
 /// Evaluated tokens, and the model's memory of them.
 pub(crate) struct Snapshot {
@@ -89,11 +90,12 @@ impl Sequences {
 
     /// Whether a sequence can go back to `length` without a checkpoint.
     fn remembers(&self, sequence: usize, length: usize) -> bool {
+        let next = || self.records[sequence].position(length) + 1;
         match self.memory {
             Memory::Complete => true,
             Memory::Window(window) => (self.context.as_ref())
                 .and_then(|context| context.oldest_position(sequence))
-                .is_some_and(|oldest| oldest <= (length + 1).saturating_sub(window)),
+                .is_some_and(|oldest| oldest <= next().saturating_sub(window)),
             Memory::Recurrent => false,
         }
     }
@@ -110,7 +112,7 @@ impl Sequences {
     /// The same for a saved state, which has nothing from before its sliding window.
     pub(super) fn reach_of_copy(&self, record: &Record, prompt: &[Token]) -> usize {
         match record.overlap(prompt) {
-            overlap if self.memory == Memory::Complete || overlap == record.tokens.len() => overlap,
+            overlap if self.memory == Memory::Complete || overlap == record.len() => overlap,
             overlap => record.checkpoints.reach(overlap),
         }
     }
@@ -125,17 +127,37 @@ impl Sequences {
 
     /// Keeps the first `length` tokens of a sequence, or as many of them as the model can go back to.
     pub(super) fn rewind(&mut self, sequence: usize, length: usize) {
-        if length >= self.records[sequence].tokens.len() || self.remembers(sequence, length) {
+        let length = cells::whole(self.records[sequence].tokens(), length);
+        if length >= self.records[sequence].len() || self.remembers(sequence, length) {
             self.undo(sequence, length);
         } else {
             self.fall_back(sequence, length);
         }
     }
 
+    /// Evaluates `piece`, whose cells come next in `prompt`.
+    pub(super) fn show(
+        &mut self,
+        sequence: usize,
+        prompt: &[Token],
+        piece: &Piece<'_>,
+        cancel: Option<&Cancel>,
+    ) -> Result<(), Failure> {
+        let record = &mut self.records[sequence];
+        let start = record.len() - piece.cells.start;
+        let place = (sequence, record.position(start));
+        record.extend(&prompt[start..][piece.cells.clone()]);
+        let decoded =
+            (self.context()).and_then(|context| context.decode_picture(piece, place, cancel));
+        decoded.inspect_err(|failure| {
+            self.rewind(sequence, if failure.is_cancelled { start } else { 0 })
+        })
+    }
+
     /// Takes back some of the last batch, which even a sliding window allows. Says whether the model could.
     pub(super) fn undo(&mut self, sequence: usize, length: usize) -> bool {
-        let is_done = length >= self.records[sequence].tokens.len()
-            || self.truncate(sequence, length).is_ok();
+        let is_done =
+            length >= self.records[sequence].len() || self.truncate(sequence, length).is_ok();
         if !is_done {
             self.fall_back(sequence, length);
         }
@@ -143,7 +165,8 @@ impl Sequences {
     }
 
     fn truncate(&mut self, sequence: usize, length: usize) -> Result<(), Failure> {
-        self.context()?.truncate(sequence, length)?;
+        let position = self.records[sequence].position(length);
+        self.context()?.truncate(sequence, position)?;
         self.records[sequence].truncate(length);
         Ok(())
     }
@@ -201,7 +224,7 @@ impl Sequences {
 
     /// `None` for a sequence that is empty or cannot be saved.
     pub(super) fn saved_size(&mut self, sequence: usize, extent: Extent) -> Option<usize> {
-        self.records[sequence].tokens.first()?;
+        self.records[sequence].tokens().first()?;
         self.context().ok()?.saved_size(sequence, extent).ok()
     }
 
@@ -250,7 +273,7 @@ impl Sequences {
     pub(super) fn snapshot(&mut self, sequence: usize) -> Option<Snapshot> {
         let mut state = self.state(sequence)?;
         state.extend(self.factors());
-        let tokens = self.records[sequence].tokens.clone();
+        let tokens = self.records[sequence].tokens().to_vec();
         Some(Snapshot { tokens, state })
     }
 
@@ -261,10 +284,8 @@ impl Sequences {
             && self.reserve(tokens.len()).inspect_err(report_loss).is_ok()
             && let Some(state) = state.strip_suffix(self.factors())
         {
-            let record = Record {
-                tokens,
-                ..Record::default()
-            };
+            let mut record = Record::default();
+            record.extend(&tokens);
             self.take_over(sequence, record, state);
         }
     }

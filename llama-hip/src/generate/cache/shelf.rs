@@ -66,7 +66,7 @@ impl Shelf {
         }
         let Some(entry) = wanted else { return };
         sequences.clear(sequence);
-        let length = entry.record.tokens.len().max(prompt.len());
+        let length = entry.record.len().max(prompt.len());
         if sequences.reserve(length).is_ok() && sequences.factors() == entry.factors {
             sequences.take_over(sequence, entry.record.clone(), entry.state.bytes());
         }
@@ -108,11 +108,11 @@ impl Shelf {
         let size = sequences.saved_size(sequence, Extent::Whole)?;
         let record = &sequences.records[sequence];
         let is_of_use = sequences.factors() == sequences.factors_for(prompt);
-        let lost = record.tokens.len() - usize::from(is_of_use) * record.overlap(prompt);
+        let lost = record.len() - usize::from(is_of_use) * record.overlap(prompt);
         let limit = (self.limit.checked_sub(taken + record.checkpoints.bytes()))
             .filter(|&limit| size <= limit && sequences.costs.favour_copying(lost, size))?;
         (self.entries).retain(|entry| {
-            entry.factors != sequences.factors() || !entry.record.is_continued_by(&record.tokens)
+            entry.factors != sequences.factors() || !entry.record.is_continued_by(record.tokens())
         });
         let room = self.room(&sequences.lease, size, limit)?;
         self.entries.push(Entry {

@@ -7,7 +7,8 @@ use super::record::common_length;
 use super::schedule::Schedule;
 use super::sequences::{Memory, Sequences, Snapshot};
 use super::shelf::Shelf;
-use crate::native::{ContextParams, Extent, Failure, TokenKind};
+use crate::media::cells;
+use crate::native::{ContextParams, Extent, Failure, Piece, TokenKind};
 use crate::{Cancel, Error, Model, Result, Token};
 
 /// A template opens a reply in fewer tokens.
@@ -58,7 +59,7 @@ impl Cache {
     }
 
     pub(crate) fn tokens(&self, sequence: usize) -> &[Token] {
-        &self.sequences.records[sequence].tokens
+        self.sequences.records[sequence].tokens()
     }
 
     /// How much of the start of `prompt` a sequence holds, but for its last token.
@@ -155,6 +156,17 @@ impl Cache {
         start < end && end == whole.len()
     }
 
+    /// Starts a batch of `piece` alone, whose cells come next in `prompt`.
+    pub(crate) fn show(
+        &mut self,
+        sequence: usize,
+        prompt: &[Token],
+        piece: &Piece<'_>,
+        cancel: Option<&Cancel>,
+    ) -> Result<(), Failure> {
+        self.sequences.show(sequence, prompt, piece, cancel)
+    }
+
     /// How many tokens can be tried after the first `length` of a sequence, and be taken back.
     pub(crate) fn room_for_draft(&self, length: usize) -> usize {
         usize::from(self.takes_drafts) * self.sequences.cells().saturating_sub(length)
@@ -166,8 +178,11 @@ impl Cache {
             .for_each(|&token| self.queue.push(&mut self.sequences, sequence, token, true));
     }
 
-    /// Takes back what the last batch put into a sequence and `whole` has not taken.
+    /// Takes back what the last batch put into a sequence and `whole` has not taken, and a part of a
+    /// picture that is only begun.
     pub(crate) fn drop_rejected(&mut self, sequence: usize, whole: &[Token]) {
+        let begun = cells::whole(whole, self.tokens(sequence).len());
+        self.sequences.rewind(sequence, begun);
         let tokens = self.tokens(sequence);
         let sure = (tokens.len().saturating_sub(ContextParams::DRAFT_ROWS)).min(whole.len());
         let length = sure + common_length(&tokens[sure..], &whole[sure..]);

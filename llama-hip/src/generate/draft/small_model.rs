@@ -1,6 +1,7 @@
 //! Drafts from a second model.
 
 use crate::generate::cache::{Cache, Retention};
+use crate::media::cells::is_cell;
 use crate::sample::likeliest;
 use crate::{Model, Result, Token};
 
@@ -25,10 +26,11 @@ impl SmallModel {
         })
     }
 
-    /// The end of `text`. It moves by halves, since each move has it read again.
+    /// The end of `text`, after any picture. It moves by halves, since each move has it read again.
     fn seen<'a>(&self, text: &'a [Token]) -> &'a [Token] {
         let start = text.len().saturating_sub(self.window);
-        &text[start.next_multiple_of(self.window.div_ceil(2))..]
+        let end = &text[start.next_multiple_of(self.window.div_ceil(2))..];
+        end.rsplit(|&token| is_cell(token)).next().unwrap_or(end)
     }
 
     /// Whether it is near enough to the end of `text` to draft. If not, it reads on.

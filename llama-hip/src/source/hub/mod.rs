@@ -12,8 +12,9 @@ mod rate_limit;
 mod stored;
 mod update;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::choice::Ggufs;
 use super::hub_name::HubName;
 use super::settings::Settings;
 use crate::SourceError;
@@ -25,10 +26,11 @@ use stored::Stored;
 pub(super) fn fetch(
     name: &HubName,
     settings: &Settings,
+    wants_projector: bool,
     reporter: &mut Reporter<'_>,
 ) -> Result<PathBuf, SourceError> {
     let root = settings.hub_cache()?;
-    let stored = Stored::new(name, &root, settings);
+    let stored = Stored::new(name, &root, settings, wants_projector);
     if settings.is_offline() {
         return stored.open(Some(reporter))?.ok_or(SourceError::Offline {
             name: name.to_string(),
@@ -66,4 +68,18 @@ pub(super) fn fetch(
         None => {}
     }
     earlier.ok_or(error)
+}
+
+/// The projector in the snapshot that holds `model`.
+pub(super) fn projector_of(model: &Path) -> Option<PathBuf> {
+    let is_snapshot = |folder: &&Path| {
+        folder
+            .parent()
+            .is_some_and(|parent| parent.ends_with("snapshots"))
+    };
+    let snapshot = model.ancestors().find(is_snapshot)?;
+    let files = cache::files(snapshot);
+    let files: Vec<_> = files.iter().map(String::as_str).collect();
+    let model = ggml_hip_layout::files::slashed(model.strip_prefix(snapshot).ok()?);
+    Some(snapshot.join(Ggufs::among(&files).projector_for(&model)?))
 }

@@ -14,6 +14,12 @@ const SETTINGS: [&str; 6] = [
     "modules.json",
     "sentence_bert_config.json",
 ];
+/// The first release fetched none of these.
+pub(super) const LATER_SETTINGS: [&str; 3] = [
+    "chat_template.json",
+    "config_sentence_transformers.json",
+    "preprocessor_config.json",
+];
 /// Without a quantisation, the first of these that the repository has.
 const PREFERRED: [&str; 9] = [
     "Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32",
@@ -73,8 +79,11 @@ impl<'a> Model<'a> {
             let is_weights = |file: &&str| *file == SHARD_INDEX || is_shard(file);
             files.iter().copied().filter(is_weights).collect()
         };
-        let is_setting =
-            |file: &&str| SETTINGS.contains(file) || file.ends_with("_Pooling/config.json");
+        let is_setting = |file: &&str| {
+            SETTINGS.contains(file)
+                || LATER_SETTINGS.contains(file)
+                || file.ends_with("_Pooling/config.json")
+        };
         let others = files.iter().copied().filter(is_setting);
         let settings = [CONFIG].into_iter().chain(others).collect();
         (files.contains(&CONFIG) && weights.iter().any(|file| is_shard(file)))

@@ -13,12 +13,19 @@ use crate::{ModelInfo, SourceError};
 pub(super) struct Stored<'a> {
     pub name: &'a HubName,
     pub cache: Cache,
+    pub wants_projector: bool,
     settings: &'a Settings,
 }
 
 impl<'a> Stored<'a> {
-    pub fn new(name: &'a HubName, root: &Path, settings: &'a Settings) -> Self {
+    pub fn new(
+        name: &'a HubName,
+        root: &Path,
+        settings: &'a Settings,
+        wants_projector: bool,
+    ) -> Self {
         Self {
+            wants_projector,
             name,
             cache: Cache::new(root, &name.repository, name.revision.as_deref()),
             settings,

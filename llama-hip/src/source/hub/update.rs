@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::listing::{Listing, RemoteFile};
-use super::model::{CONFIG, Model};
+use super::model::{CONFIG, LATER_SETTINGS, Model};
 use super::stored::Stored;
 use super::{checksum, download};
+use crate::source::choice::Ggufs;
 use crate::source::importer::Importer;
 use crate::store::{Reporter, files};
 use crate::{ModelInfo, SourceError};
@@ -61,6 +62,15 @@ impl Update<'_> {
         if sound != Some(&path) {
             ModelInfo::read(&path)?;
         }
+        let paths: Vec<_> = self.listing.files.keys().map(String::as_str).collect();
+        let projector = Ggufs::among(&paths).projector_for(parts[0]);
+        if let Some(projector) = projector.filter(|_| self.stored.wants_projector) {
+            match self.fill_snapshot(&[projector], reporter) {
+                Err(SourceError::Cancelled) => return Err(SourceError::Cancelled),
+                Err(error) => tracing::warn!(%error, "going on without {projector}"),
+                Ok(()) => {}
+            }
+        }
         Ok(path)
     }
 
@@ -71,18 +81,27 @@ impl Update<'_> {
         reporter: &mut Reporter<'_>,
     ) -> Result<PathBuf, SourceError> {
         let importer = self.stored.importer()?;
-        let checksums = all.iter().map(|&path| &self.listing.files[path].checksum);
-        let contents = checksums.fold(self.stored.name.repository.clone(), |text, checksum| {
-            text + " " + checksum
-        });
-        let is_whole = self.missing(all).is_empty();
-        let recalled = (!is_whole).then(|| importer.recall(&contents)).flatten();
+        let name_of = |paths: &[&str]| {
+            let checksums = paths.iter().map(|&path| &self.listing.files[path].checksum);
+            checksums.fold(self.stored.name.repository.clone(), |text, checksum| {
+                text + " " + checksum
+            })
+        };
+        let (contents, is_whole) = (name_of(all), self.missing(all).is_empty());
+        // The first release's import serves, if a new one would take a download of the weights.
+        let (earlier, earlier_settings) = (without_later(all), without_later(settings));
+        let lacks_weights = !self.missing(&all[settings.len()..]).is_empty();
+        let recall_earlier = || lacks_weights.then(|| importer.recall(&name_of(&earlier)))?;
+        let recalled = (!is_whole)
+            .then(|| importer.recall(&contents).or_else(recall_earlier))
+            .flatten();
         let path = match recalled {
             Some(path) => path,
             None => {
                 if !is_whole {
                     // An import from a snapshot that lacks settings may be another model.
-                    if self.missing(settings).is_empty()
+                    if lacks_weights
+                        && self.missing(&earlier_settings).is_empty()
                         && let Some(path) = importer.find(&self.snapshot)
                     {
                         return Ok(path);
@@ -169,4 +188,12 @@ impl Update<'_> {
         }
         Ok(is_any)
     }
+}
+
+fn without_later<'a>(paths: &[&'a str]) -> Vec<&'a str> {
+    (paths
+        .iter()
+        .copied()
+        .filter(|path| !LATER_SETTINGS.contains(path)))
+    .collect()
 }

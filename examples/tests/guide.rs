@@ -1,0 +1,133 @@
+//! Runs each program of docs/guide.md.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use assert_cmd::cargo::cargo_bin_cmd;
+use serde_json::Value;
+use tests::{Synthetic, TOOL_TEMPLATE, real, sign};
+
+fn printed(command: &mut assert_cmd::Command) -> String {
+    String::from_utf8(command.assert().success().get_output().stdout.clone()).unwrap()
+}
+
+#[test]
+fn real_chat_and_extract() {
+    let mut chat = cargo_bin_cmd!("chat");
+    let asked = chat
+        .arg(real::smollm2())
+        .write_stdin("What is the capital of France? Be brief.\n");
+    assert!(!printed(asked).trim().is_empty());
+    let mut extract = cargo_bin_cmd!("extract");
+    assert!(
+        printed(extract.arg(real::smollm2()).arg("Ada is 36 years old.")).starts_with("Ada is ")
+    );
+}
+
+#[test]
+fn agent() {
+    let model = Synthetic::llama()
+        .chat_template(TOOL_TEMPLATE)
+        .context_length(1024)
+        .file();
+    assert!(
+        printed(
+            cargo_bin_cmd!("agent")
+                .arg(&model)
+                .arg("Which files are here?")
+        )
+        .ends_with('\n')
+    );
+}
+
+#[test]
+fn real_find() {
+    let folder = tempfile::tempdir().unwrap();
+    let filler = "The committee met again and put off its decision.\n\n".repeat(60);
+    std::fs::write(folder.path().join("minutes.txt"), &filler).unwrap();
+    std::fs::write(
+        folder.path().join("facts.txt"),
+        filler + "At sea level, water boils at 100 °C.",
+    )
+    .unwrap();
+    let mut find = cargo_bin_cmd!("find");
+    find.args([
+        real::minilm(),
+        real::fetch("cross-encoder/ms-marco-MiniLM-L6-v2"),
+    ]);
+    let found = printed(find.arg(folder.path()).arg("boiling point of water"));
+    assert!(
+        found.contains("facts.txt") && found.contains("boils") && found.len() < 700,
+        "{found}"
+    );
+}
+
+#[test]
+fn real_describe() {
+    let picture = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&picture, sign("", [0, 160, 0])).unwrap();
+    let mut describe = cargo_bin_cmd!("describe");
+    describe
+        .arg(real::fetch("HuggingFaceTB/SmolVLM-256M-Instruct"))
+        .arg(picture.path());
+    let answer = printed(describe.arg("What colour is this? Answer in one word."));
+    assert!(answer.to_lowercase().contains("green"), "{answer}");
+}
+
+struct Service(Child);
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[test]
+fn real_service_streams_keeps_conversations_and_cancels_on_disconnect() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_service"));
+    command
+        .arg(real::smollm2())
+        .arg("127.0.0.1:0")
+        .stdout(Stdio::piped());
+    let mut service = Service(command.spawn().unwrap());
+    let address = BufReader::new(service.0.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    let client: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let say = |name: &str, text: &str| {
+        let body = client
+            .post(format!("{address}/{name}"))
+            .send(text)
+            .unwrap()
+            .into_body();
+        let lines = BufReader::new(body.into_reader()).lines();
+        lines.filter_map(|line| {
+            serde_json::from_str::<Value>(line.unwrap().strip_prefix("data: ")?).ok()
+        })
+    };
+    let history = |name: &str| {
+        let body = client
+            .get(format!("{address}/{name}"))
+            .call()
+            .unwrap()
+            .into_body();
+        serde_json::from_reader::<_, Vec<Value>>(body.into_reader()).unwrap()
+    };
+
+    let events: Vec<_> = say("ada", "Say hello.").collect();
+    let text = String::from_iter(events.iter().filter_map(|event| event["text"].as_str()));
+    assert_eq!(events.last().unwrap()["done"]["text"], text);
+    assert_eq!(history("ada")[1]["content"], text);
+
+    assert!(
+        say("ada", "Write a very long story about a lighthouse.")
+            .next()
+            .unwrap()["text"]
+            .is_string()
+    );
+    let messages = std::iter::repeat_with(|| history("ada")).find(|messages| messages.len() == 4);
+    assert!(messages.unwrap()[3]["content"].as_str().unwrap().len() < 300);
+    assert!(history("bob").is_empty());
+}

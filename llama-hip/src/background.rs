@@ -1,0 +1,91 @@
+//! Work on another thread, and awaiting it on any runtime.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+
+use crate::{Cancel, Error, Result};
+
+#[derive(Default)]
+struct Backlog {
+    tasks: VecDeque<Box<dyn FnOnce() + Send>>,
+    has_thread: bool,
+}
+
+/// Runs its tasks one after another, on a thread that lives only while there are some.
+#[derive(Clone, Default)]
+pub(crate) struct Lane(Arc<(Mutex<Backlog>, Condvar)>);
+
+impl Lane {
+    fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        lock(&self.0.0)
+    }
+
+    pub(crate) fn push(&self, task: impl FnOnce() + Send + 'static) -> Result<()> {
+        let mut backlog = self.backlog();
+        if !backlog.has_thread {
+            let (lane, thread) = (self.clone(), std::thread::Builder::new());
+            let spawned = thread.name("llama-hip".into()).spawn(move || lane.drain());
+            spawned.map_err(Error::no_thread)?;
+            backlog.has_thread = true;
+        }
+        backlog.tasks.push_back(Box::new(task));
+        Ok(())
+    }
+
+    fn drain(&self) {
+        loop {
+            let mut backlog = self.backlog();
+            let Some(task) = backlog.tasks.pop_front() else {
+                backlog.has_thread = false;
+                return self.0.1.notify_all();
+            };
+            drop(backlog);
+            // The hook has printed a panic, and the other tasks must go on.
+            let _ = catch_unwind(AssertUnwindSafe(task));
+        }
+    }
+
+    pub(crate) fn wait_until_idle(&self) {
+        drop((self.0.1).wait_while(self.backlog(), |backlog| backlog.has_thread));
+    }
+
+    /// Runs `work` once this is polled. Dropping it before the end raises `cancel`.
+    pub(crate) async fn run<T: Send + 'static>(
+        self,
+        cancel: Cancel,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mailbox = Arc::new(Mutex::new((None, Waker::noop().clone())));
+        let (theirs, mut abandoned) = (Arc::clone(&mailbox), CancelOnDrop(Some(cancel)));
+        self.push(move || {
+            let outcome = catch_unwind(AssertUnwindSafe(work));
+            let (_, waker) =
+                std::mem::replace(&mut *lock(&theirs), (Some(outcome), Waker::noop().clone()));
+            waker.wake();
+        })?;
+        let outcome = poll_fn(|context| {
+            let (outcome, waker) = &mut *lock(&mailbox);
+            waker.clone_from(context.waker());
+            outcome.take().map_or(Poll::Pending, Poll::Ready)
+        });
+        let outcome = outcome.await;
+        abandoned.0 = None;
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+}
+
+struct CancelOnDrop(Option<Cancel>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Cancel::cancel);
+    }
+}
+
+/// What these locks guard is whole at every step, so a panic leaves it usable.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,118 @@
+//! Tools that are Rust functions, and the steps of the loop that runs them.
+
+use std::fmt::{self, Display};
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Error, FinishReason, Output, Result, ToolCall};
+
+const DEFAULT_STEPS: usize = 10;
+
+/// What the model is told of a call.
+type Told = String;
+type Running = Pin<Box<dyn Future<Output = Told> + Send>>;
+type Review = dyn Fn(&ToolCall) -> Result<(), String> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) enum Function {
+    Blocking(Arc<dyn Fn(&ToolCall) -> Told + Send + Sync>),
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    Async(Arc<dyn Fn(&ToolCall) -> Running + Send + Sync>),
+}
+
+impl Function {
+    pub(super) fn blocking<Arguments: DeserializeOwned, T: Serialize, E: Display>(
+        function: impl Fn(Arguments) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Blocking(Arc::new(move |call| {
+            arguments(call).map_or_else(failure, |arguments| tell(function(arguments)))
+        }))
+    }
+
+    #[cfg(feature = "engine")]
+    pub(super) fn awaited<Arguments: DeserializeOwned, T: Serialize, E: Display, F>(
+        function: impl Fn(Arguments) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        Self::Async(Arc::new(move |call| match arguments(call).map(&function) {
+            Ok(running) => Box::pin(async { tell(running.await) }),
+            Err(error) => Box::pin(std::future::ready(failure(error))),
+        }))
+    }
+}
+
+fn arguments<Arguments: DeserializeOwned>(call: &ToolCall) -> Result<Arguments, String> {
+    serde_json::from_str(&call.arguments).map_err(|error| format!("wrong arguments: {error}"))
+}
+
+fn tell(outcome: Result<impl Serialize, impl Display>) -> Told {
+    match outcome.map(serde_json::to_value) {
+        Ok(Ok(Value::String(text))) => text,
+        Ok(Ok(value)) => value.to_string(),
+        Ok(Err(error)) => failure(error),
+        Err(error) => failure(error),
+    }
+}
+
+fn failure(error: impl Display) -> Told {
+    format!("Error: {error}")
+}
+
+/// Each is marked safe across a panic so that `ChatOptions` stays so; nothing here changes after it is built.
+#[derive(Default)]
+pub(crate) struct Functions {
+    pub(super) by_name: AssertUnwindSafe<Vec<(String, Function)>>,
+    pub(super) review: AssertUnwindSafe<Option<Arc<Review>>>,
+    pub(super) max_steps: Option<usize>,
+}
+
+impl Functions {
+    /// Each call of a reply, with its function. Empty if the loop is over:
+    /// there is no call, or one is for a tool that the caller runs.
+    pub(crate) fn due<'a>(&'a self, output: &'a Output) -> Vec<(&'a ToolCall, &'a Function)> {
+        let with_function = |call: &'a ToolCall| {
+            let (_, function) = self.by_name.iter().rfind(|(name, _)| *name == call.name)?;
+            (output.finish_reason != FinishReason::Cancelled).then_some((call, function))
+        };
+        let due: Option<_> = output.tool_calls.iter().map(with_function).collect();
+        due.unwrap_or_default()
+    }
+
+    /// What the model is told, if the caller refuses the call.
+    pub(crate) fn refusal(&self, call: &ToolCall) -> Option<Told> {
+        let reason = self.review.as_ref()?(call).err()?;
+        Some(failure(format_args!("the call was refused: {reason}")))
+    }
+
+    /// Fails if the model may not reply again after that many steps.
+    pub(crate) fn check_steps(&self, steps: usize) -> Result<()> {
+        let limit = self.max_steps.unwrap_or(DEFAULT_STEPS);
+        (steps < limit)
+            .then_some(())
+            .ok_or(Error::TooManySteps { limit })
+    }
+}
+
+impl Clone for Functions {
+    fn clone(&self) -> Self {
+        Self {
+            by_name: AssertUnwindSafe(self.by_name.0.clone()),
+            review: AssertUnwindSafe(self.review.0.clone()),
+            max_steps: self.max_steps,
+        }
+    }
+}
+
+impl fmt::Debug for Functions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.by_name.iter().map(|(name, _)| name);
+        formatter.debug_list().entries(names).finish()
+    }
+}

@@ -1,0 +1,124 @@
+//! Encoding pictures on a thread of their own, so that other requests go on, and only once.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+
+use super::{Picture, cells, pixels};
+use crate::background::{Lane, lock};
+use crate::model::ENCODED_BYTES;
+use crate::native::{Cut, Part, Projector};
+use crate::{Cancel, Error, Result, Token};
+
+/// A picture's parts, which take no decoding to know.
+pub(crate) struct Laid {
+    picture: Picture,
+    pub(crate) cut: Cut,
+}
+
+impl Laid {
+    pub(crate) fn tokens(&self) -> impl Iterator<Item = Token> {
+        let tokens = |(index, part): (usize, &Part)| match *part {
+            Part::Text(ref tokens) => tokens.clone(),
+            Part::Cells {
+                count, positions, ..
+            } => cells::of_part(self.picture.digest(), index, count, positions).collect(),
+        };
+        self.cut.parts().iter().enumerate().flat_map(tokens)
+    }
+}
+
+/// The numbers of each part.
+pub(crate) type Encoded = Arc<[Vec<f32>]>;
+/// Also says whether the encoder had to run.
+pub(crate) type Encoding = Receiver<Result<(Encoded, bool)>>;
+
+/// By digest, the least recently used first.
+type Kept = Mutex<VecDeque<([u8; 32], Encoded)>>;
+
+pub(crate) struct Encoder {
+    projector: Arc<Projector>,
+    kept: Arc<Kept>,
+    lane: Lane,
+}
+
+impl Encoder {
+    pub(crate) fn new(projector: &Arc<Projector>) -> Self {
+        Self {
+            projector: Arc::clone(projector),
+            kept: Arc::default(),
+            lane: Lane::default(),
+        }
+    }
+
+    pub(crate) fn lay_out(&self, picture: &Picture) -> Result<Laid> {
+        let cut = self.projector.cut(picture.size(), None);
+        Ok(Laid {
+            picture: picture.clone(),
+            cut: cut.map_err(Error::inference)?,
+        })
+    }
+
+    pub(crate) fn start(&self, laid: &Laid, cancel: &Cancel) -> Result<Encoding> {
+        let (done, encoding) = mpsc::channel();
+        let (projector, kept) = (Arc::clone(&self.projector), Arc::clone(&self.kept));
+        let (picture, cancel) = (laid.picture.clone(), cancel.clone());
+        if let Some(encoded) = recall(&kept, &picture) {
+            let _ = done.send(Ok((encoded, false)));
+            return Ok(encoding);
+        }
+        self.lane.push(move || {
+            let encode = || {
+                let encoded = encode(&projector, &picture, &cancel)?;
+                keep(&kept, &picture, &encoded);
+                Ok((encoded, true))
+            };
+            let _ = done.send(recall(&kept, &picture).map_or_else(encode, |it| Ok((it, false))));
+        })?;
+        Ok(encoding)
+    }
+}
+
+impl Drop for Encoder {
+    /// So that the model's memory is free, and nothing computes while the process exits.
+    fn drop(&mut self) {
+        self.lane.wait_until_idle();
+    }
+}
+
+fn encode(projector: &Arc<Projector>, picture: &Picture, cancel: &Cancel) -> Result<Encoded> {
+    let go_on = || {
+        (!cancel.is_cancelled())
+            .then_some(())
+            .ok_or(Error::Cancelled)
+    };
+    go_on()?;
+    let cut = projector.cut(picture.size(), Some(&pixels::decode(picture.bytes())?));
+    let cut = cut.map_err(Error::inference)?;
+    let encode = |part| go_on().and_then(|()| cut.encode(part).map_err(Error::inference));
+    (0..cut.parts().len()).map(encode).collect()
+}
+
+fn recall(kept: &Kept, picture: &Picture) -> Option<Encoded> {
+    let mut kept = lock(kept);
+    let place = kept
+        .iter()
+        .position(|(digest, _)| digest == picture.digest())?;
+    let entry = kept.remove(place)?;
+    kept.push_back(entry.clone());
+    Some(entry.1)
+}
+
+fn keep(kept: &Kept, picture: &Picture, encoded: &Encoded) {
+    let bytes = |(_, parts): &(_, Encoded)| {
+        parts
+            .iter()
+            .map(|part| size_of_val(&part[..]))
+            .sum::<usize>()
+    };
+    let mut kept = lock(kept);
+    kept.push_back((*picture.digest(), Arc::clone(encoded)));
+    while kept.iter().map(bytes).sum::<usize>() > ENCODED_BYTES {
+        kept.pop_front();
+    }
+}

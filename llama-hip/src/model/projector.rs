@@ -1,0 +1,81 @@
+//! A model's picture encoder, in its plan and as it is loaded.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::device::Gpu;
+use crate::native::{self, ContextParams, Native, Projector, ProjectorParams};
+use crate::{Error, Result, gguf};
+
+/// The RAM that keeps encoded pictures for later prompts.
+pub(crate) const ENCODED_BYTES: usize = 128 << 20;
+/// A large photo's pixels, as they are decoded and scaled.
+const PIXEL_BYTES: u64 = 256 << 20;
+
+pub(super) struct PlannedProjector {
+    native: Native,
+    pub(super) path: PathBuf,
+    params: ProjectorParams,
+    /// Otherwise it only came with the model, which can do without it.
+    is_named: bool,
+}
+
+impl PlannedProjector {
+    /// The `named` one, or else the one that was `found` with the model if that can be used.
+    pub(super) fn choose(
+        native: Native,
+        named: Option<PathBuf>,
+        found: Option<PathBuf>,
+        context: ContextParams,
+    ) -> Result<Option<Self>> {
+        let is_named = named.is_some();
+        let plan = |path: PathBuf| {
+            gguf::validate_projector(&path)?;
+            let planned = Self {
+                native,
+                params: ProjectorParams::new(native, context)?,
+                path,
+                is_named,
+            };
+            planned.needs(&[]).map(|_| planned)
+        };
+        let planned = named.or(found).map(plan).transpose();
+        planned.or_else(|error| go_without(is_named, error))
+    }
+
+    /// What it takes on each of `gpus`, of which it uses the first, and then on the host.
+    pub(super) fn needs(&self, gpus: &[Gpu]) -> Result<Vec<u64>> {
+        let measured = self
+            .params
+            .measure(&self.path, gpus.first().map(Gpu::backend_device));
+        let [on_gpu, on_host] =
+            measured.map_err(|failure| self.native.refusal(&self.path, failure))?;
+        let on_gpus = [on_gpu]
+            .into_iter()
+            .chain(std::iter::repeat(0))
+            .take(gpus.len());
+        Ok(on_gpus
+            .chain([on_host + ENCODED_BYTES as u64 + PIXEL_BYTES])
+            .collect())
+    }
+
+    pub(super) fn load(
+        &self,
+        model: &Arc<native::Model>,
+        gpus: &[Gpu],
+    ) -> Result<Option<Arc<Projector>>> {
+        let gpu = gpus.first().map(Gpu::backend_device);
+        match Projector::load(&self.path, model, &self.params, gpu) {
+            Ok(projector) => Ok(Some(Arc::new(projector))),
+            Err(failure) => go_without(self.is_named, self.native.refusal(&self.path, failure)),
+        }
+    }
+}
+
+fn go_without<T>(is_named: bool, error: Error) -> Result<Option<T>> {
+    if is_named {
+        return Err(error);
+    }
+    tracing::warn!(target: "llama_hip", "the model cannot see pictures: {error}");
+    Ok(None)
+}
