@@ -39,6 +39,11 @@ impl ModelOptions {
         Model::new(loaded, draft)
     }
 
+    /// Where [`load`](Self::load) would put the model now. It is fetched, and no weight is read or sent.
+    pub fn placement(&self, source: impl ToSource) -> Result<Placement> {
+        model::placement(source.to_source()?, self)
+    }
+
     /// Loads the model on another thread, for any async runtime. Dropping the future cancels it.
     pub async fn load_async(&self, source: impl ToSource) -> Result<Model> {
         let (source, cancel) = (source.to_source()?, self.cancel.child());
@@ -132,6 +137,22 @@ impl Model {
     /// The most tokens that a prompt and its reply can have together.
     pub fn context_size(&self) -> usize {
         self.0.plan.context.cells
+    }
+
+    /// For `llama-hip serve`: a count that grows while the model computes.
+    #[doc(hidden)]
+    pub fn progress(&self) -> u64 {
+        self.0.weights.native.progress()
+    }
+
+    /// For `llama-hip serve`: the bytes that it and its contexts take, and those of them that are mapped.
+    #[doc(hidden)]
+    pub fn memory_in_use(&self) -> (u64, u64) {
+        let (own, draft) = (
+            self.0.plan.in_use(),
+            self.draft().map_or((0, 0), Self::memory_in_use),
+        );
+        (own.0 + draft.0, own.1 + draft.1)
     }
 
     /// Whether messages may hold [pictures](crate::Picture).

@@ -45,6 +45,7 @@
 //! | `json` | output held to a type, a JSON Schema or a regex; tools made from types and functions |
 //! | `engine` | continuous batching, and async replies |
 //! | `pictures` | pictures in chats |
+//! | `rpc` | the devices of other machines |
 //!
 //! This crate turns on `preserve_order` in `serde_json`, so that a schema's properties and a tool's
 //! arguments keep their order. Cargo applies that to the whole program: its JSON maps iterate in the
@@ -54,7 +55,7 @@
 //!
 //! Misuse of this API gives an [`Error`]. Three things can still end the process from inside
 //! llama.cpp: a fault of the GPU or its driver, a malformed model that passes our checks, and writing
-//! over a model's file while it runs. Load a model that you do not trust in a process of its own.
+//! over a model's file while it runs. With `rpc`, so does a lost connection. Load a model that you do not trust in a process of its own.
 //!
 //! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`. A subscriber must not load a
 //! model or make a context.
@@ -90,7 +91,11 @@ mod text;
 pub use cancel::Cancel;
 pub use chat::{Chat, ChatOptions, Overflow};
 pub use constraint::Constraint;
-pub use device::{Backend, Device, Gpu, Placement, Speed, Verdict, gpus, no_gpu_reason};
+pub use device::{
+    Backend, Device, Gpu, Placement, RemoteDevice, Speed, Verdict, gpus, no_gpu_reason,
+};
+#[cfg(feature = "rpc")]
+pub use device::{RpcServer, remote_devices};
 pub use embed::{EmbedOptions, Embeddings, Ranking, RerankOptions, TextKind};
 #[cfg(feature = "engine")]
 pub use engine::{Conversation, Engine, EngineOptions, Response};
@@ -104,6 +109,8 @@ pub use model::ModelOptions;
 pub use native::{KvCache, Pooling};
 pub use sample::TokenLogprobs;
 pub use session::Session;
+#[cfg(all(feature = "hub", feature = "import"))]
+pub use source::{Installed, Origin, Removal, installed};
 pub use source::{Source, ToSource};
 pub use store::{FetchProgress, FetchStage};
 pub use template::{Message, Role, Tool, ToolCall, ToolChoice};

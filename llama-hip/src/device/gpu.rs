@@ -123,11 +123,6 @@ impl Gpu {
         }
     }
 
-    /// What an integrated GPU has to itself, beside the system's RAM.
-    pub(crate) fn carve_out(&self) -> Option<u64> {
-        self.route().carve_out
-    }
-
     pub(crate) fn backend_device(&self) -> &BackendDevice {
         &self.route().device
     }

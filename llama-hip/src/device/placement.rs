@@ -6,25 +6,33 @@ use std::sync::Once;
 use super::backend::title;
 use super::choice::{Choice, Device};
 use super::gpu::Gpu;
+use super::remote::RemoteDevice;
 use crate::CpuReason;
 
 /// Where a model runs. It prints as `CPU`, or as the GPUs' names and the layers on them.
 #[derive(Clone, Debug)]
 pub struct Placement {
     choice: Choice,
+    remotes: Vec<RemoteDevice>,
     gpu_layers: usize,
     layers: usize,
 }
 
 impl Placement {
-    pub(crate) fn new(choice: Choice, gpu_layers: usize, layers: usize) -> Self {
+    pub(crate) fn new(
+        choice: Choice,
+        remotes: Vec<RemoteDevice>,
+        gpu_layers: usize,
+        layers: usize,
+    ) -> Self {
         Self {
-            gpu_layers: if choice.gpus().is_empty() {
+            gpu_layers: if choice.gpus().is_empty() && remotes.is_empty() {
                 0
             } else {
                 gpu_layers
             },
             choice,
+            remotes,
             layers,
         }
     }
@@ -34,12 +42,22 @@ impl Placement {
         self.choice.gpus()
     }
 
-    /// What computes: `hip`, `vulkan`, `cpu`, or another module's name. Of several GPUs, this is the
+    /// The other machines' devices, with the layers on each.
+    pub fn remotes(&self) -> &[RemoteDevice] {
+        &self.remotes
+    }
+
+    /// What computes: `hip`, `vulkan`, `cpu`, `rpc` if only other machines do, or another module's name. Of several GPUs, this is the
     /// first one's; each has its own [`backend`](Gpu::backend).
     pub fn backend(&self) -> &str {
+        let other = if self.remotes.is_empty() {
+            "cpu"
+        } else {
+            "rpc"
+        };
         self.gpus()
             .first()
-            .map_or("cpu", |gpu| &gpu.route().module.name)
+            .map_or(other, |gpu| &gpu.route().module.name)
     }
 
     /// On a GPU, why a better card or back end was passed over, or flash attention is off.
@@ -50,15 +68,15 @@ impl Placement {
             .map(|fallback| &fallback.reason)
     }
 
-    /// Why no GPU is in use.
+    /// Why no GPU, and no other machine, is in use.
     pub fn cpu_reason(&self) -> Option<&CpuReason> {
         match &self.choice {
-            Choice::Gpus(..) => None,
-            Choice::Cpu(reason) => Some(reason),
+            Choice::Cpu(reason) if self.remotes.is_empty() => Some(reason),
+            Choice::Cpu(_) | Choice::Gpus(..) => None,
         }
     }
 
-    /// How many of the [`layers`](Self::layers) are on a GPU.
+    /// How many of the [`layers`](Self::layers) are on a GPU, or on another machine.
     pub fn gpu_layers(&self) -> usize {
         self.gpu_layers
     }
@@ -84,6 +102,12 @@ impl Placement {
             });
         }
         (others.iter()).for_each(|other| tracing::debug!(target: "llama_hip", "{}", other.reason));
+        if let Choice::Cpu(reason) = &self.choice
+            && !self.remotes.is_empty()
+            && requested != Device::Cpu
+        {
+            tracing::warn!(target: "llama_hip", "no GPU of this machine is used: {reason}");
+        }
         match self.cpu_reason() {
             None => {
                 tracing::info!(target: "llama_hip", "running on {self} through {}", title(self.backend()))
@@ -99,7 +123,9 @@ impl Placement {
 
 impl fmt::Display for Placement {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.gpus().iter().map(Gpu::name).collect();
+        let remote = |it: &RemoteDevice| format!("{} with {}", it.name(), it.layers);
+        let gpus = self.gpus().iter().map(|gpu| gpu.name().to_owned());
+        let names: Vec<_> = gpus.chain(self.remotes.iter().map(remote)).collect();
         match names[..] {
             [] => formatter.write_str("CPU"),
             _ => write!(

@@ -118,6 +118,14 @@ pub enum Error {
     /// The model was still calling tools at the limit of steps. The history has their results.
     #[non_exhaustive]
     TooManySteps { limit: usize },
+
+    /// An RPC server cannot be used, or started.
+    #[non_exhaustive]
+    Remote {
+        address: String,
+        reason: String,
+        fix: &'static str,
+    },
 }
 
 /// The same as `Display`, since this is what `main` and `unwrap` show to people.
@@ -227,6 +235,11 @@ impl Error {
                 format!("the model was still calling tools after {limit} steps"),
                 "allow more steps, or ask for a reply that calls none",
             ),
+            Self::Remote {
+                address,
+                reason,
+                fix,
+            } => explain(format!("the RPC server {address}: {reason}"), *fix),
             Self::Cancelled => explain("cancelled", ""),
             Self::QueueFull { limit } => explain(
                 format!("the engine already has {limit} requests"),
@@ -261,6 +274,14 @@ impl Error {
     pub(crate) fn no_pictures() -> Self {
         let fix = "turn on llama-hip's `pictures` feature";
         Self::invalid("a picture", "this program was built without them", fix)
+    }
+
+    pub(crate) fn remote(address: &str, reason: &str, fix: &'static str) -> Self {
+        Self::Remote {
+            address: address.to_owned(),
+            reason: reason.to_owned(),
+            fix,
+        }
     }
 
     pub(crate) fn inference(failure: Failure) -> Self {

@@ -114,6 +114,18 @@ pub enum SourceError {
 
     /// The progress callback asked to stop.
     Cancelled,
+
+    /// The model has not been downloaded or imported.
+    #[non_exhaustive]
+    NotFetched { name: String },
+
+    /// The model is not one that can be removed.
+    #[non_exhaustive]
+    NotRemovable {
+        name: String,
+        problem: &'static str,
+        fix: &'static str,
+    },
 }
 
 display_explanation!(SourceError);
@@ -129,6 +141,13 @@ impl From<GgufError> for SourceError {
 impl SourceError {
     pub(super) fn explanation(&self) -> Explanation {
         match self {
+            Self::NotFetched { name } => explain(
+                format!("{name} has not been downloaded or imported"),
+                "fetch it first, as `llama-hip pull` does",
+            ),
+            Self::NotRemovable { name, problem, fix } => {
+                explain(format!("cannot remove {name}: {problem}"), *fix)
+            }
             Self::InvalidName { name, form } => explain(
                 format!("{name:?} is not the name of a model"),
                 format!("write {form}"),

@@ -255,8 +255,10 @@ impl Batcher {
     }
 
     fn is_ready(&self, slot: usize, job: &Job) -> bool {
-        let has_text = job.text_after(self.cache.tokens(slot).len()) > 0;
-        has_text && !job.is_picking() && !self.seating.is_waiting(slot)
+        // Until it has picked, the cache holds its draft, and is longer than its sequence.
+        !job.is_picking()
+            && !self.seating.is_waiting(slot)
+            && job.text_after(self.cache.tokens(slot).len()) > 0
     }
 
     fn demands(&self) -> Vec<Demand> {

@@ -27,6 +27,7 @@ pub(crate) struct Step {
     pub(crate) logprobs: Option<TokenLogprobs>,
     pub(crate) usage: Usage,
     pub(crate) finish: Option<FinishReason>,
+    pub(crate) stop: Option<String>,
 }
 
 /// After an error, or a step with a `finish`, there are no more.
@@ -74,6 +75,7 @@ impl Job {
     ) -> Result<Self> {
         options.validate()?;
         model.tokenizer().check(&options.replay)?;
+        (options.biases.iter()).try_for_each(|&(token, _)| model.tokenizer().check(&[token]))?;
         if prompt.is_empty() {
             return Err(Error::empty_prompt());
         }
@@ -349,6 +351,7 @@ impl Job {
             logprobs: None,
             usage: self.usage,
             finish,
+            stop: self.format.stop.take().or(self.answer.stop.take()),
         }
     }
 }

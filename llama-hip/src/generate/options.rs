@@ -24,6 +24,7 @@ pub struct GenerateOptions {
     pub(crate) tool_choice: ToolChoice,
     pub(crate) one_tool_call: bool,
     pub(crate) skips_drafts: bool,
+    pub(crate) biases: Vec<(Token, f32)>,
     pub(crate) replay: Vec<Token>,
     pub(crate) cancel: Option<Cancel>,
 }
@@ -79,6 +80,12 @@ impl GenerateOptions {
     /// How many tokens, of the prompt too, the penalties count as recent. The default is 64.
     pub fn penalty_window(mut self, tokens: usize) -> Self {
         self.sampling.penalty_window = Some(tokens);
+        self
+    }
+
+    /// Adds `bias`, from -100 to 100, to a token's logit before all else. Minus infinity bans the token.
+    pub fn logit_bias(mut self, token: Token, bias: f32) -> Self {
+        self.biases.push((token, bias));
         self
     }
 
@@ -178,6 +185,13 @@ impl GenerateOptions {
             self.stops.len(),
             0..=MAX_STOPS,
         )?;
+        for &(_, bias) in self
+            .biases
+            .iter()
+            .filter(|(_, bias)| *bias != f32::NEG_INFINITY)
+        {
+            Error::check_range("logit_bias", bias, -100.0..=100.0)?;
+        }
         self.stops.iter().try_for_each(|stop| {
             Error::check_range(
                 "the length of a stop string",

@@ -96,6 +96,8 @@ pub struct Output {
     pub logprobs: Vec<TokenLogprobs>,
     /// Why it ended.
     pub finish_reason: FinishReason,
+    /// The [stop string](crate::GenerateOptions::stop) at which it ended, if any.
+    pub stop: Option<String>,
     /// Token counts and timings.
     pub usage: Usage,
 }

@@ -23,7 +23,7 @@ pub(super) struct Pick {
 }
 
 pub(super) struct Picker {
-    banned: Vec<Token>,
+    biases: Vec<(Token, f32)>,
     sampler: Sampler,
     distribution: Option<Distribution>,
     rules: Rules,
@@ -45,7 +45,9 @@ impl Picker {
         }
         let settings = options.sampling.over(Sampling::recommended(model.info()));
         Self {
-            banned,
+            biases: (banned.into_iter().map(|token| (token, f32::NEG_INFINITY)))
+                .chain(options.biases.iter().copied())
+                .collect(),
             sampler: Sampler::new(settings, prompt),
             distribution: options.logprobs.map(Distribution::new),
             rules,
@@ -93,9 +95,9 @@ impl Picker {
         if let Some(distribution) = &mut self.distribution {
             distribution.record(logits);
         }
-        for &token in &self.banned {
+        for &(token, bias) in &self.biases {
             if let Some(logit) = logits.get_mut(token as usize) {
-                *logit = f32::NEG_INFINITY;
+                *logit += bias;
             }
         }
         self.sampler.penalise(logits);

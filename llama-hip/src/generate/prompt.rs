@@ -18,6 +18,7 @@ pub struct Prompt<'a>(Input<'a>);
 enum Input<'a> {
     Text(Cow<'a, str>),
     Tokens(Cow<'a, [Token]>),
+    Gap([Cow<'a, str>; 2]),
 }
 
 macro_rules! prompt_from {
@@ -39,12 +40,18 @@ pub(crate) struct Prepared {
     pub(crate) reader: Reader,
 }
 
-impl Prompt<'_> {
+impl<'a> Prompt<'a> {
+    /// Asks for the text between `before` and `after`, of a model that was trained to fill in the middle.
+    pub fn infill(before: impl Into<Cow<'a, str>>, after: impl Into<Cow<'a, str>>) -> Self {
+        Self(Input::Gap([before.into(), after.into()]))
+    }
+
     #[cfg(feature = "engine")]
     pub(crate) fn into_owned(self) -> Prompt<'static> {
         match self.0 {
             Input::Text(text) => text.into_owned().into(),
             Input::Tokens(tokens) => tokens.into_owned().into(),
+            Input::Gap([before, after]) => Prompt::infill(before.into_owned(), after.into_owned()),
         }
     }
 
@@ -57,6 +64,28 @@ impl Prompt<'_> {
                 tokenizer.open(tokenizer.encode_text(&text)?)
             }
             Input::Tokens(tokens) => tokens.into_owned(),
+            Input::Gap(texts) => {
+                check_length(
+                    tokenizer.fewest_tokens(texts[0].len() + texts[1].len()),
+                    limit,
+                )?;
+                let [openers @ .., middle] =
+                    model
+                        .weights()
+                        .native
+                        .infill_tokens()
+                        .ok_or(Error::Unsupported {
+                            action: "fill in the middle: it has no tokens for that",
+                            fix: "use a model that is trained for it, such as Qwen2.5-Coder",
+                        })?;
+                let mut tokens = Vec::new();
+                for (opener, text) in openers.into_iter().zip(texts) {
+                    tokens.push(opener);
+                    tokenizer.append_markup(&tokenizer.mark(&text), &mut tokens)?;
+                }
+                tokens.push(middle);
+                tokenizer.open(tokens)
+            }
         };
         check_length(tokens.len(), limit)?;
         tokenizer.check(&tokens)?;

@@ -43,6 +43,7 @@ impl Reader {
             logprobs: Vec::new(),
             // Until it ends by itself.
             finish_reason: FinishReason::Cancelled,
+            stop: None,
             usage: Usage {
                 prompt_tokens: prompt_tokens.len(),
                 ..Usage::default()
@@ -94,7 +95,7 @@ impl Reader {
 
     fn apply(&mut self, step: Step) -> Result<()> {
         self.output.tokens.extend(step.tokens);
-        self.output.usage = step.usage;
+        (self.output.usage, self.output.stop) = (step.usage, step.stop);
         self.output.logprobs.extend(step.logprobs.clone());
         self.events.extend(step.logprobs.map(Event::Logprobs));
         let (mut text, mut finish) = (step.answer, step.finish);

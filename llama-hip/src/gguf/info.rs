@@ -1,5 +1,5 @@
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::header::Header;
@@ -105,6 +105,20 @@ impl ModelInfo {
     /// Every metadata key, in alphabetical order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.metadata.0.keys().map(String::as_str)
+    }
+
+    /// The file, and any parts that follow it.
+    pub(crate) fn parts(&self, first: &Path) -> Vec<PathBuf> {
+        let count = match self.get("split.count") {
+            Some(MetadataValue::Integer(count)) => count,
+            _ => 1,
+        };
+        let suffix = |part: i128| format!("-{part:05}-of-{count:05}.gguf");
+        let name = first.file_name().unwrap_or_default().to_string_lossy();
+        let later = name.strip_suffix(&suffix(1)).into_iter().flat_map(|stem| {
+            (2..=count).map(move |part| first.with_file_name(format!("{stem}{}", suffix(part))))
+        });
+        [first.to_owned()].into_iter().chain(later).collect()
     }
 
     /// Whether it has a head that scores a whole text, as a reranker does.

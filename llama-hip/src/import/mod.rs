@@ -181,6 +181,21 @@ impl Importer {
         Description::read(Folder(path), &self.title, self.format)?.check_tokenizer()
     }
 
+    /// The stems of the imports, in any format, that were remembered under this origin; the latest last.
+    pub fn stems_under(&self, origin: &str) -> Vec<String> {
+        self.origins.of(origin)
+    }
+
+    /// The same for a folder, and the one that it would get now.
+    pub fn stems_of(&self, path: &Path) -> Vec<String> {
+        let recorded = Folder(path)
+            .origin()
+            .into_iter()
+            .flat_map(|origin| self.origins.of(&origin));
+        let present = shards::are_present(Folder(path)).then(|| self.stem(Folder(path)).ok());
+        recorded.chain(present.flatten()).collect()
+    }
+
     /// The import that was last remembered under this origin.
     pub fn recall(&self, origin: &str) -> Option<PathBuf> {
         self.finished(&self.origins.latest(origin)?)
@@ -192,6 +207,33 @@ impl Importer {
             self.origins.add(origin, stem);
         }
     }
+}
+
+/// A finished import.
+#[cfg(feature = "hub")]
+pub(crate) struct Import {
+    pub path: PathBuf,
+    pub stem: String,
+    pub format: String,
+}
+
+#[cfg(feature = "hub")]
+pub(crate) fn all(cache: &Path) -> Vec<Import> {
+    let import = |path: PathBuf| {
+        let (stem, format) = path
+            .file_name()?
+            .to_str()?
+            .strip_suffix(".gguf")?
+            .rsplit_once('.')?;
+        Format::parse(Some(format)).ok()?;
+        Some(Import {
+            stem: stem.to_owned(),
+            format: format.to_owned(),
+            path,
+        })
+    };
+    let files = ggml_hip_layout::files::list(&cache.join(LAYOUT_VERSION));
+    files.into_iter().filter_map(import).collect()
 }
 
 /// A file that must not outlive a failed import.

@@ -15,7 +15,11 @@ pub(super) struct Origins(pub PathBuf);
 
 impl Origins {
     pub fn latest(&self, origin: &str) -> Option<String> {
-        stems(&self.path(origin)).pop()
+        self.of(origin).pop()
+    }
+
+    pub fn of(&self, origin: &str) -> Vec<String> {
+        stems(&self.path(origin))
     }
 
     /// The stems that have a known origin.

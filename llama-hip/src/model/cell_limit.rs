@@ -3,7 +3,7 @@
 //! A layer's keys are one tensor, and llama.cpp aborts if that is larger than a Vulkan buffer can be.
 
 use super::meter::SMALLEST_CONTEXT;
-use crate::device::Gpu;
+use crate::device::Accelerator;
 use crate::native::{ContextParams, Failure, Native};
 use crate::{KvCache, ModelInfo, Shortfall};
 
@@ -17,7 +17,7 @@ pub(super) struct CellLimit {
 impl CellLimit {
     pub(super) fn new(
         native: Native,
-        gpus: &[Gpu],
+        gpus: &[Accelerator],
         info: &ModelInfo,
         kv_cache: KvCache,
     ) -> Result<Self, Failure> {
@@ -27,10 +27,10 @@ impl CellLimit {
         };
         let cell_bytes = kv_cache.bytes(info.cache_width());
         for gpu in gpus {
-            let largest = native.largest_tensor(gpu.backend_device())?;
+            let largest = native.largest_tensor(&gpu.device)?;
             let cells = largest.and_then(|bytes| bytes.checked_div(cell_bytes));
             if let Some(cells) = cells.filter(|&cells| cells < limit.cells as u64) {
-                (limit.cells, limit.device) = (cells as usize, gpu.name().to_owned());
+                (limit.cells, limit.device) = (cells as usize, gpu.name.clone());
             }
         }
         Ok(limit)

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use crate::{Error, MetadataValue, ModelInfo, Result};
+use crate::{Error, ModelInfo, Result};
 
 type Stamp = Option<(u64, Option<SystemTime>)>;
 
@@ -31,7 +31,7 @@ impl Files {
             (path, stamp)
         };
         Self {
-            named: parts(first, info).into_iter().map(name).collect(),
+            named: info.parts(first).into_iter().map(name).collect(),
             mapped: OnceLock::new(),
             were_overwritten: AtomicBool::new(false),
         }
@@ -63,18 +63,4 @@ impl Files {
             path: self.named[0].0.clone(),
         })
     }
-}
-
-/// The file, and any parts that follow it.
-fn parts(first: &Path, info: &ModelInfo) -> Vec<PathBuf> {
-    let count = match info.get("split.count") {
-        Some(MetadataValue::Integer(count)) => count,
-        _ => 1,
-    };
-    let suffix = |part: i128| format!("-{part:05}-of-{count:05}.gguf");
-    let name = first.file_name().unwrap_or_default().to_string_lossy();
-    let later = name.strip_suffix(&suffix(1)).into_iter().flat_map(|stem| {
-        (2..=count).map(move |part| first.with_file_name(format!("{stem}{}", suffix(part))))
-    });
-    [first.to_owned()].into_iter().chain(later).collect()
 }

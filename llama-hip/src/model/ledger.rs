@@ -6,14 +6,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::limits::{Limits, less, plus};
 use super::planner::Layout;
-use crate::device::{self, Gpu, Host};
+use crate::device::{self, Host};
 use crate::native::{ContextParams, Purpose};
 use crate::{MetadataValue, ModelInfo, Shortfall};
 
 pub(super) struct Ledger {
     pub(super) layout: Layout,
     host: Host,
-    gpus: Vec<usize>,
+    /// By their indices. A remote device has none.
+    gpus: Vec<Option<usize>>,
     weight_bytes: u64,
     /// What each token of a batch to embed gives back. llama.cpp does not measure this.
     output_bytes: u64,
@@ -23,16 +24,16 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(layout: Layout, host: Host, gpus: &[Gpu], info: &ModelInfo) -> Self {
+    pub(super) fn new(layout: Layout, host: Host, info: &ModelInfo) -> Self {
         let causal = info.get(&format!("{}.attention.causal", info.architecture()));
         let logits = match causal {
             Some(MetadataValue::Bool(false)) => 0,
             _ => info.vocabulary_size() as u64,
         };
         Self {
+            gpus: layout.devices.iter().map(|device| device.gpu).collect(),
             layout,
             host,
-            gpus: gpus.iter().map(Gpu::index).collect(),
             weight_bytes: info.weight_bytes(),
             output_bytes: 4 * (logits + u64::from(info.embedding_length().unwrap_or(0))),
             alive: Mutex::default(),
@@ -103,14 +104,25 @@ impl Ledger {
         let before = old.iter().fold(rest.clone(), add);
         let after = plus(&add(rest, &new), 1, &spare);
         let shortfall = self.limits().later_shortfall(&before, &after, &free)?;
-        if self.gpus.is_empty() {
+        if self.gpus.iter().all(Option::is_none) {
             return Some(shortfall);
         }
         let now = device::gpus().unwrap_or_default();
         for (free, &index) in free.iter_mut().zip(&self.gpus) {
-            *free = now.get(index).and_then(Gpu::memory_free);
+            *free = index.and_then(|index| now.get(index)?.memory_free());
         }
         self.limits().later_shortfall(&before, &after, &free)
+    }
+
+    /// What the weights and the contexts that are alive take, and how much of that is weights on the host.
+    pub(super) fn in_use(&self) -> (u64, u64) {
+        let (weights, alive) = (
+            self.weights(),
+            Vec::from_iter(self.alive().values().copied()),
+        );
+        let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), &weights));
+        let all = alive.iter().fold(weights.clone(), add);
+        (all.iter().sum(), weights[self.gpus.len()])
     }
 
     fn on_host(&self, bytes: u64) -> Vec<u64> {

@@ -1,8 +1,8 @@
 //! The memory that a model may take, and the arithmetic of what fits in it.
 //!
-//! A list of bytes has an item for each GPU, and then one for the host.
+//! A list of bytes has an item for each GPU or remote device, and then one for the host.
 
-use crate::device::{Gpu, Host};
+use crate::device::{Accelerator, Host};
 use crate::error::Failure;
 use crate::{Error, Fit, Shortfall};
 
@@ -47,12 +47,12 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(gpus: &[Gpu], host: &Host, budget: Option<u64>) -> Self {
-        let gpu_pool = |gpu: &Gpu| {
-            let free = gpu.memory_free().unwrap_or(UNKNOWN_MEMORY);
+    pub(super) fn new(gpus: &[Accelerator], host: &Host, budget: Option<u64>) -> Self {
+        let gpu_pool = |gpu: &Accelerator| {
+            let free = gpu.free.unwrap_or(UNKNOWN_MEMORY);
             Pool {
-                borrows_past: gpu.carve_out().unwrap_or(u64::MAX),
-                ..Pool::new(gpu.name(), free, free)
+                borrows_past: gpu.carve_out.unwrap_or(u64::MAX),
+                ..Pool::new(&gpu.name, free, free)
             }
         };
         let name = if host.size() < host.machine() {
@@ -91,6 +91,17 @@ impl Limits {
             }
         }
         self.machine = self.machine.saturating_sub(*needs.last().unwrap_or(&0));
+        self
+    }
+
+    /// What is left where other processes have `mapped` that many bytes of weights. The system counts
+    /// those as free, since it could read them again.
+    pub(super) fn beside_mapped(mut self, mapped: u64) -> Self {
+        if let Some(host) = self.pools.last_mut() {
+            host.size = host.size.saturating_sub(mapped);
+            host.free = host.free.saturating_sub(mapped);
+        }
+        self.machine = self.machine.saturating_sub(mapped);
         self
     }
 

@@ -6,14 +6,13 @@ use std::sync::{Arc, Mutex};
 use super::files::Files;
 use super::ledger::Ledger;
 use super::limits::Limits;
+use super::place::place;
 use super::planner::{Layout, Planner};
 use super::projector::PlannedProjector;
 use super::{MemoryPlan, ModelOptions, Weights, draft, rope};
-use crate::device::{self, Choice, Host};
+use crate::device::{self, Host, Remotes};
 use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
-use crate::{
-    CpuReason, Error, FetchProgress, FetchStage, ModelInfo, Placement, Result, Source, gguf,
-};
+use crate::{Error, FetchProgress, FetchStage, ModelInfo, Placement, Result, Source, gguf};
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
@@ -32,6 +31,7 @@ pub(super) struct Planned {
     placement: Placement,
     layout: Layout,
     projector: Option<PlannedProjector>,
+    remotes: Remotes,
 }
 
 /// The model, and any draft model that it can use.
@@ -52,6 +52,12 @@ pub(crate) fn load(source: Source, options: &ModelOptions) -> Result<(Loaded, Op
     Ok((model, draft))
 }
 
+/// Where a load would put the model now.
+pub(crate) fn placement(source: Source, options: &ModelOptions) -> Result<Placement> {
+    options.validate()?;
+    Ok(plan(Host::current, source, options, None)?.placement)
+}
+
 pub(super) fn plan(
     host: impl FnOnce(Native) -> Result<Host>,
     source: Source,
@@ -70,6 +76,7 @@ pub(super) fn plan(
     let native = Native::get()?;
     // Before any download: a required GPU that is absent should not cost the wait.
     let choice = device::choose(native, options.device_request())?;
+    let mut remotes = Remotes::connect(native, &options.rpc, &options.cancel)?;
     let flash_attention =
         (options.flash_attention).or(choice.forbids_flash_attention().then_some(false));
 
@@ -120,17 +127,17 @@ pub(super) fn plan(
         layers,
         context,
         projector: projector.as_ref(),
-        beside: beside.map(|other| (&other.layout, other.placement.gpus())),
+        beside: beside.map(|other| &other.layout),
     };
-    let (choice, layout) = place(&planner, choice)?;
-    let gpu_layers = layout.meter.params().gpu_layers.unwrap_or(layers);
+    let (placement, layout) = place(&planner, choice, &mut remotes)?;
     Ok(Planned {
         native,
         host,
         path,
         files,
         info,
-        placement: Placement::new(choice, gpu_layers.min(layers), layers),
+        placement,
+        remotes,
         layout,
         projector,
     })
@@ -147,6 +154,7 @@ impl Planned {
             placement,
             layout,
             projector,
+            remotes,
         } = self;
         let mut params = layout.meter.params().clone();
         params.may_repack = !layout.is_paging;
@@ -160,7 +168,7 @@ impl Planned {
             },
             is_fixed: options.context_size.is_some(),
             files,
-            ledger: Arc::new(Ledger::new(layout, host, placement.gpus(), &info)),
+            ledger: Arc::new(Ledger::new(layout, host, &info)),
             idle: Mutex::default(),
         };
         let limits = plan.ledger.limits();
@@ -179,6 +187,7 @@ impl Planned {
             identity: identity(native, files, options, plan.context.flash_attention),
             projector: projector.as_ref().map(load).transpose()?.flatten(),
             native: model,
+            _remotes: remotes,
             short_context: rope::short_context(&info),
             path,
             info,
@@ -191,23 +200,6 @@ impl Planned {
 /// llama.cpp counts the output layer too.
 fn layers(info: &ModelInfo) -> usize {
     info.layer_count().map_or(0, |blocks| blocks as usize) + 1
-}
-
-/// Plans for the chosen devices, or for the CPU where nothing fits a GPU that was only preferred.
-fn place(planner: &Planner<'_>, choice: Choice) -> Result<(Choice, Layout)> {
-    let options = planner.options;
-    let may_fall_back = options.device_request().allows_cpu() && options.gpu_layers.is_none();
-    match planner.plan(choice.gpus()) {
-        Err(Error::OutOfMemory(shortfall))
-            if may_fall_back && !choice.gpus().is_empty() && shortfall.would_fit.is_none() =>
-        {
-            Ok((
-                Choice::Cpu(CpuReason::out_of_memory(&shortfall)),
-                planner.plan(&[])?,
-            ))
-        }
-        plan => Ok((choice, plan?)),
-    }
 }
 
 fn read_weights(

@@ -36,6 +36,15 @@ impl MemoryPlan {
         self.files.check()
     }
 
+    /// The bytes in use, and those of them that are mapped from the model's file.
+    pub(crate) fn in_use(&self) -> (u64, u64) {
+        let (all, host_weights) = self.ledger.in_use();
+        (
+            all,
+            host_weights * u64::from(self.ledger.layout.meter.params().may_map()),
+        )
+    }
+
     /// Keeps a context whose sequences are empty, or none, and gives the one that was kept.
     pub(crate) fn swap_idle(&self, context: Option<(Context, Lease)>) -> Option<(Context, Lease)> {
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);

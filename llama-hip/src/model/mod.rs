@@ -9,6 +9,7 @@ mod load;
 mod memory;
 mod meter;
 mod options;
+mod place;
 mod planner;
 mod projector;
 mod rope;
@@ -19,7 +20,7 @@ mod stored;
 mod tests;
 mod weights;
 
-pub(crate) use self::load::{Loaded, load};
+pub(crate) use self::load::{Loaded, load, placement};
 pub(crate) use self::memory::{Lease, MemoryPlan};
 pub use self::options::ModelOptions;
 pub(crate) use self::projector::ENCODED_BYTES;

@@ -65,6 +65,8 @@ pub struct ModelOptions {
     pub(super) draft: Option<OsString>,
     pub(super) projector: Option<PathBuf>,
     pub(super) skips_projector: bool,
+    pub(super) rpc: Vec<String>,
+    pub(super) beside_mapped: Option<u64>,
     pub(super) callbacks: Callbacks,
     pub(crate) cancel: Cancel,
 }
@@ -206,6 +208,24 @@ impl ModelOptions {
         self
     }
 
+    /// Puts the layers that this machine's GPUs have no room for on these [servers](crate::RpcServer),
+    /// each `HOST:PORT`, filling one after another. What is still left goes to the CPU.
+    ///
+    /// **If a connection is lost, ggml ends the process**, and if a server falls silent it waits for ever.
+    #[cfg(feature = "rpc")]
+    pub fn rpc(mut self, addresses: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.rpc = addresses.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// For `llama-hip serve`, whose other models could give way, and have `mapped` bytes of weights
+    /// in RAM: fails with `OutOfMemory` where the model would run worse for lack of memory.
+    #[doc(hidden)]
+    pub fn beside_others(mut self, mapped: u64) -> Self {
+        self.beside_mapped = Some(mapped);
+        self
+    }
+
     /// Calls `report` with the fraction of the weights that is loaded, from 0 to 1.
     pub fn on_progress(mut self, report: impl Fn(f32) + Send + Sync + 'static) -> Self {
         self.callbacks.on_progress = Some(Arc::new(report));
@@ -247,6 +267,15 @@ impl ModelOptions {
         }
         for &share in &self.gpu_split {
             Error::check_range("gpu_split", share, 1e-6..=1e12)?;
+        }
+        crate::device::check_addresses(&self.rpc)?;
+        if !self.gpu_split.is_empty() && !self.rpc.is_empty() {
+            let fix = "leave it out, and limit each server's memory instead";
+            return Err(Error::invalid(
+                "gpu_split",
+                "it cannot be used with RPC servers",
+                fix,
+            ));
         }
         if !self.gpu_split.is_empty() && self.gpu_split.len() != self.gpus.len() {
             let problem = format!(
@@ -306,6 +335,7 @@ impl ModelOptions {
             context_size: Some(DRAFT_CONTEXT.min(self.context_size.unwrap_or(usize::MAX))),
             adapters: Vec::new(),
             projector: None,
+            rpc: Vec::new(),
             skips_projector: true,
             callbacks: Callbacks {
                 on_progress: None,

@@ -10,12 +10,12 @@ use super::limits::{Limits, less, plus, within};
 use super::meter::{Meter, SMALLEST_CONTEXT};
 use super::projector::PlannedProjector;
 use super::search;
-use crate::device::{Gpu, Host};
+use crate::device::{Accelerator, Host};
 use crate::native::{ContextParams, Failure, ModelParams, Native};
 use crate::{Error, Fit, ModelInfo, Result, Shortfall};
 
 /// The context shrinks this far before any layer leaves the GPU.
-const USEFUL_CONTEXT: usize = 4096;
+pub(super) const USEFUL_CONTEXT: usize = 4096;
 
 pub(super) struct Planner<'a> {
     pub(super) native: Native,
@@ -28,13 +28,17 @@ pub(super) struct Planner<'a> {
     /// With a sequence, of the size that is wanted, for each context that was declared.
     pub(super) context: ContextParams,
     pub(super) projector: Option<&'a PlannedProjector>,
-    /// The plan, and the GPUs, of a model that will share the memory.
-    pub(super) beside: Option<(&'a Layout, &'a [Gpu])>,
+    /// The plan of a model that will share the memory.
+    pub(super) beside: Option<&'a Layout>,
 }
 
 /// A placement of the weights, and the contexts that fit beside it.
 pub(super) struct Layout {
     pub(super) meter: Meter,
+    /// In the order of their layers: remote ones first, so that the logits are made here.
+    pub(super) devices: Vec<Accelerator>,
+    /// The layers on each. Known only where some are remote.
+    pub(super) shares: Vec<usize>,
     pub(super) context: ContextParams,
     /// What they take together.
     pub(super) needs: Vec<u64>,
@@ -42,6 +46,16 @@ pub(super) struct Layout {
     pub(super) cell_limit: CellLimit,
     /// The weights on the host do not all stay in RAM.
     pub(super) is_paging: bool,
+}
+
+impl Layout {
+    /// Whether nothing of a model of `layers` was left to the CPU.
+    pub(super) fn is_offloaded(&self, layers: usize) -> bool {
+        let params = self.meter.params();
+        !self.devices.is_empty()
+            && params.gpu_layers.is_none_or(|placed| placed >= layers)
+            && !params.has_overrides()
+    }
 }
 
 /// Which settings fitting may lower.
@@ -52,9 +66,10 @@ struct Freedom {
 }
 
 impl Planner<'_> {
-    pub(super) fn plan(&self, gpus: &[Gpu]) -> Result<Layout> {
+    pub(super) fn plan(&self, gpus: &[Accelerator]) -> Result<Layout> {
         let limits = Limits::new(gpus, self.host, self.options.memory_budget);
         let of_projector = self.projector.map(|it| it.needs(gpus)).transpose()?;
+        let limits = limits.beside_mapped(self.options.beside_mapped.unwrap_or(0));
         let limits = limits.beside(&self.needs_of_other(gpus));
         let limits = limits.beside(&of_projector.unwrap_or_default());
         let fit = |layers, context_down_to| {
@@ -88,12 +103,12 @@ impl Planner<'_> {
         Err(Error::OutOfMemory(Box::new(shortfall)))
     }
 
-    fn needs_of_other(&self, gpus: &[Gpu]) -> Vec<u64> {
-        let Some((Layout { needs, .. }, its_gpus)) = self.beside else {
+    fn needs_of_other(&self, gpus: &[Accelerator]) -> Vec<u64> {
+        let Some(Layout { needs, devices, .. }) = self.beside else {
             return Vec::new();
         };
-        let on = |gpu: &Gpu| {
-            let place = its_gpus.iter().position(|its| its.index() == gpu.index());
+        let on = |gpu: &Accelerator| {
+            let place = devices.iter().position(|its| its.gpu == gpu.gpu);
             place.map_or(0, |place| needs[place])
         };
         gpus.iter().map(on).chain(needs.last().copied()).collect()
@@ -101,11 +116,11 @@ impl Planner<'_> {
 
     fn fit(
         &self,
-        gpus: &[Gpu],
+        gpus: &[Accelerator],
         limits: &Limits,
         freedom: Freedom,
     ) -> Result<Result<Layout, Shortfall>, Failure> {
-        let devices: Vec<_> = (gpus.iter().map(Gpu::backend_device).cloned()).collect();
+        let devices: Vec<_> = gpus.iter().map(|gpu| gpu.device.clone()).collect();
         let options = self.options;
         let mut params = ModelParams::new(self.native, &devices, &options.gpu_split, options.mmap);
         params.gpu_layers = options.gpu_layers.filter(|_| !freedom.layers);
@@ -133,7 +148,11 @@ impl Planner<'_> {
         })?;
         let needs = meter.total(slots(each))?;
         let rooms = if each > floor { &most } else { &aims };
-        if freedom.layers && !within(&needs, &rooms[..host]) {
+        let mut shares = Vec::new();
+        if gpus.iter().any(|device| device.gpu.is_none()) {
+            (meter, shares, each) =
+                self.fill_in_turn(meter.params(), &aims[..host], wanted, (floor, each))?;
+        } else if freedom.layers && !within(&needs, &rooms[..host]) {
             meter = self.place_layers(meter.params(), gpus, limits, slots(each), &needs)?;
         }
 
@@ -166,6 +185,8 @@ impl Planner<'_> {
             Some(shortfall) => Err(shortfall),
             None => Ok(Layout {
                 meter,
+                devices: gpus.to_vec(),
+                shares,
                 context: slots(each),
                 needs,
                 limits,
@@ -175,17 +196,54 @@ impl Planner<'_> {
         })
     }
 
+    /// Fills each device to its aim, from the last to the first. Whole layers waste some room, so the
+    /// context shrinks towards `floor` while any layer is left over.
+    fn fill_in_turn(
+        &self,
+        params: &ModelParams,
+        aims: &[u64],
+        wanted: ContextParams,
+        (floor, mut each): (usize, usize),
+    ) -> Result<(Meter, Vec<usize>, usize), Failure> {
+        let layers = self
+            .layers
+            .min(self.options.gpu_layers.unwrap_or(usize::MAX));
+        let with = |shares: &[usize]| {
+            let mut params = params.clone();
+            params.assign(shares);
+            Meter::new(self.files, params)
+        };
+        loop {
+            let mut shares = vec![0; aims.len()];
+            for device in (0..aims.len()).rev() {
+                let left = layers - shares.iter().sum::<usize>();
+                let fits = |one_more: usize| {
+                    shares[device] = one_more - 1;
+                    Ok(
+                        with(&shares).total(wanted.sized(wanted.sequences, each))?[device]
+                            <= aims[device],
+                    )
+                };
+                shares[device] = search::largest::<Failure>(left + 1, fits)? - 1;
+            }
+            if each <= floor || shares.iter().sum::<usize>() == layers {
+                return Ok((with(&shares), shares, each));
+            }
+            each = floor.max(each * 3 / 4 / SMALLEST_CONTEXT * SMALLEST_CONTEXT);
+        }
+    }
+
     /// Leaves on the CPU what the GPUs have no room for, of the `needs` of a whole offload.
     fn place_layers(
         &self,
         params: &ModelParams,
-        gpus: &[Gpu],
+        gpus: &[Accelerator],
         limits: &Limits,
         context: ContextParams,
         needs: &[u64],
     ) -> Result<Meter, Failure> {
         let aims = &limits.aims()[..gpus.len()];
-        let reported: Vec<_> = (gpus.iter().map(|gpu| gpu.backend_device().memory_free)).collect();
+        let reported: Vec<_> = (gpus.iter().map(|gpu| gpu.device.memory_free)).collect();
         let with_layers = |layers| {
             let mut params = params.clone();
             params.gpu_layers = Some(layers);

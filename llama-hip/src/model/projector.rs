@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::device::Gpu;
+use crate::device::{Accelerator, Gpu};
 use crate::native::{self, ContextParams, Native, Projector, ProjectorParams};
 use crate::{Error, Result, gguf};
 
@@ -43,18 +43,16 @@ impl PlannedProjector {
         planned.or_else(|error| go_without(is_named, error))
     }
 
-    /// What it takes on each of `gpus`, of which it uses the first, and then on the host.
-    pub(super) fn needs(&self, gpus: &[Gpu]) -> Result<Vec<u64>> {
+    /// What it takes on each of `devices`, of which it uses the first local one, and then on the host.
+    pub(super) fn needs(&self, devices: &[Accelerator]) -> Result<Vec<u64>> {
+        let own = devices.iter().position(|device| device.gpu.is_some());
         let measured = self
             .params
-            .measure(&self.path, gpus.first().map(Gpu::backend_device));
+            .measure(&self.path, own.map(|own| &devices[own].device));
         let [on_gpu, on_host] =
             measured.map_err(|failure| self.native.refusal(&self.path, failure))?;
-        let on_gpus = [on_gpu]
-            .into_iter()
-            .chain(std::iter::repeat(0))
-            .take(gpus.len());
-        Ok(on_gpus
+        let on_devices = (0..devices.len()).map(|place| on_gpu * u64::from(own == Some(place)));
+        Ok(on_devices
             .chain([on_host + ENCODED_BYTES as u64 + PIXEL_BYTES])
             .collect())
     }

@@ -30,7 +30,7 @@ impl Drop for Watching {
 unsafe extern "C" fn should_stop(budget: *mut c_void) -> bool {
     // SAFETY: `Budget::spend` passes itself, and clears the watch before it returns.
     let budget = unsafe { &*budget.cast::<Budget<'_>>() };
-    budget.is_cancelled() || budget.started.elapsed() > budget.limit
+    budget.is_cancelled() || budget.is_spent()
 }
 
 impl<'a> Budget<'a> {
@@ -52,6 +52,10 @@ impl<'a> Budget<'a> {
         }
     }
 
+    pub(crate) fn is_spent(&self) -> bool {
+        self.started.elapsed() > self.limit
+    }
+
     fn is_cancelled(&self) -> bool {
         self.cancel.is_some_and(Cancel::is_cancelled) && self.started.elapsed() > PROMPT
     }
@@ -70,7 +74,7 @@ impl<'a> Budget<'a> {
         work().map_err(|error| {
             if self.is_cancelled() {
                 Error::Cancelled
-            } else if self.started.elapsed() > self.limit {
+            } else if self.is_spent() {
                 let problem = format!("it takes more than the limit of {:?}", self.limit);
                 Error::invalid(what, problem, "make it shorter or simpler")
             } else {

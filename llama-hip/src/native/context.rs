@@ -212,6 +212,7 @@ impl Context {
         let cancel = cancel.map_or(ptr::null(), ptr::from_ref);
         watched.cancel.store(cancel.cast_mut(), Ordering::Release);
         let decoded = self.model.native.check(decode);
+        self.model.progress.fetch_add(1, Ordering::Relaxed);
         watched.cancel.store(ptr::null_mut(), Ordering::Release);
         let is_cancelled = watched.has_aborted.swap(false, Ordering::AcqRel);
         decoded.map_err(|failure| Failure {

@@ -17,6 +17,11 @@ mod params;
 mod projector;
 #[cfg(feature = "import")]
 mod quantize;
+#[cfg_attr(
+    not(feature = "rpc"),
+    expect(dead_code, reason = "only a server has hooks")
+)]
+mod rpc;
 mod state;
 mod template;
 mod text;
@@ -36,6 +41,9 @@ pub(crate) use self::params::ModelParams;
 pub(crate) use self::projector::{Cut, Part, Piece, Projector, ProjectorParams};
 #[cfg(feature = "import")]
 pub(crate) use self::quantize::quantize;
+#[cfg(feature = "rpc")]
+pub(crate) use self::rpc::Hooks;
+pub(crate) use self::rpc::{Peer, Rpc};
 pub(crate) use self::state::Extent;
 pub(crate) use self::template::{ParsedReply, Template, Turn};
 use self::text::{c_path, c_string, copy, lend};

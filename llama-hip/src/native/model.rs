@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ggml_hip_sys::raw;
 
@@ -29,6 +30,8 @@ pub(crate) struct Model {
     pub(super) adapters: Vec<(NonNull<raw::llama_adapter_lora>, f32)>,
     /// Creating a context may write to the model.
     pub(super) creating_context: Mutex<()>,
+    /// The batches and pictures' parts that have been computed on it.
+    pub(super) progress: AtomicU64,
     /// The model keeps pointers into these.
     _params: ModelParams,
 }
@@ -80,6 +83,7 @@ impl Model {
             vocab: unsafe { native.llama().llama_model_get_vocab(pointer.as_ptr()) },
             adapters: Vec::new(),
             creating_context: Mutex::new(()),
+            progress: AtomicU64::new(0),
             _params: params,
         });
         match progress.panic {
@@ -106,6 +110,26 @@ impl Model {
             !(llama.llama_model_is_diffusion(model)
                 || llama.llama_model_has_encoder(model) && llama.llama_model_has_decoder(model))
         }
+    }
+
+    pub(crate) fn progress(&self) -> u64 {
+        self.progress.load(Ordering::Relaxed)
+    }
+
+    /// The tokens that open the text before a gap, the text after it, and what fills it.
+    pub(crate) fn infill_tokens(&self) -> Option<[Token; 3]> {
+        let (llama, vocab) = (self.native.llama(), self.vocab);
+        // SAFETY: the vocabulary lives as long as the model, and these only read its fields.
+        let ids = unsafe {
+            [
+                llama.llama_vocab_fim_pre(vocab),
+                llama.llama_vocab_fim_suf(vocab),
+                llama.llama_vocab_fim_mid(vocab),
+            ]
+        };
+        ids.iter()
+            .all(|&id| id >= 0)
+            .then(|| ids.map(i32::cast_unsigned))
     }
 
     pub(crate) fn is_recurrent(&self) -> bool {

@@ -64,6 +64,12 @@ impl ModelParams {
         }
     }
 
+    /// Gives each device that many of the last layers.
+    pub(crate) fn assign(&mut self, layers: &[usize]) {
+        self.gpu_layers = Some(layers.iter().sum());
+        (self.split.iter_mut().zip(layers)).for_each(|(share, &layers)| *share = layers as f32);
+    }
+
     /// Whether the weights that stay on the host are mapped from their file.
     pub(crate) fn may_map(&self) -> bool {
         self.mmap.unwrap_or(!self.has_integrated_gpu)

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use ggml_hip_layout::os::PICTURES;
@@ -213,6 +214,7 @@ impl Cut {
             let (room, size) = (numbers.as_mut_ptr(), numbers.len());
             library.lh_picture_encode(pointer.as_ptr(), self.pointer.as_ptr(), index, room, size)
         })?;
+        model.progress.fetch_add(1, Ordering::Relaxed);
         Ok(numbers)
     }
 }

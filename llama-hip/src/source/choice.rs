@@ -1,8 +1,10 @@
 //! Which of the GGUF files in a repository or folder make up the model that was asked for.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use crate::SourceError;
+use crate::gguf::PROJECTOR_ENDING;
 
 /// What llama.cpp calls the heads that draft tokens for a model, and lie beside it.
 const HEADS: [&str; 4] = ["mtp", "dflash", "eagle3", "dspark"];
@@ -97,6 +99,23 @@ impl<'a> Ggufs<'a> {
         Some(self.0.iter().filter(is_projector).min_by_key(rank)?.parts[0])
     }
 
+    /// The models and the drafts.
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn runnable(&self) -> impl Iterator<Item = &Gguf<'a>> {
+        self.0.iter().filter(|gguf| gguf.role < Role::Other)
+    }
+
+    /// The quantisation in its name, if that means no other.
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn label_of(&self, gguf: &Gguf<'a>) -> Option<&'a str> {
+        let is_label = |word: &&str| {
+            let word = word.to_ascii_lowercase();
+            is_quantization(&word) || ["f16", "bf16", "f32"].contains(&&*word)
+        };
+        let label = gguf.parts[0].rsplit(['-', '.', '/']).find(is_label)?;
+        matches!(self.labelled(label)[..], [only] if only.parts == gguf.parts).then_some(label)
+    }
+
     /// The parts of the only match, or an error that lists what `place` offers.
     pub fn only(
         &self,
@@ -128,6 +147,10 @@ impl Gguf<'_> {
                     .starts_with(|next: char| next.is_alphanumeric() || next == '_')
         })
     }
+}
+
+pub(super) fn projector_beside(model: &Path) -> Option<PathBuf> {
+    Some(model.with_extension("").with_extension(PROJECTOR_ENDING)).filter(|path| path.is_file())
 }
 
 fn likeliest<'g, 'a>(ggufs: impl Iterator<Item = &'g Gguf<'a>> + Clone) -> Vec<&'g Gguf<'a>> {

@@ -60,6 +60,33 @@ pub(super) fn find(
     }))
 }
 
+/// Each model whose weights we could use, by its shortest name.
+#[cfg(all(feature = "hub", feature = "import"))]
+pub(super) fn all(stores: &[PathBuf]) -> Vec<(OllamaName, (PathBuf, Option<PathBuf>))> {
+    use ggml_hip_layout::files::{slashed, tree};
+
+    let folders = stores
+        .iter()
+        .flat_map(|store| LAYOUTS.map(|layout| store.join(layout)));
+    let manifests = folders.flat_map(|folder| tree(&folder, Path::new("")));
+    let names = std::collections::BTreeSet::from_iter(manifests.filter_map(|manifest| {
+        let path = slashed(&manifest.to);
+        let (host, rest) = path.split_once('/')?;
+        let short = match PUBLIC_HOSTS.contains(&host) {
+            true => rest.strip_prefix("library/").unwrap_or(rest),
+            false => &path,
+        };
+        short
+            .rsplit_once('/')
+            .map(|(model, tag)| (model.to_owned(), tag.to_owned()))
+    }));
+    let found = |(model, tag)| {
+        let name = OllamaName { model, tag };
+        find(&name, stores).ok().map(|files| (name, files))
+    };
+    names.into_iter().filter_map(found).collect()
+}
+
 fn manifest_paths(name: &OllamaName) -> Vec<[&str; 5]> {
     let mut given = name.model.rsplit('/');
     let model = given.next().unwrap_or_default();

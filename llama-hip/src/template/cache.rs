@@ -39,10 +39,16 @@ impl Templates {
             reason: "there is none".into(),
         })?;
         Error::check_size("the chat template", text.len(), MAX_TEMPLATE)?;
-        let compile =
-            || Template::new(&self.model, source.as_deref().unwrap_or("")).map_err(Error::template);
-        let template =
-            on_deep_stack(|| Budget::to_prepare(None).spend("the chat template", compile))?;
+        let budget = Budget::to_prepare(None);
+        let compile = || {
+            let template = Template::new(&self.model, source.as_deref().unwrap_or(""))
+                .map_err(Error::template)?;
+            // llama.cpp tries the template out, and hides a failure of that.
+            (!budget.is_spent())
+                .then_some(template)
+                .ok_or(Error::Cancelled)
+        };
+        let template = on_deep_stack(|| budget.spend("the chat template", compile))?;
         let template = Arc::new(Compiled::new(template));
         *last = Some((source.clone(), Arc::clone(&template)));
         Ok(template)

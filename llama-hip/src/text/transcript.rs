@@ -36,6 +36,9 @@ impl Span {
 
 pub(crate) struct Transcript {
     stops: Vec<String>,
+    /// How many of them are the caller's, and the one of those that appeared.
+    callers: usize,
+    pub(crate) stop: Option<String>,
     /// The first bytes of a character.
     incomplete: Vec<u8>,
     unreleased: Span,
@@ -44,6 +47,8 @@ pub(crate) struct Transcript {
 impl Transcript {
     pub(crate) fn new(stops: Vec<String>) -> Self {
         Self {
+            callers: stops.len(),
+            stop: None,
             stops,
             incomplete: Vec::new(),
             unreleased: Span::default(),
@@ -76,8 +81,17 @@ impl Transcript {
             starts.push((text.len() - piece.len(), token));
         }
 
-        let stop = self.stops.iter().filter_map(|stop| text.find(stop)).min();
-        stop.map(|at| self.unreleased.split_off(at)).is_some()
+        let found = self
+            .stops
+            .iter()
+            .zip(0..)
+            .filter_map(|(stop, index)| Some((text.find(stop)?, index)));
+        let Some((at, index)) = found.min() else {
+            return false;
+        };
+        self.unreleased.split_off(at);
+        self.stop = self.stops[..self.callers].get(index).cloned();
+        true
     }
 
     /// The text that cannot be the start of a stop string.

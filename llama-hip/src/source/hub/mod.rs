@@ -6,6 +6,8 @@ mod cache;
 mod checksum;
 mod client;
 mod download;
+#[cfg(feature = "import")]
+mod held;
 mod listing;
 mod model;
 mod rate_limit;
@@ -20,6 +22,8 @@ use super::settings::Settings;
 use crate::SourceError;
 use crate::store::Reporter;
 use client::Client;
+#[cfg(feature = "import")]
+pub(super) use held::{Held, all_held};
 use listing::Listing;
 use stored::Stored;
 

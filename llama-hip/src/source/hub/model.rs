@@ -69,26 +69,40 @@ impl<'a> Model<'a> {
         }
     }
 
+    pub fn has_weights(files: &[&str]) -> bool {
+        files.iter().any(|file| is_shard(file))
+    }
+
+    /// Those of `files` that an import reads.
+    #[cfg(feature = "import")]
+    pub fn inputs(files: &[&'a str]) -> impl Iterator<Item = &'a str> {
+        (files.iter().copied()).filter(|file| {
+            [CONFIG, SHARD_INDEX].contains(file) || is_shard(file) || is_setting(file)
+        })
+    }
+
     fn safetensors(files: &[&'a str]) -> Option<Self> {
-        let is_shard = |file: &str| {
-            file.starts_with("model") && file.ends_with(".safetensors") && !file.contains('/')
-        };
         let weights: Vec<_> = if files.contains(&"model.safetensors") {
             vec!["model.safetensors"]
         } else {
             let is_weights = |file: &&str| *file == SHARD_INDEX || is_shard(file);
             files.iter().copied().filter(is_weights).collect()
         };
-        let is_setting = |file: &&str| {
-            SETTINGS.contains(file)
-                || LATER_SETTINGS.contains(file)
-                || file.ends_with("_Pooling/config.json")
-        };
-        let others = files.iter().copied().filter(is_setting);
+        let others = files.iter().copied().filter(|file| is_setting(file));
         let settings = [CONFIG].into_iter().chain(others).collect();
-        (files.contains(&CONFIG) && weights.iter().any(|file| is_shard(file)))
+        (files.contains(&CONFIG) && Self::has_weights(&weights))
             .then_some(Self::Safetensors { settings, weights })
     }
+}
+
+fn is_shard(file: &str) -> bool {
+    file.starts_with("model") && file.ends_with(".safetensors") && !file.contains('/')
+}
+
+fn is_setting(file: &str) -> bool {
+    SETTINGS.contains(&file)
+        || LATER_SETTINGS.contains(&file)
+        || file.ends_with("_Pooling/config.json")
 }
 
 fn preferred<'g, 'a>(mut models: Vec<&'g Gguf<'a>>) -> Vec<&'g Gguf<'a>> {
