@@ -1,9 +1,13 @@
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ggml_hip_sys::bundle::Bundle;
 use indicatif::DecimalBytes;
 
+use llama_hip::Source;
+
+use crate::flags::{fetch, title};
 use crate::output;
 
 /// Copy a program and its libraries into a folder that runs on another machine.
@@ -21,12 +25,22 @@ pub struct Args {
     /// Leave ROCm out, for machines that have it installed.
     #[arg(long)]
     no_rocm: bool,
+
+    /// A model to take along, into DIR/models; may be repeated.
+    #[arg(long, value_name = "MODEL")]
+    model: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let report = Bundle::new(args.exe)
-        .with_rocm(!args.no_rocm)
-        .write(&args.out)?;
+    let mut bundle = Bundle::new(args.exe).with_rocm(!args.no_rocm);
+    for name in &args.model {
+        let files = model_files(name)?;
+        tracing::info!("the model is {}", args.out.join(&files[0].1).display());
+        bundle = files
+            .into_iter()
+            .fold(bundle, |bundle, (from, to)| bundle.with_file(from, to));
+    }
+    let report = bundle.write(&args.out)?;
     for warning in report.warnings() {
         tracing::warn!("{warning}");
     }
@@ -36,4 +50,27 @@ pub fn run(args: Args) -> Result<()> {
     );
     let program = args.out.join(report.program());
     output::write([program.as_os_str().as_encoded_bytes(), b"\n"].concat())
+}
+
+/// Each with its place in the bundle, the one to load first. A projector gets the name by which it is found.
+fn model_files(name: &OsStr) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let source = Source::parse(name)?;
+    fetch(&source)?;
+    let (parts, projector) = source.clone().offline(true).fetch_files()?;
+    let place = |part: &Path| match part
+        .extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("gguf"))
+    {
+        true => Path::new("models").join(part.file_name().unwrap_or_default()),
+        // Ollama's files are named for their hashes.
+        false => Path::new("models")
+            .join(title(name).replace(|it: char| !it.is_alphanumeric(), "-") + ".gguf"),
+    };
+    let beside = place(&parts[0])
+        .with_extension("")
+        .with_extension("mmproj.gguf");
+    let placed = parts.iter().map(|part| (part.clone(), place(part)));
+    Ok(placed
+        .chain(projector.map(|projector| (projector, beside)))
+        .collect())
 }

@@ -36,7 +36,7 @@ pub struct Args {
     dimensions: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KindName {
     #[serde(alias = "search_query")]

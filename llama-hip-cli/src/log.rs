@@ -1,6 +1,10 @@
 //! Messages on standard error: ours, the library's and, on request, llama.cpp's.
 
 use std::fmt;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::sync::mpsc::{self, SyncSender};
+use std::time::Duration;
 
 use clap::ArgAction;
 use tracing::level_filters::LevelFilter;
@@ -37,13 +41,79 @@ pub fn start(verbosity: &Verbosity) {
         .with_target(LLAMA_CPP, llama_cpp);
     let lines = tracing_subscriber::fmt::layer()
         .event_format(Plain)
-        .with_writer(std::io::stderr)
+        .with_writer(|| Sink)
         // It would report a closed standard error with `eprintln!`, which panics.
         .log_internal_errors(false);
     tracing_subscriber::registry()
         .with(lines)
         .with(targets)
         .init();
+}
+
+/// What gives a child process the same verbosity.
+pub fn flag() -> Option<&'static str> {
+    match LevelFilter::current() {
+        LevelFilter::TRACE => Some("-vv"),
+        LevelFilter::DEBUG => Some("-v"),
+        LevelFilter::INFO => None,
+        _ => Some("-q"),
+    }
+}
+
+enum Entry {
+    Text(Vec<u8>),
+    /// Dropped when all before it has been written.
+    Mark(#[allow(dead_code, reason = "dropping it is the signal")] mpsc::Sender<()>),
+}
+
+static QUEUE: OnceLock<SyncSender<Entry>> = OnceLock::new();
+
+pub fn write(text: &[u8]) {
+    match QUEUE.get() {
+        Some(queue) => drop(queue.try_send(Entry::Text(text.into()))),
+        None => drop(io::stderr().write_all(text)),
+    }
+}
+
+/// From its start, a log that nobody reads loses lines, and stops no server. Dropping it flushes them.
+pub struct Queued;
+
+impl Queued {
+    pub fn start() -> Self {
+        let (queue, entries) = mpsc::sync_channel(4096);
+        let writer = std::thread::Builder::new().spawn(move || {
+            for entry in entries {
+                if let Entry::Text(text) = entry {
+                    let _ = io::stderr().write_all(&text);
+                }
+            }
+        });
+        if writer.is_ok() {
+            QUEUE.get_or_init(|| queue);
+        }
+        Self
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        let (mark, passed) = mpsc::channel();
+        drop(QUEUE.get().map(|queue| queue.try_send(Entry::Mark(mark))));
+        let _ = passed.recv_timeout(Duration::from_secs(1));
+    }
+}
+
+struct Sink;
+
+impl Write for Sink {
+    fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+        write(text);
+        Ok(text.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The message, and before it only what tells it from ordinary progress.

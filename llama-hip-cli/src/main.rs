@@ -3,26 +3,31 @@
 mod bundle;
 mod cache;
 mod completions;
+mod describe;
 mod doctor;
 mod embed;
 mod flags;
 mod input;
 mod interrupt;
+mod list;
 mod log;
 mod output;
 mod overwrite;
 mod problem;
 mod progress;
 mod pull;
+mod remove;
 mod rerank;
+mod rpc_server;
 mod run;
 mod serve;
+mod show;
 mod tokenize;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Run local language models on AMD GPUs.
 #[derive(Debug, Parser)]
@@ -42,7 +47,13 @@ enum Command {
     Embed(embed::Args),
     Rerank(rerank::Args),
     Pull(pull::Args),
+    List(list::Args),
+    Show(show::Args),
+    Remove(remove::Args),
     Serve(Box<serve::Args>),
+    #[command(hide = true)]
+    Worker(Box<serve::WorkerArgs>),
+    RpcServer(rpc_server::Args),
     Doctor(doctor::Args),
     Bundle(bundle::Args),
     Cache(cache::Args),
@@ -50,7 +61,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let typed = matches.subcommand().map_or(&matches, |(_, typed)| typed);
     log::start(&cli.verbosity);
     let result = match cli.command {
         Command::Run(args) => run::run(*args),
@@ -58,7 +71,12 @@ fn main() -> ExitCode {
         Command::Embed(args) => embed::run(args),
         Command::Rerank(args) => rerank::run(args),
         Command::Pull(args) => pull::run(args),
-        Command::Serve(args) => serve::run(*args),
+        Command::List(args) => list::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Remove(args) => remove::run(args),
+        Command::Serve(args) => serve::run(*args, typed),
+        Command::Worker(args) => serve::worker::run(*args),
+        Command::RpcServer(args) => rpc_server::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Bundle(args) => bundle::run(args),
         Command::Cache(args) => cache::run(args),

@@ -1,6 +1,6 @@
 """Checks `llama-hip serve` with OpenAI's own client.
 
-The test `the_official_python_client_works` starts two servers, and passes their addresses.
+A test starts a server with the models `chat` and `embed`, and passes its address.
 """
 
 import json
@@ -10,6 +10,7 @@ from typing import Literal
 
 import openai
 from openai.types.chat import ChatCompletionMessageParam
+from openai.types.responses import FunctionToolParam, ResponseInputParam
 from pydantic import BaseModel
 
 QUESTION: list[ChatCompletionMessageParam] = [
@@ -94,11 +95,55 @@ def check_tools(client: openai.OpenAI, model: str) -> None:
     assert after.choices[0].message.content, after
 
 
-def check_embeddings(client: openai.OpenAI) -> None:
+def check_responses(client: openai.OpenAI, model: str) -> None:
+    rules, question = "You are a helpful AI assistant.", "What is the capital of Japan?"
+    whole = client.responses.create(model=model, instructions=rules, input=question)
+    assert "Tokyo" in whole.output_text and whole.status == "completed", whole
+
+    with client.responses.stream(model=model, instructions=rules, input=question) as stream:
+        pieces = [event.delta for event in stream if event.type == "response.output_text.delta"]
+        last = stream.get_final_response()
+    assert len(pieces) > 3 and "".join(pieces) == last.output_text == whole.output_text, pieces
+
+    parsed = client.responses.parse(model=model, input=question, text_format=Capital).output_parsed
+    assert parsed and parsed.city == "Tokyo", parsed
+
+    try:
+        client.responses.create(model=model, input=question, previous_response_id=whole.id)
+    except openai.BadRequestError as error:
+        assert "keeps no state" in error.message and error.param == "previous_response_id", error
+    else:
+        raise AssertionError("expected a refusal")
+
+
+def check_response_tools(client: openai.OpenAI, model: str) -> None:
+    schema = Weather.model_json_schema()
+    tools = [FunctionToolParam(type="function", name="weather", parameters=schema, strict=True)]
+    items: ResponseInputParam = [
+        {"role": "user", "content": "Get the weather in Rome."},
+        {"type": "function_call", "call_id": "1", "name": "weather", "arguments": '{"city":"Rome"}'},
+        {"type": "function_call_output", "call_id": "1", "output": "sun"},
+        {"role": "user", "content": "Get the weather in Oslo."},
+    ]
+    with client.responses.stream(
+        model=model, input=items, tools=tools, tool_choice="required", max_output_tokens=100
+    ) as stream:
+        call = stream.get_final_response().output[0]
+    assert call.type == "function_call" and json.loads(call.arguments) == {"city": "Oslo"}, call
+
+    items.append(json.loads(call.model_dump_json()))
+    items.append({"type": "function_call_output", "call_id": call.call_id, "output": "rain"})
+    after = client.responses.create(
+        model=model, input=items, tools=tools, tool_choice="none", max_output_tokens=8
+    )
+    assert after.output_text, after
+
+
+def check_embeddings(client: openai.OpenAI, _: str) -> None:
     texts = ["A cat sits on the mat.", "A kitten rests on a rug.", "Interest rates rose."]
     # The client asks for base64 unless it is told otherwise.
-    cat, kitten, rates = client.embeddings.create(model="any", input=texts).data
-    plain = client.embeddings.create(model="any", input=texts[0], encoding_format="float").data[0]
+    cat, kitten, rates = client.embeddings.create(model="embed", input=texts).data
+    plain = client.embeddings.create(model="embed", input=texts[0], encoding_format="float").data[0]
     assert math.dist(cat.embedding, plain.embedding) < 0.01
     assert math.dist(cat.embedding, kitten.embedding) < math.dist(cat.embedding, rates.embedding)
 
@@ -117,16 +162,22 @@ def check_errors(client: openai.OpenAI, model: str) -> None:
 
 
 def main() -> None:
-    chat, embeddings = (
-        openai.OpenAI(base_url=f"http://{address}/v1", api_key="key", max_retries=0)
-        for address in sys.argv[1:]
+    # Strict, so that each answer and event is checked against the client's own types.
+    client = openai.OpenAI(
+        base_url=f"http://{sys.argv[1]}/v1",
+        api_key="key",
+        max_retries=0,
+        _strict_response_validation=True,
     )
-    model = chat.models.list().data[0].id
-    for check in [check_chat, check_completions, check_schema, check_tools, check_errors]:
-        check(chat, model)
+    model = client.models.list().data[0].id
+    for check in [check_chat, check_schema, check_tools, check_responses, check_response_tools]:
+        check(client, model)
         print(check.__name__, "passed")
-    check_embeddings(embeddings)
-    print("check_embeddings passed")
+    # Its types have no place for a completion's unfinished chunk, or for a vector in Base64.
+    lenient = openai.OpenAI(base_url=client.base_url, api_key="key", max_retries=0)
+    for check in [check_completions, check_embeddings, check_errors]:
+        check(lenient, model)
+        print(check.__name__, "passed")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 //! End-to-end tests and the synthetic model generator.
 
 mod checkpoint;
+pub mod damage;
 mod drawing;
 #[cfg(feature = "product")]
 pub mod real;

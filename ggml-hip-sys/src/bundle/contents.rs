@@ -8,7 +8,7 @@
 //! ```
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use ggml_hip_layout::binary::Binary;
 use ggml_hip_layout::files::{self, Entry, file_name, slashed};
@@ -31,6 +31,33 @@ pub(super) struct Contents {
 }
 
 impl Contents {
+    pub fn add_extra(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
+        let is_inside = to
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)));
+        // Windows tells no letter case apart.
+        let is_taken = self
+            .files
+            .iter()
+            .any(|file| slashed(&file.to).eq_ignore_ascii_case(&slashed(to)));
+        if !is_inside || is_taken {
+            let cause = format!(
+                "{} cannot be {} in the bundle",
+                from.display(),
+                to.display()
+            );
+            return Err(Error::new(
+                cause,
+                "give each file a relative path of its own",
+            ));
+        }
+        self.files.push(Entry {
+            from: from.into(),
+            to: to.into(),
+        });
+        Ok(())
+    }
+
     pub fn gather(
         program: &Path,
         dir: &Path,

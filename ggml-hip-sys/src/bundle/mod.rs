@@ -47,6 +47,7 @@ impl Error {
 pub struct Bundle {
     program: PathBuf,
     with_rocm: bool,
+    extra_files: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Bundle {
@@ -55,6 +56,7 @@ impl Bundle {
         Self {
             program: program.into(),
             with_rocm: true,
+            extra_files: Vec::new(),
         }
     }
 
@@ -62,6 +64,12 @@ impl Bundle {
     /// program uses a GPU only where the same major version of ROCm is installed.
     pub fn with_rocm(self, with_rocm: bool) -> Self {
         Self { with_rocm, ..self }
+    }
+
+    /// Takes a file along, such as a model. `to` is its path inside the bundle.
+    pub fn with_file(mut self, from: impl Into<PathBuf>, to: impl Into<PathBuf>) -> Self {
+        self.extra_files.push((from.into(), to.into()));
+        self
     }
 
     /// Writes the bundle, with the executable in `out/bin`. It builds nothing.
@@ -78,7 +86,10 @@ impl Bundle {
             .map_err(Failure::write(out))?;
         let (dir, manifest) = self.find_libraries()?;
         check_replaceable(&out)?;
-        let contents = Contents::gather(&self.program, &dir, manifest, self.with_rocm)?;
+        let mut contents = Contents::gather(&self.program, &dir, manifest, self.with_rocm)?;
+        for (from, to) in &self.extra_files {
+            contents.add_extra(from, to)?;
+        }
 
         let parent = out.parent().unwrap_or(&out);
         let scratch = fs::create_dir_all(parent)

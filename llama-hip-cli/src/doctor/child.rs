@@ -65,8 +65,9 @@ fn run(task: Task, limit: Duration) -> io::Result<(Option<ExitStatus>, String, S
     // Reading a pipe could wait for ever on a process that is stuck in the driver.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let (qualification, limit_of_all) = match task {
-        Task::Qualify { .. } => ("again", limit * HELPERS),
-        Task::List | Task::Test(_) => ("off", limit),
+        Task::Qualify { .. } => (Some("again"), limit * HELPERS),
+        Task::Pool(_) => (None, limit * HELPERS),
+        Task::List | Task::Test(_) => (Some("off"), limit),
     };
     let mut child = Command::new(std::env::current_exe()?)
         .args([
@@ -75,7 +76,7 @@ fn run(task: Task, limit: Duration) -> io::Result<(Option<ExitStatus>, String, S
             "--probe",
             &serde_json::to_string(&task)?,
         ])
-        .env("LLAMA_HIP_QUALIFY", qualification)
+        .envs(qualification.map(|mode| ("LLAMA_HIP_QUALIFY", mode)))
         .env("LLAMA_HIP_QUALIFY_TIMEOUT", limit.as_secs().to_string())
         // Otherwise an abort starts a debugger, whose output pushes the reason out.
         .env("GGML_NO_BACKTRACE", "1")

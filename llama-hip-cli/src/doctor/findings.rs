@@ -3,6 +3,7 @@
 use ggml_hip_sys::Blas;
 use serde::{Deserialize, Serialize};
 
+use super::pool::Pool;
 use crate::problem::Problem;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -13,6 +14,8 @@ pub struct Findings {
     /// Each device that the Vulkan loader lists, with its driver's version.
     pub vulkan_drivers: Vec<String>,
     pub cpu_reason: Option<Problem>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
     /// Why the findings end where they do.
     pub failure: Option<Failure>,
 }

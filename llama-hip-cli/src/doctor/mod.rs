@@ -2,6 +2,7 @@
 
 mod child;
 mod findings;
+mod pool;
 mod probe;
 mod report;
 mod text;
@@ -13,6 +14,7 @@ use rocm_locate::Host;
 use serde::Serialize;
 
 use self::findings::{Findings, SelfTest};
+use self::pool::{Pool, Question};
 use self::probe::Task;
 use crate::output;
 
@@ -30,6 +32,9 @@ pub struct Args {
     /// How long loading the libraries, and each GPU's test, may take.
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
+
+    #[command(flatten)]
+    question: Question,
 
     /// Be the child process.
     #[arg(long, hide = true, value_name = "TASK", value_parser = |text: &str| serde_json::from_str::<Task>(text))]
@@ -54,16 +59,33 @@ pub fn run(args: Args) -> Result<()> {
         Duration::from_secs(args.timeout.into()),
     );
     if args.json {
+        let findings = &Findings {
+            pool: ask(args.question, limit)?,
+            ..examine(limit, false)?
+        };
         output::json(&Report {
             system: &system,
-            findings: &examine(limit, false)?,
+            findings,
         })
     } else if args.report {
         output::write(report::write(&system, &examine(limit, true)?))
     } else {
         output::write(system.to_string())?;
-        output::write(examine(limit, false)?.to_string())
+        output::write(examine(limit, false)?.to_string())?;
+        output::write(ask(args.question, limit)?.unwrap_or_default().to_string())
     }
+}
+
+fn ask(question: Question, limit: Duration) -> Result<Option<Pool>> {
+    if !question.is_asked() {
+        return Ok(None);
+    }
+    let findings = child::probe(Task::Pool(question), limit)?;
+    let mut pool = findings.pool.unwrap_or_default();
+    pool.problem = pool
+        .problem
+        .or(findings.failure.map(|failure| failure.problem));
+    Ok(Some(pool))
 }
 
 fn examine(limit: Duration, measures_speed: bool) -> Result<Findings> {

@@ -8,17 +8,21 @@ use super::findings::{
     Backend, Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, Module, SelfTest,
     Speed, Verdict,
 };
+use super::pool::Question;
 use crate::output;
 use crate::problem::Problem;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     /// Load every module unchecked, so that a crash shows with all its words.
     List,
     /// That, and compute on the GPU with this index.
     Test(usize),
     /// Check each module and GPU afresh, as before a first model.
-    Qualify { measures_speed: bool },
+    Qualify {
+        measures_speed: bool,
+    },
+    Pool(Question),
 }
 
 pub fn run(task: Task) {
@@ -34,6 +38,11 @@ pub fn run(task: Task) {
 }
 
 fn survey(findings: &mut Findings, task: Task) -> Result<(), Problem> {
+    if let Task::Pool(question) = &task {
+        announce("asking the RPC servers, and planning", findings);
+        findings.pool = Some(question.answer());
+        return Ok(());
+    }
     announce("loading llama.cpp", findings);
     let runtime = ggml_hip_sys::runtime().map_err(llama_hip::Error::from)?;
     findings.build = Some(build(runtime));
@@ -55,7 +64,7 @@ fn survey(findings: &mut Findings, task: Task) -> Result<(), Problem> {
     findings.cpu_reason = llama_hip::no_gpu_reason()?.as_ref().map(Problem::from);
 
     match task {
-        Task::List => {}
+        Task::List | Task::Pool(_) => {}
         Task::Test(index) => {
             announce("multiplying matrices on the GPU", findings);
             let gone = || {

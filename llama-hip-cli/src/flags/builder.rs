@@ -13,3 +13,4 @@ impl Builder for llama_hip::EmbedOptions {}
 impl Builder for llama_hip::EngineOptions {}
 impl Builder for llama_hip::GenerateOptions {}
 impl Builder for llama_hip::ModelOptions {}
+impl Builder for llama_hip::RpcServer {}

@@ -7,7 +7,7 @@ mod sampling;
 mod template;
 
 pub use self::builder::Builder;
-pub use self::model::{LoadFlags, ModelFlags};
+pub use self::model::{BackendName, DeviceName, LoadFlags, ModelFlags, size};
 pub use self::name::{ModelName, fetch, title};
 pub use self::sampling::{SamplingFlags, one_or_more};
 pub use self::template::{TemplateFlags, switch};

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, ValueHint};
-use llama_hip::{Backend, Device, KvCache, Model, ModelOptions};
+use llama_hip::{Backend, Device, Error, KvCache, Model, ModelOptions, Source, SourceError};
 
 use super::{Builder, ModelName, WrongCall};
 use crate::{interrupt, overwrite, progress};
@@ -52,9 +52,13 @@ pub struct LoadFlags {
     #[arg(long, value_name = "N,N", value_delimiter = ',', requires = "gpus")]
     gpu_split: Vec<f32>,
 
+    /// Also use these machines' `llama-hip rpc-server`s, for what the local GPUs cannot hold.
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
+    rpc: Vec<String>,
+
     /// The most memory for the model and its context, such as 6GiB.
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
-    memory_budget: Option<u64>,
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory_budget: Option<u64>,
 
     /// How to store the attention cache.
     #[arg(long, value_name = "TYPE", default_value = "f16", ignore_case = true)]
@@ -90,7 +94,7 @@ pub struct LoadFlags {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum DeviceName {
+pub enum DeviceName {
     /// A GPU if one can be used, or else the CPU, with the reason.
     Auto,
     /// A GPU, or else fail with the reason.
@@ -100,7 +104,7 @@ enum DeviceName {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum BackendName {
+pub enum BackendName {
     /// The first of HIP and Vulkan that is built and passes its check.
     Auto,
     /// HIP, or else fail with the reason.
@@ -117,6 +121,26 @@ enum KvCacheName {
     F16,
     Q8_0,
     Q4_0,
+}
+
+impl From<DeviceName> for Device {
+    fn from(name: DeviceName) -> Self {
+        match name {
+            DeviceName::Auto => Self::Auto,
+            DeviceName::Gpu => Self::Gpu,
+            DeviceName::Cpu => Self::Cpu,
+        }
+    }
+}
+
+impl From<BackendName> for Backend {
+    fn from(name: BackendName) -> Self {
+        match name {
+            BackendName::Auto => Self::Auto,
+            BackendName::Hip => Self::Hip,
+            BackendName::Vulkan => Self::Vulkan,
+        }
+    }
 }
 
 impl ModelFlags {
@@ -143,23 +167,29 @@ impl LoadFlags {
         Ok(options)
     }
 
-    pub fn requires_gpu(&self) -> bool {
-        self.device == DeviceName::Gpu
+    pub fn validate(&self) -> Result<(), WrongCall> {
+        Ok(self.unchecked().validate()?)
+    }
+
+    /// For a caller that fetches before it loads: spares a download that could not be used.
+    pub fn check_gpu_before_fetching(&self, source: &Source) -> Result<()> {
+        let is_at_stake = self.device == DeviceName::Gpu && self.rpc.is_empty();
+        if is_at_stake && matches!(source.find(), Err(SourceError::NotFetched { .. })) {
+            llama_hip::no_gpu_reason()?.map_or(Ok(()), |reason| Err(Error::NoGpu(reason)))?;
+        }
+        Ok(())
+    }
+
+    /// The projector that a load uses, given the one that comes with the model.
+    pub fn choose_projector(&self, own: Option<PathBuf>) -> Option<PathBuf> {
+        self.projector.clone().or(own).filter(|_| !self.no_pictures)
     }
 
     fn unchecked(&self) -> ModelOptions {
         let adapters = self.lora.iter().map(|path| (path, self.lora_scale));
         ModelOptions::new()
-            .device(match self.device {
-                DeviceName::Auto => Device::Auto,
-                DeviceName::Gpu => Device::Gpu,
-                DeviceName::Cpu => Device::Cpu,
-            })
-            .backend(match self.backend {
-                BackendName::Auto => Backend::Auto,
-                BackendName::Hip => Backend::Hip,
-                BackendName::Vulkan => Backend::Vulkan,
-            })
+            .device(self.device.into())
+            .backend(self.backend.into())
             .kv_cache(match self.kv_cache {
                 KvCacheName::F32 => KvCache::F32,
                 KvCacheName::F16 => KvCache::F16,
@@ -168,6 +198,7 @@ impl LoadFlags {
             })
             .gpus(self.gpus.iter().copied())
             .gpu_split(self.gpu_split.iter().copied())
+            .rpc(self.rpc.iter().filter(|address| !address.trim().is_empty()))
             .pictures(!self.no_pictures)
             .with(self.projector.as_ref(), ModelOptions::projector)
             .with(self.draft.as_ref(), ModelOptions::draft)
@@ -179,4 +210,8 @@ impl LoadFlags {
             .with(self.no_mmap.then_some(false), ModelOptions::mmap)
             .with(adapters, |options, (path, scale)| options.lora(path, scale))
     }
+}
+
+pub fn size(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::parse_size(text)
 }

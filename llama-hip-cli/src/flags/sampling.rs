@@ -95,8 +95,11 @@ impl SamplingFlags {
     }
 
     /// For one of several answers to the same prompt, which must not all be the same.
-    pub fn for_copy(&self, copy: usize) -> Self {
-        let seed = self.seed.filter(|&seed| seed != -1);
+    pub fn for_copy(&self, copy: usize, defaults: &Self) -> Self {
+        let seed = [self.seed, defaults.seed]
+            .into_iter()
+            .flatten()
+            .find(|&seed| seed != -1);
         Self {
             seed: seed.map(|seed| (seed as u64).wrapping_add(copy as u64).into()),
             ..self.clone()

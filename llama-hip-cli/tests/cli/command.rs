@@ -36,8 +36,8 @@ pub fn file(contents: impl AsRef<[u8]>) -> TempPath {
 }
 
 #[cfg(unix)]
-pub fn signal(child: &Child, name: &str) {
-    let kill = format!("kill -{name} {}", child.id());
+pub fn signal(process: u32, name: &str) {
+    let kill = format!("kill -{name} {process}");
     assert!(
         Command::new("sh")
             .args(["-c", &kill])

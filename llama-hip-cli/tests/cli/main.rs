@@ -6,10 +6,12 @@ mod doctor;
 #[cfg(target_os = "linux")]
 mod fallbacks;
 mod files;
+mod installed;
 mod piped;
 mod pull;
 mod reference;
 mod refusals;
+mod rpc;
 mod run;
 mod serve;
 #[cfg(target_os = "linux")]

@@ -107,6 +107,6 @@ fn ctrl_c_ends_a_download_with_an_error() {
         .spawn()
         .unwrap();
     child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    signal(&child, "INT");
+    signal(child.id(), "INT");
     Ended::of(child).fails_with("cancelled");
 }

@@ -128,3 +128,41 @@ fn save_spares_other_files_and_load_keeps_the_system_flag() {
     let saved = String::from_utf8_lossy(&std::fs::read(saved).unwrap()).into_owned();
     assert!(saved.contains(r#""content":"new"},{"role":"user","content":"hello""#));
 }
+
+#[test]
+fn the_habits_of_other_chats_work_and_a_saved_one_goes_on() {
+    let (model, folder) = (Synthetic::llama().file(), tempfile::tempdir().unwrap());
+    let saved = folder.path().join("chat").display().to_string();
+    let mut terminal = Terminal::open(&model, &["--regex=ok"]);
+    terminal.enter("/SYSTEM be brief");
+    terminal.enter(r#""""one"#);
+    terminal.enter(r#"/two""""#);
+    terminal.enter("three\x1b\rfour");
+    assert!(
+        terminal
+            .enter("/sav x")
+            .contains("there is no command /sav")
+    );
+    terminal.enter(&format!("/save {saved}"));
+    terminal.leave("/bye\r");
+
+    let mut terminal = Terminal::open(
+        &model,
+        &["--regex=z+", "--ignore-eos", "-n2", "--continue", &saved],
+    );
+    assert!(terminal.enter("five").contains("cut the answer short"));
+    terminal.enter(&format!("/save {saved}"));
+    terminal.leave("\x04");
+    let mut chat = llama_hip::ModelOptions::new()
+        .threads(1)
+        .load(&model)
+        .unwrap()
+        .chat()
+        .unwrap();
+    chat.restore(&saved).unwrap();
+    let texts = Vec::from_iter(chat.messages().iter().map(|message| &message.content));
+    assert_eq!(
+        texts[..6],
+        ["be brief", "one\n/two", "ok", "three\nfour", "ok", "five"]
+    );
+}

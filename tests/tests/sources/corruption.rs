@@ -4,9 +4,8 @@
 use std::path::Path;
 use std::{env, fs};
 
-use tests::{Checkpoint, Rng, Synthetic};
+use tests::{Checkpoint, Rng, Synthetic, damage};
 
-use crate::damage;
 use crate::import::checkpoint;
 use crate::probe::{Answer, Probe};
 

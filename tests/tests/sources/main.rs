@@ -2,10 +2,10 @@
 
 mod choice;
 mod corruption;
-mod damage;
 mod hub;
 mod hub_server;
 mod import;
+mod installed;
 mod metadata;
 mod names;
 mod ollama;

@@ -14,6 +14,7 @@ usage: bench -m MODEL [OPTION]...
   -ngl N             layers on the GPU (as many as fit)
   -t N               threads (the physical cores)
   -fa on|off|auto    flash attention (auto)
+  --rpc HOST:PORT,.. also use these RPC servers
   -r N               repetitions (5)
   -o md|json         the output's form (md)
   --real CASE,...    real generation in place of tg: default, top-p, penalties, json-string, json-keys
@@ -72,6 +73,7 @@ impl Arguments {
                     parsed.options = parsed.options.gpu_layers(number(&value)?)
                 }
                 ("-t" | "--threads", _) => parsed.options = parsed.options.threads(number(&value)?),
+                ("-rpc" | "--rpc", _) => parsed.options = parsed.options.rpc(value.split(',')),
                 ("-fa" | "--flash-attn", "auto") => {}
                 ("-fa" | "--flash-attn", "on" | "1" | "off" | "0") => {
                     parsed.options = parsed

@@ -1,9 +1,7 @@
 //! The endpoints' answers.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
-use tests::{Synthetic, TOOL_TEMPLATE, minilm, smollm2};
+use tests::{Synthetic, TOOL_TEMPLATE, smollm2};
 
 use super::server::{CHAT, COMPLETIONS, EMBEDDINGS, Server};
 use crate::command::{Finish, file, greedy};
@@ -198,24 +196,6 @@ fn an_encoder_embeds_and_refuses_to_chat() {
         server.send("GET", "/v1/models/a/b", &[], b"").json()["id"],
         "a/b"
     );
-}
-
-#[test]
-#[ignore = "needs OPENAI_PYTHON, a Python that has the openai package"]
-fn the_official_python_client_works() {
-    let python = std::env::var_os("OPENAI_PYTHON").expect("OPENAI_PYTHON should be set");
-    let template = file(TOOL_TEMPLATE);
-    let chat = Server::start(
-        &smollm2(),
-        &["--api-key=key", "--template", template.to_str().unwrap()],
-    );
-    let embeddings = Server::start(&minilm(), &[]);
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openai_client.py");
-    let mut check = Command::new(python);
-    check
-        .args([script, &chat.address, &embeddings.address])
-        .env("NO_PROXY", "127.0.0.1");
-    assert!(check.status().unwrap().success());
 }
 
 #[test]

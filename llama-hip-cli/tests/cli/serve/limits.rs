@@ -60,8 +60,8 @@ fn a_bad_field_is_refused_by_name() {
         (
             CHAT,
             "messages",
-            user(json!([{"type": "image_url"}])),
-            "images",
+            user(json!([{"type": "input_audio"}])),
+            "audio and files",
         ),
         (
             CHAT,
@@ -73,8 +73,17 @@ fn a_bad_field_is_refused_by_name() {
         (CHAT, "temperature", json!(1e300), "temperature"),
         (CHAT, "max_tokens", json!(-2), "`max_tokens`"),
         (CHAT, "stop", json!(7), "`stop`"),
-        (CHAT, "n", json!(2), "only 1"),
-        (CHAT, "logit_bias", json!({"1": 5}), "`logit_bias`"),
+        (CHAT, "n", json!(0), "`n`"),
+        (CHAT, "n", json!(1_000_000), "1000000 answers"),
+        (CHAT, "best_of", json!(2), "only 1"),
+        (CHAT, "logit_bias", json!({"word": 5}), "`logit_bias`"),
+        (
+            CHAT,
+            "logit_bias",
+            json!({"999999": 5}),
+            "outside the vocabulary",
+        ),
+        (COMPLETIONS, "suffix", json!("end"), "middle"),
         (
             CHAT,
             "tools",
@@ -104,7 +113,7 @@ fn a_bad_field_is_refused_by_name() {
         (COMPLETIONS, "echo", json!(true), "`echo`"),
         (EMBEDDINGS, "input", json!([]), "0 texts"),
         (EMBEDDINGS, "input", json!([1, 2]), "array of strings"),
-        (EMBEDDINGS, "dimensions", json!(3), "only 128"),
+        (EMBEDDINGS, "dimensions", json!(129), "dimensions"),
     ];
     for (path, field, value, cause) in cases {
         let mut request =

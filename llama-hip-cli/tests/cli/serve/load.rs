@@ -187,7 +187,8 @@ fn log_probabilities_take_about_their_own_size() {
 
 #[cfg(target_os = "linux")]
 fn kibibytes(server: &Server, name: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
-    let mut words = status.split_once(name).unwrap().1.split_whitespace();
-    words.next().unwrap().parse().unwrap()
+    [server.child.id(), server.worker(0)]
+        .map(|process| super::server::kibibytes(process, name))
+        .iter()
+        .sum()
 }

@@ -2,11 +2,21 @@
 
 mod access;
 mod api;
+mod choices;
 mod clients;
+mod dialects;
+#[cfg(unix)]
+mod faults;
 mod limits;
 mod load;
+mod models;
+mod pictures;
 mod prompts;
-mod server;
+mod python;
+#[cfg(unix)]
+mod reports;
+mod retrieval;
+pub mod server;
 #[cfg(unix)]
 mod shutdown;
 mod strain;

@@ -3,8 +3,9 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempPath;
@@ -23,16 +24,16 @@ pub struct Server {
     pub start_log: String,
     /// What it logs once it listens, until it ends.
     #[cfg_attr(not(unix), allow(dead_code))]
-    pub later_log: Option<JoinHandle<String>>,
+    later_log: Option<JoinHandle<String>>,
     agent: ureq::Agent,
-    _model: Option<TempPath>,
+    _models: Vec<TempPath>,
 }
 
 impl Server {
     pub fn tiny(model: Synthetic, flags: &[&str]) -> Self {
         let model = model.file();
         let mut server = Self::start(&model, flags);
-        server._model = Some(model);
+        server._models.push(model);
         server
     }
 
@@ -43,11 +44,25 @@ impl Server {
     }
 
     pub fn start(model: &Path, flags: &[&str]) -> Self {
-        let mut child = greedy("serve", model)
-            .arg("--port=0")
-            .args(flags)
-            .spawn()
-            .unwrap();
+        Self::spawn(greedy("serve", model).args(flags))
+    }
+
+    /// They are named `a`, `b` and so on.
+    pub fn several<const N: usize>(models: [Synthetic; N], flags: &[&str]) -> Self {
+        let files = models.map(|model| model.file());
+        let aliases = ('a'..).take(N).map(|name| format!("--alias={name}"));
+        let mut server = Self::spawn(
+            greedy("serve", &files[0])
+                .args(&files[1..])
+                .args(aliases)
+                .args(flags),
+        );
+        server._models.extend(files);
+        server
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.arg("--port=0").spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap())
             .lines()
             .map_while(Result::ok)
@@ -63,7 +78,9 @@ impl Server {
                         .to_owned(),
                 )
             });
-        let later_log = Some(std::thread::spawn(move || log.collect()));
+        let later_log = Some(std::thread::spawn(move || {
+            log.map(|line| line + "\n").collect()
+        }));
         let client = ureq::Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false);
@@ -73,7 +90,7 @@ impl Server {
             start_log,
             later_log,
             agent: client.build().into(),
-            _model: None,
+            _models: Vec::new(),
         }
     }
 
@@ -94,6 +111,34 @@ impl Server {
             headers: head.headers,
             body: body.read_to_string().unwrap(),
         }
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.send("GET", path, &[], b"")
+    }
+
+    /// What `/health` says of the model with this index.
+    pub fn model(&self, index: usize) -> Value {
+        serde_json::from_str::<Value>(&self.get("/health").body).unwrap()["models"][index].take()
+    }
+
+    #[cfg(unix)]
+    pub fn worker(&self, index: usize) -> u32 {
+        eventually(|| self.model(index)["pid"].as_u64()) as u32
+    }
+
+    /// Stops it, and gives what it logged once it listened.
+    #[cfg(unix)]
+    pub fn log(mut self) -> String {
+        crate::command::signal(self.child.id(), "TERM");
+        assert_eq!(self.child.wait().unwrap().code(), Some(0));
+        self.later_log.take().unwrap().join().unwrap()
+    }
+
+    /// The text of a short completion.
+    #[track_caller]
+    pub fn ask(&self, model: &str) -> Value {
+        self.post(COMPLETIONS, &short(model)).json()["choices"][0]["text"].take()
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Answer {
@@ -137,6 +182,23 @@ pub fn endless() -> Value {
     json!({"prompt": "hello", "stream": true, "ignore_eos": true})
 }
 
+pub fn short(model: &str) -> Value {
+    json!({"model": model, "prompt": "hello", "max_tokens": 8, "ignore_eos": true})
+}
+
+/// Asks until there is an answer. The limit only keeps a fault from hanging the tests.
+#[track_caller]
+pub fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        match ask() {
+            Some(answer) => return answer,
+            None if started.elapsed() > Duration::from_secs(120) => panic!("it never happened"),
+            None => std::thread::sleep(Duration::from_millis(20)),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
@@ -169,6 +231,27 @@ impl Answer {
             .collect()
     }
 
+    /// The events of a stream in which each is named for its type.
+    #[track_caller]
+    pub fn events(&self) -> Vec<Value> {
+        assert_eq!(self.status, 200, "{self:#?}");
+        let read = |text: &str| {
+            let (name, data) = text
+                .strip_prefix("event: ")
+                .unwrap()
+                .split_once("\ndata: ")
+                .unwrap();
+            let event: Value = serde_json::from_str(data).unwrap();
+            assert_eq!(event["type"], name);
+            event
+        };
+        self.body
+            .split_terminator("\n\n")
+            .filter(|text| !text.starts_with(':'))
+            .map(read)
+            .collect()
+    }
+
     /// The strings at this JSON pointer in each chunk's choice, joined.
     #[track_caller]
     pub fn streamed(&self, pointer: &str) -> String {
@@ -194,4 +277,12 @@ impl Answer {
             "{error}"
         );
     }
+}
+
+/// A line of the process's status, such as `VmRSS:`.
+#[cfg(target_os = "linux")]
+pub fn kibibytes(process: u32, name: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let mut words = status.split_once(name).unwrap().1.split_whitespace();
+    words.next().unwrap().parse().unwrap()
 }

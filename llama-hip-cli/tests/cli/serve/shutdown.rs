@@ -12,7 +12,7 @@ fn stopped_during(name: &str, max_tokens: Option<usize>) -> String {
     request["max_tokens"] = max_tokens.into();
     let _idle = TcpStream::connect(&server.address).unwrap();
     let (mut socket, mut rest) = (server.occupy(&request), String::new());
-    signal(&server.child, name);
+    signal(server.child.id(), name);
     socket.read_to_string(&mut rest).unwrap();
     assert_eq!(server.child.wait().unwrap().code(), Some(0));
     rest

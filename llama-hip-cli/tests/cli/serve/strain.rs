@@ -1,6 +1,6 @@
 //! One client's cost is not the others'.
 
-use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
@@ -69,8 +69,27 @@ fn slow_preparations_hold_up_no_other_request_and_no_shutdown() {
     {
         let mut server = server;
         drop(slow);
-        crate::command::signal(&server.child, "TERM");
+        crate::command::signal(server.child.id(), "TERM");
         assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[test]
+fn a_reader_that_stalls_and_a_huge_prompt_keep_no_slot_from_others() {
+    let server = Server::tiny(Synthetic::llama().context_length(4096), &["--parallel=1"]);
+    // Megabytes, which no socket's buffer holds.
+    let request = json!({"prompt": "hi", "stream": true, "ignore_eos": true, "max_tokens": 3000, "logprobs": 100});
+    let stalled = server.occupy(&request);
+    let huge = server.begin(&json!({"prompt": "hello world ".repeat(300_000)}));
+    server.ask("any");
+    assert_eq!(server.get("/health").status, 200);
+    for (mut socket, ending) in [
+        (&stalled, "data: [DONE]"),
+        (&huge, "context_length_exceeded"),
+    ] {
+        let mut rest = String::new();
+        socket.read_to_string(&mut rest).unwrap();
+        assert!(rest.contains(ending));
     }
 }
 
@@ -84,16 +103,17 @@ fn a_model_that_is_overwritten_gives_a_message() {
     server
         .post(COMPLETIONS, &json!({"prompt": "hi"}))
         .is_refused(503, "overwritten");
+    super::server::eventually(|| (server.model(0)["restarts"] == 1).then(|| server.ask("any")));
 }
 
 #[cfg(unix)]
 #[test]
 fn a_bus_error_names_the_likely_cause() {
-    let mut server = Server::tiny(Synthetic::llama(), &[]);
+    let server = Server::tiny(Synthetic::llama(), &[]);
     // Cutting the file would race with the check that comes before each batch.
-    crate::command::signal(&server.child, "BUS");
-    assert_eq!(server.child.wait().unwrap().code(), Some(1));
-    let log = server.later_log.take().unwrap().join().unwrap();
+    crate::command::signal(server.worker(0), "BUS");
+    let log =
+        super::server::eventually(|| server.model(0)["last_error"].as_str().map(String::from));
     assert!(
         log.contains("error: bus error") && log.contains("--no-mmap"),
         "{log}"

@@ -1,0 +1,105 @@
+//! What other machines offer, and where a model would lie.
+
+use std::ffi::OsString;
+use std::fmt;
+
+use indicatif::HumanBytes;
+use llama_hip::{ModelOptions, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::problem::Problem;
+
+#[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
+pub struct Question {
+    /// Also check these machines' `llama-hip rpc-server`s.
+    #[arg(
+        long,
+        value_name = "HOST:PORT,…",
+        value_delimiter = ',',
+        conflicts_with = "report"
+    )]
+    rpc: Vec<String>,
+
+    /// Also say where this model's layers would lie. Nothing is downloaded or sent.
+    #[arg(long, value_name = "MODEL", conflicts_with = "report")]
+    model: Option<OsString>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Pool {
+    servers: Vec<Server>,
+    placement: Option<String>,
+    /// Why there is no placement.
+    pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Server {
+    address: String,
+    /// Of each device.
+    memory_free: Vec<u64>,
+    problem: Option<Problem>,
+}
+
+impl Question {
+    pub fn is_asked(&self) -> bool {
+        !self.rpc.is_empty() || self.model.is_some()
+    }
+
+    pub fn answer(&self) -> Pool {
+        let addresses = || self.rpc.iter().filter(|address| !address.trim().is_empty());
+        let server = |address: &String| {
+            let devices = llama_hip::remote_devices(address);
+            Server {
+                address: address.trim().into(),
+                memory_free: devices
+                    .iter()
+                    .flatten()
+                    .map(|device| device.memory_free)
+                    .collect(),
+                problem: devices.err().map(Into::into),
+            }
+        };
+        let servers = addresses().map(server).collect();
+        let place = |name| -> llama_hip::Result<_> {
+            let source = Source::parse(name)?;
+            source.find()?;
+            ModelOptions::new()
+                .rpc(addresses())
+                .placement(source.offline(true))
+        };
+        let placement = self.model.as_ref().map(place).transpose();
+        Pool {
+            servers,
+            placement: placement.iter().flatten().next().map(ToString::to_string),
+            problem: placement.err().map(Into::into),
+        }
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let indented = |problem: &Problem| problem.to_string().replace('\n', "\n  ");
+        for Server {
+            address,
+            memory_free,
+            problem,
+        } in &self.servers
+        {
+            writeln!(formatter, "\nRPC server {address}")?;
+            for (index, &bytes) in memory_free.iter().enumerate() {
+                writeln!(formatter, "  device {index} offers {}", HumanBytes(bytes))?;
+            }
+            problem
+                .iter()
+                .try_for_each(|problem| writeln!(formatter, "  {}", indented(problem)))?;
+        }
+        let placement = self
+            .placement
+            .clone()
+            .or(self.problem.as_ref().map(indented));
+        placement
+            .iter()
+            .try_for_each(|text| writeln!(formatter, "\nPlacement\n  {text}"))
+    }
+}

@@ -1,0 +1,155 @@
+//! Sends a generation's answer, whole or as a stream.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::{self, StreamExt};
+use llama_hip::Event;
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use super::endpoint::{Answer, Chunk, Endpoint, Framing};
+use super::fields::Fields;
+use super::request::{Incoming, Target};
+use crate::serve::blocking::blocking;
+use crate::serve::error::ApiError;
+use crate::serve::fleet::Exchange;
+use crate::serve::task::{Report, Task};
+
+/// Well under the minute after which proxies give up on a silent stream.
+const PING_SECONDS: i32 = 10;
+
+#[derive(Deserialize)]
+struct Wishes {
+    stream: Option<bool>,
+    sse_ping_interval: Option<i32>,
+}
+
+pub struct Delivery<E> {
+    endpoint: E,
+    answer: Answer,
+    exchange: Exchange,
+    unfinished: usize,
+    wishes: Wishes,
+}
+
+/// Dropping the future or the response, as a closed connection does, cancels the request.
+pub async fn generate<E: Endpoint>(request: Incoming) -> Result<Response, ApiError> {
+    request.read(Delivery::<E>::new).await?.send().await
+}
+
+impl<E: Endpoint> Delivery<E> {
+    pub fn new(mut fields: Fields, target: Target) -> Result<Self, ApiError> {
+        let (generation, endpoint) = E::read(&mut fields)?;
+        Ok(Self {
+            endpoint,
+            answer: Answer::new(target.model.name()),
+            unfinished: generation.choices(),
+            wishes: fields.read()?,
+            exchange: target.exchange(&Task::Generate(generation.into())),
+        })
+    }
+
+    pub async fn send(mut self) -> Result<Response, ApiError> {
+        // Until the worker has accepted it, a refusal can still have its own status.
+        self.exchange.next().await?;
+        match self.wishes.stream.unwrap_or(E::FRAMING == Framing::Lines) {
+            true => Ok(self.stream()),
+            false => self.whole().await,
+        }
+    }
+
+    async fn whole(mut self) -> Result<Response, ApiError> {
+        let (mut logprobs, mut outputs) = (
+            vec![Vec::new(); self.unfinished],
+            vec![None; self.unfinished],
+        );
+        while self.unfinished > 0 {
+            match self.next_report().await? {
+                Report::Event(choice, Event::Logprobs(entry)) => logprobs[choice].push(entry),
+                Report::Ended(choice, mut output) => {
+                    output.logprobs = std::mem::take(&mut logprobs[choice]);
+                    outputs[choice] = Some(*output);
+                }
+                _ => {}
+            }
+        }
+        let (
+            Self {
+                endpoint, answer, ..
+            },
+            outputs,
+        ) = (self, Vec::from_iter(outputs.into_iter().flatten()));
+        // With log-probabilities, it can be tens of megabytes.
+        blocking(move || Ok(Json(endpoint.whole(&answer, &outputs)).into_response())).await
+    }
+
+    fn stream(mut self) -> Response {
+        let (content_type, seconds) = match E::FRAMING {
+            Framing::Events => (
+                "text/event-stream",
+                self.wishes.sse_ping_interval.unwrap_or(PING_SECONDS),
+            ),
+            Framing::Lines => ("application/x-ndjson", 0),
+        };
+        let ping = match seconds {
+            ..=0 => Duration::MAX,
+            seconds => Duration::from_secs(seconds.unsigned_abs().into()),
+        };
+        let mut opening = Chunk::default();
+        self.endpoint.open(&self.answer, &mut opening);
+        let rest = stream::unfold(self, |mut this| async move {
+            Some((this.next_chunk().await?, this))
+        });
+        // The wait is outside the stream, so that a ping does not interrupt a restart.
+        let pinged = stream::unfold(Box::pin(rest), move |mut rest| async move {
+            let chunk = timeout(ping, rest.next())
+                .await
+                .unwrap_or_else(|_| Some(Chunk(b":\n\n".into())));
+            Some((chunk?, rest))
+        });
+        let chunks = stream::iter([opening])
+            .chain(pinged)
+            .map(|chunk| Ok::<_, Infallible>(chunk.0));
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        (headers, Body::from_stream(chunks)).into_response()
+    }
+
+    async fn next_report(&mut self) -> Result<Report, ApiError> {
+        let report = self.exchange.next().await?;
+        match &report {
+            Report::Spelling(token, bytes) => self.answer.spellings.learn(*token, bytes.clone()),
+            Report::Event(_, Event::Reasoning(_)) => self.answer.reasoning_tokens += 1,
+            Report::Ended(..) => self.unfinished -= 1,
+            _ => {}
+        }
+        Ok(report)
+    }
+
+    async fn next_chunk(&mut self) -> Option<Chunk> {
+        let mut out = Chunk::default();
+        while out.0.is_empty() && self.unfinished > 0 {
+            match self.next_report().await {
+                Ok(Report::Event(choice, event)) => {
+                    self.endpoint.event(&self.answer, choice, event, &mut out)
+                }
+                Ok(Report::Ended(choice, output)) => {
+                    self.endpoint.end(&self.answer, choice, *output, &mut out)
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    self.unfinished = 0;
+                    self.endpoint.fail(&self.answer, &error, &mut out);
+                }
+            }
+        }
+        (!out.0.is_empty()).then_some(out)
+    }
+}

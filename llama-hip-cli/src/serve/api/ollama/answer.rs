@@ -1,0 +1,186 @@
+//! `/api/chat` and `/api/generate`
+
+use std::time::SystemTime;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use llama_hip::{Event, FinishReason, Output, TokenLogprobs, ToolCall};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::request;
+use crate::serve::api::delivery::Delivery;
+use crate::serve::api::endpoint::{Answer, Chunk, Endpoint, Framing};
+use crate::serve::api::fields::{Fields, is_empty};
+use crate::serve::api::request::{Incoming, Target};
+use crate::serve::api::tools::arguments_object;
+use crate::serve::error::{ApiError, Dialect};
+use crate::serve::model_flags::duration;
+use crate::serve::task::Generation;
+
+struct Lines<const IS_CHAT: bool>;
+
+enum Wish<E> {
+    Generate(Box<Delivery<E>>),
+    Load(Target),
+    Unload(Target),
+}
+
+#[derive(Serialize)]
+struct Line<L> {
+    #[serde(flatten)]
+    fields: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    logprobs: Option<L>,
+}
+
+pub async fn chat(request: Incoming) -> Result<Response, ApiError> {
+    Lines::<true>::answer(request, &["messages"]).await
+}
+
+pub async fn generate(request: Incoming) -> Result<Response, ApiError> {
+    Lines::<false>::answer(request, &["prompt", "suffix", "images"]).await
+}
+
+impl<const IS_CHAT: bool> Lines<IS_CHAT> {
+    /// A request with none of `inputs` loads the model, or with a `keep_alive` of 0 unloads it.
+    async fn answer(request: Incoming, inputs: &'static [&str]) -> Result<Response, ApiError> {
+        let reading = request.read(|fields, target| {
+            if !inputs
+                .iter()
+                .all(|name| fields.get(name).is_none_or(is_empty))
+            {
+                return Ok(Wish::Generate(
+                    Delivery::<Self>::new(fields, target)?.into(),
+                ));
+            }
+            let stay = fields
+                .get("keep_alive")
+                .map(|time| time.as_str().map_or_else(|| time.to_string(), Into::into));
+            let is_leaving =
+                stay.is_some_and(|time| duration(&time).is_ok_and(|time| time.is_zero()));
+            Ok(if is_leaving {
+                Wish::Unload(target)
+            } else {
+                Wish::Load(target)
+            })
+        });
+        let (model, reason) = match reading.await? {
+            Wish::Generate(delivery) => return delivery.send().await,
+            Wish::Load(Target { fleet, model, .. }) => {
+                fleet.preload(&model).await.map(|()| (model, "load"))?
+            }
+            Wish::Unload(Target { fleet, model, .. }) => {
+                fleet.unload(&model).await;
+                (model, "unload")
+            }
+        };
+        let mut line = Self::fields(&Answer::new(model.name()), "", "", &[]);
+        (line["done"], line["done_reason"]) = (true.into(), reason.into());
+        Ok(Json(line).into_response())
+    }
+
+    fn fields(answer: &Answer, text: &str, thinking: &str, calls: &[ToolCall]) -> Value {
+        let created = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        let mut line = json!({"model": answer.model, "created_at": created, "done": false});
+        let said = if IS_CHAT {
+            line["message"] = json!({"role": "assistant", "content": text});
+            &mut line["message"]
+        } else {
+            line["response"] = text.into();
+            &mut line
+        };
+        if !thinking.is_empty() {
+            said["thinking"] = thinking.into();
+        }
+        let whole = |(index, call): (usize, &ToolCall)| {
+            Some(
+                json!({"id": call.id, "function": {"index": index, "name": call.name, "arguments": arguments_object(&call.arguments)?}}),
+            )
+        };
+        if !calls.is_empty() {
+            said["tool_calls"] = calls.iter().enumerate().filter_map(whole).collect();
+        }
+        line
+    }
+
+    fn described(answer: &Answer, fields: Value, logprobs: &[TokenLogprobs]) -> impl Serialize {
+        Line {
+            fields,
+            logprobs: (!logprobs.is_empty()).then(|| answer.spellings.describe(logprobs)),
+        }
+    }
+}
+
+impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
+    const FRAMING: Framing = Framing::Lines;
+
+    fn read(fields: &mut Fields) -> Result<(Generation, Self), ApiError> {
+        Ok((
+            if IS_CHAT {
+                request::chat(fields)
+            } else {
+                request::prompt(fields)
+            }?,
+            Self,
+        ))
+    }
+
+    fn whole(&self, answer: &Answer, outputs: &[Output]) -> impl Serialize {
+        outputs.first().map(|output| {
+            let line = Self::fields(answer, &output.text, &output.reasoning, &output.tool_calls);
+            Self::described(answer, done(line, answer, output), &output.logprobs)
+        })
+    }
+
+    fn event(&mut self, answer: &Answer, _: usize, event: Event, out: &mut Chunk) {
+        match event {
+            Event::Text(text) => out.line(&Self::fields(answer, &text, "", &[])),
+            Event::Reasoning(text) => out.line(&Self::fields(answer, "", &text, &[])),
+            Event::Logprobs(entry) => out.line(&Self::described(
+                answer,
+                Self::fields(answer, "", "", &[]),
+                &[entry],
+            )),
+            _ => {}
+        }
+    }
+
+    /// Calls come whole, since their arguments are an object.
+    fn end(&mut self, answer: &Answer, _: usize, output: Output, out: &mut Chunk) {
+        if !output.tool_calls.is_empty() {
+            out.line(&Self::fields(answer, "", "", &output.tool_calls));
+        }
+        out.line(&done(Self::fields(answer, "", "", &[]), answer, &output));
+    }
+
+    fn fail(&mut self, _: &Answer, error: &ApiError, out: &mut Chunk) {
+        out.line(&error.body(Dialect::Ollama));
+    }
+}
+
+/// Times are in nanoseconds. That of loading takes in any wait.
+fn done(mut line: Value, answer: &Answer, output: &Output) -> Value {
+    let (total, usage) = (answer.started.elapsed(), output.usage);
+    line["done"] = true.into();
+    line["done_reason"] = if output.finish_reason == FinishReason::Length {
+        "length"
+    } else {
+        "stop"
+    }
+    .into();
+    line["prompt_eval_count"] = usage.prompt_tokens.into();
+    line["eval_count"] = usage.generated_tokens.into();
+    for (name, time) in [
+        ("total_duration", total),
+        (
+            "load_duration",
+            total.saturating_sub(usage.prompt_time + usage.generation_time),
+        ),
+        ("prompt_eval_duration", usage.prompt_time),
+        ("eval_duration", usage.generation_time),
+    ] {
+        line[name] = (time.as_nanos() as u64).into();
+    }
+    line
+}

@@ -1,0 +1,154 @@
+//! `/api/tags`, `/api/show` and `/api/ps`. None of them loads a model.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use axum::Json;
+use axum::extract::State;
+use llama_hip::{MetadataValue, Source};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+
+use crate::describe::{Description, rounded};
+use crate::problem::Problem;
+use crate::serve::api::request::Incoming;
+use crate::serve::blocking::blocking;
+use crate::serve::error::ApiError;
+use crate::serve::fleet::{Fleet, Served};
+
+/// For a model that is never unloaded. Ollama too gives a far date.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+pub async fn tags(State(fleet): State<Arc<Fleet>>) -> Result<Json<Value>, ApiError> {
+    listing(move || {
+        fleet
+            .models
+            .iter()
+            .map(|model| entry(model, &fleet))
+            .collect()
+    })
+    .await
+}
+
+pub async fn loaded(State(fleet): State<Arc<Fleet>>) -> Result<Json<Value>, ApiError> {
+    let running = |model: &Served, fleet: &Fleet| {
+        let (link, mut entry) = (model.link()?, entry(model, fleet));
+        let idle = link
+            .idle_since()
+            .map(|since| since.elapsed())
+            .unwrap_or_default();
+        let bytes = link.memory().bytes;
+        entry["size"] = bytes.into();
+        entry["size_vram"] = ((bytes as f64 * link.card.offloaded) as u64).into();
+        entry["context_length"] = link.card.context_size.into();
+        entry["expires_at"] =
+            date(SystemTime::now() + model.idle_timeout.unwrap_or(CENTURY).saturating_sub(idle));
+        Some(entry)
+    };
+    listing(move || {
+        fleet
+            .models
+            .iter()
+            .filter_map(|model| running(model, &fleet))
+            .collect()
+    })
+    .await
+}
+
+pub async fn show(request: Incoming) -> Result<Json<Value>, ApiError> {
+    let showing = request.read(|_, target| {
+        let model = describe(&target.model)
+            .map_err(|error| ApiError::unavailable(Problem::new(error.to_string(), "")))?;
+        let mut metadata = Map::from_iter(
+            model
+                .info
+                .keys()
+                .filter_map(|key| Some((key.into(), plain(model.info.get(key)?)))),
+        );
+        metadata.remove("tokenizer.chat_template");
+        metadata.insert(
+            "general.parameter_count".into(),
+            model.info.parameter_count().into(),
+        );
+        Ok(Json(json!({
+            "details": details(Some(&model)),
+            "model_info": metadata,
+            "capabilities": model.abilities(),
+            "template": model.info.chat_template().unwrap_or_default(),
+            "modelfile": "",
+            "parameters": "",
+            "modified_at": date(model.modified),
+        })))
+    });
+    showing.await
+}
+
+/// One at a time, since each reads every model's header.
+async fn listing(
+    entries: impl FnOnce() -> Vec<Value> + Send + 'static,
+) -> Result<Json<Value>, ApiError> {
+    static READER: Semaphore = Semaphore::const_new(1);
+    let turn = READER.acquire().await;
+    blocking(move || {
+        let _turn = turn;
+        Ok(Json(json!({"models": entries()})))
+    })
+    .await
+}
+
+fn describe(model: &Served) -> anyhow::Result<Description> {
+    let (worker, mut description) = (
+        &model.spec.worker,
+        Description::read(&Source::parse(&model.spec.worker.model)?)?,
+    );
+    description.projector = worker.flags.loading.choose_projector(description.projector);
+    Ok(description)
+}
+
+/// A model that cannot be read is listed all the same, and a request for it learns why.
+fn entry(served: &Served, fleet: &Fleet) -> Value {
+    let model = describe(served).ok();
+    let (bytes, modified) = model
+        .as_ref()
+        .map_or((0, fleet.started), |model| (model.bytes, model.modified));
+    // Clients use it as a key. Hashing the file itself would take minutes.
+    let digest = Sha256::digest(format!("{} {bytes} {modified:?}", served.name()));
+    json!({
+        "name": served.name(),
+        "model": served.name(),
+        "modified_at": date(modified),
+        "size": bytes,
+        "digest": ggml_hip_layout::files::hex(&digest),
+        "details": details(model.as_ref()),
+    })
+}
+
+fn details(model: Option<&Description>) -> Value {
+    let family = model.map(|model| model.info.architecture());
+    json!({
+        "parent_model": "",
+        "format": "gguf",
+        "family": family.unwrap_or_default(),
+        "families": Vec::from_iter(family),
+        "parameter_size": model.map(|model| rounded(model.info.parameter_count())).unwrap_or_default(),
+        "quantization_level": model.and_then(Description::quantization).unwrap_or("unknown"),
+    })
+}
+
+fn plain(value: MetadataValue<'_>) -> Value {
+    match value {
+        MetadataValue::Integer(number) => serde_json::Number::from_i128(number).into(),
+        MetadataValue::Float(number) => number.into(),
+        MetadataValue::Bool(is_on) => is_on.into(),
+        MetadataValue::Text(text) => text.into(),
+        _ => Value::Null,
+    }
+}
+
+fn date(time: SystemTime) -> Value {
+    let latest = SystemTime::UNIX_EPOCH + 10 * CENTURY;
+    humantime::format_rfc3339_seconds(time.clamp(SystemTime::UNIX_EPOCH, latest))
+        .to_string()
+        .into()
+}

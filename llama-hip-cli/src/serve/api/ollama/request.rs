@@ -1,0 +1,208 @@
+//! From Ollama's form of a chat, or of a prompt, to a task.
+
+use std::collections::VecDeque;
+
+use llama_hip::{Message, Role, ToolCall};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::serve::api::content::{self, Piece};
+use crate::serve::api::fields::Fields;
+use crate::serve::api::settings;
+use crate::serve::api::tools::{Function, Invocation};
+use crate::serve::error::ApiError;
+use crate::serve::task::{Chat, Definition, Form, Generation, Input, Prompt, Reasoning, Settings};
+
+/// More than any model makes at once, and few enough that matching results to calls stays linear.
+const SEARCHED_CALLS: usize = 256;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    messages: Vec<Turn>,
+    tools: Vec<Function<Definition>>,
+    prompt: String,
+    suffix: String,
+    system: String,
+    images: Vec<String>,
+    raw: bool,
+    format: Option<Value>,
+    options: Map<String, Value>,
+    think: Option<Think>,
+    truncate: Option<bool>,
+    logprobs: bool,
+    top_logprobs: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected true, false, low, medium or high")]
+enum Think {
+    Switch(bool),
+    Level(String),
+}
+
+#[derive(Deserialize)]
+struct Turn {
+    role: String,
+    content: Option<String>,
+    thinking: Option<String>,
+    images: Option<Vec<String>>,
+    tool_calls: Option<Vec<Call>>,
+    tool_name: Option<String>,
+    tool_call_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    id: Option<String>,
+    function: Invocation,
+}
+
+pub fn chat(fields: &Fields) -> Result<Generation, ApiError> {
+    let mut request: Request = fields.read()?;
+    let (settings, messages) = (
+        request.settings()?,
+        messages(std::mem::take(&mut request.messages))?,
+    );
+    Ok(Generation {
+        input: request.into_chat(messages),
+        settings,
+    })
+}
+
+pub fn prompt(fields: &Fields) -> Result<Generation, ApiError> {
+    fields.refuse("template", Value::Null)?;
+    fields
+        .refuse("context", Value::Null)
+        .map_err(|error| error.with_fix("send the conversation to /api/chat"))?;
+    let mut request: Request = fields.read()?;
+    let (settings, prompt) = (request.settings()?, std::mem::take(&mut request.prompt));
+    if request.raw || !request.suffix.is_empty() {
+        fields.refuse("images", Value::Null)?;
+    }
+    let input = if !request.suffix.is_empty() {
+        Input::Prompt(Prompt::Gap {
+            before: prompt,
+            after: request.suffix,
+        })
+    } else if request.raw {
+        Input::Prompt(Prompt::Markup(prompt))
+    } else {
+        let system = (!request.system.is_empty()).then(|| Message::system(&request.system));
+        let user = message(Role::User, &request.images, prompt, "images")?;
+        request.into_chat(system.into_iter().chain([user]).collect())
+    };
+    Ok(Generation { input, settings })
+}
+
+impl Request {
+    fn settings(&mut self) -> Result<Settings, ApiError> {
+        let mut options = std::mem::take(&mut self.options);
+        // Ollama takes 0, -1 and -2 for no limit.
+        let limit = options
+            .remove("num_predict")
+            .filter(|limit| limit.as_f64().is_none_or(|limit| limit > 0.0));
+        options.extend(limit.map(|limit| ("max_tokens".into(), limit)));
+        let form = match self.format.take() {
+            None => None,
+            Some(Value::String(name)) if name.is_empty() => None,
+            Some(Value::String(name)) if name.trim().eq_ignore_ascii_case("json") => {
+                Some(Form::Object)
+            }
+            Some(schema @ Value::Object(_)) => Some(Form::Schema(schema)),
+            Some(_) => {
+                return Err(ApiError::invalid(
+                    "format",
+                    "it is neither \"json\" nor a JSON Schema",
+                    "send one of those",
+                ));
+            }
+        };
+        let settings = settings::read(&mut options.into()).map_err(|error| error.at("options"))?;
+        Ok(Settings {
+            form,
+            logprobs: self.logprobs.then_some(self.top_logprobs),
+            ..settings
+        })
+    }
+
+    fn into_chat(self, messages: Vec<Message>) -> Input {
+        Input::Chat(Chat {
+            continues_last: messages
+                .last()
+                .is_some_and(|last| last.role == Role::Assistant && last.tool_calls.is_empty()),
+            messages,
+            tools: self.tools.into_iter().map(|tool| tool.function).collect(),
+            drops_oldest: self.truncate.unwrap_or(true),
+            reasoning: match self.think {
+                None => Reasoning::default(),
+                Some(Think::Switch(is_on)) => Reasoning {
+                    is_on: Some(is_on),
+                    level: None,
+                },
+                Some(Think::Level(level)) => Reasoning {
+                    is_on: Some(true),
+                    level: Some(level),
+                },
+            },
+            ..Chat::default()
+        })
+    }
+}
+
+/// A result that has no id answers the oldest open call, or the oldest of its tool.
+fn messages(turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
+    let (mut messages, mut open) = (Vec::new(), VecDeque::<ToolCall>::new());
+    for (index, turn) in turns.into_iter().enumerate() {
+        let role =
+            serde_json::from_value(turn.role.trim().to_lowercase().into()).map_err(|_| {
+                ApiError::invalid(
+                    format!("messages[{index}].role"),
+                    "it is not a role",
+                    "send system, user, assistant or tool",
+                )
+            })?;
+        let (images, text) = (
+            turn.images.unwrap_or_default(),
+            turn.content.unwrap_or_default(),
+        );
+        let mut message = message(role, &images, text, &format!("messages[{index}].images"))?;
+        message.reasoning = turn.thinking.unwrap_or_default();
+        let numbered = |(place, call): (usize, Call)| {
+            call.function
+                .into_call(call.id.unwrap_or_else(|| format!("c{index:04}n{place:03}")))
+        };
+        message.tool_calls = turn
+            .tool_calls
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(numbered)
+            .collect();
+        match role {
+            Role::Assistant => open = message.tool_calls.clone().into(),
+            Role::Tool => {
+                let named = open
+                    .iter()
+                    .take(SEARCHED_CALLS)
+                    .position(|call| Some(&call.name) == turn.tool_name.as_ref());
+                message.tool_call_id = turn
+                    .tool_call_id
+                    .or(open.remove(named.unwrap_or(0)).map(|call| call.id));
+            }
+            _ => {}
+        }
+        messages.push(message);
+    }
+    Ok(messages)
+}
+
+/// Pictures come first, as in Ollama.
+fn message(role: Role, images: &[String], text: String, param: &str) -> Result<Message, ApiError> {
+    let pictures = images
+        .iter()
+        .enumerate()
+        .map(|(index, data)| Piece::picture(data, format_args!("{param}[{index}]")));
+    let pieces: Result<Vec<_>, _> = pictures.chain([Ok(Piece::Text(text))]).collect();
+    Ok(content::message(role, pieces?))
+}

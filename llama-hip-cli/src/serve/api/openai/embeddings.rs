@@ -1,0 +1,138 @@
+//! `/v1/embeddings`
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::embed::KindName;
+use crate::serve::api::fields::{self, Fields};
+use crate::serve::api::request::Incoming;
+use crate::serve::blocking::blocking;
+use crate::serve::error::ApiError;
+use crate::serve::task::{Embedding, Measured, Task};
+
+#[derive(Deserialize)]
+struct Request {
+    #[serde(deserialize_with = "crate::flags::one_or_more")]
+    input: Vec<String>,
+    encoding_format: Option<Encoding>,
+    dimensions: Option<usize>,
+    truncate: Option<Truncate>,
+    /// vLLM's: a length, or -1 for the model's window.
+    truncate_prompt_tokens: Option<i64>,
+}
+
+/// The clients of Cohere and NVIDIA name the side.
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE", expecting = "expected true or false")]
+enum Truncate {
+    None,
+    End,
+    #[serde(untagged)]
+    Switch(bool),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    Float,
+    Base64,
+}
+
+/// Not a `Value`, which takes 18 times the memory of an `f32` and prints twice the digits.
+#[derive(Serialize)]
+struct Answer<'a> {
+    object: &'a str,
+    data: Vec<Item>,
+    model: &'a str,
+    usage: Value,
+}
+
+#[derive(Serialize)]
+struct Item {
+    object: &'static str,
+    index: usize,
+    embedding: Vector,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Vector {
+    Float(Vec<f32>),
+    Base64(String),
+}
+
+pub async fn answer(request: Incoming) -> Result<Response, ApiError> {
+    let (
+        Measured {
+            vectors, tokens, ..
+        },
+        model,
+        encoding,
+    ) = request.measure(read).await?;
+    blocking(move || {
+        let item = |(index, vector): (usize, Vec<f32>)| Item {
+            object: "embedding",
+            index,
+            embedding: match encoding {
+                None | Some(Encoding::Float) => Vector::Float(vector),
+                Some(Encoding::Base64) => {
+                    let bytes = vector.into_iter().flat_map(f32::to_le_bytes);
+                    Vector::Base64(BASE64_STANDARD.encode(Vec::from_iter(bytes)))
+                }
+            },
+        };
+        let answer = Answer {
+            object: "list",
+            data: vectors.into_iter().enumerate().map(item).collect(),
+            model: &model,
+            usage: json!({"prompt_tokens": tokens, "total_tokens": tokens}),
+        };
+        Ok(Json(answer).into_response())
+    })
+    .await
+}
+
+fn read(fields: Fields) -> Result<(Task, Option<Encoding>), ApiError> {
+    fields.refuse("normalize", true)?;
+    fields.refuse("embd_normalize", 2)?;
+    fields.refuse("add_special_tokens", true)?;
+    fields.refuse("truncation_side", "right")?;
+    // They are most likely OpenAI's ids, which here would spell another text.
+    let first = fields.get("input").map_or(&Value::Null, |input| &input[0]);
+    if first.is_number() || first[0].is_number() {
+        return Err(ApiError::invalid(
+            "input",
+            "it has token ids, in place of a string or an array of strings",
+            "send text; give LangChain's OpenAIEmbeddings check_embedding_ctx_length=False",
+        ));
+    }
+    let request: Request = fields.read()?;
+    if request.input.is_empty() {
+        return Err(ApiError::invalid(
+            "input",
+            "it has 0 texts",
+            "send at least one",
+        ));
+    }
+    let most_tokens = request.truncate_prompt_tokens.map(usize::try_from);
+    let task = Embedding {
+        texts: fields::bounded("input", request.input)?,
+        truncates: match request.truncate {
+            None => most_tokens.map(|_| true),
+            Some(Truncate::End) => Some(true),
+            Some(Truncate::None) => Some(false),
+            Some(Truncate::Switch(is_on)) => Some(is_on),
+        },
+        most_tokens: most_tokens.and_then(Result::ok),
+        // Cohere's other kinds, such as clustering, are no query and no document.
+        kind: fields
+            .get("input_type")
+            .and_then(|kind| KindName::deserialize(kind).ok()),
+        dimensions: request.dimensions,
+    };
+    Ok((Task::Embed(task), request.encoding_format))
+}

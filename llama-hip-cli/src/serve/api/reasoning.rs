@@ -1,0 +1,41 @@
+//! Whether the model is to think, and how hard. Each provider's clients spell that their own way.
+
+use super::fields::Fields;
+use crate::flags::switch;
+use crate::serve::error::ApiError;
+use crate::serve::task::Reasoning;
+
+/// Of each list, the first that a request has decides.
+const SWITCHES: &[&str] = &[
+    "chat_template_kwargs.enable_thinking",
+    "enable_thinking",
+    "reasoning.enabled",
+    "thinking.type",
+];
+const LEVELS: &[&str] = &[
+    "reasoning_effort",
+    "reasoning.effort",
+    "output_config.effort",
+];
+
+pub fn read(fields: &Fields) -> Result<Reasoning, ApiError> {
+    fields.refuse("thinking_token_budget", -1)?;
+    let first =
+        |names: &[&'static str]| (names.iter()).find_map(|&name| Some((name, fields.get(name)?)));
+    let wrong = |name, fix| ApiError::invalid(name, "its value cannot be read", fix);
+    let is_on = first(SWITCHES)
+        .map(|(name, value)| switch(value).ok_or_else(|| wrong(name, "send true or false")))
+        .transpose()?;
+    let level = first(LEVELS)
+        .map(|(name, value)| {
+            (value.as_str()).ok_or_else(|| wrong(name, "send none, low, medium or high"))
+        })
+        .transpose()?
+        .map(|level| level.trim().to_lowercase())
+        .filter(|level| !level.is_empty());
+    Ok(Reasoning {
+        is_on: is_on.or(level.as_ref().map(|level| level != "none")),
+        // Templates know no such level, and some reject what they do not know.
+        level: level.filter(|level| level != "none"),
+    })
+}

@@ -1,0 +1,75 @@
+//! Which tools a model may call.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::serve::error::ApiError;
+use crate::serve::task::{Calling, Chat};
+
+#[derive(Deserialize)]
+pub struct Name {
+    pub name: String,
+}
+
+/// OpenAI's chats, and Ollama's, wrap each tool and call.
+#[derive(Deserialize)]
+pub struct Function<T> {
+    pub function: T,
+}
+
+#[derive(Deserialize)]
+pub struct Invocation {
+    pub name: String,
+    arguments: Option<Arguments>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a JSON object, or its text")]
+enum Arguments {
+    Text(String),
+    Object(Map<String, Value>),
+}
+
+impl Invocation {
+    pub fn into_call(self, id: String) -> llama_hip::ToolCall {
+        let arguments = match self.arguments {
+            None => "{}".into(),
+            Some(Arguments::Text(text)) => text,
+            Some(Arguments::Object(object)) => Value::from(object).to_string(),
+        };
+        llama_hip::ToolCall::new(id, self.name, arguments)
+    }
+}
+
+/// For the APIs that take arguments only as an object. A call that was cut short has none.
+pub fn arguments_object(text: &str) -> Option<Map<String, Value>> {
+    serde_json::from_str(text).ok()
+}
+
+/// The model must call this tool, once.
+pub fn demand(chat: &mut Chat, name: String) -> Result<(), ApiError> {
+    chat.ends_after_one_call = true;
+    allow(chat, Calling::Required, [name])
+}
+
+/// The model is offered only these.
+pub fn allow(
+    chat: &mut Chat,
+    calling: Calling,
+    names: impl IntoIterator<Item = String>,
+) -> Result<(), ApiError> {
+    let named = HashSet::<String>::from_iter(names);
+    chat.calling = calling;
+    chat.tools.retain(|tool| named.contains(&tool.name));
+    let offered = chat.tools.iter().map(|tool| tool.name.clone()).collect();
+    match named.difference(&offered).min() {
+        None => Ok(()),
+        Some(name) => Err(ApiError::invalid(
+            "tool_choice",
+            format!("there is no tool {name:?}"),
+            "add it to `tools`",
+        )),
+    }
+}

@@ -1,0 +1,9 @@
+//! Connections, access and bodies, whichever API they are for.
+
+mod access;
+mod body;
+mod connections;
+
+pub use self::access::{Flags as AccessFlags, HEALTH, HasKey, Policy, guard};
+pub use self::body::Body;
+pub use self::connections::serve;

@@ -1,0 +1,157 @@
+//! What every API's request becomes, and what a worker reports of it.
+
+use llama_hip::{Event, Message, Output, Token};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::error::ApiError;
+use crate::embed::KindName;
+use crate::flags::SamplingFlags;
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    Generate(Box<Generation>),
+    Count(Chat),
+    Embed(Embedding),
+    Rerank(Reranking),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Generation {
+    pub input: Input,
+    pub settings: Settings,
+}
+
+/// What a request lays over its model's own settings.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub sampling: SamplingFlags,
+    pub form: Option<Form>,
+    pub logprobs: Option<usize>,
+    /// `None` bans the token.
+    pub biases: Vec<(Token, Option<f32>)>,
+    /// Only control tokens are taken, at which a reply ends anyway.
+    pub stop_tokens: Vec<Token>,
+    /// The answers to each prompt, beyond the first.
+    pub extra_copies: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Input {
+    Chat(Chat),
+    Prompt(Prompt),
+    Prompts(Vec<Prompt>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Prompt {
+    Text(String),
+    Tokens(Vec<Token>),
+    /// A client's own rendering of a template, which it has said to hold control tokens.
+    Markup(String),
+    Gap {
+        before: String,
+        after: String,
+    },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Chat {
+    pub messages: Vec<Message>,
+    pub tools: Vec<Definition>,
+    pub calling: Calling,
+    pub ends_after_one_call: bool,
+    pub continues_last: bool,
+    pub drops_oldest: bool,
+    pub reasoning: Reasoning,
+    pub variables: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub description: Option<String>,
+    #[serde(alias = "input_schema")]
+    pub parameters: Option<Value>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Calling {
+    #[default]
+    Auto,
+    Required,
+    None,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reasoning {
+    pub is_on: Option<bool>,
+    pub level: Option<String>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    Object,
+    Schema(Value),
+    Grammar(String),
+    Regex(String),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Embedding {
+    pub texts: Vec<String>,
+    /// `None` leaves it to the model's settings.
+    pub truncates: Option<bool>,
+    /// A length that the client wants each text cut to.
+    pub most_tokens: Option<usize>,
+    pub kind: Option<KindName>,
+    pub dimensions: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reranking {
+    pub query: String,
+    pub texts: Vec<String>,
+    pub truncates: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// A generation has been rendered, compiled and queued, so it will not be refused.
+    Accepted,
+    /// It has left the queue.
+    Running,
+    /// A token's bytes, once, before the first log-probability that names it.
+    Spelling(Token, Vec<u8>),
+    /// Of the choice with this index.
+    Event(usize, Event),
+    /// Without the prompt and the log-probabilities.
+    Ended(usize, Box<Output>),
+    Measured(Measured),
+    Failed(ApiError),
+}
+
+/// What came of a task that generates nothing.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Measured {
+    pub tokens: usize,
+    pub vectors: Vec<Vec<f32>>,
+    pub scores: Vec<f32>,
+}
+
+impl Generation {
+    pub fn choices(&self) -> usize {
+        let prompts = match &self.input {
+            Input::Prompts(prompts) => prompts.len(),
+            Input::Chat(_) | Input::Prompt(_) => 1,
+        };
+        prompts.saturating_mul(self.settings.copies())
+    }
+}
+
+impl Settings {
+    pub fn copies(&self) -> usize {
+        self.extra_copies.saturating_add(1)
+    }
+}

@@ -1,0 +1,127 @@
+//! A worker's model, with its settings and queues.
+
+use std::sync::Arc;
+
+use llama_hip::{
+    Cancel, ChatOptions, Engine, GenerateOptions, Message, Model, ModelInfo, ModelOptions,
+    Overflow, Source,
+};
+use tokio::sync::Semaphore;
+
+use super::embedding_queue::EmbeddingQueue;
+use super::generator::Generator;
+use super::pulse::Pulse;
+use crate::describe::is_made_to_embed;
+use crate::flags::{Builder, SamplingFlags};
+use crate::serve::error::ApiError;
+use crate::serve::model_flags::WorkerArgs;
+use crate::serve::wire::{Card, Room};
+
+pub struct Loaded {
+    pub model: Model,
+    pub generator: Generator,
+    pub sampling: SamplingFlags,
+    pub template: ChatOptions,
+    pub embedding: EmbeddingQueue,
+    /// Whether a text to embed is cut to the model's window, where the request does not say.
+    pub truncate: bool,
+    /// The engine takes replies in order, so those that hold one of these are the ones that run.
+    pub slots: Semaphore,
+    pub pulse: Arc<Pulse>,
+}
+
+/// A client's interest in its request. Dropping it stops the work.
+#[derive(Default)]
+pub struct Interest(pub Cancel);
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+impl Loaded {
+    pub fn new(args: WorkerArgs, room: Room, pulse: Arc<Pulse>) -> Result<Self, ApiError> {
+        Self::load(args, room, pulse).map_err(|error| match error.downcast() {
+            Ok(error @ llama_hip::Error::OutOfMemory(_)) => error.into(),
+            Ok(error) => ApiError::unavailable(error),
+            Err(error) => {
+                ApiError::unavailable(crate::problem::Problem::new(error.to_string(), ""))
+            }
+        })
+    }
+
+    fn load(
+        WorkerArgs { model, flags }: WorkerArgs,
+        room: Room,
+        pulse: Arc<Pulse>,
+    ) -> anyhow::Result<Self> {
+        let _work = pulse.expect_progress();
+        // The client owns the history, so nothing is left out of it without a word.
+        let template = flags.template.options()?.overflow(Overflow::Error);
+        let (source, parallel, watched) = (
+            Source::parse(model)?,
+            flags.parallel.into(),
+            Arc::clone(&pulse),
+        );
+        let info = source
+            .find()
+            .ok()
+            .and_then(|path| ModelInfo::read(path).ok());
+        let embeds = info.is_some_and(|info| is_made_to_embed(&info));
+        let budget = room
+            .budget
+            .into_iter()
+            .chain(flags.loading.memory_budget)
+            .min();
+        let model = (flags.loading.options()?)
+            .parallel(if embeds { 1 } else { parallel })
+            .with(budget, ModelOptions::memory_budget)
+            .with(room.beside_mapped, ModelOptions::beside_others)
+            .on_stage(move |progress| watched.loading(progress.stage))
+            .load(source)?;
+        pulse.watch(&model);
+        flags.template.warn_of_unread_variables(&model);
+
+        let generator = Generator::new(
+            model.clone(),
+            parallel,
+            flags.queue.into(),
+            flags.prompt_cache,
+        );
+        if flags.template.names_a_file() {
+            match generator.start()? {
+                // A broken template should stop the start, and not fail every request.
+                Some(engine) => drop(engine.chat(&[Message::user("Hi")], &template)?),
+                None => tracing::warn!("--template has no use, since the model only embeds"),
+            }
+        } else if !embeds {
+            generator.start()?;
+        }
+        Ok(Self {
+            embedding: EmbeddingQueue::new(model.clone(), flags.queue.into()),
+            model,
+            generator,
+            sampling: flags.sampling,
+            template,
+            truncate: flags.truncate,
+            slots: Semaphore::new(parallel),
+            pulse,
+        })
+    }
+
+    pub fn defaults(&self) -> GenerateOptions {
+        self.sampling.over(GenerateOptions::new())
+    }
+
+    pub fn card(&self) -> Card {
+        let (engine, placement) = (self.generator.started(), self.model.placement());
+        Card {
+            backend: placement.backend().into(),
+            context_size: engine.map_or(self.model.context_size(), Engine::context_size),
+            has_engine: engine.is_some(),
+            sees_pictures: self.model.sees_pictures(),
+            offloaded: placement.gpu_layers() as f64 / placement.layers() as f64,
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Queues a generation's replies, and reports them as they grow.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::stream::{self, StreamExt};
+use llama_hip::{
+    Cancel, Engine, Error, Event, FinishReason, GenerateOptions, MetadataValue, Model, Response,
+    Token, TokenLogprobs,
+};
+
+use super::line::Reporter;
+use super::loaded::{Interest, Loaded};
+use super::options;
+use crate::serve::blocking::blocking;
+use crate::serve::error::ApiError;
+use crate::serve::task::{Generation, Input, Prompt, Report};
+
+/// JSON has no infinity. This is OpenAI's stand-in.
+const LOWEST_LOGPROB: f32 = -9999.0;
+
+pub async fn generate(
+    loaded: &Arc<Loaded>,
+    generation: Generation,
+    reporter: &Reporter,
+) -> Result<Report, ApiError> {
+    let interest = Interest::default();
+    let (shared, cancel) = (Arc::clone(loaded), interest.0.clone());
+    let replies = blocking(move || start(&shared, generation, &cancel)).await?;
+    let _work = loaded.pulse.expect_progress();
+    reporter.send(&Report::Accepted);
+    let holding_a_slot = async {
+        let _slot = loaded.slots.acquire().await;
+        reporter.send(&Report::Running);
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        never = holding_a_slot => never,
+        last = relay(&loaded.model, replies, reporter) => last,
+    }
+}
+
+/// Rendering and compiling happen here, and can be slow.
+fn start(
+    loaded: &Loaded,
+    generation: Generation,
+    cancel: &Cancel,
+) -> Result<Vec<Response>, ApiError> {
+    let (choices, places) = (generation.choices(), loaded.generator.places());
+    let Generation { input, settings } = generation;
+    if choices > places {
+        let field = if settings.extra_copies > 0 {
+            "n"
+        } else {
+            "prompt"
+        };
+        let fix = format!("send up to {places} at once, or raise --queue");
+        return Err(ApiError::invalid(
+            field,
+            format!("it asks for {choices} answers"),
+            fix,
+        ));
+    }
+    let engine = loaded.generator.engine()?;
+    let options = options::generate(&settings, &loaded.model, loaded.defaults())?.cancel(cancel);
+    let copies = |options: &GenerateOptions| {
+        let copy = |copy| {
+            settings
+                .sampling
+                .for_copy(copy, &loaded.sampling)
+                .over(options.clone())
+        };
+        Vec::from_iter((0..settings.copies()).map(copy))
+    };
+    let complete = |prompt: &Prompt| -> Result<Vec<_>, ApiError> {
+        copies(&options)
+            .iter()
+            .map(|options| Ok(complete(engine, prompt, options)?))
+            .collect()
+    };
+    match input {
+        Input::Prompt(prompt) => complete(&prompt),
+        Input::Prompts(prompts) => {
+            let mut replies = Vec::new();
+            for (index, prompt) in prompts.iter().enumerate() {
+                replies.extend(
+                    complete(prompt).map_err(|error| error.at(format!("prompt[{index}]")))?,
+                );
+            }
+            Ok(replies)
+        }
+        Input::Chat(chat) => {
+            let (messages, chat, options) = options::chat(chat, loaded.template.clone(), options);
+            let reply = |options| Ok(engine.chat(&messages, &chat.clone().generate(options))?);
+            copies(&options).into_iter().map(reply).collect()
+        }
+    }
+}
+
+fn complete(
+    engine: &Engine,
+    prompt: &Prompt,
+    options: &GenerateOptions,
+) -> llama_hip::Result<Response> {
+    match prompt {
+        Prompt::Text(text) => engine.complete(text, options),
+        Prompt::Tokens(tokens) => engine.complete(tokens, options),
+        Prompt::Markup(text) => engine.complete(opened(engine.model(), text)?, options),
+        Prompt::Gap { before, after } => {
+            engine.complete(llama_hip::Prompt::infill(before, after), options)
+        }
+    }
+}
+
+/// Markup's tokens, after the model's opening one if it wants that and the client left it out.
+fn opened(model: &Model, markup: &str) -> llama_hip::Result<Vec<Token>> {
+    let (mut tokens, get) = (model.tokenize_markup(markup)?, |key| model.info().get(key));
+    let is_wanted = match get("tokenizer.ggml.add_bos_token") {
+        Some(MetadataValue::Bool(is_wanted)) => is_wanted,
+        _ => [
+            ("tokenizer.ggml.model", "llama"),
+            ("tokenizer.ggml.pre", "llama-bpe"),
+        ]
+        .into_iter()
+        .any(|(key, name)| get(key) == Some(MetadataValue::Text(name.into()))),
+    };
+    if let (true, Some(MetadataValue::Integer(opener))) =
+        (is_wanted, get("tokenizer.ggml.bos_token_id"))
+        && tokens.first() != Some(&(opener as Token))
+    {
+        tokens.insert(0, opener as Token);
+    }
+    Ok(tokens)
+}
+
+/// Gives the end of the last reply.
+async fn relay(
+    model: &Model,
+    replies: Vec<Response>,
+    reporter: &Reporter,
+) -> Result<Report, ApiError> {
+    let (mut unfinished, mut spelt) = (replies.len(), HashSet::new());
+    let numbered = |(index, reply): (usize, Response)| reply.map(move |event| (index, event));
+    let mut events = stream::select_all(replies.into_iter().enumerate().map(numbered));
+    while let Some((index, event)) = events.next().await {
+        let report = match event? {
+            Event::Done(output) if output.finish_reason == FinishReason::Cancelled => break,
+            Event::Done(mut output) => {
+                (output.prompt_tokens, output.logprobs) = Default::default();
+                unfinished -= 1;
+                Report::Ended(index, output)
+            }
+            Event::Logprobs(mut entry) => {
+                spell(&mut entry, |token| {
+                    if spelt.insert(token) {
+                        reporter.send(&Report::Spelling(
+                            token,
+                            model.token_bytes(token).unwrap_or_default().into(),
+                        ));
+                    }
+                });
+                Report::Event(index, Event::Logprobs(entry))
+            }
+            event => Report::Event(index, event),
+        };
+        if unfinished == 0 {
+            return Ok(report);
+        }
+        reporter.send(&report);
+        // A reply that is always ready must leave the others, and the pulse, their turns.
+        tokio::task::coop::consume_budget().await;
+    }
+    Err(Error::Cancelled.into())
+}
+
+fn spell(entry: &mut TokenLogprobs, mut announce: impl FnMut(Token)) {
+    let top = entry
+        .top
+        .iter_mut()
+        .map(|(token, logprob)| (*token, logprob));
+    for (token, logprob) in top.chain([(entry.token, &mut entry.logprob)]) {
+        *logprob = logprob.max(LOWEST_LOGPROB);
+        announce(token);
+    }
+}

@@ -1,0 +1,204 @@
+//! A model spread over servers on loopback.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use serde_json::json;
+use tempfile::TempDir;
+use tests::{Synthetic, reference, smollm2};
+
+use crate::command::{Finish, greedy, llama_hip};
+use crate::serve::server::Server;
+
+struct Peer {
+    child: Child,
+    address: String,
+    log: String,
+    cache: TempDir,
+}
+
+impl Peer {
+    fn start(flags: &[&str]) -> Self {
+        let cache = tempfile::tempdir().unwrap();
+        let mut command = llama_hip("rpc-server");
+        command
+            .env("LLAMA_HIP_CACHE", cache.path())
+            .args(["--device=cpu", "--threads=1"])
+            .args(flags);
+        command.args((!flags.concat().contains("--port")).then_some("--port=0"));
+        let mut child = command.stdout(std::process::Stdio::null()).spawn().unwrap();
+        let (mut lines, mut log) = (
+            BufReader::new(child.stderr.take().unwrap())
+                .lines()
+                .map_while(Result::ok),
+            String::new(),
+        );
+        let address = lines
+            .by_ref()
+            .inspect(|line| log += line)
+            .find_map(|line| Some(line.strip_prefix("listening on ")?.to_owned()));
+        thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        Self {
+            child,
+            address: address.expect(&log),
+            log,
+            cache,
+        }
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn run_on(model: &Path, addresses: &str) -> Command {
+    let mut command = greedy("run", model);
+    command.args(["--rpc", addresses, "--ctx=256"]);
+    command
+}
+
+/// Answers each connection with `talk`, and gives its address.
+fn listen(talk: impl Fn(TcpStream) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || listener.incoming().flatten().for_each(talk));
+    address
+}
+
+#[test]
+fn two_servers_that_are_each_too_small_give_the_reference_text() {
+    let (model, case) = (smollm2(), reference().chat.remove(0));
+    let budget = format!(
+        "--memory-budget={}",
+        model.metadata().unwrap().len() * 3 / 4
+    );
+    let peers = [(); 2].map(|()| Peer::start(&[&budget]));
+    assert!(!peers[0].log.contains("authentication"));
+    let both = format!("{}, {}", peers[0].address, peers[1].address);
+    let ended =
+        run_on(&model, &both).with(&["--json", &format!("-n{}", case.tokens.len()), &case.user]);
+    assert_eq!(ended.json()["tokens"], json!(case.tokens));
+    let has_layers = |text: &str| {
+        peers
+            .iter()
+            .all(|peer| text.contains(&format!("{} with ", peer.address)))
+            && !text.contains(" with 0")
+    };
+    assert!(
+        has_layers(&ended.stderr) && ended.stderr.contains("31 of 31 layers"),
+        "{ended:#?}"
+    );
+
+    let doctor = llama_hip("doctor")
+        .args(["--json", "--rpc", &both, "--model"])
+        .with(&[&model])
+        .json();
+    assert!(
+        has_layers(doctor["pool"]["placement"].as_str().unwrap()),
+        "{doctor}"
+    );
+    run_on(&model, &peers[0].address)
+        .with(&["--gpu-layers=31", "hi"])
+        .fails_with("memory");
+}
+
+#[test]
+fn each_kind_of_wrong_server_is_named_before_a_weight_is_sent() {
+    let (model, peer) = (Synthetic::llama().file(), Peer::start(&[]));
+    let closed = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .to_string();
+    let (web, _client) = (
+        Server::start(&model, &[]),
+        Server::start(&model, &["--rpc", &peer.address]),
+    );
+    let other_version = listen(|mut socket| {
+        socket.read_exact(&mut [0; 33]).unwrap();
+        socket
+            .write_all(&[3, 0, 0, 0, 0, 0, 0, 0, 99, 1, 0])
+            .unwrap();
+    });
+    for (address, cause) in [
+        (&*closed, "cannot be reached"),
+        (&web.address, "not an RPC server"),
+        (&other_version, "version 99.1.0"),
+        (&peer.address, "busy with another client"),
+    ] {
+        run_on(&model, address).with(&["hi"]).fails_with(cause);
+    }
+}
+
+#[test]
+fn a_second_load_sends_no_large_tensor() {
+    let (model, peer, sent) = (smollm2(), Peer::start(&[]), Arc::new(AtomicU64::new(0)));
+    let (address, counted) = (peer.address.clone(), Arc::clone(&sent));
+    let relay = listen(move |client| {
+        let server = TcpStream::connect(&address).unwrap();
+        let pass = |mut from: &TcpStream, mut to: &TcpStream| {
+            to.set_nodelay(true).unwrap();
+            let bytes = io::copy(&mut from, &mut to).unwrap_or_default();
+            let _ = to.shutdown(Shutdown::Write);
+            bytes
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| pass(&server, &client));
+            counted.fetch_add(pass(&client, &server), Ordering::Relaxed);
+        });
+    });
+    let [first, second] = [(); 2].map(|()| {
+        run_on(&model, &relay).with(&["-n1", "hi"]).text();
+        crate::serve::server::eventually(|| {
+            (sent.load(Ordering::Relaxed) > 1 << 20).then(|| sent.swap(0, Ordering::Relaxed))
+        })
+    });
+    // The output matrix is this model's only tensor over 10 MiB.
+    const LARGE: u64 = 49152 * 576 * 2;
+    assert!(
+        (first - second).abs_diff(LARGE) < 1 << 16,
+        "{first} {second}"
+    );
+    assert_eq!(
+        std::fs::read_dir(peer.cache.path().join("rpc"))
+            .unwrap()
+            .count(),
+        1
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn under_serve_a_peer_that_dies_or_falls_silent_gives_an_error_and_the_model_returns_with_it() {
+    use crate::command::signal;
+    use crate::serve::server::{COMPLETIONS, endless, eventually, short};
+
+    let mut peer = Peer::start(&[]);
+    let port = format!("--port={}", peer.address.split_once(':').unwrap().1);
+    let server = Server::tireless(&["--rpc", &peer.address, "--hang-timeout=8"]);
+    let expected = server.ask("any");
+    for (name, cause) in [("KILL", "process ended"), ("STOP", "no progress")] {
+        let (mut running, mut rest) = (server.occupy(&endless()), String::new());
+        running.read_exact(&mut [0; 1000]).unwrap();
+        signal(peer.child.id(), name);
+        running.read_to_string(&mut rest).unwrap();
+        assert!(rest.contains(cause) && rest.contains("--rpc"), "{rest}");
+        drop(peer);
+        eventually(|| {
+            Some(server.post(COMPLETIONS, &short("any")))
+                .filter(|answer| answer.body.contains("cannot be reached"))
+        });
+
+        peer = Peer::start(&[&port]);
+        eventually(|| (server.get("/health").status == 200).then_some(()));
+        assert_eq!(server.ask("any"), expected);
+    }
+}

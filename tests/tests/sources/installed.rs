@@ -1,0 +1,73 @@
+//! Removing downloads and imports, and what comes along with a model.
+
+use llama_hip::{MetadataValue, ModelInfo};
+use serde_json::json;
+use tests::{Seeing, Synthetic};
+
+use crate::assert_refused;
+use crate::hub::GGUF;
+use crate::hub_server::Hub;
+use crate::import::{Saved, checkpoint};
+
+#[test]
+fn a_projector_comes_along_and_stays_while_another_model_needs_it() {
+    let projector = Seeing::at_once(Synthetic::llama()).projector.bytes();
+    let other = Synthetic::llama().seed(2).gguf().bytes();
+    let hub = Hub::serving([
+        ("m-Q4_0.gguf", GGUF.clone()),
+        ("m-Q8_0.gguf", other.clone()),
+        ("mmproj-F16.gguf", projector.clone()),
+    ]);
+    for label in [":Q4_0", ":Q8_0"] {
+        let found = hub.source(label).fetch_files().unwrap().1.unwrap();
+        assert_eq!(std::fs::read(found).unwrap(), projector);
+    }
+    for (label, freed) in [
+        (":Q4_0", GGUF.len()),
+        (":Q8_0", other.len() + projector.len()),
+    ] {
+        let removal = hub.source(label).removal(false).unwrap();
+        assert_eq!(removal.bytes(), freed as u64);
+        removal.run().unwrap();
+        assert_refused(hub.source(label).find(), "owner/repo");
+    }
+    assert!(!hub.folder().exists());
+}
+
+#[test]
+fn an_import_outlives_its_safetensors_which_stay_while_another_needs_them() {
+    let hub = Hub::serving(checkpoint("llama3").files);
+    let [half, _] = ["", ":Q8_0"].map(|label| hub.source(label).fetch().unwrap());
+    let blobs = hub.blobs().len();
+    hub.source(":Q8_0").removal(false).unwrap().run().unwrap();
+    assert_eq!(hub.blobs().len(), blobs);
+
+    hub.source("").removal(true).unwrap().run().unwrap();
+    assert_eq!(hub.blobs().len(), blobs - 1);
+    let downloads = hub.downloads().len();
+    assert_eq!(hub.source("").fetch().unwrap(), half);
+    assert_eq!(hub.source("").find().unwrap(), half);
+    assert_eq!(hub.downloads().len(), downloads);
+
+    hub.source("").removal(false).unwrap().run().unwrap();
+    assert!(!half.exists() && !hub.folder().exists());
+    assert_refused(hub.source("").removal(false), "not on this machine");
+}
+
+#[test]
+fn an_embedders_prompts_are_imported() {
+    let mut checkpoint = checkpoint("bert");
+    checkpoint.edit(
+        "config_sentence_transformers.json",
+        json!({"prompts": {"query": "query: ", "passage": "passage: "}}),
+    );
+    let saved = Saved::new(&checkpoint);
+    let info = ModelInfo::read(saved.source("").fetch().unwrap()).unwrap();
+    for prompt in ["query: ", "passage: "] {
+        assert!(
+            info.keys()
+                .any(|key| info.get(key) == Some(MetadataValue::Text(prompt.into()))),
+            "{prompt}"
+        );
+    }
+}
