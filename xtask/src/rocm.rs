@@ -18,6 +18,8 @@ const TARGET: &str = "gfx1103";
 /// A rare one, which no cache is likely to hold.
 const OTHER_TARGET: &str = "gfx1011";
 const CLI: [&str; 2] = ["build", "--package=llama-hip-cli"];
+/// The libraries that the command adds to the core.
+const EXTRAS: [&str; 2] = ["pictures", "rpc"];
 /// Is new enough to be used, and so stops a build once CMake has laid it out.
 const FAILING_CCACHE: &str = "#!/bin/sh\ntest \"$1\" = --version && echo ccache version 4.10.0\n";
 /// Cargo's exit status when a build script fails.
@@ -194,15 +196,19 @@ impl Lane {
         let sys = util::workspace().join("ggml-hip-sys");
         util::write_project(
             &project,
-            &format!("ggml-hip-sys = {{ path = {sys:?} }}"),
+            &format!("ggml-hip-sys = {{ path = {sys:?}, features = {EXTRAS:?} }}"),
             "fn main() {}",
         )?;
         let second = format!("--manifest-path={}", project.join("Cargo.toml").display());
+        let (sys, features) = (
+            "--package=ggml-hip-sys",
+            &format!("--features={}", EXTRAS.join(",")),
+        );
         for arguments in [
-            &["clippy", "--package=ggml-hip-sys"][..],
-            &["check", "--package=ggml-hip-sys", "--release"],
-            &["clean", "--package=ggml-hip-sys"],
-            &["check", "--package=ggml-hip-sys"],
+            &["clippy", sys, features][..],
+            &["check", sys, features, "--release"],
+            &["clean", sys],
+            &["check", sys, features],
             &["check", &second],
         ] {
             util::run(self.cached_cargo(TARGET).args(arguments))?;

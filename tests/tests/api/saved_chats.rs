@@ -101,8 +101,8 @@ fn a_file_that_cannot_be_opened_says_why_and_changes_nothing() {
     for (text, cause) in [
         ("", "not a saved chat"),
         (
-            r#"{"format":"llama-hip-chat","version":2,"turns":[]}"#,
-            "version 2",
+            r#"{"format":"llama-hip-chat","version":3,"turns":[]}"#,
+            "version 3",
         ),
     ] {
         fs::write(&path, text).unwrap();

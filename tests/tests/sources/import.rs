@@ -205,8 +205,8 @@ fn what_llama_cpp_would_compute_differently_is_refused_by_name() {
     }
     for (change, cause) in [
         (
-            json!({ "model": { "type": "Unigram", "vocab": [["a", 0.0]] } }),
-            "\"Unigram\" tokenizer",
+            json!({ "model": { "type": "WordLevel", "vocab": {"a": 0} } }),
+            "\"WordLevel\" tokenizer",
         ),
         (
             json!({ "pre_tokenizer": { "type": "Whitespace" } }),

@@ -214,14 +214,14 @@ fn a_tokenizer_or_module_that_cannot_be_imported_costs_no_weights() {
         checkpoint.edit(file, change);
         checkpoint
     };
-    let unigram = json!({ "model": { "type": "Unigram", "vocab": [["a", 0.0]] } });
+    let words = json!({ "model": { "type": "WordLevel", "vocab": {"a": 0} } });
     let dense = json!([{ "path": "2_Dense", "type": "models.Dense" }]);
     let mut absent = checkpoint("qwen2");
     absent.files.remove("tokenizer.json");
     for (checkpoint, cause) in [
         (
-            edited("qwen3", "tokenizer.json", unigram),
-            "\"Unigram\" tokenizer",
+            edited("qwen3", "tokenizer.json", words),
+            "\"WordLevel\" tokenizer",
         ),
         (edited("bert", "modules.json", dense), "Dense"),
         (absent, "has no tokenizer.json"),

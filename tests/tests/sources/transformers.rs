@@ -112,3 +112,22 @@ fn quantising_shrinks_a_model_that_still_runs() {
     );
     assert_eq!(output.unwrap().finish().unwrap().tokens.len(), 4);
 }
+
+/// Its positions start after the padding token's.
+#[test]
+fn an_xlm_roberta_gives_the_vector_of_transformers() {
+    const START: [f32; 8] = [
+        0.0205, -0.0262, -0.1962, 0.0423, -0.0382, -0.0207, -0.2093, -0.0185,
+    ];
+    let mut roberta = checkpoint("bert");
+    let config = serde_json::json!({"model_type": "xlm-roberta", "architectures": ["XLMRobertaModel"], "pad_token_id": 1});
+    roberta.edit("config.json", config);
+    let vectors = load(&Saved::new(&roberta), "")
+        .embed(["the cat sat"])
+        .unwrap();
+    let is_near = vectors[0]
+        .iter()
+        .zip(START)
+        .all(|(found, expected)| (found - expected).abs() < 2e-3);
+    assert!(is_near, "{vectors:?}");
+}

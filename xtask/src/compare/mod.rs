@@ -18,7 +18,8 @@ pub use self::programs::upstream_benchmarks;
 use self::results::Results;
 
 pub fn run(mut args: Args) -> Result<()> {
-    args.streams.retain(|&streams| streams > 0);
+    args.streams
+        .retain(|&streams| streams > 0 && args.rpc.is_none());
     let programs = match &args.programs {
         Some(folder) => Programs::in_folder(folder),
         None => Programs::build(&args)?,

@@ -123,6 +123,7 @@ pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
         .configure_arg("--log-level=ERROR")
         .define("LLAMA_CPP_SRC", vendor::whole()?)
         .define("GGML_CCACHE", "ON")
+        .define("GGML_RPC", "ON")
         .define("LLAMA_OPENSSL", "OFF")
         .define("LLAMA_BUILD_COMMON", "ON")
         .define("LLAMA_BUILD_TOOLS", "ON")

@@ -35,6 +35,7 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
     let repeated = |program: &Path| {
         let mut command = with_model(program);
         command.args(["-o", "json", "-r", &repetitions]);
+        command.args(args.rpc.iter().flat_map(|servers| ["--rpc", servers]));
         command
     };
 
@@ -53,7 +54,7 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
             .is_some_and(|name| !name.is_empty())
     };
     ensure!(
-        device(&ours) == device(&theirs),
+        device(&ours) == device(&theirs) || args.rpc.is_some(),
         "only one side found a GPU\nfix: run `llama-hip doctor`, and put ROCm's libraries on the library path for llama-bench"
     );
 
