@@ -125,7 +125,7 @@ fn an_xlm_roberta_gives_the_vector_of_transformers() {
     let vectors = load(&Saved::new(&roberta), "")
         .embed(["the cat sat"])
         .unwrap();
-    let is_near = vectors[0]
+    let is_near = vectors.vectors[0]
         .iter()
         .zip(START)
         .all(|(found, expected)| (found - expected).abs() < 2e-3);
