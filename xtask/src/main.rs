@@ -14,6 +14,7 @@ mod pin;
 mod projects;
 mod rocm;
 mod rocm_host;
+mod server;
 mod shipping;
 mod test;
 mod tools;
@@ -64,6 +65,8 @@ enum Task {
     Windows,
     /// Run the build script under Wine, and parse its sources in clang's MSVC mode (needs root).
     WindowsBuild,
+    /// Build the command for Windows, and run its server, RPC and pictures under Wine (needs root).
+    WindowsServer,
     /// Build for aarch64, and run that under qemu.
     Arm,
     /// Run portable and native builds on an old x86-64 processor, under qemu.
@@ -95,6 +98,7 @@ fn main() -> ExitCode {
         Task::Msvc => msvc::run(),
         Task::Windows => shipping::windows::run(),
         Task::WindowsBuild => shipping::windows_build::run(),
+        Task::WindowsServer => shipping::windows_server::run(),
         Task::Arm => shipping::arm::run(),
         Task::Portable => shipping::portable::run(),
         Task::Bundle(args) => shipping::rocm_bundle::run(args),

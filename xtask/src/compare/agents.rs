@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::args::Args;
 use super::programs::Programs;
 use super::results::{Results, Side};
-use super::server::Server;
 use super::workloads::{Case, SLOTS};
+use crate::server::Server;
 
 /// Beyond a conversation, for its later turns.
 const SPARE_TOKENS: usize = 1024;

@@ -6,7 +6,6 @@ pub mod blas;
 mod programs;
 mod results;
 mod runs;
-mod server;
 mod summary;
 mod workloads;
 

@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::args::Args;
 use super::programs::Programs;
 use super::results::{Results, Side};
-use super::server::Server;
 use super::summary::rates;
+use crate::server::Server;
 use crate::util;
 
 const GENERATED: usize = 128;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::server::Server;
+use crate::server::Server;
 
 pub const SLOTS: usize = 4;
 const CONVERSATIONS: usize = 2 * SLOTS;

@@ -9,6 +9,7 @@ pub mod vulkan;
 pub mod whisper;
 pub mod windows;
 pub mod windows_build;
+pub mod windows_server;
 mod wine;
 
 use std::fs;

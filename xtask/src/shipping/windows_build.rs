@@ -95,6 +95,8 @@ impl Machine {
                 "CARGO_MANIFEST_DIR",
                 wine::path(&util::workspace().join("ggml-hip-sys")),
             ),
+            ("CARGO_FEATURE_PICTURES", "1".to_owned()),
+            ("CARGO_FEATURE_RPC", "1".to_owned()),
             ("NUM_JOBS", "2".to_owned()),
             ("OUT_DIR", on_c(HOME)),
             ("LLAMA_HIP_CACHE", on_c(&format!("{HOME}/{padding}"))),

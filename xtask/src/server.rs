@@ -1,4 +1,4 @@
-//! A server that runs for one measurement: ours, or llama.cpp's.
+//! A server that runs for one measurement or check: ours, or llama.cpp's.
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
@@ -37,6 +37,14 @@ impl Server {
             std::thread::sleep(Duration::from_millis(100));
         }
         Ok(server)
+    }
+
+    pub fn health(&self) -> Result<Value> {
+        let mut answer = self
+            .client
+            .get(format!("http://{}/health", self.address))
+            .call()?;
+        Ok(serde_json::from_str(&answer.body_mut().read_to_string()?)?)
     }
 
     /// The answer, and the seconds until it was whole.
