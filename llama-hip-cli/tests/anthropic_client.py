@@ -19,6 +19,10 @@ class Capital(BaseModel):
     certain: bool
 
 
+class Weather(BaseModel):
+    city: str
+
+
 def check_text(client: anthropic.Anthropic) -> None:
     whole = client.messages.create(model="chat", max_tokens=32, system=RULES, messages=QUESTION)
     block = whole.content[0]
@@ -44,8 +48,7 @@ def check_schema(client: anthropic.Anthropic) -> None:
 
 
 def check_tools(client: anthropic.Anthropic) -> None:
-    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-    tools = [ToolParam(name="weather", input_schema=schema)]
+    tools = [ToolParam(name="weather", input_schema=Weather.model_json_schema())]
     messages: list[MessageParam] = [{"role": "user", "content": "Get the weather in Oslo."}]
     with client.messages.stream(
         model="chat",

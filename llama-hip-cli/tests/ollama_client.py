@@ -96,7 +96,14 @@ def check_errors(client: ollama.Client) -> None:
 
 def main() -> None:
     client = ollama.Client(sys.argv[1], headers={"Authorization": "Bearer key"})
-    for check in [check_text, check_schema, check_tools, check_embeddings, check_models, check_errors]:
+    for check in [
+        check_text,
+        check_schema,
+        check_tools,
+        check_embeddings,
+        check_models,
+        check_errors,
+    ]:
         check(client)
         print(check.__name__, "passed")
 

@@ -121,7 +121,12 @@ def check_response_tools(client: openai.OpenAI, model: str) -> None:
     tools = [FunctionToolParam(type="function", name="weather", parameters=schema, strict=True)]
     items: ResponseInputParam = [
         {"role": "user", "content": "Get the weather in Rome."},
-        {"type": "function_call", "call_id": "1", "name": "weather", "arguments": '{"city":"Rome"}'},
+        {
+            "type": "function_call",
+            "call_id": "1",
+            "name": "weather",
+            "arguments": '{"city":"Rome"}',
+        },
         {"type": "function_call_output", "call_id": "1", "output": "sun"},
         {"role": "user", "content": "Get the weather in Oslo."},
     ]
@@ -139,7 +144,7 @@ def check_response_tools(client: openai.OpenAI, model: str) -> None:
     assert after.output_text, after
 
 
-def check_embeddings(client: openai.OpenAI, _: str) -> None:
+def check_embeddings(client: openai.OpenAI) -> None:
     texts = ["A cat sits on the mat.", "A kitten rests on a rug.", "Interest rates rose."]
     # The client asks for base64 unless it is told otherwise.
     cat, kitten, rates = client.embeddings.create(model="embed", input=texts).data
@@ -175,9 +180,11 @@ def main() -> None:
         print(check.__name__, "passed")
     # Its types have no place for a completion's unfinished chunk, or for a vector in Base64.
     lenient = openai.OpenAI(base_url=client.base_url, api_key="key", max_retries=0)
-    for check in [check_completions, check_embeddings, check_errors]:
+    for check in [check_completions, check_errors]:
         check(lenient, model)
         print(check.__name__, "passed")
+    check_embeddings(lenient)
+    print("check_embeddings passed")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,10 @@ def main() -> None:
         "lead": LEAD,
         "question": QUESTION,
         "prompt_tokens": [None if it == model.config.image_token_id else it for it in tokens],
-        "top": [[it, round(p, 4)] for it, p in zip(top.indices.tolist(), top.values.tolist(), strict=True)],
+        "top": [
+            [it, round(p, 4)]
+            for it, p in zip(top.indices.tolist(), top.values.tolist(), strict=True)
+        ],
     }
     print(json.dumps(reference, separators=(",", ":")))
 

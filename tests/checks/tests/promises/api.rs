@@ -18,11 +18,23 @@ const UNSTABLE: [&str; 4] = [
     "TrivialClone",
     "UnsafeUnpin",
 ];
+/// Bounds on a parameter that a blanket implementation makes take all that the release's did.
+const WIDENED: [(&str, &str); 2] = [
+    ("trait(ToSource)", "trait(AsRef [OsStr])"),
+    ("impl ToSource", "impl AsRef<OsStr>"),
+];
 
 #[test]
 #[ignore = "builds the release"]
 fn public_items_and_features() {
-    assert_kept(&api(&RELEASE), &api(&OURS));
+    let narrowed = |line: &String| {
+        (WIDENED.iter()).fold(line.clone(), |line, (new, old)| line.replace(new, old))
+    };
+    let ours = api(&OURS);
+    assert_kept(
+        &api(&RELEASE),
+        &(&ours | &ours.iter().map(narrowed).collect()),
+    );
 }
 
 fn api(tree: &Tree) -> BTreeSet<String> {
