@@ -25,7 +25,7 @@ fn real_chat_and_extract() {
 }
 
 #[test]
-fn agent() {
+fn agent_offers_its_tools_and_answers() {
     let model = Synthetic::llama()
         .chat_template(TOOL_TEMPLATE)
         .context_length(1024)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request};
-use serde::Deserialize;
+use serde_json::Value;
 
 use super::fields::Fields;
 use crate::problem::Problem;
@@ -46,11 +46,6 @@ impl Incoming {
         self,
         read: impl FnOnce(Fields, Target) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        #[derive(Deserialize)]
-        struct Named {
-            #[serde(default)]
-            model: String,
-        }
         let Self {
             fleet,
             record,
@@ -58,10 +53,12 @@ impl Incoming {
         } = self;
         body.read(move |fields| {
             let fields = Fields::from(fields);
-            let model = Arc::clone(match fleet.only() {
-                Some(model) => model,
-                None => fleet.find(&fields.read::<Named>()?.model)?,
-            });
+            // Ollama's older clients send `name`.
+            let name = fields
+                .get("model")
+                .or(fields.get("name"))
+                .and_then(Value::as_str);
+            let model = Arc::clone(fleet.find(name.unwrap_or_default())?);
             read(
                 fields,
                 Target {

@@ -38,6 +38,10 @@ fn a_request_chooses_and_loads_its_model_and_can_name_nothing_else() {
         .post(COMPLETIONS, &json!({"prompt": "hi"}))
         .is_refused(404, "names no `model`");
     assert_eq!(server.get("/v1/models").json()["data"][2]["id"], "c");
+    assert_eq!(
+        server.post("/api/show", &json!({"name": "c"})).json()["details"]["family"],
+        "llama"
+    );
     server.get("/v1/models/d").is_refused(404, "not found");
 }
 

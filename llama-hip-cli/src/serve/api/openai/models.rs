@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ pub async fn list(State(fleet): State<Arc<Fleet>>) -> Json<Value> {
 
 pub async fn one(
     State(fleet): State<Arc<Fleet>>,
-    name: Result<Path<String>, axum::extract::rejection::PathRejection>,
+    name: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let name = name.map(|name| name.0).unwrap_or_default();
     Ok(Json(card(&fleet, fleet.find(&name)?)))
