@@ -58,8 +58,10 @@ pub fn samples(model: &Model, name: &str, constraint: &Constraint, tool: &Tool) 
         Err(Error::Output { text, .. }) if text.contains(char::REPLACEMENT_CHARACTER) => None,
         outcome => outcome.unwrap_or_else(|error| panic!("{name}: {error:?}")),
     };
+    // Random weights finish an address in only a few tries of ten, and which ones depends on the processor.
+    let tries = if is_checked { 8 } else { 64 };
     let two =
-        |sample: &dyn Fn(u64) -> _| Vec::from_iter((0..8).map(sample).filter_map(kept).take(2));
+        |sample: &dyn Fn(u64) -> _| Vec::from_iter((0..tries).map(sample).filter_map(kept).take(2));
     let answers = two(&|seed| answer(model, constraint, seed));
     let calls = two(&|seed| call(model, tool, seed));
     println!("{name}: {} answers, {} calls", answers.len(), calls.len());
