@@ -23,7 +23,7 @@ fn a_death_ends_the_running_request_and_the_waiting_one_goes_on() {
     for (name, flags, cause) in [
         ("KILL", &[][..], "SIGKILL"),
         ("ABRT", &[], "SIGABRT"),
-        ("STOP", &["--hang-timeout=3"], "no progress for 3s"),
+        ("STOP", &["--hang-timeout=6"], "no progress for 6s"),
     ] {
         let (server, mut request) = (Server::tireless(flags), short("any"));
         let mut running = server.occupy(&endless());
