@@ -5,7 +5,7 @@ use anyhow::Result;
 use ggml_hip_sys::bundle::Bundle;
 use indicatif::DecimalBytes;
 
-use llama_hip::Source;
+use llama_hip::{Found, Source};
 
 use crate::flags::{fetch, title};
 use crate::output;
@@ -56,7 +56,9 @@ pub fn run(args: Args) -> Result<()> {
 fn model_files(name: &OsStr) -> Result<Vec<(PathBuf, PathBuf)>> {
     let source = Source::parse(name)?;
     fetch(&source)?;
-    let (parts, projector) = source.clone().offline(true).fetch_files()?;
+    let Found {
+        parts, projector, ..
+    } = source.find()?;
     let place = |part: &Path| match part
         .extension()
         .is_some_and(|ending| ending.eq_ignore_ascii_case("gguf"))

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use llama_hip::{MetadataValue, ModelInfo, Source};
+use llama_hip::{Found, MetadataValue, ModelInfo, Source};
 
 /// By `general.file_type`.
 const QUANTIZATIONS: &[&str] = &[
@@ -27,8 +27,13 @@ pub struct Description {
 impl Description {
     /// Downloads and imports nothing.
     pub fn read(source: &Source) -> Result<Self> {
-        let path = source.find()?;
-        let (parts, projector) = source.clone().offline(true).fetch_files()?;
+        let Found {
+            path,
+            parts,
+            projector,
+            info,
+            ..
+        } = source.find()?;
         let sizes = parts
             .iter()
             .chain(&projector)
@@ -36,7 +41,7 @@ impl Description {
         Ok(Self {
             bytes: sizes.sum(),
             modified: path.metadata()?.modified()?,
-            info: ModelInfo::read(&path)?,
+            info,
             projector,
             path,
         })

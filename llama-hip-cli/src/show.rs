@@ -1,3 +1,6 @@
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use indicatif::HumanBytes;
 use llama_hip::Source;
@@ -20,14 +23,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let name = args.model.name;
-    let installed = llama_hip::installed().unwrap_or_default();
-    // The import of a local folder is listed under a name that loads nothing.
-    let listed = installed
-        .iter()
-        .find(|model| name.eq_ignore_ascii_case(model.name()))
-        .and_then(|model| model.path());
     let model = Description::read(&Source::parse(&name)?)
-        .or_else(|error| Description::read(&Source::parse(listed.ok_or(error)?)?))?;
+        .or_else(|error| Description::read(&Source::parse(listed_path(&name).ok_or(error)?)?))?;
     let info = &model.info;
     let mut facts = json!({
         "name": info.name(),
@@ -67,4 +64,13 @@ pub fn run(args: Args) -> Result<()> {
         .flatten()
         .filter(|(_, value)| !value.is_null());
     output::write(String::from_iter(known.map(line)))
+}
+
+/// The import of a local folder is listed under a name that loads nothing.
+fn listed_path(name: &OsStr) -> Option<PathBuf> {
+    let installed = llama_hip::installed().ok()?;
+    let model = installed
+        .iter()
+        .find(|model| name.eq_ignore_ascii_case(model.name()))?;
+    model.path().map(Into::into)
 }

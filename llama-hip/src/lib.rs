@@ -109,9 +109,9 @@ pub use model::ModelOptions;
 pub use native::{KvCache, Pooling};
 pub use sample::TokenLogprobs;
 pub use session::Session;
+pub use source::{Found, Source, ToSource};
 #[cfg(all(feature = "hub", feature = "import"))]
 pub use source::{Installed, Origin, Removal, installed};
-pub use source::{Source, ToSource};
 pub use store::{FetchProgress, FetchStage};
 pub use template::{Message, Role, Tool, ToolCall, ToolChoice};
 

@@ -16,7 +16,7 @@ use super::http::HasKey;
 use super::metrics::{BUCKETS, Counts};
 use crate::problem::Problem;
 
-/// 503 only when no model is left to ask. Names and causes are for those with the key.
+/// 503 only when a server's only model is down. Names and causes are for those with the key.
 pub async fn health(
     State(fleet): State<Arc<Fleet>>,
     Extension(HasKey(has_key)): Extension<HasKey>,

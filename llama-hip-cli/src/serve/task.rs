@@ -71,7 +71,6 @@ pub struct Chat {
 pub struct Definition {
     pub name: String,
     pub description: Option<String>,
-    #[serde(alias = "input_schema")]
     pub parameters: Option<Value>,
 }
 

@@ -45,7 +45,6 @@ pub struct Card {
     pub backend: String,
     pub context_size: usize,
     pub has_engine: bool,
-    pub sees_pictures: bool,
     /// The share of its layers that is not on the CPU.
     pub offloaded: f64,
 }

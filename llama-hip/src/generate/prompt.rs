@@ -17,6 +17,7 @@ pub struct Prompt<'a>(Input<'a>);
 #[derive(Clone, Debug)]
 enum Input<'a> {
     Text(Cow<'a, str>),
+    Markup(Cow<'a, str>),
     Tokens(Cow<'a, [Token]>),
     Gap([Cow<'a, str>; 2]),
 }
@@ -41,6 +42,11 @@ pub(crate) struct Prepared {
 }
 
 impl<'a> Prompt<'a> {
+    /// Trusted text, in which a spelling such as `<|im_start|>` is that control token.
+    pub fn markup(text: impl Into<Cow<'a, str>>) -> Self {
+        Self(Input::Markup(text.into()))
+    }
+
     /// Asks for the text between `before` and `after`, of a model that was trained to fill in the middle.
     pub fn infill(before: impl Into<Cow<'a, str>>, after: impl Into<Cow<'a, str>>) -> Self {
         Self(Input::Gap([before.into(), after.into()]))
@@ -50,6 +56,7 @@ impl<'a> Prompt<'a> {
     pub(crate) fn into_owned(self) -> Prompt<'static> {
         match self.0 {
             Input::Text(text) => text.into_owned().into(),
+            Input::Markup(text) => Prompt::markup(text.into_owned()),
             Input::Tokens(tokens) => tokens.into_owned().into(),
             Input::Gap([before, after]) => Prompt::infill(before.into_owned(), after.into_owned()),
         }
@@ -63,6 +70,7 @@ impl<'a> Prompt<'a> {
                 check_length(tokenizer.fewest_tokens(text.len()), limit)?;
                 tokenizer.open(tokenizer.encode_text(&text)?)
             }
+            Input::Markup(text) => tokenizer.open(tokenizer.encode_markup(&text)?),
             Input::Tokens(tokens) => tokens.into_owned(),
             Input::Gap(texts) => {
                 check_length(

@@ -98,11 +98,9 @@ impl Ledger {
         let after = plus(&add_ceiling(before.clone(), &new), 1, &spare);
         self.limits().later_shortfall(&before, &after, &free)?;
 
-        let weights = self.weights();
-        let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), &weights));
-        let rest = others.iter().fold(plus(&weights, 1, &stored), add);
-        let before = old.iter().fold(rest.clone(), add);
-        let after = plus(&add(rest, &new), 1, &spare);
+        let rest = self.with_contexts(plus(&self.weights(), 1, &stored), others);
+        let before = self.with_contexts(rest.clone(), old.as_slice());
+        let after = plus(&self.with_contexts(rest, &[new]), 1, &spare);
         let shortfall = self.limits().later_shortfall(&before, &after, &free)?;
         if self.gpus.iter().all(Option::is_none) {
             return Some(shortfall);
@@ -120,9 +118,15 @@ impl Ledger {
             self.weights(),
             Vec::from_iter(self.alive().values().copied()),
         );
-        let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), &weights));
-        let all = alive.iter().fold(weights.clone(), add);
+        let all = self.with_contexts(weights.clone(), &alive);
         (all.iter().sum(), weights[self.gpus.len()])
+    }
+
+    /// `bytes`, and what each of `contexts` takes beyond the weights.
+    fn with_contexts(&self, bytes: Vec<u64>, contexts: &[ContextParams]) -> Vec<u64> {
+        let weights = self.weights();
+        let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), &weights));
+        contexts.iter().fold(bytes, add)
     }
 
     fn on_host(&self, bytes: u64) -> Vec<u64> {

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::device::Request;
+use crate::native::Native;
 use crate::{Backend, Cancel, Device, Error, FetchProgress, KvCache, Result};
 
-/// ggml's own limit.
-const MAX_THREADS: usize = 512;
 const MAX_CONTEXT: usize = 1 << 24;
 /// llama.cpp's limit on sequences.
 const MAX_PARALLEL: usize = 256;
@@ -261,7 +260,11 @@ impl ModelOptions {
             2..=MAX_CONTEXT,
         )?;
         Error::check_range("parallel", self.parallel.unwrap_or(1), 1..=MAX_PARALLEL)?;
-        Error::check_range("threads", self.threads.unwrap_or(1), 1..=MAX_THREADS)?;
+        Error::check_range(
+            "threads",
+            self.threads.unwrap_or(1),
+            1..=Native::MAX_THREADS,
+        )?;
         for &(_, scale) in &self.adapters {
             Error::check_range("lora", scale, -100.0..=100.0)?;
         }

@@ -13,6 +13,9 @@ use crate::Error;
 pub(crate) struct Native(&'static Runtime);
 
 impl Native {
+    /// ggml's own limit.
+    pub(crate) const MAX_THREADS: usize = 512;
+
     pub(crate) fn get() -> Result<Self, LoadError> {
         static LOG: Once = Once::new();
         let native = Self(ggml_hip_sys::runtime()?);

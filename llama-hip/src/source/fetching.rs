@@ -12,7 +12,7 @@ use super::name::Name;
 use super::settings::{self, Settings};
 use super::{choice, folder, ollama};
 use crate::store::Reporter;
-use crate::{FetchProgress, SourceError};
+use crate::{FetchProgress, ModelInfo, SourceError};
 
 /// Where a model comes from.
 ///
@@ -39,6 +39,20 @@ use crate::{FetchProgress, SourceError};
 pub struct Source {
     name: Name,
     pub(super) settings: Settings,
+}
+
+/// A model on this machine, as [`Source::find`] gives it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Found {
+    /// Its GGUF.
+    pub path: PathBuf,
+    /// That, and any parts that follow it.
+    pub parts: Vec<PathBuf>,
+    /// Any projector that comes with it, under the `pictures` feature.
+    pub projector: Option<PathBuf>,
+    /// Its header.
+    pub info: ModelInfo,
 }
 
 impl Source {
@@ -106,28 +120,27 @@ impl Source {
         mut progress: impl FnMut(FetchProgress<'_>) -> ControlFlow<()>,
     ) -> Result<PathBuf, SourceError> {
         let (path, _) = self.locate(cfg!(feature = "pictures"), &mut progress)?;
-        crate::ModelInfo::read(&path)?;
+        ModelInfo::read(&path)?;
         Ok(path)
     }
 
-    /// Its GGUF, if that needs no download and no import.
-    pub fn find(&self) -> Result<PathBuf, SourceError> {
-        let found = self
-            .clone()
-            .offline(true)
-            .fetch_with_progress(|_| ControlFlow::Break(()));
-        found.map_err(|error| match error {
+    /// Its header and files, if those need no download and no import.
+    pub fn find(&self) -> Result<Found, SourceError> {
+        let offline = self.clone().offline(true);
+        let located = offline.locate(cfg!(feature = "pictures"), &mut |_| ControlFlow::Break(()));
+        let (path, projector) = located.map_err(|error| match error {
             SourceError::Cancelled | SourceError::Offline { .. } => SourceError::NotFetched {
                 name: self.to_string(),
             },
             error => error,
+        })?;
+        let info = ModelInfo::read(&path)?;
+        Ok(Found {
+            parts: info.parts(&path),
+            path,
+            projector,
+            info,
         })
-    }
-
-    /// Fetches it, and gives all its files: the GGUF's parts, and any projector.
-    pub fn fetch_files(&self) -> Result<(Vec<PathBuf>, Option<PathBuf>), SourceError> {
-        let (path, projector) = self.locate(true, &mut |_| ControlFlow::Continue(()))?;
-        Ok((crate::ModelInfo::read(&path)?.parts(&path), projector))
     }
 
     /// Fetches without the final check, for a caller that validates the files itself. Gives the

@@ -14,6 +14,6 @@ mod ollama;
 mod settings;
 mod word;
 
-pub use self::fetching::{Source, ToSource};
+pub use self::fetching::{Found, Source, ToSource};
 #[cfg(all(feature = "hub", feature = "import"))]
 pub use self::installed::{Installed, Origin, Removal, installed};

@@ -19,7 +19,8 @@ fn a_projector_comes_along_and_stays_while_another_model_needs_it() {
         ("mmproj-F16.gguf", projector.clone()),
     ]);
     for label in [":Q4_0", ":Q8_0"] {
-        let found = hub.source(label).fetch_files().unwrap().1.unwrap();
+        hub.source(label).fetch().unwrap();
+        let found = hub.source(label).find().unwrap().projector.unwrap();
         assert_eq!(std::fs::read(found).unwrap(), projector);
     }
     for (label, freed) in [
@@ -46,7 +47,7 @@ fn an_import_outlives_its_safetensors_which_stay_while_another_needs_them() {
     assert_eq!(hub.blobs().len(), blobs - 1);
     let downloads = hub.downloads().len();
     assert_eq!(hub.source("").fetch().unwrap(), half);
-    assert_eq!(hub.source("").find().unwrap(), half);
+    assert_eq!(hub.source("").find().unwrap().path, half);
     assert_eq!(hub.downloads().len(), downloads);
 
     hub.source("").removal(false).unwrap().run().unwrap();

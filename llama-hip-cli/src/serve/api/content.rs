@@ -32,6 +32,37 @@ impl Piece {
     }
 }
 
+/// A part of a message in OpenAI's APIs, which differ in the form of its `Url`.
+#[derive(serde::Deserialize)]
+pub struct Part<Url> {
+    #[serde(alias = "refusal")]
+    text: Option<String>,
+    image_url: Option<Url>,
+}
+
+impl<Url: AsRef<str>> Part<Url> {
+    pub fn into_piece(self, param: impl fmt::Display) -> Result<Piece, ApiError> {
+        match (self.image_url, self.text) {
+            (Some(url), _) => Piece::picture(url.as_ref(), param),
+            (None, Some(text)) => Ok(Piece::Text(text)),
+            (None, None) => Err(ApiError::invalid(
+                param,
+                "audio and files are not supported",
+                "send text, or an `image_url`",
+            )),
+        }
+    }
+}
+
+impl<Url> From<String> for Part<Url> {
+    fn from(text: String) -> Self {
+        Self {
+            text: Some(text),
+            image_url: None,
+        }
+    }
+}
+
 /// Either alphabet, with or without padding and line breaks.
 fn decode(data: &str) -> Option<Vec<u8>> {
     let is_url = |head: &str| {
@@ -72,6 +103,11 @@ pub fn message(role: Role, pieces: impl IntoIterator<Item = Piece>) -> Message {
         };
     }
     message
+}
+
+/// Whether the last is the start of an answer, which Anthropic's and Ollama's APIs continue unasked.
+pub fn ends_amid_answer(messages: &[Message]) -> bool {
+    (messages.last()).is_some_and(|last| last.role == Role::Assistant && last.tool_calls.is_empty())
 }
 
 /// A list of parts, for which a string may stand. An untagged enum would hide which part is wrong.

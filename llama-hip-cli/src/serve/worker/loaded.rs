@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use llama_hip::{
-    Cancel, ChatOptions, Engine, GenerateOptions, Message, Model, ModelInfo, ModelOptions,
-    Overflow, Source,
+    Cancel, ChatOptions, Engine, GenerateOptions, Message, Model, ModelOptions, Overflow, Source,
 };
 use tokio::sync::Semaphore;
 
@@ -64,11 +63,9 @@ impl Loaded {
             flags.parallel.into(),
             Arc::clone(&pulse),
         );
-        let info = source
+        let embeds = source
             .find()
-            .ok()
-            .and_then(|path| ModelInfo::read(path).ok());
-        let embeds = info.is_some_and(|info| is_made_to_embed(&info));
+            .is_ok_and(|found| is_made_to_embed(&found.info));
         let budget = room
             .budget
             .into_iter()
@@ -120,7 +117,6 @@ impl Loaded {
             backend: placement.backend().into(),
             context_size: engine.map_or(self.model.context_size(), Engine::context_size),
             has_engine: engine.is_some(),
-            sees_pictures: self.model.sees_pictures(),
             offloaded: placement.gpu_layers() as f64 / placement.layers() as f64,
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, StreamExt};
 use llama_hip::{
-    Cancel, Engine, Error, Event, FinishReason, GenerateOptions, MetadataValue, Model, Response,
-    Token, TokenLogprobs,
+    Cancel, Engine, Error, Event, FinishReason, GenerateOptions, Model, Response, Token,
+    TokenLogprobs,
 };
 
 use super::line::Reporter;
@@ -106,32 +106,11 @@ fn complete(
     match prompt {
         Prompt::Text(text) => engine.complete(text, options),
         Prompt::Tokens(tokens) => engine.complete(tokens, options),
-        Prompt::Markup(text) => engine.complete(opened(engine.model(), text)?, options),
+        Prompt::Markup(text) => engine.complete(llama_hip::Prompt::markup(text), options),
         Prompt::Gap { before, after } => {
             engine.complete(llama_hip::Prompt::infill(before, after), options)
         }
     }
-}
-
-/// Markup's tokens, after the model's opening one if it wants that and the client left it out.
-fn opened(model: &Model, markup: &str) -> llama_hip::Result<Vec<Token>> {
-    let (mut tokens, get) = (model.tokenize_markup(markup)?, |key| model.info().get(key));
-    let is_wanted = match get("tokenizer.ggml.add_bos_token") {
-        Some(MetadataValue::Bool(is_wanted)) => is_wanted,
-        _ => [
-            ("tokenizer.ggml.model", "llama"),
-            ("tokenizer.ggml.pre", "llama-bpe"),
-        ]
-        .into_iter()
-        .any(|(key, name)| get(key) == Some(MetadataValue::Text(name.into()))),
-    };
-    if let (true, Some(MetadataValue::Integer(opener))) =
-        (is_wanted, get("tokenizer.ggml.bos_token_id"))
-        && tokens.first() != Some(&(opener as Token))
-    {
-        tokens.insert(0, opener as Token);
-    }
-    Ok(tokens)
 }
 
 /// Gives the end of the last reply.

@@ -13,8 +13,6 @@ use crate::native::{Hooks, Native, Rpc};
 use crate::{Backend, Cancel, Device, Error, Result};
 
 const DEFAULT_CACHE_BYTES: u64 = 64 << 30;
-/// ggml's own limit.
-const MAX_THREADS: usize = 512;
 
 /// Lends this machine's GPUs, or its CPU, to a model that [is loaded elsewhere](crate::ModelOptions::rpc).
 ///
@@ -92,7 +90,7 @@ impl RpcServer {
             Rpc::get(native)?,
             self.threads.unwrap_or_else(|| native.physical_cores()),
         );
-        Error::check_range("threads", threads, 1..=MAX_THREADS)?;
+        Error::check_range("threads", threads, 1..=Native::MAX_THREADS)?;
         let mut bound = address::resolve(address)?;
         let cannot_listen = |cause: &dyn std::fmt::Display| {
             Error::remote(

@@ -59,7 +59,7 @@ impl Source {
     fn find_among(&self, models: &[Installed]) -> Result<usize, SourceError> {
         let name = self.to_string();
         let real = |path: &Path| path.canonicalize().ok();
-        let own = self.find().ok();
+        let own = self.find().ok().map(|found| found.path);
         let is_named = |model: &Installed| model.name.eq_ignore_ascii_case(&name);
         let has_path = |model: &Installed| own.is_some() && model.path() == own.as_deref();
         let has_file = |model: &Installed| {

@@ -1,11 +1,10 @@
 //! From Anthropic's form of a request to a task.
 
-use llama_hip::Role;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::turn::{self, Block, Turn};
-use crate::serve::api::content::Parts;
+use crate::serve::api::content::{self, Parts};
 use crate::serve::api::fields::Fields;
 use crate::serve::api::{reasoning, settings, tools};
 use crate::serve::error::ApiError;
@@ -90,9 +89,7 @@ pub fn chat(fields: &Fields) -> Result<Chat, ApiError> {
         })
     };
     let mut chat = Chat {
-        continues_last: messages
-            .last()
-            .is_some_and(|last| last.role == Role::Assistant && last.tool_calls.is_empty()),
+        continues_last: content::ends_amid_answer(&messages),
         messages,
         tools: request.tools.into_iter().filter_map(own).collect(),
         reasoning: reasoning::read(fields)?,

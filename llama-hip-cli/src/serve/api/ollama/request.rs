@@ -128,9 +128,7 @@ impl Request {
 
     fn into_chat(self, messages: Vec<Message>) -> Input {
         Input::Chat(Chat {
-            continues_last: messages
-                .last()
-                .is_some_and(|last| last.role == Role::Assistant && last.tool_calls.is_empty()),
+            continues_last: content::ends_amid_answer(&messages),
             messages,
             tools: self.tools.into_iter().map(|tool| tool.function).collect(),
             drops_oldest: self.truncate.unwrap_or(true),

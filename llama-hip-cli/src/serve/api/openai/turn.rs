@@ -36,12 +36,7 @@ enum RoleName {
     Tool,
 }
 
-#[derive(Deserialize)]
-struct Part {
-    #[serde(alias = "refusal")]
-    text: Option<String>,
-    image_url: Option<Address>,
-}
+type Part = content::Part<Address>;
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected an object with a url")]
@@ -130,27 +125,9 @@ impl Turn {
     }
 }
 
-impl Part {
-    fn into_piece(self, param: std::fmt::Arguments<'_>) -> Result<Piece, ApiError> {
-        match (self.image_url, self.text) {
-            (Some(Address::Wrapped { url } | Address::Plain(url)), _) => {
-                Piece::picture(&url, param)
-            }
-            (None, Some(text)) => Ok(Piece::Text(text)),
-            (None, None) => Err(ApiError::invalid(
-                param,
-                "audio and files are not supported",
-                "send text, or an `image_url`",
-            )),
-        }
-    }
-}
-
-impl From<String> for Part {
-    fn from(text: String) -> Self {
-        Self {
-            text: Some(text),
-            image_url: None,
-        }
+impl AsRef<str> for Address {
+    fn as_ref(&self) -> &str {
+        let (Self::Wrapped { url } | Self::Plain(url)) = self;
+        url
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use llama_hip::{Message, Role, ToolCall};
 use serde::Deserialize;
 
-use crate::serve::api::content::{self, Parts, Piece};
+use crate::serve::api::content::{self, Parts};
 use crate::serve::error::ApiError;
 
 /// Not a tagged enum, since a message may leave its type out.
@@ -41,12 +41,7 @@ enum RoleName {
     Assistant,
 }
 
-#[derive(Deserialize)]
-struct Part {
-    #[serde(alias = "refusal")]
-    text: Option<String>,
-    image_url: Option<String>,
-}
+type Part = content::Part<String>;
 
 impl From<String> for Item {
     fn from(text: String) -> Self {
@@ -54,15 +49,6 @@ impl From<String> for Item {
             role: Some(RoleName::User),
             content: Parts(vec![text.into()]),
             ..Self::default()
-        }
-    }
-}
-
-impl From<String> for Part {
-    fn from(text: String) -> Self {
-        Self {
-            text: Some(text),
-            image_url: None,
         }
     }
 }
@@ -161,15 +147,10 @@ impl From<RoleName> for Role {
 }
 
 fn read(role: Role, parts: Parts<Part>, param: &str) -> Result<Message, ApiError> {
-    let piece = |part: Part| match (part.image_url, part.text) {
-        (Some(url), _) => Piece::picture(&url, param),
-        (None, Some(text)) => Ok(Piece::Text(text)),
-        (None, None) => Err(ApiError::invalid(
-            param,
-            "files and audio are not supported",
-            "send text, or a picture's data URL",
-        )),
-    };
-    let pieces: Result<Vec<_>, _> = parts.0.into_iter().map(piece).collect();
+    let pieces: Result<Vec<_>, _> = parts
+        .0
+        .into_iter()
+        .map(|part| part.into_piece(param))
+        .collect();
     Ok(content::message(role, pieces?))
 }
