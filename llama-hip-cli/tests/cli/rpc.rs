@@ -202,3 +202,16 @@ fn under_serve_a_peer_that_dies_or_falls_silent_gives_an_error_and_the_model_ret
         assert_eq!(server.ask("any"), expected);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_model_that_fits_the_local_gpu_uses_no_server() {
+    let (model, peer) = (Synthetic::llama().file(), Peer::start(&[]));
+    let libraries = crate::stand_in::Libraries::with(&["hip"]);
+    let mut run = libraries.command("hip=s", "run");
+    let ended = run
+        .arg(&model)
+        .with(&["--json", "-n1", "--rpc", &peer.address, "hi"]);
+    assert_eq!(ended.json()["backend"], "hip");
+    assert!(ended.stderr.contains("no RPC server is used"), "{ended:#?}");
+}

@@ -5,9 +5,9 @@ use std::process::Stdio;
 
 use rexpect::process::wait::WaitStatus;
 use rexpect::session::{PtySession, spawn_command};
-use tests::Synthetic;
+use tests::{Seeing, Synthetic, drawn};
 
-use crate::command::greedy;
+use crate::command::{file, greedy};
 
 struct Terminal(PtySession);
 
@@ -165,4 +165,17 @@ fn the_habits_of_other_chats_work_and_a_saved_one_goes_on() {
         texts[..6],
         ["be brief", "one\n/two", "ok", "three\nfour", "ok", "five"]
     );
+}
+
+#[test]
+fn a_picture_goes_with_the_next_message() {
+    let seeing = Seeing::at_once(Synthetic::llama());
+    let (model, projector) = (file(seeing.model.bytes()), file(seeing.projector.bytes()));
+    let picture = file(drawn(8, 8, |_, _| [0; 3]));
+    let flags = ["--json", "-n1", "--projector", projector.to_str().unwrap()];
+    let mut terminal = Terminal::open(&model, &flags);
+    terminal.enter(&format!("/image '{}'", picture.display()));
+    assert!(terminal.enter("what").contains(r#""encoded_pictures":1"#));
+    assert!(terminal.enter("more").contains(r#""encoded_pictures":0"#));
+    terminal.leave("\x04");
 }

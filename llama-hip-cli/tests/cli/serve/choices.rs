@@ -116,3 +116,14 @@ fn a_suffix_goes_between_the_models_own_tokens() {
         .post(COMPLETIONS, &request)
         .is_refused(400, "one prompt");
 }
+
+#[test]
+fn a_raw_prompt_is_markup_after_one_opening_token() {
+    let model = Synthetic::sentencepiece_llama().file();
+    let server = Server::start(&model, &["-n1"]);
+    let count = |prompt: &str| {
+        let request = json!({"prompt": prompt, "raw": true, "stream": false});
+        server.post("/api/generate", &request).json()["prompt_eval_count"].take()
+    };
+    assert_eq!(["</s>", "<s></s>"].map(count), [2, 2]);
+}
