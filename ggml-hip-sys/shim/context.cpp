@@ -1,3 +1,4 @@
+#include "../wrap/context.h"
 #include "guard.h"
 
 using namespace lh;
@@ -43,7 +44,8 @@ bool lh_sequence_truncate(llama_context * context, llama_seq_id sequence, llama_
 bool lh_sequence_copy(llama_context * context, llama_seq_id from, llama_seq_id to) {
     return guard([&] {
         llama_memory_seq_cp(llama_get_memory(context), from, to, 0, -1);
-        return true;
+        // Left pending, the copy would overwrite whatever either sequence holds by the next batch.
+        return require(finish_copies(context), "the sequence was not copied");
     });
 }
 

@@ -11,6 +11,8 @@ mod cache;
 mod crew;
 mod draft;
 mod gallery;
+#[cfg(all(test, feature = "engine", feature = "pictures"))]
+mod isolation;
 mod job;
 mod options;
 mod output;

@@ -51,6 +51,11 @@ impl Encoder {
         }
     }
 
+    #[cfg(all(test, feature = "engine", feature = "pictures"))]
+    pub(crate) fn lane(&self) -> &Lane {
+        &self.lane
+    }
+
     pub(crate) fn lay_out(&self, picture: &Picture) -> Result<Laid> {
         let cut = self.projector.cut(picture.size(), None);
         Ok(Laid {

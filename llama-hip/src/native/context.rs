@@ -275,8 +275,7 @@ impl Context {
             .check(|shim| unsafe { shim.lh_sequence_truncate(self.raw(), sequence, length) })
     }
 
-    /// Makes the empty sequence `to` a copy of `from`. The data moves only with the next batch, and
-    /// until then neither may be saved or restored.
+    /// Makes the empty sequence `to` a copy of `from`. The data has moved when this returns.
     pub(crate) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         let (from, to) = (self.sequence_id(from)?, self.sequence_id(to)?);
         // SAFETY: the sequences are in range, and the context is live.

@@ -258,15 +258,13 @@ impl Sequences {
         }
     }
 
-    /// Makes `to` a copy of `from` on the device. A batch must follow before any state is saved or restored.
+    /// Makes `to` a copy of `from` on the device.
     pub(super) fn copy(&mut self, from: usize, to: usize) {
         self.clear(to);
-        if self
-            .context()
-            .and_then(|context| context.copy(from, to))
-            .is_ok()
-        {
-            self.records[to] = self.records[from].clone();
+        let copied = self.context().and_then(|context| context.copy(from, to));
+        match copied.inspect_err(report) {
+            Ok(()) => self.records[to] = self.records[from].clone(),
+            Err(_) => self.clear(to),
         }
     }
 

@@ -88,7 +88,7 @@ impl Cache {
     }
 
     /// Follows [`reuse`](Self::reuse): takes more of `prompt` from another sequence, and plans its
-    /// checkpoints. A batch must be submitted before any other prompt is readied.
+    /// checkpoints.
     pub(crate) fn begin(&mut self, sequence: usize, prompt: &[Token]) {
         if let Some((reach, donor)) = self.sequences.donor(sequence, prompt) {
             let gain = reach.saturating_sub(self.tokens(sequence).len());
@@ -110,7 +110,7 @@ impl Cache {
         self.mark(sequence, checkpoints::places(prompt.len(), &ends));
     }
 
-    /// A copy on the device is made only with the next batch, and would undo a checkpoint's restoring.
+    /// llama.cpp's own copy leaves a recurrent state shared until the next batch, so only plain KV caches use it.
     fn copy_through_ram(&mut self, from: usize, to: usize, gain: usize) -> Option<()> {
         let size = (self.sequences.saved_size(from, Extent::Whole))
             .filter(|&size| self.sequences.costs.favour_copying(gain, 2 * size))?;

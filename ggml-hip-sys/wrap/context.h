@@ -1,0 +1,11 @@
+// What llama.cpp's API has no call for. These are compiled into its library, to reach its internals.
+#pragma once
+
+#include "llama.h"
+
+namespace lh {
+
+// Moves the data of `llama_memory_seq_cp`, which upstream leaves to the next batch.
+LLAMA_API bool finish_copies(llama_context * context);
+
+} // namespace lh
