@@ -63,6 +63,8 @@ pub struct Chat {
     pub ends_after_one_call: bool,
     pub continues_last: bool,
     pub drops_oldest: bool,
+    /// The context that the client counts on. Nothing is dropped to fit a smaller one.
+    pub expected_context: Option<usize>,
     pub reasoning: Reasoning,
     pub variables: Map<String, Value>,
 }

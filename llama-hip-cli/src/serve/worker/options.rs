@@ -1,13 +1,14 @@
 //! A task's settings, laid over the model's own, in the library's terms.
 
 use llama_hip::{
-    ChatOptions, Constraint, GenerateOptions, Message, Model, Overflow, Token, Tool, ToolChoice,
+    ChatOptions, Constraint, Engine, GenerateOptions, Message, Model, Overflow, Token, Tool,
+    ToolChoice,
 };
 use serde_json::{Value, json};
 
 use crate::flags::Builder;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Calling, Chat, Definition, Form, Settings};
+use crate::serve::task::{Calling, Chat, Definition, Form, Prompt, Settings};
 
 /// All but the sampling, which each copy has for itself.
 pub fn generate(
@@ -25,6 +26,24 @@ pub fn generate(
         .with(&settings.biases, |options, &(token, bias)| {
             options.logit_bias(token, bias.unwrap_or(f32::NEG_INFINITY))
         }))
+}
+
+pub fn prompt<'a>(prompt: &'a Prompt, _model: &Model) -> Result<llama_hip::Prompt<'a>, ApiError> {
+    Ok(match prompt {
+        Prompt::Text(text) => text.into(),
+        Prompt::Tokens(tokens) => tokens.into(),
+        Prompt::Markup(text) => llama_hip::Prompt::markup(text),
+        Prompt::Gap { before, after } => llama_hip::Prompt::infill(before, after),
+    })
+}
+
+/// A client that counts on more context than `engine` has is refused, and does not lose turns that it
+/// sized to fit. As in Ollama, none can count on more than the model was trained for.
+pub fn within(mut chat: Chat, engine: &Engine) -> Chat {
+    let trained = engine.model().info().context_length().unwrap_or(u32::MAX);
+    let expected = chat.expected_context.unwrap_or(0).min(trained as usize);
+    chat.drops_oldest &= expected <= engine.context_size();
+    chat
 }
 
 pub fn chat(

@@ -97,7 +97,7 @@ pub fn prompt(fields: &Fields) -> Result<Generation, ApiError> {
 
 impl Request {
     fn settings(&mut self) -> Result<Settings, ApiError> {
-        let mut options = std::mem::take(&mut self.options);
+        let mut options = self.options.clone();
         // Ollama takes 0, -1 and -2 for no limit.
         let limit = options
             .remove("num_predict")
@@ -132,6 +132,11 @@ impl Request {
             messages,
             tools: self.tools.into_iter().map(|tool| tool.function).collect(),
             drops_oldest: self.truncate.unwrap_or(true),
+            expected_context: self
+                .options
+                .get("num_ctx")
+                .and_then(Value::as_f64)
+                .map(|tokens| tokens as usize),
             reasoning: match self.think {
                 None => Reasoning::default(),
                 Some(Think::Switch(is_on)) => Reasoning {
