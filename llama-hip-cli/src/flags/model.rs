@@ -54,7 +54,7 @@ pub struct LoadFlags {
 
     /// Also use these machines' `llama-hip rpc-server`s, for what the local GPUs cannot hold.
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
-    rpc: Vec<String>,
+    pub rpc: Vec<String>,
 
     /// The most memory for the model and its context, such as 6GiB.
     #[arg(long, value_name = "SIZE", value_parser = size)]

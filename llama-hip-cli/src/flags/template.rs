@@ -81,7 +81,9 @@ impl TemplateFlags {
 /// On or off, as people and clients write them.
 pub fn switch(value: &Value) -> Option<bool> {
     match &*value.to_string().trim_matches('"').to_ascii_lowercase() {
-        "true" | "1" | "on" | "yes" | "enabled" | "adaptive" | "auto" => Some(true),
+        "true" | "1" | "on" | "yes" | "enabled" | "adaptive" | "between_tools" | "auto" => {
+            Some(true)
+        }
         "false" | "0" | "off" | "no" | "disabled" => Some(false),
         _ => None,
     }

@@ -121,6 +121,8 @@ pub struct Reranking {
 pub enum Report {
     /// A generation has been rendered, compiled and queued, so it will not be refused.
     Accepted,
+    /// The same, with the tokens of its first prompt.
+    Queued(usize),
     /// It has left the queue.
     Running,
     /// A token's bytes, once, before the first log-probability that names it.
@@ -129,6 +131,8 @@ pub enum Report {
     Event(usize, Event),
     /// Without the prompt and the log-probabilities.
     Ended(usize, Box<Output>),
+    /// Some of an embedding's vectors, ahead of the rest in `Measured`.
+    Vectors(Vec<Vec<f32>>),
     Measured(Measured),
     Failed(ApiError),
 }

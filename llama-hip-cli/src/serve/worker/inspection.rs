@@ -1,11 +1,11 @@
-//! The tasks that need only a model's vocabulary and template.
+//! The tasks that need only a model's vocabulary or template.
 
-use std::sync::Arc;
+use llama_hip::Cancel;
 
 use super::loaded::Loaded;
 use crate::serve::error::ApiError;
 use crate::serve::task::{Report, Task};
 
-pub async fn answer(_: &Arc<Loaded>, _: Task) -> Result<Report, ApiError> {
+pub fn answer(_: &Loaded, _: Task, _: &Cancel) -> Result<Report, ApiError> {
     Err(ApiError::no_such_path())
 }
