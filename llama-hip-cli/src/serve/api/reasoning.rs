@@ -1,5 +1,8 @@
 //! Whether the model is to think, and how hard. Each provider's clients spell that their own way.
 
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
 use super::fields::Fields;
 use crate::flags::switch;
 use crate::serve::error::ApiError;
@@ -17,6 +20,19 @@ const LEVELS: &[&str] = &[
     "reasoning.effort",
     "output_config.effort",
 ];
+
+#[derive(Deserialize)]
+struct Variables {
+    #[serde(default)]
+    chat_template_kwargs: Map<String, Value>,
+}
+
+/// The template's, but for the switch, which the reply's parser must know of too.
+pub fn variables(fields: &Fields) -> Result<Map<String, Value>, ApiError> {
+    let mut variables = fields.read::<Variables>()?.chat_template_kwargs;
+    variables.remove("enable_thinking");
+    Ok(variables)
+}
 
 pub fn read(fields: &Fields) -> Result<Reasoning, ApiError> {
     fields.refuse("thinking_token_budget", -1)?;

@@ -1,7 +1,7 @@
 //! From OpenAI's form of a chat to a task.
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::turn::{self, Turn};
 use crate::serve::api::fields::Fields;
@@ -22,8 +22,6 @@ struct Request {
     logprobs: Option<bool>,
     #[serde(default)]
     top_logprobs: usize,
-    #[serde(default)]
-    chat_template_kwargs: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -49,8 +47,7 @@ pub fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
     for name in ["audio", "chat_template", "documents", "web_search_options"] {
         fields.refuse(name, Value::Null)?;
     }
-    let mut request: Request = fields.read()?;
-    request.chat_template_kwargs.remove("enable_thinking");
+    let request: Request = fields.read()?;
     let mut chat = Chat {
         reasoning: reasoning::read(fields)?,
         continues_last: request.continue_final_message
@@ -62,7 +59,7 @@ pub fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
             .map(|tool| tool.function)
             .collect(),
         ends_after_one_call: request.parallel_tool_calls == Some(false),
-        variables: request.chat_template_kwargs,
+        variables: reasoning::variables(fields)?,
         ..Chat::default()
     };
     if !chat.continues_last {
