@@ -1,5 +1,6 @@
 //! What a synthetic model is to be.
 
+use super::script::Script;
 use super::{Value, WeightType};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,5 +53,6 @@ pub struct Synthetic {
     pub(super) rope_factors: &'static [(&'static str, f32)],
     pub(super) weights: WeightType,
     pub(super) seed: u64,
+    pub(super) script: Option<Script>,
     pub(super) edits: Vec<(String, Option<Value>)>,
 }

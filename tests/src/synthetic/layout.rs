@@ -264,6 +264,7 @@ impl Layout<'_> {
             mean,
             deviation,
             zero_rows: 0..0,
+            values: None,
         });
         self.gguf.tensors.last_mut().expect("just pushed")
     }

@@ -1,9 +1,11 @@
-//! Models with seeded random weights. They say nothing sensible, and say it the same way each time.
+//! Models for tests. Those with seeded random weights say nothing sensible, and say it the same way
+//! each time. A [scripted](Synthetic::saying) one says what it is given.
 
 mod description;
 mod gguf;
 mod layout;
 mod projector;
+mod script;
 pub(crate) mod vocabulary;
 mod weights;
 
@@ -19,6 +21,7 @@ pub use weights::{Tensor, WeightType};
 
 use description::{Architecture, Tokenizer};
 use layout::Layout;
+use script::{Program, Script};
 use vocabulary::Vocabulary;
 
 /// The chat template that generated models have by default.
@@ -42,8 +45,47 @@ impl Synthetic {
             rope_factors: &[],
             weights: WeightType::F16,
             seed: 1,
+            script: None,
             edits: Vec::new(),
         }
+    }
+
+    /// A Llama that replies `text` to any prompt, at any temperature, and then ends its turn.
+    ///
+    /// It writes about three bytes to a token, and each marker of its vocabulary as that token.
+    /// Where a grammar refuses a token, the model takes another and then tries the same one again.
+    ///
+    /// ```
+    /// let call = "<tool_call>\n{\"name\": \"weather\", \"arguments\": {}}\n</tool_call>";
+    /// let model = tests::Synthetic::saying(call).after("Drizzle", "Take an umbrella.");
+    /// assert!(model.chat_template(tests::TOOL_TEMPLATE).file().is_file());
+    /// ```
+    pub fn saying(text: impl AsRef<[u8]>) -> Self {
+        let script = Script {
+            replies: vec![(None, text.as_ref().into())],
+            ..Script::default()
+        };
+        Self {
+            script: Some(script),
+            ..Self::llama().layers(1).width(script::WIDTH)
+        }
+    }
+
+    /// Makes a scripted model reply `text` instead, if `cue` is anywhere in the prompt. Of several
+    /// cues in a prompt, the one that was added last counts.
+    ///
+    /// A cue in a message must be letters and digits. One that the template writes may be a marker.
+    pub fn after(mut self, cue: &str, text: impl AsRef<[u8]>) -> Self {
+        let script = self.script.as_mut().expect("a scripted model");
+        (script.replies).push((Some(cue.to_owned()), text.as_ref().into()));
+        self
+    }
+
+    /// Gives a scripted model more control tokens, such as the markers of its template.
+    pub fn control_tokens(mut self, spellings: impl IntoIterator<Item: Into<String>>) -> Self {
+        let script = self.script.as_mut().expect("a scripted model");
+        (script.control_tokens).extend(spellings.into_iter().map(Into::into));
+        self
     }
 
     /// The Llama with a SentencePiece vocabulary that adds `<s>`.
@@ -235,11 +277,19 @@ impl Synthetic {
             if self.architecture != Architecture::Bert {
                 gguf.set("tokenizer.chat_template", CHATML);
             }
+            let program = self.script.as_ref().map(Script::compile);
+            let feed_forward = program.as_ref().map_or(self.feed_forward, Program::units);
             Layout {
-                model: self,
+                model: &Self {
+                    feed_forward,
+                    ..self.clone()
+                },
                 gguf: &mut gguf,
             }
             .model(vocabulary.tokens.len(), vocabulary.special);
+            if let Some(program) = program {
+                program.set_weights(&mut gguf);
+            }
         }
         for (key, value) in self.edits.iter().cloned() {
             match value {
@@ -265,6 +315,9 @@ impl Synthetic {
     }
 
     fn vocabulary(&self) -> Vocabulary {
+        if let Some(script) = &self.script {
+            return script.compile().vocabulary;
+        }
         match self.tokenizer {
             Tokenizer::ByteLevel(size) => Vocabulary::byte_level(size, &[]),
             Tokenizer::SentencePiece => Vocabulary::sentencepiece(),

@@ -17,6 +17,8 @@ pub struct Seeing {
 
 impl Seeing {
     /// Gemma 3's encoder before `model`: a picture has 16 cells, which all see each other.
+    ///
+    /// A [scripted](Synthetic::saying) model gets cells of zeros, which leave it to its script.
     pub fn at_once(model: Synthetic) -> Self {
         let mut projector = tower("gemma3");
         projector.set("clip.vision.projector.scale_factor", 2u32);
@@ -27,6 +29,9 @@ impl Seeing {
             "mm.input_projection.weight",
             &[TEXT_WIDTH, WIDTH],
         );
+        if model.script.is_some() {
+            projector.tensor("mm.input_projection.weight").clear();
+        }
         let model = model.width(TEXT_WIDTH).weights(WeightType::F32).gguf();
         Self { model, projector }
     }
@@ -115,5 +120,6 @@ fn add(gguf: &mut Gguf, name: &str, shape: &[usize]) {
         mean: f32::from(shape.len() == 1 && name.ends_with("weight")),
         deviation: 0.2,
         zero_rows: 0..0,
+        values: None,
     });
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use super::Gguf;
 use crate::Rng;
 
-const CONTROL_TOKENS: [&str; 3] = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"];
+pub(super) const END_OF_TURN: &str = "<|im_end|>";
+const CONTROL_TOKENS: [&str; 3] = ["<|endoftext|>", "<|im_start|>", END_OF_TURN];
 const USER_DEFINED_TOKENS: [&str; 6] = [
     "<think>",
     "</think>",
@@ -108,6 +109,43 @@ impl Vocabulary {
         self.kinds[id] == Kind::UserDefined
     }
 
+    /// The control tokens and the user-defined ones.
+    pub(super) fn markers(&self) -> Vec<String> {
+        (self.tokens.iter().zip(&self.kinds))
+            .filter(|(_, kind)| matches!(kind, Kind::Control | Kind::UserDefined))
+            .map(|(token, _)| token.clone())
+            .collect()
+    }
+
+    pub(super) fn add_control_tokens(&mut self, spellings: &[String]) {
+        for spelling in spellings {
+            self.add_once(Kind::Control, spelling);
+        }
+    }
+
+    /// Makes `word` one token wherever a prompt has it, and gives its id.
+    pub(super) fn add_cue(&mut self, word: &str) -> usize {
+        let id = self.add_once(Kind::UserDefined, word);
+        assert!(self.kinds[id] != Kind::Normal, "{word:?} is a common word");
+        id
+    }
+
+    pub(super) fn has_piece(&self, bytes: &[u8]) -> bool {
+        self.known.contains(&spell(bytes))
+    }
+
+    /// Gives the id of a byte-level token. No merge leads to a new one.
+    pub(super) fn add_piece(&mut self, bytes: &[u8]) -> usize {
+        self.add_once(Kind::Normal, &spell(bytes))
+    }
+
+    fn add_once(&mut self, kind: Kind, token: &str) -> usize {
+        if !self.known.contains(token) {
+            self.add(kind, [token]);
+        }
+        self.id(token) as usize
+    }
+
     pub fn describe(&self, gguf: &mut Gguf) {
         let mut set =
             |key: &str, value| gguf.metadata.insert(format!("tokenizer.ggml.{key}"), value);
@@ -120,7 +158,7 @@ impl Vocabulary {
                 .collect::<Vec<_>>()
                 .into(),
         );
-        let special: &[_] = if self.known.contains("[CLS]") {
+        let special: &[_] = if self.tokens[0] == "[PAD]" {
             set("model", "bert".into());
             set("token_type_count", 2u32.into());
             &[
@@ -130,7 +168,7 @@ impl Vocabulary {
                 ("seperator", "[SEP]"),
                 ("mask", "[MASK]"),
             ]
-        } else if self.known.contains("<s>") {
+        } else if self.tokens[0] == "<unk>" {
             set("model", "llama".into());
             set(
                 "scores",
@@ -153,7 +191,7 @@ impl Vocabulary {
                     .into(),
             );
             set("add_bos_token", false.into());
-            &[("bos", "<|endoftext|>"), ("eos", "<|im_end|>")]
+            &[("bos", "<|endoftext|>"), ("eos", END_OF_TURN)]
         };
         for (role, token) in special {
             set(&format!("{role}_token_id"), self.id(token).into());
@@ -204,6 +242,11 @@ impl Vocabulary {
             stems.extend(piece.filter(|piece| piece.len() < 12));
         }
     }
+}
+
+fn spell(bytes: &[u8]) -> String {
+    let alphabet = Vec::from_iter(byte_alphabet());
+    (bytes.iter().map(|&byte| alphabet[usize::from(byte)])).collect()
 }
 
 /// Byte-level BPE spells each byte as a printable character, in the order of the bytes.

@@ -94,12 +94,21 @@ pub struct Tensor {
     pub(super) mean: f32,
     pub(super) deviation: f32,
     pub(super) zero_rows: Range<usize>,
+    /// Given values, in place of random ones.
+    pub(super) values: Option<Vec<f32>>,
 }
 
 impl Tensor {
     /// Makes all its values zero.
     pub fn clear(&mut self) {
         self.zero_rows = 0..self.rows();
+    }
+
+    /// Stores `value(row, column)` in single precision.
+    pub(super) fn set_values(&mut self, value: impl Fn(usize, usize) -> f32) {
+        let columns = self.shape[0];
+        let values = (0..self.rows() * columns).map(|at| value(at / columns, at % columns));
+        (self.kind, self.values) = (WeightType::F32, Some(values.collect()));
     }
 
     fn rows(&self) -> usize {
@@ -122,6 +131,9 @@ impl Tensor {
     }
 
     pub(super) fn write(&self, seed: u64, out: &mut impl Write) -> io::Result<()> {
+        if let Some(values) = &self.values {
+            return (values.iter()).try_for_each(|value| out.write_all(&value.to_le_bytes()));
+        }
         let mut rng = Rng::named(seed, &self.name);
         let block_bytes = self.kind.block().1;
         let blocks = self.bytes().min(POOL_BYTES) / block_bytes;

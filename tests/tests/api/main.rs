@@ -25,6 +25,7 @@ mod replies;
 mod retrieval;
 mod saved_chats;
 mod schemas;
+mod scripted;
 mod speculation;
 mod support;
 mod tokenizing;
