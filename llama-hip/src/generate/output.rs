@@ -70,6 +70,8 @@ pub struct Usage {
     pub accepted_tokens: usize,
     /// The messages of a chat that were [left out](crate::Overflow::DropOldest) of the input.
     pub omitted_messages: usize,
+    /// The bytes that were cut from the ends of tools' results, in the messages that stayed.
+    pub omitted_bytes: usize,
     /// The pictures that had to be encoded, as no earlier work had them.
     pub encoded_pictures: usize,
     /// The time to evaluate the input.

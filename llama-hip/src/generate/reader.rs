@@ -61,6 +61,10 @@ impl Reader {
         }
     }
 
+    pub(crate) fn count_omitted_bytes(&mut self, bytes: usize) {
+        self.output.usage.omitted_bytes = bytes;
+    }
+
     /// Calls `report` with what there is, when the reply ends or this is dropped.
     #[cfg(feature = "engine")]
     pub(crate) fn on_end(&mut self, report: impl FnOnce(&Output) + Send + 'static) {
@@ -95,7 +99,11 @@ impl Reader {
 
     fn apply(&mut self, step: Step) -> Result<()> {
         self.output.tokens.extend(step.tokens);
-        (self.output.usage, self.output.stop) = (step.usage, step.stop);
+        self.output.usage = Usage {
+            omitted_bytes: self.output.usage.omitted_bytes,
+            ..step.usage
+        };
+        self.output.stop = step.stop;
         self.output.logprobs.extend(step.logprobs.clone());
         self.events.extend(step.logprobs.map(Event::Logprobs));
         let (mut text, mut finish) = (step.answer, step.finish);

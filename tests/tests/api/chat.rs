@@ -112,13 +112,6 @@ fn a_full_context_drops_the_oldest_turns_or_fails_as_chosen() {
     assert!(prompt.contains("turn 29.") && !prompt.contains("turn 0."));
     assert_eq!(chat.messages().len(), 61);
     assert!(outputs.iter().all(|output| output.tokens.len() == 2));
-    let recomputed = outputs
-        .iter()
-        .filter(|output| output.usage.cached_tokens < output.usage.prompt_tokens / 2);
-    assert!(
-        recomputed.count() <= 10,
-        "the window moves too often for the cache to help"
-    );
 
     let strict = prompt_of(
         &model,

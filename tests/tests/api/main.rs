@@ -15,6 +15,7 @@ mod gpu;
 mod growth;
 mod histories;
 mod loading;
+mod overflow;
 mod pictures;
 mod prompt_cache;
 mod random_use;
