@@ -18,7 +18,7 @@ pub(crate) fn check_limits(what: &'static str, value: &Value) -> Result<()> {
     Error::check_size(what, value.to_string().len(), MAX_BYTES)
 }
 
-fn fits_depth(value: &Value, depth: usize) -> bool {
+pub(crate) fn fits_depth(value: &Value, depth: usize) -> bool {
     match value {
         Value::Array(items) => depth > 0 && items.iter().all(|item| fits_depth(item, depth - 1)),
         Value::Object(fields) => {

@@ -11,11 +11,11 @@ use crate::{GenerateOptions, Message, Role, Tool};
 pub enum Overflow {
     /// Leaves the oldest turns out of the prompt; the history keeps them.
     ///
-    /// This happens when less than a quarter of the context, or `max_tokens` if that is less, would
-    /// remain for the reply. Turns go until half is free, so that the cache serves for a while again.
-    /// The system prompt and the newest question always stay. If that turn alone is too long, its
-    /// oldest calls go with their results, and then the ends of long results.
-    /// [`Usage::omitted_messages`](crate::Usage::omitted_messages) counts what went.
+    /// This happens only when the history does not fit, or leaves no room for a `max_tokens` that
+    /// is set, counted up to an eighth of the context. As few turns go as free a quarter of the
+    /// context for the reply, or `max_tokens` if that is less. Every system message and the newest
+    /// question stay. If that turn alone is too long, its oldest calls go with their results, and
+    /// then the ends of long results. A warning is logged, and [`Usage`](crate::Usage) counts what went.
     #[default]
     DropOldest,
     /// Fails with [`Error::TooLong`](crate::Error::TooLong).
@@ -75,7 +75,15 @@ impl ChatOptions {
         self
     }
 
+    /// The Jinja text that [`template`](Self::template) has set.
+    pub fn template_text(&self) -> Option<&str> {
+        self.template.as_deref()
+    }
+
     /// Sets a variable that the template reads. Its text never becomes a control token.
+    ///
+    /// `reasoning_effort` may be `minimal`, `low`, `medium`, `high`, `xhigh` or `max`. A template that
+    /// refuses the level gets the nearest one that it takes.
     pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.variables.insert(name.into(), value.into());
         self

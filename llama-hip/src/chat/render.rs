@@ -47,6 +47,35 @@ pub(crate) struct Rendered {
     pictures: Placed,
 }
 
+impl Model {
+    /// The text that the chat template makes of `messages`, with the opening of a reply if
+    /// `add_generation_prompt` is set.
+    ///
+    /// It is for people to read. Unlike in a real prompt, nothing in it tells the template's
+    /// control tokens from their spellings in a message.
+    pub fn apply_template(
+        &self,
+        messages: &[Message],
+        options: &ChatOptions,
+        add_generation_prompt: bool,
+    ) -> Result<String> {
+        if messages.iter().any(|message| !message.pictures.is_empty()) {
+            let problem = "a picture has no form as text";
+            return Err(Error::invalid("the chat", problem, "leave it out"));
+        }
+        let renderer = Renderer::new(self, options)?;
+        let (messages, ending) = match renderer.adapt(messages.into())? {
+            (messages, Ending::Open) if !add_generation_prompt => (messages, Ending::Closed),
+            adapted => adapted,
+        };
+        let budget = Budget::to_prepare(options.generate.cancel.as_ref());
+        let request = renderer.request(&messages, ending);
+        Ok(request
+            .render(&renderer.compiled.template, &budget)?
+            .prompt())
+    }
+}
+
 impl Renderer {
     pub(crate) fn new(model: &Model, options: &ChatOptions) -> Result<Self> {
         Error::check_range("the number of tools", options.tools.len(), 0..=MAX_TOOLS)?;
@@ -55,7 +84,7 @@ impl Renderer {
             options.variables.len(),
             0..=MAX_VARIABLES,
         )?;
-        options.tools.iter().try_for_each(Tool::validate)?;
+        Tool::validate_all(&options.tools)?;
         (options.variables.values())
             .try_for_each(|value| json::check_limits("a template variable", value))?;
         let compiled = model.templates().get(&options.template)?;
@@ -76,13 +105,15 @@ impl Renderer {
             callable.push(Tool::new(tool.name(), "", parameters));
             checks.extend(check.map(|check| (tool.name().to_owned(), check)));
         }
+        let mut variables = options.variables.clone();
+        compiled.fit_effort(&mut variables, !options.skip_reasoning);
         let renderer = Self {
             model: model.clone(),
             compiled,
             tools: options.tools.clone(),
             callable,
             checks,
-            variables: options.variables.clone(),
+            variables,
             reasoning: !options.skip_reasoning,
             continues: options.continues,
         };
@@ -109,6 +140,26 @@ impl Renderer {
         }
     }
 
+    /// The messages as the template is given them, and what follows them.
+    fn adapt(&self, mut messages: Vec<Message>) -> Result<(Vec<Message>, Ending)> {
+        if messages.is_empty() {
+            return Err(Error::invalid(
+                "the chat",
+                "it has no message",
+                "add one before asking for a reply",
+            ));
+        }
+        let mut ending = Ending::Open;
+        if self.continues && ends_open(&messages) {
+            let is_empty =
+                |last: &mut Message| last.content.is_empty() && last.reasoning.is_empty();
+            ending = messages
+                .pop_if(is_empty)
+                .map_or(Ending::Continued, |_| Ending::Open);
+        }
+        Ok((self.compiled.adapt(messages), ending))
+    }
+
     /// Renders `messages` for a reply, if they fit a context of `limit`.
     pub(crate) fn render(
         &self,
@@ -117,28 +168,16 @@ impl Renderer {
         limit: usize,
     ) -> Result<Rendered> {
         let tokenizer = self.model.tokenizer();
-        if messages.is_empty() {
-            return Err(Error::invalid(
-                "the chat",
-                "it has no message",
-                "add one before asking for a reply",
-            ));
-        }
-        let fewest_tokens =
-            |message: &&Message| tokenizer.fewest_tokens(message.content.len()).max(1);
+        let fewest_tokens = |message: &&Message| {
+            let arguments = message.tool_calls.iter().map(|call| call.arguments.len());
+            let bytes = message.content.len() + arguments.sum::<usize>();
+            tokenizer.fewest_tokens(bytes).max(1)
+        };
         check_length(messages.iter().map(fewest_tokens).sum(), limit)?;
 
         let mut messages: Vec<_> = messages.iter().copied().cloned().collect();
-        let mut ending = Ending::Open;
         let markers = Markers::put_into(&mut messages);
-        if self.continues && ends_open(&messages) {
-            let is_empty =
-                |last: &mut Message| last.content.is_empty() && last.reasoning.is_empty();
-            ending = messages
-                .pop_if(is_empty)
-                .map_or(Ending::Continued, |_| Ending::Open);
-        }
-        let messages = self.compiled.adapt(messages)?;
+        let (messages, ending) = self.adapt(messages)?;
         let request = Request {
             marked_by: Some(tokenizer),
             ..self.request(&messages, ending)

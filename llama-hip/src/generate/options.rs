@@ -24,6 +24,7 @@ pub struct GenerateOptions {
     pub(crate) tool_choice: ToolChoice,
     pub(crate) one_tool_call: bool,
     pub(crate) skips_drafts: bool,
+    pub(crate) shows_control_tokens: bool,
     pub(crate) biases: Vec<(Token, f32)>,
     pub(crate) replay: Vec<Token>,
     pub(crate) cancel: Option<Cancel>,
@@ -110,6 +111,12 @@ impl GenerateOptions {
     /// Never lets the model end the text itself, as benchmarks need.
     pub fn ignore_end(mut self, ignore: bool) -> Self {
         self.ignore_end = ignore;
+        self
+    }
+
+    /// Whether a completion's text leaves control tokens out. The default is yes.
+    pub fn skip_special_tokens(mut self, skip: bool) -> Self {
+        self.shows_control_tokens = !skip;
         self
     }
 

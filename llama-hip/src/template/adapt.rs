@@ -6,13 +6,12 @@ use serde_json::json;
 
 use super::compiled::{Compiled, Form};
 use super::{Message, Role, ToolCall};
-use crate::Result;
 
 impl Compiled {
-    pub(crate) fn adapt(&self, mut messages: Vec<Message>) -> Result<Vec<Message>> {
+    pub(crate) fn adapt(&self, mut messages: Vec<Message>) -> Vec<Message> {
         // Nothing can be learnt of a template that needs the caller's variables.
         if !self.shows(Form::Question) {
-            return Ok(messages);
+            return messages;
         }
         if messages
             .iter()
@@ -21,7 +20,7 @@ impl Compiled {
             messages = if self.shows(Form::Call) {
                 self.adapt_calls(messages)
             } else {
-                spell_calls(messages)?
+                spell_calls(messages)
             };
         }
         let mut adapted: Vec<Message> = Vec::with_capacity(messages.len());
@@ -64,7 +63,7 @@ impl Compiled {
             join(&mut last.content, &message.content);
             join(&mut last.reasoning, &message.reasoning);
         }
-        Ok(adapted)
+        adapted
     }
 
     fn must_join(&self, last: &Message, next: &Message, is_start: bool) -> bool {
@@ -170,15 +169,15 @@ fn number_calls(messages: &mut [Message]) {
 }
 
 /// For a template with no place for calls: they become the assistant's text, and their results the user's.
-fn spell_calls(mut messages: Vec<Message>) -> Result<Vec<Message>> {
+fn spell_calls(mut messages: Vec<Message>) -> Vec<Message> {
     for message in &mut messages {
         for call in std::mem::take(&mut message.tool_calls) {
-            let call = json!({"name": call.name, "arguments": call.argument_values()?});
+            let call = json!({"name": call.name, "arguments": call.argument_values()});
             join(&mut message.content, &call.to_string());
         }
         if message.role == Role::Tool {
             *message = Message::user(std::mem::take(&mut message.content));
         }
     }
-    Ok(messages)
+    messages
 }

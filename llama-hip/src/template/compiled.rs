@@ -53,6 +53,11 @@ impl Compiled {
         !self.shows(Form::Question) && self.try_out(Form::Question, base) == Some(false)
     }
 
+    /// Whether the template takes a lone question, under the variables of `base`.
+    pub(super) fn renders(&self, base: Request<'_>) -> bool {
+        self.try_out(Form::Question, base).is_some()
+    }
+
     /// Whether the prompt for an example has each of its texts, under the variables of `base`.
     /// `None` if the template refuses it.
     fn try_out(&self, form: Form, base: Request<'_>) -> Option<bool> {

@@ -3,6 +3,7 @@
 mod adapt;
 mod cache;
 mod compiled;
+mod effort;
 mod message;
 mod request;
 mod tool;

@@ -49,7 +49,7 @@ impl Request<'_> {
         });
         let variables = self.variables.into_iter().flatten();
         let request = json!({
-            "messages": messages.collect::<Result<Value>>()?,
+            "messages": messages.collect::<Value>(),
             "tools": tools.collect::<Value>(),
             "tool_choice": self.tool_choice,
             "variables": variables.map(|(name, value)| (name.clone(), self.value(value))).collect::<Value>(),
@@ -75,7 +75,7 @@ impl Request<'_> {
         &self,
         message: &'m Message,
         tool_names: &mut HashMap<&'m str, &'m str>,
-    ) -> Result<Value> {
+    ) -> Value {
         let mut fields = json!({"role": message.role, "content": self.text(&message.content)});
         if !message.reasoning.is_empty() {
             fields["reasoning_content"] = self.text(&message.reasoning).into();
@@ -88,13 +88,13 @@ impl Request<'_> {
             let calls = message.tool_calls.iter().map(|call| {
                 tool_names.insert(&call.id, &call.name);
                 // Parsed first: `\u003c` is a `<` too, and a mark after the `[` of an array would break it.
-                let arguments = self.value(&call.argument_values()?).to_string();
+                let arguments = self.value(&call.argument_values()).to_string();
                 let function = json!({"name": self.text(&call.name), "arguments": arguments});
-                Ok(json!({"type": "function", "id": self.text(&call.id), "function": function}))
+                json!({"type": "function", "id": self.text(&call.id), "function": function})
             });
-            fields["tool_calls"] = calls.collect::<Result<_>>()?;
+            fields["tool_calls"] = calls.collect();
         }
-        Ok(fields)
+        fields
     }
 
     fn text(&self, text: &str) -> String {

@@ -1,8 +1,10 @@
 //! Functions that a model may call.
 
+use std::collections::HashSet;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Error, Result, json};
 
@@ -44,7 +46,20 @@ impl Tool {
         &self.name
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate_all(tools: &[Self]) -> Result<()> {
+        let mut names = HashSet::new();
+        for tool in tools {
+            tool.validate()?;
+            if !names.insert(&tool.name) {
+                let problem = format!("two are called {:?}", tool.name);
+                let fix = "give each tool a name of its own";
+                return Err(Error::invalid("the tools", problem, fix));
+            }
+        }
+        Ok(())
+    }
+
+    fn validate(&self) -> Result<()> {
         let is_allowed =
             |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
         if !(1..=MAX_NAME).contains(&self.name.len()) || !self.name.chars().all(is_allowed) {
@@ -88,7 +103,7 @@ pub struct ToolCall {
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// A JSON object, as text.
+    /// A JSON object, as text. In a history it may be any text, which the model is then shown as it is.
     pub arguments: String,
 }
 
@@ -106,18 +121,22 @@ impl ToolCall {
         }
     }
 
-    /// Clients write a call with no arguments as nothing at all.
-    pub(super) fn argument_values(&self) -> Result<Value> {
-        if matches!(self.arguments.trim(), "" | "null") {
-            return Ok(Value::Object(Default::default()));
+    /// The arguments as the object that templates need. Any other text, such as that of a call
+    /// that was cut short, is shown as the value of one argument.
+    pub(super) fn argument_values(&self) -> Value {
+        let parse = |text: &str| {
+            let value = serde_json::from_str(text).ok();
+            value.filter(|value| json::fits_depth(value, json::MAX_DEPTH))
+        };
+        match parse(&self.arguments) {
+            Some(object @ Value::Object(_)) => object,
+            // Clients write a call with no arguments as nothing at all.
+            _ if matches!(self.arguments.trim(), "" | "null") => json!({}),
+            // Some encode the object twice.
+            Some(Value::String(text)) => (parse(&text).filter(Value::is_object))
+                .unwrap_or_else(|| json!({"arguments": text})),
+            _ => json!({"arguments": self.arguments}),
         }
-        serde_json::from_str(&self.arguments).map_err(|error| {
-            Error::invalid(
-                "a tool call's arguments",
-                format!("they are not JSON: {error}"),
-                "give a JSON object",
-            )
-        })
     }
 
     /// Reads the arguments.

@@ -83,7 +83,60 @@ fn a_call_with_no_arguments_has_an_empty_object() {
             expected
         );
     }
-    assert!(message(prompt(TOOL_TEMPLATE, &calling("{"))).contains("not JSON"));
+}
+
+#[test]
+fn an_earlier_call_is_shown_whatever_its_arguments_are() {
+    let deep = format!("{}1{}", r#"{"a":"#.repeat(100), "}".repeat(100));
+    for arguments in [r#"{"q": "ca"#, "[1, 2]", "7", "ls -l", &deep] {
+        for template in [TOOL_TEMPLATE, STRICT] {
+            let prompt = prompt(template, &calling(arguments)).unwrap();
+            let shown = json!(arguments).to_string();
+            assert!(
+                prompt.contains(&shown) && prompt.contains("noon"),
+                "{prompt}"
+            );
+        }
+    }
+    assert_eq!(
+        prompt(TOOL_TEMPLATE, &calling(r#""{\"zone\": 1}""#)).unwrap(),
+        prompt(TOOL_TEMPLATE, &calling(r#"{"zone": 1}"#)).unwrap()
+    );
+}
+
+#[test]
+fn a_reasoning_level_becomes_the_nearest_that_the_template_takes() {
+    let template = "{% if reasoning_effort not in levels %}{{ raise_exception('no such level') }}\
+        {% endif %}{{ reasoning_effort }} {{ messages[0].content }}";
+    let model = tiny();
+    let level = |asked: &str, levels: &[&str]| {
+        let options = ChatOptions::new().template(template);
+        let options = (options.variable("levels", levels)).variable("reasoning_effort", asked);
+        model.apply_template(&[Message::user("a")], &options, true)
+    };
+    for (asked, levels, taken) in [
+        ("high", &["low", "medium", "xhigh"][..], "xhigh"),
+        ("medium", &["low", "medium", "xhigh"], "medium"),
+        ("minimal", &["low", "medium", "xhigh"], "low"),
+        ("max", &["low", "high"], "high"),
+        ("medium", &["low", "max"], "low"),
+        ("off", &["off"], "off"),
+    ] {
+        assert_eq!(level(asked, levels).unwrap(), format!("{taken} a"));
+    }
+    assert!(message(level("hihg", &["high"])).contains("no such level"));
+}
+
+#[test]
+fn a_template_is_applied_with_or_without_the_opening_of_a_reply() {
+    let (model, question) = (tiny(), [Message::user("a<b")]);
+    let apply = |opens| model.apply_template(&question, &ChatOptions::new(), opens);
+    let closed = "<|im_start|>user\na<b<|im_end|>\n";
+    assert_eq!(apply(false).unwrap(), closed);
+    assert_eq!(
+        apply(true).unwrap(),
+        format!("{closed}<|im_start|>assistant\n")
+    );
 }
 
 #[test]

@@ -120,6 +120,8 @@ fn tools_that_cannot_work_are_refused() {
             .contains("cannot call tools")
     );
     assert!(message(model.chat_with(offering("a b", json!({})))).contains("name"));
+    let twice = offering("a", json!({})).tool(Tool::new("a", "another", json!({})));
+    assert!(message(model.chat_with(twice)).contains(r#"two are called "a""#));
     assert!(message(model.chat_with(offering("a", json!(1)))).contains("parameters"));
     assert!(message(model.chat_with(offering("a", deep))).contains("64 levels"));
     assert!(
