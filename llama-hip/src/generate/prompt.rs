@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{Job, Reader, Rules};
 use crate::constraint::Framed;
 use crate::native::Budget;
+pub(crate) use crate::text::check_length;
 use crate::{Error, GenerateOptions, Model, Result, Token};
 
 /// The start of a completion: plain text, or tokens.
@@ -68,9 +69,12 @@ impl<'a> Prompt<'a> {
         let tokens = match self.0 {
             Input::Text(text) => {
                 check_length(tokenizer.fewest_tokens(text.len()), limit)?;
-                tokenizer.open(tokenizer.encode_text(&text)?)
+                tokenizer.open(tokenizer.encode_start(&text, limit)?)
             }
-            Input::Markup(text) => tokenizer.open(tokenizer.encode_markup(&text)?),
+            Input::Markup(text) => {
+                check_length(tokenizer.fewest_tokens(text.len()), limit)?;
+                tokenizer.open(tokenizer.encode_within(&text, limit)?)
+            }
             Input::Tokens(tokens) => tokens.into_owned(),
             Input::Gap(texts) => {
                 check_length(
@@ -89,7 +93,7 @@ impl<'a> Prompt<'a> {
                 let mut tokens = Vec::new();
                 for (opener, text) in openers.into_iter().zip(texts) {
                     tokens.push(opener);
-                    tokenizer.append_markup(&tokenizer.mark(&text), &mut tokens)?;
+                    tokenizer.append_within(&tokenizer.mark(&text), &mut tokens, limit)?;
                 }
                 tokens.push(middle);
                 tokenizer.open(tokens)
@@ -120,16 +124,4 @@ impl<'a> Prompt<'a> {
             reader: Reader::new(tokens, options.constraint.as_ref(), None),
         })
     }
-}
-
-pub(crate) fn check_length(tokens: usize, limit: usize) -> Result<()> {
-    if tokens > limit {
-        return Err(Error::TooLong {
-            tokens,
-            limit,
-            index: None,
-            fix: "shorten the prompt, or set a larger context size",
-        });
-    }
-    Ok(())
 }

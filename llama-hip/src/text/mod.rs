@@ -5,7 +5,7 @@ mod mask;
 mod tokenizer;
 mod transcript;
 
-pub(crate) use self::tokenizer::Tokenizer;
+pub(crate) use self::tokenizer::{Tokenizer, check_length};
 pub(crate) use self::transcript::{Span, Transcript};
 
 /// A template, schema or grammar as an editor may have saved it.

@@ -8,6 +8,10 @@ use crate::{Error, Result, Token};
 
 /// The longest text that is tokenized in one call.
 const MAX_TEXT: usize = 64 << 20;
+/// Tokenizing takes some 70 times a text's memory. So of a text that is longer than this, and has
+/// more bytes for each token of its limit than [`USUAL_TOKEN_BYTES`], the start is tried first.
+const SHORT_TEXT: usize = 64 << 10;
+const USUAL_TOKEN_BYTES: usize = 8;
 
 pub(crate) struct Tokenizer {
     model: Arc<native::Model>,
@@ -144,6 +148,54 @@ impl Tokenizer {
         Ok(())
     }
 
+    /// As [`Self::encode_text`], but of a text that is far too long it gives only the first tokens,
+    /// and more than `limit` of them.
+    pub(crate) fn encode_start(&self, text: &str, limit: usize) -> Result<Vec<Token>> {
+        let start = self.start_past(limit, text, Self::encode_text)?;
+        start.map_or_else(|| self.encode_text(text), Ok)
+    }
+
+    /// As [`Self::encode_markup`], but a text that is far past `limit` is refused by its start.
+    pub(crate) fn encode_within(&self, marked: &str, limit: usize) -> Result<Vec<Token>> {
+        let mut tokens = Vec::new();
+        self.append_within(marked, &mut tokens, limit)?;
+        Ok(tokens)
+    }
+
+    /// The same, for the text that follows `tokens`.
+    pub(crate) fn append_within(
+        &self,
+        marked: &str,
+        tokens: &mut Vec<Token>,
+        limit: usize,
+    ) -> Result<()> {
+        if let Some(start) = self.start_past(limit, marked, Self::encode_markup)? {
+            check_length(tokens.len() + start.len(), limit)?;
+        }
+        self.append_markup(marked, tokens)
+    }
+
+    /// More than `limit` of the first tokens of `text`, if a part of it is enough to find them.
+    fn start_past(
+        &self,
+        limit: usize,
+        text: &str,
+        encode: fn(&Self, &str) -> Result<Vec<Token>>,
+    ) -> Result<Option<Vec<Token>>> {
+        let mut bytes = limit.saturating_mul(USUAL_TOKEN_BYTES).max(SHORT_TEXT);
+        while bytes < text.len() {
+            let end = (0..=bytes).rfind(|&at| text.is_char_boundary(at));
+            let mut tokens = encode(self, &text[..end.unwrap_or(0)])?;
+            // The cut may have broken up a token, or changed how its word is split.
+            tokens.truncate(tokens.len().saturating_sub(2 * self.longest_piece));
+            if tokens.len() > limit {
+                return Ok(Some(tokens));
+            }
+            bytes *= 2;
+        }
+        Ok(None)
+    }
+
     /// Tokenizes the middle of a text, where no space may be put before it.
     pub(crate) fn continue_with(
         &self,
@@ -171,5 +223,47 @@ impl Tokenizer {
             tokens.insert(0, opening);
         }
         tokens
+    }
+}
+
+pub(crate) fn check_length(tokens: usize, limit: usize) -> Result<()> {
+    if tokens > limit {
+        return Err(Error::TooLong {
+            tokens,
+            limit,
+            index: None,
+            fix: "shorten the prompt, or set a larger context size",
+        });
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tests::Synthetic;
+
+    use super::*;
+    use crate::Model;
+
+    #[test]
+    fn a_text_far_past_its_limit_is_known_by_its_start_and_one_that_fits_is_whole() {
+        let kinds = [
+            Synthetic::llama(),
+            Synthetic::sentencepiece_llama(),
+            Synthetic::encoder(),
+        ];
+        for kind in kinds {
+            let model = Model::load(kind.file()).unwrap();
+            let (tokenizer, text) = (model.tokenizer(), "the 显卡 cat <s> ".repeat(20_000));
+            let all = tokenizer.encode_text(&text).unwrap();
+            let start = tokenizer.encode_start(&text, 100).unwrap();
+            assert!((101..all.len() / 4).contains(&start.len()) && all.starts_with(&start));
+            assert_eq!(tokenizer.encode_start(&text, all.len()).unwrap(), all);
+
+            let marked = tokenizer.mark(&text);
+            let refused = tokenizer.encode_within(&marked, 100).unwrap_err();
+            assert!(matches!(refused, Error::TooLong { tokens, .. } if tokens < all.len() / 4));
+            assert_eq!(tokenizer.encode_within(&marked, all.len()).unwrap(), all);
+        }
     }
 }
