@@ -34,14 +34,19 @@ struct Parts {
 impl ModelOptions {
     /// Loads the model. `source` is as for [`Model::load`].
     pub fn load(&self, source: impl ToSource) -> Result<Model> {
-        let (loaded, draft) = model::load(source.to_source()?, self)?;
+        let source = source.to_source()?;
+        let defaults = source.defaults()?;
+        let (mut loaded, draft) = model::load(source, &self.over(&defaults))?;
+        loaded.0.info.add_defaults(defaults);
         let draft = draft.map(|draft| Model::new(draft, None)).transpose()?;
         Model::new(loaded, draft)
     }
 
     /// Where [`load`](Self::load) would put the model now. It is fetched, and no weight is read or sent.
     pub fn placement(&self, source: impl ToSource) -> Result<Placement> {
-        model::placement(source.to_source()?, self)
+        let source = source.to_source()?;
+        let options = self.over(&source.defaults()?);
+        model::placement(source, &options)
     }
 
     /// Loads the model on another thread, for any async runtime. Dropping the future cancels it.
@@ -180,6 +185,11 @@ impl Model {
     /// Tokenizes trusted text, in which a spelling such as `<|im_start|>` is that control token.
     pub fn tokenize_markup(&self, text: &str) -> Result<Vec<Token>> {
         self.0.tokenizer.encode_markup(text)
+    }
+
+    /// The tokens that the model expects before and after a text, such as BOS, or BERT's `[CLS]` and `[SEP]`.
+    pub fn special_tokens(&self) -> (Option<Token>, Option<Token>) {
+        self.0.weights.native.frame()
     }
 
     /// The text of `tokens`, with control tokens spelt out.

@@ -102,7 +102,7 @@ pub use engine::{Conversation, Engine, EngineOptions, Response};
 pub use error::{CpuReason, Error, Fit, GgufError, Result, Shortfall, SourceError};
 pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
 pub use ggml_hip_sys::LoadError;
-pub use gguf::{MetadataList, MetadataValue, ModelInfo};
+pub use gguf::{MetadataList, MetadataValue, ModelDefaults, ModelInfo};
 pub use handle::Model;
 pub use media::Picture;
 pub use model::ModelOptions;

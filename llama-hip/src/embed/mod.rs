@@ -2,6 +2,7 @@
 
 mod embedder;
 mod framing;
+mod labels;
 mod rerank;
 mod texts;
 

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::embedder;
 use super::framing::{self, Pair};
+use super::labels::Labels;
 use crate::native::Pooled;
-use crate::{Cancel, Error, Model, Result, Usage};
+use crate::{Cancel, Error, Model, Result, Token, Usage};
 
 /// How to rerank texts.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +22,8 @@ impl RerankOptions {
         Self::default()
     }
 
-    /// Scores the start of a text that does not fit the model's window beside the query. By default that is an error.
+    /// Cuts a query and a text that do not fit the model's window together, the longer of the two
+    /// first. By default that is an error.
     pub fn truncate(mut self, truncate: bool) -> Self {
         self.truncate = truncate;
         self
@@ -39,9 +41,14 @@ impl RerankOptions {
 #[non_exhaustive]
 pub struct Ranking {
     /// The model's raw score for each text, in the texts' order. A higher one fits the query better.
+    /// It is a logit, or a probability where the model's head gives those, as Qwen3's does.
     pub scores: Vec<f32>,
+    /// The same from 0 to 1, for comparing with a threshold.
+    pub relevance: Vec<f64>,
     /// The texts' indices, the best first.
     pub order: Vec<usize>,
+    /// How many tokens each text has, with its query.
+    pub token_counts: Vec<usize>,
     /// Token counts and timings.
     pub usage: Usage,
 }
@@ -75,32 +82,41 @@ impl Model {
         texts: impl IntoIterator<Item: AsRef<str>>,
         options: &RerankOptions,
     ) -> Result<Ranking> {
-        let started = Instant::now();
-        if !self.is_reranker() {
-            return Err(Error::Unsupported {
-                action: "rerank texts: it has no head that scores them",
-                fix: "load a cross-encoder, such as hf:cross-encoder/ms-marco-MiniLM-L6-v2",
-            });
-        }
-        let pair = Pair::new(self, query)?;
-        let frame = |(index, text): (_, &str)| pair.with(index, text, options.truncate);
-        let texts = (0..)
-            .zip(texts)
-            .map(|(index, text)| frame((index, text.as_ref())));
-        let texts: Vec<_> = texts.collect::<Result<_>>()?;
-        let labels = embedder::run(self, &texts, Pooled::Scores, &options.cancel)?;
-        // Where there are several, the first is "yes".
-        let scores: Vec<_> = labels
-            .iter()
-            .filter_map(|labels| labels.first().copied())
-            .collect();
+        self.rerank_pairs(texts.into_iter().map(|text| (query, text)), options)
+    }
+
+    /// Scores pairs of a query and a text, which share batches whatever their queries are.
+    pub fn rerank_pairs(
+        &self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+        options: &RerankOptions,
+    ) -> Result<Ranking> {
+        let (started, labels) = (Instant::now(), self.labels()?);
+        let texts: Vec<_> = self.framed(pairs, options).collect::<Result<_>>()?;
+        let outputs = embedder::run(self, &texts, Pooled::Scores, &options.cancel)?;
+        let (scores, relevance): (Vec<_>, _) = outputs.iter().map(|it| labels.score(it)).unzip();
         let mut order = Vec::from_iter(0..scores.len());
         order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
         Ok(Ranking {
             scores,
+            relevance,
             order,
+            token_counts: texts.iter().map(Vec::len).collect(),
             usage: embedder::usage(&texts, started),
         })
+    }
+
+    /// For `llama-hip serve`: fails as reranking would for its input, and computes nothing.
+    #[doc(hidden)]
+    pub fn check_rerank(
+        &self,
+        query: &str,
+        texts: &[String],
+        options: &RerankOptions,
+    ) -> Result<()> {
+        self.labels()?;
+        self.framed(texts.iter().map(|text| (query, text)), options)
+            .try_for_each(|tokens| tokens.map(drop))
     }
 
     /// Reranks on another thread, after the model's earlier such calls. Dropping the future cancels it.
@@ -116,5 +132,32 @@ impl Model {
         self.lane()
             .run(cancel, move || model.rerank_with(&query, texts, &options))
             .await
+    }
+
+    fn labels(&self) -> Result<Labels> {
+        if !self.is_reranker() {
+            return Err(Error::Unsupported {
+                action: "rerank texts: it has no head that scores them",
+                fix: "load a cross-encoder, such as hf:cross-encoder/ms-marco-MiniLM-L6-v2",
+            });
+        }
+        Labels::of(self.info())
+    }
+
+    /// A query is tokenized once for as long as it repeats.
+    fn framed(
+        &self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+        options: &RerankOptions,
+    ) -> impl Iterator<Item = Result<Vec<Token>>> {
+        let mut last: Option<(String, Pair<'_>)> = None;
+        (0..).zip(pairs).map(move |(index, (query, text))| {
+            let query = query.as_ref();
+            let (_, pair) = match last.take().filter(|(known, _)| known == query) {
+                Some(same) => last.insert(same),
+                None => last.insert((query.to_owned(), Pair::new(self, query)?)),
+            };
+            pair.with(index, text.as_ref(), options.truncate)
+        })
     }
 }

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::{embedder, framing};
-use crate::gguf::PROMPTS;
+use crate::gguf::keys::{DEFAULT_PROMPT, DIMENSIONS, KEEPS_LENGTH, PROMPTS};
 use crate::native::Pooled;
-use crate::{Cancel, Error, Model, Pooling, Result, Usage};
+use crate::{Cancel, Error, MetadataValue, Model, Pooling, Result, Token, Usage};
 
 /// What a text is in a search. Many models are trained with a prompt before each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl EmbedOptions {
     }
 
     /// Puts the model's own prompt for that kind of text before each, if it has one. An import takes
-    /// those from sentence-transformers' settings.
+    /// those from sentence-transformers' settings. A text of no kind gets any default prompt.
     pub fn kind(mut self, kind: TextKind) -> Self {
         self.kind = Some(kind);
         self
@@ -61,7 +61,7 @@ impl EmbedOptions {
     }
 
     /// Keeps only the first numbers of each vector, at a length of 1 again. That loses little only in
-    /// a model that was trained for it.
+    /// a model that was trained for it. The default is the model's `truncate_dim`, or all.
     pub fn dimensions(mut self, count: usize) -> Self {
         self.dimensions = Some(count);
         self
@@ -78,7 +78,8 @@ impl EmbedOptions {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Embeddings {
-    /// One vector of length 1 for each text, so a dot product is a cosine.
+    /// One vector of length 1 for each text, so a dot product is a cosine. Only an import whose
+    /// settings compare vectors by their lengths too, and do not normalise them, keeps those.
     pub vectors: Vec<Vec<f32>>,
     /// How many tokens each text has.
     pub token_counts: Vec<usize>,
@@ -107,30 +108,29 @@ impl Model {
         options: &EmbedOptions,
     ) -> Result<Embeddings> {
         let (started, pooling) = (Instant::now(), self.pooling(options)?);
-        let width = self.weights().native.embedding_width();
-        let dimensions = options.dimensions.unwrap_or(width);
-        Error::check_range("dimensions", dimensions, 1..=width)?;
-        let own = |kind: TextKind| Some(self.info().get(PROMPTS[kind as usize])?.to_string());
-        let prompt = (options.prompt.clone()).or_else(|| own(options.kind?));
-        let frame = |index, text: &str| match &prompt {
-            Some(prompt) => {
-                framing::single(self, index, &format!("{prompt}{text}"), options.truncate)
-            }
-            None => framing::single(self, index, text, options.truncate),
-        };
-        let texts = (0..)
-            .zip(texts)
-            .map(|(index, text)| frame(index, text.as_ref()));
-        let texts: Vec<_> = texts.collect::<Result<_>>()?;
+        let dimensions = self.dimensions(options)?;
+        let texts: Vec<_> = self.prompted(texts, options).collect::<Result<_>>()?;
         let vectors = embedder::run(self, &texts, pooling, &options.cancel)?;
+        let finish = match self.info().get(KEEPS_LENGTH) {
+            Some(MetadataValue::Bool(true)) => <[f32]>::to_vec,
+            _ => normalised,
+        };
         Ok(Embeddings {
-            vectors: (vectors
+            vectors: vectors
                 .into_iter()
-                .map(|vector| normalised(&vector[..dimensions])))
-            .collect(),
+                .map(|it| finish(&it[..dimensions]))
+                .collect(),
             token_counts: texts.iter().map(Vec::len).collect(),
             usage: embedder::usage(&texts, started),
         })
+    }
+
+    /// For `llama-hip serve`: fails as embedding would for its input, and computes nothing.
+    #[doc(hidden)]
+    pub fn check_embed(&self, texts: &[String], options: &EmbedOptions) -> Result<()> {
+        self.pooling(options)?;
+        self.dimensions(options)?;
+        (self.prompted(texts, options)).try_for_each(|tokens| tokens.map(drop))
     }
 
     /// Embeds on another thread, after the model's earlier such calls. Dropping the future cancels it.
@@ -145,6 +145,34 @@ impl Model {
         self.lane()
             .run(cancel, move || model.embed_with(texts, &options))
             .await
+    }
+
+    fn dimensions(&self, options: &EmbedOptions) -> Result<usize> {
+        let width = self.weights().native.embedding_width();
+        let own = match self.info().get(DIMENSIONS) {
+            Some(MetadataValue::Integer(count @ 1..)) => width.min(count as usize),
+            _ => width,
+        };
+        let dimensions = options.dimensions.unwrap_or(own);
+        Error::check_range("dimensions", dimensions, 1..=width).map(|()| dimensions)
+    }
+
+    fn prompt(&self, options: &EmbedOptions) -> String {
+        let key = (options.kind).map_or(DEFAULT_PROMPT, |kind| PROMPTS[kind as usize]);
+        let own = || Some(self.info().get(key)?.to_string());
+        options.prompt.clone().or_else(own).unwrap_or_default()
+    }
+
+    fn prompted(
+        &self,
+        texts: impl IntoIterator<Item: AsRef<str>>,
+        options: &EmbedOptions,
+    ) -> impl Iterator<Item = Result<Vec<Token>>> {
+        let prompt = self.prompt(options);
+        (0..).zip(texts).map(move |(index, text)| {
+            let text = [&prompt, text.as_ref()].concat();
+            framing::single(self, index, &text, options.truncate)
+        })
     }
 
     fn pooling(&self, options: &EmbedOptions) -> Result<Pooled> {

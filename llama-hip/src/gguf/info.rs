@@ -1,10 +1,11 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::header::Header;
 use super::metadata::Metadata;
-use super::{MetadataValue, split, vocabulary};
+use super::{MetadataValue, ModelDefaults, split, vocabulary};
 use crate::GgufError;
 
 /// What a GGUF file says about its model. Reading it loads no weights and no native library.
@@ -26,6 +27,9 @@ pub struct ModelInfo {
     parameter_count: u64,
     weight_bytes: u64,
     has_classifier: bool,
+    main_tensor_type: u32,
+    largest_tensor_bytes: u64,
+    defaults: Arc<ModelDefaults>,
 }
 
 impl ModelInfo {
@@ -40,7 +44,15 @@ impl ModelInfo {
             .text("general.architecture")
             .ok_or_else(|| GgufError::malformed(path, "it has no general.architecture"))?;
         let tensors = || parts.iter().flat_map(|part| &part.tensors);
+        let mut bytes_by_type = BTreeMap::<_, u64>::new();
+        for tensor in tensors() {
+            *bytes_by_type.entry(tensor.type_id()).or_default() += tensor.bytes;
+        }
         Ok(Self {
+            main_tensor_type: (bytes_by_type.into_iter().max_by_key(|&(_, bytes)| bytes))
+                .map_or(0, |(id, _)| id),
+            largest_tensor_bytes: tensors().map(|tensor| tensor.bytes).max().unwrap_or(0),
+            defaults: Arc::new(ModelDefaults::read(metadata)),
             architecture: architecture.into(),
             name: metadata.text("general.name").map(Into::into),
             chat_template: metadata.text("tokenizer.chat_template").map(Into::into),
@@ -97,6 +109,11 @@ impl ModelInfo {
         self.chat_template.as_deref()
     }
 
+    /// The sampling settings, stop strings and system prompt that come with the model.
+    pub fn defaults(&self) -> &ModelDefaults {
+        &self.defaults
+    }
+
     /// Any metadata value, by its full key, such as `qwen3.attention.head_count`.
     pub fn get(&self, key: &str) -> Option<MetadataValue<'_>> {
         self.metadata.get(key)
@@ -105,6 +122,28 @@ impl ModelInfo {
     /// Every metadata key, in alphabetical order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.metadata.0.keys().map(String::as_str)
+    }
+
+    /// Lays the defaults that came with the model's name over those of its file.
+    pub(crate) fn add_defaults(&mut self, defaults: ModelDefaults) {
+        self.defaults = Arc::new(defaults.over(self.defaults().clone()));
+    }
+
+    /// The tokenizer's flags that the file leaves out, where llama.cpp's default would be wrong.
+    #[allow(dead_code)]
+    pub(crate) fn implied_flags(&self) -> Vec<(&'static str, bool)> {
+        vocabulary::implied_flags(&self.metadata)
+    }
+
+    /// ggml's number for the type that holds the most bytes.
+    #[allow(dead_code)]
+    pub(crate) fn main_tensor_type(&self) -> u32 {
+        self.main_tensor_type
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn largest_tensor_bytes(&self) -> u64 {
+        self.largest_tensor_bytes
     }
 
     /// The file, and any parts that follow it.

@@ -1,6 +1,7 @@
 /// One of ggml's storage formats.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct TensorType {
+    id: u32,
     name: &'static str,
     block_values: u64,
     block_bytes: u64,
@@ -49,6 +50,7 @@ impl TensorType {
             _ => return None,
         };
         Some(Self {
+            id,
             name,
             block_values,
             block_bytes,
@@ -99,6 +101,11 @@ impl Tensor {
                 kind.name
             )),
         }
+    }
+
+    /// ggml's number for its type.
+    pub fn type_id(&self) -> u32 {
+        self.kind.id
     }
 
     pub fn check_type(&self) -> Result<(), String> {

@@ -4,7 +4,32 @@ use std::collections::HashSet;
 use super::metadata::Metadata;
 
 pub(super) const TOKENS: &str = "tokenizer.ggml.tokens";
+const NORMAL_TOKEN_TYPE: i128 = 1;
 const BYTE_TOKEN_TYPE: i128 = 6;
+/// Qwen's tokenizers compose accents, which llama.cpp's converter does not record.
+const COMPOSING_PRETOKENIZERS: [&str; 3] = ["qwen2", "qwen35", "deepseek-r1-qwen"];
+
+pub(super) fn implied_flags(metadata: &Metadata) -> Vec<(&'static str, bool)> {
+    let text = |key| metadata.text(key).unwrap_or_default();
+    let flag = match &*text("tokenizer.ggml.model") {
+        "gpt2" if COMPOSING_PRETOKENIZERS.contains(&&*text("tokenizer.ggml.pre")) => {
+            Some(("tokenizer.ggml.normalizer.nfc", true))
+        }
+        "bert" if is_cased(metadata) => Some(("tokenizer.ggml.normalizer.lowercase", false)),
+        _ => None,
+    };
+    Vec::from_iter(flag.filter(|(key, _)| metadata.get(key).is_none()))
+}
+
+/// An uncased vocabulary has next to no words with a capital, and a cased one has thousands.
+fn is_cased(metadata: &Metadata) -> bool {
+    let tokens = (metadata.c_strings(TOKENS)).zip(metadata.integers("tokenizer.ggml.token_type"));
+    let is_capitalised = |(token, kind): &(&[u8], i128)| {
+        let word = token.strip_prefix("▁".as_bytes()).unwrap_or_default();
+        *kind == NORMAL_TOKEN_TYPE && matches!(word, [b'A'..=b'Z', b'a'..=b'z', ..])
+    };
+    tokens.filter(is_capitalised).count() > metadata.list_len(TOKENS).unwrap_or(0) / 100
+}
 
 pub(super) fn check(metadata: &Metadata) -> Result<(), String> {
     let tokenizer = metadata.text("tokenizer.ggml.model").unwrap_or_default();

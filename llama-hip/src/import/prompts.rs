@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::folder::Folder;
-use crate::gguf::PROMPTS;
+use crate::gguf::keys::PROMPTS;
 
 /// The names that it tries for each, in order.
 const NAMES: [&[&str]; 2] = [&["query"], &["document", "passage", "corpus"]];

@@ -8,7 +8,7 @@ use super::metadata::Metadata;
 use super::pooling::Pooling;
 use super::vocabulary::{Saved, Vocabulary};
 use crate::SourceError;
-use crate::gguf::SECOND_SEGMENT;
+use crate::gguf::keys::SECOND_SEGMENT;
 
 pub(super) fn describe(
     folder: Folder<'_>,

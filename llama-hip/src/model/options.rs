@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::device::Request;
+use crate::gguf::ModelDefaults;
 use crate::native::Native;
 use crate::{Backend, Cancel, Device, Error, FetchProgress, KvCache, Result};
 
@@ -66,6 +67,8 @@ pub struct ModelOptions {
     pub(super) skips_projector: bool,
     pub(super) rpc: Vec<String>,
     pub(super) beside_mapped: Option<u64>,
+    #[allow(dead_code)]
+    pub(super) released: u64,
     pub(super) callbacks: Callbacks,
     pub(crate) cancel: Cancel,
 }
@@ -118,7 +121,7 @@ impl ModelOptions {
     /// The most tokens in a prompt and its reply, allocated at once for each chat or session.
     ///
     /// The default is the model's trained length, or as much of it as fits; such a context starts
-    /// small and grows as it fills.
+    /// small and grows as it fills. An `ollama:` model's `num_ctx` counts as set here.
     pub fn context_size(mut self, tokens: usize) -> Self {
         self.context_size = Some(tokens);
         self
@@ -222,6 +225,13 @@ impl ModelOptions {
     #[doc(hidden)]
     pub fn beside_others(mut self, mapped: u64) -> Self {
         self.beside_mapped = Some(mapped);
+        self
+    }
+
+    /// For `llama-hip serve`: plans as if its other models had given back their `bytes`.
+    #[doc(hidden)]
+    pub fn after_others(mut self, bytes: u64) -> Self {
+        self.released = bytes;
         self
     }
 
@@ -329,6 +339,14 @@ impl ModelOptions {
         match self.cancel.is_cancelled() {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
+        }
+    }
+
+    /// These, and the model's own defaults where they say nothing.
+    pub(crate) fn over(&self, defaults: &ModelDefaults) -> Self {
+        Self {
+            context_size: self.context_size.or(defaults.context_size),
+            ..self.clone()
         }
     }
 

@@ -19,11 +19,13 @@ impl Penalties {
             settings.presence_penalty,
         ) == (1.0, 0.0, 0.0);
         let window = if neutral { 0 } else { settings.penalty_window };
-        // Twice the window lets the map reuse the places of removed tokens without growing.
+        // Twice the window lets the map reuse the places of removed tokens without growing. `apply`
+        // walks every place, so a window of the whole text grows with that text.
+        let room = window.min(1024);
         let mut penalties = Self {
             window,
-            recent: VecDeque::with_capacity(window + 1),
-            counts: HashMap::with_capacity(2 * window + 2),
+            recent: VecDeque::with_capacity(room + 1),
+            counts: HashMap::with_capacity(2 * room + 2),
         };
         for &token in &prompt[prompt.len().saturating_sub(window)..] {
             penalties.record(token);

@@ -1,8 +1,14 @@
 //! The settings of sampling.
 
-use crate::{Error, MetadataValue, ModelInfo, Result};
+use std::ops::RangeInclusive;
+
+use crate::{Error, ModelInfo, Result};
 
 const MAX_PENALTY_WINDOW: usize = 1 << 16;
+const TEMPERATURES: RangeInclusive<f32> = 0.0..=100.0;
+const SHARES: RangeInclusive<f32> = 0.0..=1.0;
+const FACTORS: RangeInclusive<f32> = 0.01..=100.0;
+const PENALTIES: RangeInclusive<f32> = -100.0..=100.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sampling {
@@ -36,43 +42,31 @@ impl Default for Sampling {
 impl Sampling {
     /// What the model's makers recommend, and otherwise the defaults. A value out of range is passed over.
     pub(crate) fn recommended(info: &ModelInfo) -> Self {
-        type Set = fn(&mut Sampling, f64);
-        let keys: [(&str, Set); 6] = [
-            ("temp", |this, value| this.temperature = value as f32),
-            // llama.cpp writes "all" as a negative count.
-            ("top_k", |this, value| this.top_k = value as usize),
-            ("top_p", |this, value| this.top_p = value as f32),
-            ("min_p", |this, value| this.min_p = value as f32),
-            ("penalty_repeat", |this, value| {
-                this.repeat_penalty = value as f32
-            }),
-            ("penalty_last_n", |this, value| {
-                this.penalty_window = if value < 0.0 {
-                    MAX_PENALTY_WINDOW
-                } else {
-                    value as usize
-                }
-            }),
-        ];
-        keys.into_iter()
-            .fold(Self::default(), |so_far, (key, set)| {
-                let mut with_key = so_far;
-                match info.get(&format!("general.sampling.{key}")) {
-                    Some(MetadataValue::Float(value)) => set(&mut with_key, value),
-                    Some(MetadataValue::Integer(value)) => set(&mut with_key, value as f64),
-                    _ => {}
-                }
-                with_key.validate().map_or(so_far, |()| with_key)
-            })
+        fn within(value: Option<f32>, range: RangeInclusive<f32>) -> Option<f32> {
+            value.filter(|value| range.contains(value))
+        }
+        let own = info.defaults();
+        let sound = Overrides {
+            temperature: within(own.temperature, TEMPERATURES),
+            top_k: own.top_k,
+            top_p: within(own.top_p, SHARES),
+            min_p: within(own.min_p, SHARES),
+            repeat_penalty: within(own.repeat_penalty, FACTORS),
+            frequency_penalty: within(own.frequency_penalty, PENALTIES),
+            presence_penalty: within(own.presence_penalty, PENALTIES),
+            penalty_window: (own.penalty_window).map(|tokens| tokens.min(MAX_PENALTY_WINDOW)),
+            seed: own.seed,
+        };
+        sound.over(Self::default())
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        Error::check_range("temperature", self.temperature, 0.0..=100.0)?;
-        Error::check_range("top_p", self.top_p, 0.0..=1.0)?;
-        Error::check_range("min_p", self.min_p, 0.0..=1.0)?;
-        Error::check_range("repeat_penalty", self.repeat_penalty, 0.01..=100.0)?;
-        Error::check_range("frequency_penalty", self.frequency_penalty, -100.0..=100.0)?;
-        Error::check_range("presence_penalty", self.presence_penalty, -100.0..=100.0)?;
+        Error::check_range("temperature", self.temperature, TEMPERATURES)?;
+        Error::check_range("top_p", self.top_p, SHARES)?;
+        Error::check_range("min_p", self.min_p, SHARES)?;
+        Error::check_range("repeat_penalty", self.repeat_penalty, FACTORS)?;
+        Error::check_range("frequency_penalty", self.frequency_penalty, PENALTIES)?;
+        Error::check_range("presence_penalty", self.presence_penalty, PENALTIES)?;
         Error::check_range(
             "penalty_window",
             self.penalty_window,

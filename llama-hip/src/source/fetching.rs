@@ -11,6 +11,7 @@ use super::hub;
 use super::name::Name;
 use super::settings::{self, Settings};
 use super::{choice, folder, ollama};
+use crate::gguf::ModelDefaults;
 use crate::store::Reporter;
 use crate::{FetchProgress, ModelInfo, SourceError};
 
@@ -51,7 +52,7 @@ pub struct Found {
     pub parts: Vec<PathBuf>,
     /// Any projector that comes with it, under the `pictures` feature.
     pub projector: Option<PathBuf>,
-    /// Its header.
+    /// Its header, with any defaults that come with the name.
     pub info: ModelInfo,
 }
 
@@ -134,13 +135,22 @@ impl Source {
             },
             error => error,
         })?;
-        let info = ModelInfo::read(&path)?;
+        let mut info = ModelInfo::read(&path)?;
+        info.add_defaults(self.defaults()?);
         Ok(Found {
             parts: info.parts(&path),
             path,
             projector,
             info,
         })
+    }
+
+    /// The settings that come with the name, and not with the file.
+    pub(crate) fn defaults(&self) -> Result<ModelDefaults, SourceError> {
+        match &self.name {
+            Name::Ollama(name) => ollama::defaults(name, &self.settings.ollama_stores()),
+            _ => Ok(ModelDefaults::default()),
+        }
     }
 
     /// Fetches without the final check, for a caller that validates the files itself. Gives the

@@ -1,10 +1,10 @@
 //! Reranking, multilingual vectors, prompts and shortened vectors.
 
-use llama_hip::{EmbedOptions, Error, RerankOptions, TextKind};
+use llama_hip::{EmbedOptions, Error, Model, RerankOptions, TextKind};
 use serde::Deserialize;
-use tests::{Synthetic, real};
+use tests::{Gguf, Synthetic, real};
 
-use crate::support::{largest_difference, load, load_file, message};
+use crate::support::{largest_difference, load, load_file, message, on_cpu};
 
 #[derive(Deserialize)]
 struct Reference {
@@ -50,6 +50,9 @@ fn real_scores_are_those_of_transformers() {
         println!("{difference}");
         assert!(difference < 0.05, "{:?}", ranking.scores);
         assert!(ranking.order.is_sorted_by(|&a, &b| scores[a] > scores[b]));
+        for (score, relevance) in ranking.scores.iter().zip(&ranking.relevance) {
+            assert!((1.0 / (1.0 + (-score).exp()) - *relevance as f32).abs() < 1e-6);
+        }
     }
 
     let long = "word ".repeat(600);
@@ -61,9 +64,92 @@ fn real_scores_are_those_of_transformers() {
     let truncating = RerankOptions::new().truncate(true);
     let cut = model.rerank_with("query", [&long], &truncating).unwrap();
     assert_eq!(cut.usage.prompt_tokens, 512);
-    assert!(message(model.rerank_with(&long, ["a"], &truncating)).contains("shorten the query"));
     assert!(model.rerank("query", [""; 0]).unwrap().scores.is_empty());
     assert!(message(model.embed(["a"])).contains("reranker"));
+}
+
+#[test]
+fn a_long_query_is_cut_before_a_shorter_text() {
+    let model = load_file(real::fetch(&reference().rerank_model));
+    let query = |words: usize| format!("river in paris {}", "the ".repeat(words - 3));
+    let texts = ["the seine is the river in paris", "cats sleep a lot"];
+    let truncating = RerankOptions::new().truncate(true);
+    let cut = model.rerank_with(&query(508), texts, &truncating).unwrap();
+    assert_eq!(cut.token_counts, [512, 512]);
+    // Each word is a token, and the frame has three.
+    let fitting = [(query(502), texts[0]), (query(505), texts[1])];
+    let whole = model.rerank_pairs(fitting, &RerankOptions::new()).unwrap();
+    assert_eq!(cut.scores, whole.scores);
+    assert!(cut.scores[0] > cut.scores[1] + 1.0, "{:?}", cut.scores);
+}
+
+/// `gguf` with a head that gives these labels.
+fn reranker(mut gguf: Gguf, architecture: &str, labels: &[&str]) -> Model {
+    let mut head = gguf.tensor("blk.0.attn_q.weight").clone();
+    (head.name, head.shape[1]) = ("cls.output.weight".into(), labels.len());
+    gguf.tensors.push(head);
+    gguf.set(&format!("{architecture}.pooling_type"), 4u32);
+    let key = format!("{architecture}.classifier.output_labels");
+    gguf.set(&key, labels.to_vec());
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    gguf.write(&file).unwrap();
+    on_cpu().mmap(false).load(&*file).unwrap()
+}
+
+fn qwen3_reranker(labels: &[&str]) -> Model {
+    let mut gguf = Synthetic::llama().layers(1).context_length(64).gguf();
+    let rename = |(key, value): (String, _)| (key.replace("llama.", "qwen3."), value);
+    gguf.metadata = gguf.metadata.into_iter().map(rename).collect();
+    gguf.set("general.architecture", "qwen3");
+    let template = "<|im_start|>Q: {query}\nD: {document}<|im_end|>";
+    gguf.set("tokenizer.chat_template.rerank", template);
+    for name in ["q", "k"] {
+        let mut norm = gguf.tensor("blk.0.attn_norm.weight").clone();
+        (norm.name, norm.shape) = (format!("blk.0.attn_{name}_norm.weight"), vec![64]);
+        gguf.tensors.push(norm);
+    }
+    reranker(gguf, "qwen3", labels)
+}
+
+#[test]
+fn a_head_that_gives_probabilities_gets_no_sigmoid() {
+    let [yes, no] = [["yes", "no"], ["no", "yes"]]
+        .map(|labels| qwen3_reranker(&labels).rerank("a cat", ["a dog"]).unwrap());
+    assert_eq!(yes.relevance[0], f64::from(yes.scores[0]));
+    assert!((yes.relevance[0] + no.relevance[0] - 1.0).abs() < 1e-6);
+    assert!(message(qwen3_reranker(&["yes"]).rerank("a", ["b"])).contains("one label"));
+}
+
+#[test]
+fn a_head_with_two_logits_is_scored_by_its_relevant_label() {
+    let [first, second] = [["relevant", "other"], ["other", "relevant"]].map(|labels| {
+        let model = reranker(Synthetic::encoder().gguf(), "bert", &labels);
+        model.rerank("a cat", ["a dog"]).unwrap()
+    });
+    assert!(first.scores[0] != 0.0 && (first.scores[0] + second.scores[0]).abs() < 1e-5);
+    assert!((first.relevance[0] + second.relevance[0] - 1.0).abs() < 1e-6);
+}
+
+#[test]
+fn a_template_is_tokenized_whole_and_its_longer_text_is_cut_first() {
+    let model = qwen3_reranker(&["yes", "no"]);
+    let count = |query: &str, text: &str| {
+        let prompt = format!("<|im_start|>Q: {query}\nD: {text}<|im_end|>");
+        model.tokenize_markup(&prompt).unwrap().len()
+    };
+    let ranking = model.rerank("{document}", ["the cat"]).unwrap();
+    assert_eq!(ranking.token_counts, [count("{document}", "the cat")]);
+
+    let (long, truncating) = ("7".repeat(200), RerankOptions::new().truncate(true));
+    let fitting = &long[..64 - count("", "the cat")];
+    let cut = model.rerank_with(&long, ["the cat"], &truncating).unwrap();
+    assert_eq!(
+        cut.scores,
+        model.rerank(fitting, ["the cat"]).unwrap().scores
+    );
+    let both = model.rerank_with(&long, ["猫".repeat(99)], &truncating);
+    assert!((62..=64).contains(&both.unwrap().token_counts[0]));
+    assert!(message(model.rerank(&long, ["a"])).contains("ask for truncation"));
 }
 
 #[test]

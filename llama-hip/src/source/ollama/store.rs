@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::name::OllamaName;
 use crate::SourceError;
+use crate::source::name::OllamaName;
 
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 /// In the order in which Ollama looks.
@@ -35,34 +35,80 @@ struct Layer {
     digest: String,
 }
 
+/// A model's manifest, in the store that has it.
+pub(super) struct Pulled {
+    name: String,
+    store: PathBuf,
+    manifest: PathBuf,
+    layers: Vec<Layer>,
+}
+
+impl Pulled {
+    pub fn find(name: &OllamaName, stores: &[PathBuf]) -> Result<Self, SourceError> {
+        let paths = manifest_paths(name);
+        let mut refusal = None;
+        for store in stores {
+            for segments in &paths {
+                match segments
+                    .iter()
+                    .try_fold(store.clone(), |folder, segment| entry(&folder, segment))
+                {
+                    Ok(manifest) => {
+                        return Ok(Self {
+                            name: name.to_string(),
+                            store: store.clone(),
+                            layers: layers(store, &manifest)?,
+                            manifest,
+                        });
+                    }
+                    Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                    Err(cause) => refusal = Some(SourceError::io("read", store)(cause)),
+                }
+            }
+        }
+        Err(refusal.unwrap_or_else(|| SourceError::NotInOllama {
+            name: name.to_string(),
+            searched: stores.into(),
+        }))
+    }
+
+    /// The blob of its layer of this kind.
+    pub fn layer(&self, kind: &str) -> Result<Option<PathBuf>, SourceError> {
+        let media_type = format!("application/vnd.ollama.image.{kind}");
+        let layer = self.layers.iter().find(|it| it.media_type == media_type);
+        (layer.map(|layer| blob(&self.store, &layer.digest, &self.manifest))).transpose()
+    }
+
+    pub fn weights(&self) -> Result<PathBuf, SourceError> {
+        let unsupported =
+            |which| SourceError::unsupported(format!("ollama:{}, which {which},", self.name));
+        // The weights alone would pass for the model and answer as its base does.
+        if self.layer("adapter")?.is_some() {
+            return Err(unsupported("is a base model with an adapter"));
+        }
+        match self.layer("model")? {
+            None => Err(unsupported("has no local GGUF weights")),
+            Some(blob) if blob.exists() => Ok(blob),
+            Some(_) => Err(SourceError::damaged(
+                &self.manifest,
+                "the blob of its weights is missing",
+            )),
+        }
+    }
+}
+
 /// The weights, and any projector.
-pub(super) fn find(
+pub(in crate::source) fn find(
     name: &OllamaName,
     stores: &[PathBuf],
 ) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
-    let paths = manifest_paths(name);
-    let mut refusal = None;
-    for store in stores {
-        for segments in &paths {
-            match segments
-                .iter()
-                .try_fold(store.clone(), |folder, segment| entry(&folder, segment))
-            {
-                Ok(manifest) => return weights(name, store, &manifest),
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-                Err(cause) => refusal = Some(SourceError::io("read", store)(cause)),
-            }
-        }
-    }
-    Err(refusal.unwrap_or_else(|| SourceError::NotInOllama {
-        name: name.to_string(),
-        searched: stores.into(),
-    }))
+    let model = Pulled::find(name, stores)?;
+    Ok((model.weights()?, model.layer("projector").ok().flatten()))
 }
 
 /// Each model whose weights we could use, by its shortest name.
 #[cfg(all(feature = "hub", feature = "import"))]
-pub(super) fn all(stores: &[PathBuf]) -> Vec<(OllamaName, (PathBuf, Option<PathBuf>))> {
+pub(in crate::source) fn all(stores: &[PathBuf]) -> Vec<(OllamaName, (PathBuf, Option<PathBuf>))> {
     use ggml_hip_layout::files::{slashed, tree};
 
     let folders = stores
@@ -142,37 +188,6 @@ fn layers(store: &Path, path: &Path) -> Result<Vec<Layer>, SourceError> {
         }
     }
     Ok(manifest.layers.unwrap_or_default())
-}
-
-fn weights(
-    name: &OllamaName,
-    store: &Path,
-    path: &Path,
-) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
-    let layers = layers(store, path)?;
-    let layer = |kind| {
-        layers.iter().find(|layer| {
-            layer
-                .media_type
-                .strip_prefix("application/vnd.ollama.image.")
-                == Some(kind)
-        })
-    };
-    // The weights alone would pass for the model and answer as its base does.
-    if layer("adapter").is_some() {
-        return Err(SourceError::unsupported(format!(
-            "ollama:{name}, which is a base model with an adapter,"
-        )));
-    }
-    let Some(model) = layer("model") else {
-        return Err(SourceError::unsupported(format!(
-            "ollama:{name}, which has no local GGUF weights,"
-        )));
-    };
-    let projector = layer("projector").and_then(|layer| blob(store, &layer.digest, path).ok());
-    Some((blob(store, &model.digest, path)?, projector))
-        .filter(|(blob, _)| blob.exists())
-        .ok_or_else(|| SourceError::damaged(path, "the blob of its weights is missing"))
 }
 
 fn blob(store: &Path, digest: &str, manifest: &Path) -> Result<PathBuf, SourceError> {
