@@ -20,6 +20,7 @@ pub mod os;
 pub mod part;
 pub mod pin;
 pub mod record;
+pub mod scratch;
 pub mod usage;
 pub mod variable;
 pub mod version;

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use ggml_hip_layout::binary::Binary;
 use ggml_hip_layout::manifest::Manifest;
 use ggml_hip_layout::record::{MARKER, Record};
+use ggml_hip_layout::scratch::Scratch;
 use ggml_hip_layout::{Error as Failure, files, folder};
 
 use self::contents::Contents;
@@ -93,11 +94,7 @@ impl Bundle {
 
         let parent = out.parent().unwrap_or(&out);
         let scratch = fs::create_dir_all(parent)
-            .and_then(|()| {
-                tempfile::Builder::new()
-                    .prefix(".bundle")
-                    .tempdir_in(parent)
-            })
+            .and_then(|()| Scratch::folder(parent))
             .map_err(Failure::write(parent))?;
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
         for entry in &contents.files {
@@ -112,7 +109,9 @@ impl Bundle {
         if out.exists() {
             files::rename(&out, &old).map_err(Failure::write(&out))?;
         }
-        files::rename(&new, &out).map_err(Failure::write(&out))?;
+        files::rename(&new, &out)
+            .inspect_err(|_| drop(files::rename(&old, &out)))
+            .map_err(Failure::write(&out))?;
         Ok(report)
     }
 

@@ -11,6 +11,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use ggml_hip_layout::scratch::Scratch;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -65,9 +66,8 @@ impl SavedChat<'_> {
         let permissions = check_replaceable(path)?;
         let write = || {
             let path = &behind_links(path);
-            let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(
-                path.parent().unwrap_or(path),
-            )?);
+            let (aside, file) = Scratch::file(path.parent().unwrap_or(path))?;
+            let mut file = BufWriter::new(file);
             file.write_all(&line)?;
             file.write_all(b"\n")?;
             if let Some(Snapshot { tokens, state }) = &self.cache {
@@ -82,13 +82,11 @@ impl SavedChat<'_> {
             }
             let file = file.into_inner()?;
             if let Some(permissions) = permissions {
-                file.as_file().set_permissions(permissions)?;
+                file.set_permissions(permissions)?;
             }
-            file.as_file().sync_all()?;
-            let aside = file.into_temp_path().keep()?;
-            ggml_hip_layout::files::rename(&aside, path)
-                .inspect_err(|_| drop(std::fs::remove_file(&aside)))?;
-            Ok(())
+            file.sync_all()?;
+            drop(file);
+            ggml_hip_layout::files::rename(aside.path(), path)
         };
         write().map_err(failed)
     }

@@ -148,3 +148,37 @@ fn two_thousand_damaged_files_open_or_give_an_error() {
         }
     });
 }
+
+#[test]
+#[cfg(unix)]
+fn the_next_save_removes_what_a_killed_one_left() {
+    const MODEL: &str = "LLAMA_HIP_TEST_SAVING_MODEL";
+    let talk = |model: &std::ffi::OsStr| {
+        let mut chat = greedy_chat(&load_file(model), 1);
+        chat.send("word word").unwrap().finish().unwrap();
+        chat
+    };
+    if let Some(model) = std::env::var_os(MODEL) {
+        return talk(&model).save("chat").unwrap();
+    }
+    let (model, folder) = (Synthetic::llama().file(), tempfile::tempdir().unwrap());
+    let names = || {
+        let entries = fs::read_dir(folder.path()).unwrap();
+        Vec::from_iter(entries.map(|entry| entry.unwrap().file_name()))
+    };
+    // The system kills a process that writes past its limit on a file's size.
+    let script = r#"ulimit -c 0 && ulimit -f 1 && exec "$0" --exact "$1""#;
+    let killed = std::process::Command::new("sh")
+        .args(["-c", script])
+        .arg(std::env::current_exe().unwrap())
+        .arg(std::thread::current().name().unwrap())
+        .env(MODEL, &model)
+        .current_dir(folder.path())
+        .output();
+    assert_eq!(killed.unwrap().status.code(), None);
+    assert!(!names().is_empty() && !folder.path().join("chat").exists());
+
+    let other = folder.path().join("other");
+    talk(model.as_ref()).save(other).unwrap();
+    assert_eq!(names(), ["other"]);
+}

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
+use ggml_hip_layout::files;
+use ggml_hip_layout::scratch::Scratch;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::outcome::Outcome;
 
@@ -42,16 +43,10 @@ pub(super) fn read(path: &Path, patience: Duration) -> Option<Outcome> {
 pub(super) fn write(path: &Path, outcome: Outcome) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    let aside = NamedTempFile::new_in(folder)?;
-    fs::write(
-        &aside,
-        serde_json::to_vec(&Kept {
-            format: FORMAT,
-            outcome,
-        })?,
-    )?;
-    aside.persist(path)?;
-    Ok(())
+    let (aside, file) = Scratch::file(folder)?;
+    let format = FORMAT;
+    serde_json::to_writer(file, &Kept { format, outcome })?;
+    files::rename(aside.path(), path)
 }
 
 #[test]
