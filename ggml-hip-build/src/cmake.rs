@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::env::Env;
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, Result, interruption};
 use crate::jobserver::{self, Client};
 use crate::log::Log;
 use crate::plan::{self, Plan, cmake_path};
@@ -184,13 +184,18 @@ impl Build<'_> {
         ninja.args(["-j", &jobs.to_string(), "llama-hip-part"]);
         ninja.args(&self.plan.extras);
         ninja.env("NINJA_STATUS", "[%f/%t] ");
-        let outcome = self.log.run_watched(&mut ninja, interval, |log| {
+        let watch = |log: &str| {
             if let Some((done, all)) = log.lines().rev().find_map(steps) {
                 progress(done, all);
             }
-        })?;
+        };
+        let run = || self.log.run_watched(&mut ninja, interval, watch);
+        let (outcome, killed) = jobserver::recovering_tokens(self.jobserver, &self.folder, run)?;
         if outcome.success {
             return Ok(Compiled::Whole);
+        }
+        if killed > 0 && outcome.shortage().is_none() {
+            return Err(interruption("a compile was killed", self.log.path()));
         }
         let fix = format!(
             "correct the error above and build again, which resumes; to start afresh, delete {}",

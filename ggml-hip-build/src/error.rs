@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::process::ExitStatus;
 
 pub use ggml_hip_layout::Error;
 
@@ -9,6 +10,33 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub const DISK_FULL_FIX: &str =
     "free some space, or set LLAMA_HIP_CACHE to a folder on another disk; the build then resumes";
+
+const INTERRUPTED_FIX: &str = "build again, which resumes";
+
+pub fn interruption(how: &str, log: &Path) -> Error {
+    let cause = format!("the build was interrupted: {how} (log: {})", log.display());
+    Error::new(cause, INTERRUPTED_FIX)
+}
+
+/// An interruption says nothing of this machine, so the build must not fall back to less after one.
+pub fn is_interruption(error: &Error) -> bool {
+    error.fix == INTERRUPTED_FIX
+}
+
+/// Whether a program was stopped from outside, as opposed to failing or crashing.
+pub fn was_stopped(status: ExitStatus) -> bool {
+    #[cfg(unix)]
+    {
+        // SIGHUP, SIGINT, SIGQUIT, SIGKILL and SIGTERM.
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+        matches!(signal, Some(1 | 2 | 3 | 9 | 15))
+    }
+    #[cfg(not(unix))]
+    {
+        const STATUS_CONTROL_C_EXIT: u32 = 0xC000_013A;
+        status.code() == Some(STATUS_CONTROL_C_EXIT.cast_signed())
+    }
+}
 
 /// Says what was being done to which path when an I/O call failed.
 pub trait IoContext<T> {

@@ -14,6 +14,7 @@ pub mod cpu;
 pub mod env;
 pub mod error;
 pub mod fetch;
+pub mod headers;
 mod hip;
 pub mod jobs;
 pub mod jobserver;
@@ -33,6 +34,7 @@ pub mod tools;
 pub mod tree;
 mod vulkan;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -65,6 +67,12 @@ pub fn run() -> ExitCode {
         }
     };
 
+    let crate_dir = Path::new(env.get("CARGO_MANIFEST_DIR").unwrap_or_default());
+    let hash = headers::hash(crate_dir);
+    println!("cargo::rustc-env={}={hash}", headers::VARIABLE);
+    for name in headers::FILES {
+        println!("cargo::rerun-if-changed={name}");
+    }
     rocm.watch_with_cargo();
     for name in env.watched() {
         println!("cargo::rerun-if-env-changed={name}");

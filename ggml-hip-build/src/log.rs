@@ -8,11 +8,15 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use crate::error::{DISK_FULL_FIX, Error, IoContext, Result};
+use ggml_hip_layout::files;
+
+use crate::error::{DISK_FULL_FIX, Error, IoContext, Result, interruption, was_stopped};
 use crate::tree;
 
 /// How many lines of an error are quoted, and how much of each.
 const EXCERPT: (usize, usize) = (8, 400);
+/// What Ninja says when it is stopped, and a launcher when its compiler is.
+const STOPS: [&str; 2] = ["interrupted by user", " was stopped, with "];
 
 #[derive(Debug)]
 pub struct Log {
@@ -68,7 +72,7 @@ impl Log {
         self.run_watched(command, Duration::MAX, |_| {})
     }
 
-    /// Shows `watch` the whole log at each `interval`, until the command ends.
+    /// Shows `watch` the whole log at each `interval`, until the command ends. It is an error if that is stopped.
     pub fn run_watched(
         &self,
         command: &mut Command,
@@ -104,6 +108,14 @@ impl Log {
         let text = String::from_utf8_lossy(all.get(start..).unwrap_or_default())
             .trim_end()
             .to_owned();
+        if was_stopped(status) {
+            let how = format!("{} ended with {status}", files::file_name(&program));
+            return Err(interruption(&how, &self.path));
+        }
+        let is_stop = |line: &&str| STOPS.iter().any(|sign| line.contains(sign));
+        if let Some(line) = text.lines().find(is_stop).filter(|_| !status.success()) {
+            return Err(interruption(line.trim(), &self.path));
+        }
         Ok(Outcome {
             success: status.success(),
             text,

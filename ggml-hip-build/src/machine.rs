@@ -11,7 +11,8 @@ use crate::assemble::{self, Staged};
 use crate::cache::Cache;
 use crate::cpu;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, is_interruption};
+use crate::headers;
 use crate::hip::{self, Decision, Hip};
 use crate::jobserver::Client;
 use crate::missing;
@@ -118,7 +119,7 @@ impl<'a> Machine<'a> {
         })?;
         let warnings = finder.passed_over();
         warnings.iter().for_each(|warning| (self.tell)(warning));
-        let core = Plan::core(
+        let mut core = Plan::core(
             env,
             &target,
             &settings,
@@ -126,6 +127,7 @@ impl<'a> Machine<'a> {
             &self.features,
             self.studio.as_ref(),
         )?;
+        core.headers = Some(headers::hash(crate_dir));
         let source = Source::choose(env, crate_dir, cargo("OUT_DIR"))?;
         let builder = Builder {
             env,
@@ -145,7 +147,7 @@ impl<'a> Machine<'a> {
             .map(|hip| self.working_plan(&builder, hip, &settings, &compilers));
         let hip = match hip.transpose() {
             // A ROCm that nobody asked for, and that cannot compile for this GPU, is as good as none.
-            Err(why) if hip::demand(&settings, self.rocm)?.is_none() => {
+            Err(why) if !is_interruption(&why) && hip::demand(&settings, self.rocm)?.is_none() => {
                 decision = Decision::skip(why);
                 None
             }
@@ -156,7 +158,9 @@ impl<'a> Machine<'a> {
                 let studio = self.studio.as_ref();
                 Vulkan::plan(&builder, &finder, &self.cc, &settings, &compilers, studio)
             });
-        if let (Mode::On, Some(Err(why))) = (settings.vulkan, &vulkan) {
+        if let Some(Err(why)) = &vulkan
+            && (settings.vulkan == Mode::On || is_interruption(why))
+        {
             return Err(why.clone());
         }
         let leaves_gpu_idle = hip.is_none()
@@ -246,7 +250,9 @@ impl Work<'_> {
         let mut warnings = std::mem::take(&mut self.warnings);
         match vulkan.transpose() {
             Ok(Some(module)) => built.push(module),
-            Err(why) if self.settings.vulkan == Mode::On => return Err(why),
+            Err(why) if self.settings.vulkan == Mode::On || is_interruption(&why) => {
+                return Err(why);
+            }
             none => warnings.extend(self.explain_cpu(none.err())),
         }
 

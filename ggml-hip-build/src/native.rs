@@ -12,7 +12,8 @@ use crate::cache::{self, Cache, Entry};
 use crate::cmake::{Build, Compiled};
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::jobserver::{Client, Loan};
+use crate::headers;
+use crate::jobserver::{self, Client};
 use crate::log::Log;
 use crate::missing::{self, Found};
 use crate::pinned::VENDOR;
@@ -74,14 +75,20 @@ impl Builder<'_> {
 
     /// The plan's libraries, built if neither the cache nor another process supplies them.
     pub fn provide(&self, plan: &Plan) -> Result<Entry> {
+        let place = self.place(plan)?;
+        if place.entry.is_intact() {
+            return Ok(place.entry);
+        }
+        // Taken back last, when no lock is held that the token's borrower may be waiting for.
+        jobserver::lending_token(self.jobserver, || self.build(plan, place))
+    }
+
+    fn build(&self, plan: &Plan, place: Place) -> Result<Entry> {
         let Place {
             name,
             project,
             entry,
-        } = self.place(plan)?;
-        if entry.is_intact() {
-            return Ok(entry);
-        }
+        } = place;
         let drivers = self.require(self.drivers.clone())?;
         let folder = self.cache.hold("build", &name);
         self.check_length(&folder)?;
@@ -93,8 +100,6 @@ impl Builder<'_> {
                 log.display()
             ))
         };
-        // Taken back last, when no lock is held that the token's borrower may be waiting for.
-        let _loan = self.jobserver.and_then(Loan::new);
         let lock = self
             .cache
             .lock(&name, || tell("waiting for another build of", ""))?;
@@ -164,6 +169,7 @@ impl Builder<'_> {
             ("LLAMA_CPP_SRC".to_owned(), cmake_path(llama_cpp)?),
             ("LLAMA_HIP_PINNED".to_owned(), is_pinned.to_string()),
         ]);
+        trees.extend((plan.headers.clone()).map(|hash| (headers::VARIABLE.to_owned(), hash)));
         for (&definition, pinned) in &plan.pinned {
             let crates = self.env.folder_setting("LLAMA_HIP_VENDOR")?;
             let vendored = pinned.within(&crates.unwrap_or_else(|| self.crate_dir.join(VENDOR)));
@@ -186,7 +192,7 @@ impl Builder<'_> {
             cache::key(&[&recipe, &plan.key(), &source_name])
         );
         let project = Tree::read(self.crate_dir, &self.own_files(plan)?)?;
-        let result = plan.key() + &plan.extras.concat();
+        let result = plan.key() + &plan.extras.concat() + plan.headers.as_deref().unwrap_or("");
         let key = cache::key(&[&project.digest(), &result, &source_digest]);
         Ok(Place {
             name,

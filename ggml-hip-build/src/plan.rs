@@ -76,6 +76,9 @@ pub struct Plan {
     pub pinned: BTreeMap<&'static str, &'static Pinned>,
     /// Further targets. A build folder serves plans with any of them, so they are not in `key`.
     pub extras: Vec<&'static str>,
+    /// The [hash of the headers](crate::headers), where the products carry it. A build folder serves
+    /// plans with any, so it is not in `key`.
+    pub headers: Option<String>,
     /// Files that the build must produce, and the role of each in the run-time folder.
     pub products: BTreeMap<String, Role>,
 }
@@ -105,6 +108,7 @@ impl Plan {
             sources: Vec::new(),
             pinned: BTreeMap::new(),
             extras: Vec::new(),
+            headers: None,
             products: BTreeMap::new(),
         };
         plan.define("LLAMA_HIP_PART", part.name);

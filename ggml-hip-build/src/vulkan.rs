@@ -6,7 +6,7 @@ use ggml_hip_layout::part::{Role, VULKAN};
 use rocm_locate::{Gfx, Gpu, Host};
 
 use crate::cache::Entry;
-use crate::error::Result;
+use crate::error::{Result, is_interruption};
 use crate::log::Log;
 use crate::missing::Found;
 use crate::native::Builder;
@@ -151,7 +151,9 @@ impl Vulkan {
         if let Some(module) = self.with_installed {
             match builder.provide(&module) {
                 Ok(entry) => return Ok((module, entry)),
-                Err(error) if self.with_pinned.is_err() => return Err(error),
+                Err(error) if self.with_pinned.is_err() || is_interruption(&error) => {
+                    return Err(error);
+                }
                 // A compiler can have every extension, and still fail on a real shader.
                 Err(error) => (builder.tell)(&format!(
                     "{}\ntrying again with the pinned shader compiler",

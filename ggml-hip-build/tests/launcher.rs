@@ -1,12 +1,12 @@
 //! Real launchers under a real jobserver. This program also plays the launcher and the compiler.
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use ggml_hip_build::jobserver::{self, Client, Loan};
+use ggml_hip_build::jobserver::{self, Client};
 
 fn main() -> ExitCode {
     #[allow(unsafe_code, reason = "as in the build script")]
@@ -14,6 +14,10 @@ fn main() -> ExitCode {
     let inherited = unsafe { jobserver::inherited() };
     if let Some(status) = jobserver::launch(inherited.as_ref()) {
         return status;
+    }
+    if env::var_os("COMPILER_ECHOES").is_some() {
+        io::copy(&mut io::stdin(), &mut io::stdout()).unwrap();
+        return ExitCode::SUCCESS;
     }
     if let Some(log) = env::var_os("COMPILER_LOG") {
         return compile(log.as_ref());
@@ -27,6 +31,7 @@ fn main() -> ExitCode {
         command
     };
     two_tokens_allow_two_compilers(launcher, &folder.path().join("log"));
+    the_token_of_a_killed_launcher_goes_to_the_next(launcher, folder.path());
     a_compiler_that_does_not_finish_is_named_without_a_jobserver_too(launcher);
     println!("launcher: ok");
     ExitCode::SUCCESS
@@ -51,8 +56,7 @@ fn compile(log: &Path) -> ExitCode {
 fn two_tokens_allow_two_compilers(launcher: impl Fn() -> Command, log: &Path) {
     // As under `cargo build -j 2`: one token in the pool, and the build script's own.
     let pool = Client::new(1).unwrap();
-    let loan = Loan::new(&pool).unwrap();
-    let launchers = [(); 8].map(|()| {
+    let start = |()| {
         let mut command = launcher();
         pool.configure(
             command
@@ -60,10 +64,14 @@ fn two_tokens_allow_two_compilers(launcher: impl Fn() -> Command, log: &Path) {
                 .env("COMPILER_LOG", log),
         );
         command.spawn().unwrap()
-    });
-    let codes = launchers.map(|mut launcher| launcher.wait().unwrap().code());
-    assert_eq!(codes, [Some(7); 8]);
-    drop(loan);
+    };
+    let run = || {
+        let launchers = [(); 8].map(start);
+        Ok(launchers.map(|mut launcher| launcher.wait().unwrap().code()))
+    };
+    let watched = || jobserver::recovering_tokens(Some(&pool), log.parent().unwrap(), run);
+    let (codes, recovered) = jobserver::lending_token(Some(&pool), watched).unwrap();
+    assert_eq!((codes, recovered), ([Some(7); 8], 0));
     assert_eq!(pool.available().unwrap(), 1);
 
     let events = fs::read_to_string(log).unwrap();
@@ -72,6 +80,32 @@ fn two_tokens_allow_two_compilers(launcher: impl Fn() -> Command, log: &Path) {
         Some(*running)
     });
     assert_eq!((events.len(), running.max()), (16, Some(2)), "{events}");
+}
+
+fn the_token_of_a_killed_launcher_goes_to_the_next(launcher: impl Fn() -> Command, folder: &Path) {
+    let pool = Client::new(1).unwrap();
+    let start = |input| {
+        let mut command = launcher();
+        command.arg(env::current_exe().unwrap());
+        pool.configure(command.env("COMPILER_ECHOES", "1"));
+        command.stdin(input).stdout(Stdio::piped()).spawn().unwrap()
+    };
+    let run = || {
+        let mut first = start(Stdio::piped());
+        // Its compiler echoes, so it has the only token.
+        first.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+        (first.stdout.as_mut().unwrap().read_exact(&mut [0])).unwrap();
+        let mut second = start(Stdio::null());
+        first.kill().and_then(|()| first.wait()).unwrap();
+        let ended = (0..1200).find_map(|_| {
+            thread::sleep(Duration::from_millis(50));
+            second.try_wait().unwrap()
+        });
+        second.kill().and_then(|()| second.wait()).unwrap();
+        Ok(ended.is_some_and(|status| status.success()))
+    };
+    let outcome = jobserver::recovering_tokens(Some(&pool), folder, run).unwrap();
+    assert_eq!((outcome, pool.available().unwrap()), ((true, 1), 1));
 }
 
 fn a_compiler_that_does_not_finish_is_named_without_a_jobserver_too(
@@ -85,5 +119,6 @@ fn a_compiler_that_does_not_finish_is_named_without_a_jobserver_too(
     fails_with(&["absent++"], "error: cannot run absent++");
     if cfg!(unix) {
         fails_with(&["sh", "-c", "kill -9 $$"], "sh: Killed");
+        fails_with(&["sh", "-c", "kill -TERM $$"], "sh was stopped, with ");
     }
 }

@@ -96,3 +96,21 @@ target_compile_features(llama-hip-qualify PRIVATE cxx_std_17)
 target_link_options(llama-hip-qualify PRIVATE $<$<BOOL:${MINGW}>:-municode>)
 
 add_custom_target(llama-hip-part DEPENDS llama-hip-shim llama-hip-qualify)
+
+# Gives a library a function that returns the hash of the headers, for the loader to compare. The symbol
+# is named for the library, since a lookup also searches those that it depends on.
+set(LLAMA_HIP_HEADERS "" CACHE STRING "The hash of the headers that the bindings describe")
+function(carry_headers_hash export header)
+    foreach(library IN LISTS ARGN)
+        string(MAKE_C_IDENTIFIER "lh_headers_of_${library}" symbol)
+        set(source "${CMAKE_BINARY_DIR}/${symbol}.cpp")
+        configure_file("${CMAKE_CURRENT_LIST_DIR}/core-headers.cpp.in" "${source}" @ONLY)
+        target_sources(${library} PRIVATE "${source}")
+        set_source_files_properties("${source}" TARGET_DIRECTORY ${library} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endforeach()
+endfunction()
+
+cmake_path(SET shim_header NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../shim/shim.h")
+carry_headers_hash(GGML_API ggml.h ggml-base ggml)
+carry_headers_hash(LLAMA_API llama.h llama)
+carry_headers_hash(LH_API "${shim_header}" llama-hip-shim llama-hip-pictures llama-hip-rpc)

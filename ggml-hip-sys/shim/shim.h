@@ -12,8 +12,8 @@
 #define LH_API __attribute__((visibility("default")))
 #endif
 
-// A released declaration never changes, so that a release's libraries keep working. Those may lack a function
-// that came later: xtask/src/bindings.rs puts it into a table of its own.
+// The loader goes by a hash of this file and the other headers, which the build script computes. So any
+// declaration may change, and this number stays.
 #define LH_ABI_VERSION 1
 
 #ifdef __cplusplus
@@ -67,6 +67,8 @@ LH_API bool lh_device_get(size_t index, lh_device * device);
 LH_API bool lh_device_self_test(ggml_backend_dev_t device);
 // Writes the size of the largest tensor that the device computes with, or 0 if it has no such limit.
 LH_API bool lh_device_largest_tensor(ggml_backend_dev_t device, uint64_t * bytes);
+// Whether the CPU copies matrices of this type into a faster layout when it loads them. It never fails.
+LH_API bool lh_cpu_repacks(enum ggml_type type);
 LH_API ggml_threadpool_t lh_threadpool_new(int32_t threads);
 LH_API void lh_threadpool_free(ggml_threadpool_t pool);
 

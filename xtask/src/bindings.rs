@@ -60,11 +60,9 @@ mod generate {
     ];
 
     const SHIM: &str = "shim/shim.h";
-    /// The shim's functions that the first release's libraries lack.
-    const ADDED: &str = "lh_(last_error_is_out_of_memory|watch|turn_call_grammar|turn_preview|device_largest_tensor|checkpoint_.*)";
 
     /// The name and text of each generated file.
-    pub fn files(sys: &Path, source: &Path) -> Result<[(&'static str, String); 6]> {
+    pub fn files(sys: &Path, source: &Path) -> Result<[(&'static str, String); 5]> {
         let rust = env!("CARGO_PKG_RUST_VERSION").parse()?;
         let builder = |header: &str, table: &str| {
             bindgen::builder()
@@ -92,12 +90,6 @@ mod generate {
             .generate()?;
         let shim = builder(SHIM, "Shim")
             .allowlist_item("lh_.*|LH_.*")
-            .blocklist_function(ADDED)
-            .allowlist_recursively(false)
-            .raw_line("use super::*;")
-            .generate()?;
-        let added = builder(SHIM, "ShimAdditions")
-            .allowlist_function(ADDED)
             .allowlist_recursively(false)
             .raw_line("use super::*;")
             .generate()?;
@@ -119,7 +111,6 @@ mod generate {
         Ok([
             ("llama_bindings.rs", with_banner(llama)),
             ("shim_bindings.rs", with_banner(shim)),
-            ("added_bindings.rs", with_banner(added)),
             (
                 "pictures_bindings.rs",
                 with_banner(extra("pictures", "Pictures")?),

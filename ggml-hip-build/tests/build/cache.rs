@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
 use ggml_hip_build::jobserver::Client;
-use ggml_hip_build::tree;
+use ggml_hip_build::{headers, tree};
 use ggml_hip_layout::usage;
 
 use crate::installs::DEBIAN;
@@ -188,6 +188,56 @@ fn a_build_lends_its_token_while_it_compiles_or_waits_for_another() {
         lent
     });
     assert_eq!((lent, pool.available().unwrap()), (2, 0));
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interrupted_build_says_so_without_waiting_for_a_lost_token_and_then_resumes() {
+    for (fault, sign) in [
+        ("interrupted", "interrupted by user"),
+        ("terminated", "ninja ended with signal: 15"),
+        ("compiler stopped", "c++ was stopped"),
+    ] {
+        let mut sandbox = Sandbox::new();
+        sandbox.jobserver = Some(Client::new(0).unwrap());
+        sandbox.set("STAND_IN_FAULT", fault);
+        let build = thread::spawn(move || {
+            sandbox.fails_with(&["the build was interrupted", sign]);
+            sandbox
+        });
+        wait_until(|| build.is_finished());
+
+        let mut sandbox = build.join().unwrap();
+        sandbox.jobserver = None;
+        sandbox.unset("STAND_IN_FAULT").build();
+        let is_joined = |call: &String| call.contains("-DLLAMA_HIP_JOIN=true");
+        assert!(sandbox.calls("cmake").iter().all(is_joined));
+    }
+}
+
+#[test]
+fn another_header_gives_the_core_another_hash_in_the_same_folder_and_leaves_the_module() {
+    let sandbox = DEBIAN.machine();
+    let hash = || headers::hash(&sandbox.path("crate"));
+    sandbox.build();
+    for name in headers::FILES {
+        let (before, builds) = (hash(), sandbox.builds());
+        let name = format!("crate/{name}");
+        let text = fs::read_to_string(sandbox.path(&name)).unwrap_or_default() + "\n";
+        sandbox.write(&name, &text.replace('\n', "\r\n"));
+        let on_windows = hash();
+        sandbox.write(&name, &text);
+        assert!(hash() != before && hash() == on_windows);
+
+        let shim = fs::read_to_string(sandbox.build().join("libllama-hip-shim.so")).unwrap();
+        assert!(shim.contains(&format!("LLAMA_HIP_HEADERS:STRING={}", hash())));
+        assert_eq!(sandbox.builds(), builds + 1);
+    }
+    let folders = tree::list(&sandbox.path("cache/build")).unwrap();
+    assert_eq!(
+        folders.iter().filter(|it| it.starts_with("core")).count(),
+        1
+    );
 }
 
 #[test]

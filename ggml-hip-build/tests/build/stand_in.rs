@@ -2,7 +2,7 @@
 //!
 //! `STAND_IN_FAULT` names what should go wrong. The compilers' messages are those of real ones.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -76,6 +76,15 @@ fn wait_for_gate() {
     }
 }
 
+/// As a launcher does that then dies. Only for a jobserver that is a pipe.
+fn take_token() {
+    let flags = variable("CARGO_MAKEFLAGS");
+    let (_, descriptors) = flags.split_once("--jobserver-auth=").unwrap();
+    let (read, _) = descriptors.split_once(',').unwrap();
+    let mut pipe = fs::File::open(format!("/dev/fd/{read}")).unwrap();
+    pipe.read_exact(&mut [0]).unwrap();
+}
+
 fn cmake(args: &[String], fault: &str) -> Result<(), String> {
     let mut cache = String::new();
     for (name, value) in args
@@ -141,6 +150,28 @@ fn ninja(fault: &str) -> Result<(), String> {
         "killed" => {
             make(library, "half-written");
             std::process::exit(137);
+        }
+        "interrupted" => {
+            take_token();
+            return Err("ninja: build stopped: interrupted by user.".to_owned());
+        }
+        "module interrupted" if part != "core" => {
+            return Err("ninja: build stopped: interrupted by user.".to_owned());
+        }
+        "terminated" => {
+            take_token();
+            let kill = format!("kill -TERM {}", std::process::id());
+            Command::new("/bin/sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap();
+        }
+        "compiler stopped" => {
+            return Err(
+                "FAILED: [code=1] CMakeFiles/llama.dir/Unity/unity_memory_cxx.cxx.o \n\
+                 c++ was stopped, with signal: 2 (SIGINT)"
+                    .to_owned(),
+            );
         }
         "leaves a child" => {
             #[allow(clippy::zombie_processes, reason = "it is meant to outlive its parent")]

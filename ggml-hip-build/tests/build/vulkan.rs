@@ -57,6 +57,14 @@ fn cpu_warnings(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[test]
+fn an_interrupted_module_fails_the_build_and_does_not_leave_the_card_idle() {
+    let mut sandbox = machine(Sandbox::new(), Some(PHOENIX), &["glslc"]);
+    sandbox.set("STAND_IN_FAULT", "module interrupted");
+    sandbox.fails_with(&["the build was interrupted"]);
+    assert_eq!(parts(&sandbox), "core vulkan");
+}
+
+#[test]
 fn the_modules_follow_the_card_the_install_and_the_settings() {
     for (card, has_rocm, setting, expected, warns) in [
         (Some(PHOENIX), true, "", "core hip", false),

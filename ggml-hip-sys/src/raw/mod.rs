@@ -13,8 +13,6 @@
 
 #[rustfmt::skip]
 mod llama_bindings;
-#[rustfmt::skip]
-mod added_bindings;
 #[doc(hidden)]
 #[rustfmt::skip]
 pub mod pictures_bindings;
@@ -24,7 +22,5 @@ pub mod rpc_bindings;
 #[rustfmt::skip]
 mod shim_bindings;
 
-#[doc(hidden)]
-pub use added_bindings::*;
 pub use llama_bindings::*;
 pub use shim_bindings::*;

@@ -109,12 +109,22 @@ pub struct Shim {
     pub lh_abi_version: unsafe extern "C" fn() -> u32,
     pub lh_ggml_anchor: unsafe extern "C" fn() -> *const ::std::os::raw::c_void,
     pub lh_last_error: unsafe extern "C" fn() -> *const ::std::os::raw::c_char,
+    pub lh_last_error_is_out_of_memory: unsafe extern "C" fn() -> bool,
     pub lh_log_set: unsafe extern "C" fn(callback: lh_log_callback),
+    pub lh_watch: unsafe extern "C" fn(
+        should_stop: ::std::option::Option<
+            unsafe extern "C" fn(arg1: *mut ::std::os::raw::c_void) -> bool,
+        >,
+        data: *mut ::std::os::raw::c_void,
+    ),
     pub lh_physical_cores: unsafe extern "C" fn() -> i32,
     pub lh_backend_load: unsafe extern "C" fn(path: *const ::std::os::raw::c_char) -> bool,
     pub lh_device_count: unsafe extern "C" fn() -> usize,
     pub lh_device_get: unsafe extern "C" fn(index: usize, device: *mut lh_device) -> bool,
     pub lh_device_self_test: unsafe extern "C" fn(device: ggml_backend_dev_t) -> bool,
+    pub lh_device_largest_tensor:
+        unsafe extern "C" fn(device: ggml_backend_dev_t, bytes: *mut u64) -> bool,
+    pub lh_cpu_repacks: unsafe extern "C" fn(type_: ggml_type) -> bool,
     pub lh_threadpool_new: unsafe extern "C" fn(threads: i32) -> ggml_threadpool_t,
     pub lh_threadpool_free: unsafe extern "C" fn(pool: ggml_threadpool_t),
     pub lh_model_load: unsafe extern "C" fn(
@@ -198,6 +208,18 @@ pub struct Shim {
         data: *const u8,
         size: usize,
     ) -> bool,
+    pub lh_checkpoint_save: unsafe extern "C" fn(
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *mut u8,
+        size: *mut usize,
+    ) -> bool,
+    pub lh_checkpoint_restore: unsafe extern "C" fn(
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *const u8,
+        size: usize,
+    ) -> bool,
     pub lh_grammar_new: unsafe extern "C" fn(
         vocab: *const llama_vocab,
         gbnf: *const ::std::os::raw::c_char,
@@ -224,6 +246,8 @@ pub struct Shim {
     pub lh_turn_settings: unsafe extern "C" fn(turn: *const lh_turn) -> lh_text,
     pub lh_turn_grammar:
         unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
+    pub lh_turn_call_grammar:
+        unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
     pub lh_turn_feed: unsafe extern "C" fn(
         turn: *mut lh_turn,
         text: lh_text,
@@ -231,6 +255,8 @@ pub struct Shim {
         last: bool,
         reply: *mut lh_reply,
     ) -> bool,
+    pub lh_turn_preview:
+        unsafe extern "C" fn(turn: *mut lh_turn, text: lh_text, reply: *mut lh_reply) -> bool,
 }
 impl Shim {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -249,13 +275,19 @@ impl Shim {
         let lh_abi_version = unsafe { __library.get(b"lh_abi_version\0") }.map(|sym| *sym)?;
         let lh_ggml_anchor = unsafe { __library.get(b"lh_ggml_anchor\0") }.map(|sym| *sym)?;
         let lh_last_error = unsafe { __library.get(b"lh_last_error\0") }.map(|sym| *sym)?;
+        let lh_last_error_is_out_of_memory =
+            unsafe { __library.get(b"lh_last_error_is_out_of_memory\0") }.map(|sym| *sym)?;
         let lh_log_set = unsafe { __library.get(b"lh_log_set\0") }.map(|sym| *sym)?;
+        let lh_watch = unsafe { __library.get(b"lh_watch\0") }.map(|sym| *sym)?;
         let lh_physical_cores = unsafe { __library.get(b"lh_physical_cores\0") }.map(|sym| *sym)?;
         let lh_backend_load = unsafe { __library.get(b"lh_backend_load\0") }.map(|sym| *sym)?;
         let lh_device_count = unsafe { __library.get(b"lh_device_count\0") }.map(|sym| *sym)?;
         let lh_device_get = unsafe { __library.get(b"lh_device_get\0") }.map(|sym| *sym)?;
         let lh_device_self_test =
             unsafe { __library.get(b"lh_device_self_test\0") }.map(|sym| *sym)?;
+        let lh_device_largest_tensor =
+            unsafe { __library.get(b"lh_device_largest_tensor\0") }.map(|sym| *sym)?;
+        let lh_cpu_repacks = unsafe { __library.get(b"lh_cpu_repacks\0") }.map(|sym| *sym)?;
         let lh_threadpool_new = unsafe { __library.get(b"lh_threadpool_new\0") }.map(|sym| *sym)?;
         let lh_threadpool_free =
             unsafe { __library.get(b"lh_threadpool_free\0") }.map(|sym| *sym)?;
@@ -278,6 +310,10 @@ impl Shim {
         let lh_sequence_save = unsafe { __library.get(b"lh_sequence_save\0") }.map(|sym| *sym)?;
         let lh_sequence_restore =
             unsafe { __library.get(b"lh_sequence_restore\0") }.map(|sym| *sym)?;
+        let lh_checkpoint_save =
+            unsafe { __library.get(b"lh_checkpoint_save\0") }.map(|sym| *sym)?;
+        let lh_checkpoint_restore =
+            unsafe { __library.get(b"lh_checkpoint_restore\0") }.map(|sym| *sym)?;
         let lh_grammar_new = unsafe { __library.get(b"lh_grammar_new\0") }.map(|sym| *sym)?;
         let lh_grammar_free = unsafe { __library.get(b"lh_grammar_free\0") }.map(|sym| *sym)?;
         let lh_grammar_allows = unsafe { __library.get(b"lh_grammar_allows\0") }.map(|sym| *sym)?;
@@ -292,18 +328,25 @@ impl Shim {
         let lh_turn_prompt = unsafe { __library.get(b"lh_turn_prompt\0") }.map(|sym| *sym)?;
         let lh_turn_settings = unsafe { __library.get(b"lh_turn_settings\0") }.map(|sym| *sym)?;
         let lh_turn_grammar = unsafe { __library.get(b"lh_turn_grammar\0") }.map(|sym| *sym)?;
+        let lh_turn_call_grammar =
+            unsafe { __library.get(b"lh_turn_call_grammar\0") }.map(|sym| *sym)?;
         let lh_turn_feed = unsafe { __library.get(b"lh_turn_feed\0") }.map(|sym| *sym)?;
+        let lh_turn_preview = unsafe { __library.get(b"lh_turn_preview\0") }.map(|sym| *sym)?;
         Ok(Shim {
             __library,
             lh_abi_version,
             lh_ggml_anchor,
             lh_last_error,
+            lh_last_error_is_out_of_memory,
             lh_log_set,
+            lh_watch,
             lh_physical_cores,
             lh_backend_load,
             lh_device_count,
             lh_device_get,
             lh_device_self_test,
+            lh_device_largest_tensor,
+            lh_cpu_repacks,
             lh_threadpool_new,
             lh_threadpool_free,
             lh_model_load,
@@ -322,6 +365,8 @@ impl Shim {
             lh_sequence_copy,
             lh_sequence_save,
             lh_sequence_restore,
+            lh_checkpoint_save,
+            lh_checkpoint_restore,
             lh_grammar_new,
             lh_grammar_free,
             lh_grammar_allows,
@@ -335,7 +380,9 @@ impl Shim {
             lh_turn_prompt,
             lh_turn_settings,
             lh_turn_grammar,
+            lh_turn_call_grammar,
             lh_turn_feed,
+            lh_turn_preview,
         })
     }
     pub unsafe fn lh_abi_version(&self) -> u32 {
@@ -347,8 +394,20 @@ impl Shim {
     pub unsafe fn lh_last_error(&self) -> *const ::std::os::raw::c_char {
         unsafe { (self.lh_last_error)() }
     }
+    pub unsafe fn lh_last_error_is_out_of_memory(&self) -> bool {
+        unsafe { (self.lh_last_error_is_out_of_memory)() }
+    }
     pub unsafe fn lh_log_set(&self, callback: lh_log_callback) {
         unsafe { (self.lh_log_set)(callback) }
+    }
+    pub unsafe fn lh_watch(
+        &self,
+        should_stop: ::std::option::Option<
+            unsafe extern "C" fn(arg1: *mut ::std::os::raw::c_void) -> bool,
+        >,
+        data: *mut ::std::os::raw::c_void,
+    ) {
+        unsafe { (self.lh_watch)(should_stop, data) }
     }
     pub unsafe fn lh_physical_cores(&self) -> i32 {
         unsafe { (self.lh_physical_cores)() }
@@ -364,6 +423,16 @@ impl Shim {
     }
     pub unsafe fn lh_device_self_test(&self, device: ggml_backend_dev_t) -> bool {
         unsafe { (self.lh_device_self_test)(device) }
+    }
+    pub unsafe fn lh_device_largest_tensor(
+        &self,
+        device: ggml_backend_dev_t,
+        bytes: *mut u64,
+    ) -> bool {
+        unsafe { (self.lh_device_largest_tensor)(device, bytes) }
+    }
+    pub unsafe fn lh_cpu_repacks(&self, type_: ggml_type) -> bool {
+        unsafe { (self.lh_cpu_repacks)(type_) }
     }
     pub unsafe fn lh_threadpool_new(&self, threads: i32) -> ggml_threadpool_t {
         unsafe { (self.lh_threadpool_new)(threads) }
@@ -499,6 +568,24 @@ impl Shim {
     ) -> bool {
         unsafe { (self.lh_sequence_restore)(context, sequence, data, size) }
     }
+    pub unsafe fn lh_checkpoint_save(
+        &self,
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *mut u8,
+        size: *mut usize,
+    ) -> bool {
+        unsafe { (self.lh_checkpoint_save)(context, sequence, data, size) }
+    }
+    pub unsafe fn lh_checkpoint_restore(
+        &self,
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *const u8,
+        size: usize,
+    ) -> bool {
+        unsafe { (self.lh_checkpoint_restore)(context, sequence, data, size) }
+    }
     pub unsafe fn lh_grammar_new(
         &self,
         vocab: *const llama_vocab,
@@ -568,6 +655,13 @@ impl Shim {
     ) -> bool {
         unsafe { (self.lh_turn_grammar)(turn, grammar) }
     }
+    pub unsafe fn lh_turn_call_grammar(
+        &self,
+        turn: *const lh_turn,
+        grammar: *mut *mut lh_grammar,
+    ) -> bool {
+        unsafe { (self.lh_turn_call_grammar)(turn, grammar) }
+    }
     pub unsafe fn lh_turn_feed(
         &self,
         turn: *mut lh_turn,
@@ -577,5 +671,13 @@ impl Shim {
         reply: *mut lh_reply,
     ) -> bool {
         unsafe { (self.lh_turn_feed)(turn, text, tokens, last, reply) }
+    }
+    pub unsafe fn lh_turn_preview(
+        &self,
+        turn: *mut lh_turn,
+        text: lh_text,
+        reply: *mut lh_reply,
+    ) -> bool {
+        unsafe { (self.lh_turn_preview)(turn, text, reply) }
     }
 }

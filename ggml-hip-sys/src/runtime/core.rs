@@ -3,19 +3,17 @@
 use std::ffi::{CStr, c_void};
 use std::path::Path;
 
-use ggml_hip_layout::Os;
 use ggml_hip_layout::os::{CORE, stem_of};
 use ggml_hip_layout::version::release;
 use libloading::Library;
 
 use super::error::{LoadError, LoadErrorKind, system_message};
-use super::{library, system};
-use crate::raw::{LH_ABI_VERSION, Llama, Shim, ShimAdditions};
+use super::{headers, system};
+use crate::raw::{Llama, Shim};
 
 pub(super) struct Tables {
     pub(super) llama: Llama,
     pub(super) shim: Shim,
-    pub(super) additions: Option<ShimAdditions>,
 }
 
 /// Also returns llama.cpp's version, which must be the `expected` one.
@@ -34,43 +32,19 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Tables, String)
         return Err(foreign_ggml(&other.display().to_string()));
     }
 
-    let open = |stem| {
-        let path = dir.join(Os::HOST.file_name(stem));
-        // SAFETY: passed on to the caller.
-        unsafe { library::open(&path, &library::plan(&path, &[dir.into()])?) }
-    };
+    // SAFETY: passed on to the caller.
+    let open = |stem| unsafe { headers::open_matching(dir, stem) };
     let [base, ggml, llama, shim] = CORE;
-    let (base, _ggml, llama) = (open(base)?, open(ggml)?, open(llama)?);
-    // Each table owns a handle.
-    let (shim, additions) = (open(shim)?, open(shim)?);
+    let (base, _ggml, llama, shim) = (open(base)?, open(ggml)?, open(llama)?, open(shim)?);
 
-    let mismatch = |what: String| {
-        LoadError::new(
-            LoadErrorKind::Mismatch,
-            format!(
-                "the libraries in {} come from another release of llama-hip: {what}",
-                dir.display()
-            ),
-            "remove them or unset LLAMA_HIP_LIB_DIR, and use the libraries that were built with this program",
-        )
-    };
+    let mismatch = |sign: String| LoadError::other_build(dir, &sign);
     let lacks_symbol = |error| mismatch(system_message(&error));
 
-    // SAFETY: every release of the shim has this function with this type. It is checked first, as
-    // it vouches for the types in the tables.
-    let (llama, shim, additions) = unsafe {
-        let abi = shim
-            .get::<extern "C" fn() -> u32>("lh_abi_version")
-            .map_err(lacks_symbol)?();
-        if abi != LH_ABI_VERSION {
-            return Err(mismatch(format!(
-                "their interface is version {abi}, not {LH_ABI_VERSION}"
-            )));
-        }
+    // SAFETY: the hash of the headers vouches for the types in the tables.
+    let (llama, shim) = unsafe {
         (
             Llama::from_library(llama).map_err(lacks_symbol)?,
             Shim::from_library(shim).map_err(lacks_symbol)?,
-            ShimAdditions::from_library(additions).ok(),
         )
     };
 
@@ -91,14 +65,7 @@ pub(super) unsafe fn load(dir: &Path, expected: &str) -> Result<(Tables, String)
             "exported by the program or by one of its libraries",
         ));
     }
-    Ok((
-        Tables {
-            llama,
-            shim,
-            additions,
-        },
-        version,
-    ))
+    Ok((Tables { llama, shim }, version))
 }
 
 fn address(library: &Library, symbol: &str) -> Option<*const c_void> {

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ggml_hip_layout::Error;
 
@@ -19,7 +19,7 @@ pub enum LoadErrorKind {
     NotFound,
     /// A library is damaged, lacks a dependency or was refused by the system.
     Unloadable,
-    /// The libraries come from another release, or the process already has another ggml.
+    /// The libraries come from another release or commit, or the process already has another ggml.
     Mismatch,
     /// The build needs instructions that this processor lacks.
     UnsupportedCpu,
@@ -42,6 +42,17 @@ impl LoadError {
 
     pub(super) fn unloadable(error: Error) -> Self {
         Self::new(LoadErrorKind::Unloadable, error.cause, error.fix)
+    }
+
+    pub(super) fn other_build(dir: &Path, sign: &str) -> Self {
+        Self::new(
+            LoadErrorKind::Mismatch,
+            format!(
+                "the libraries in {} come from another release or commit of llama-hip: {sign}",
+                dir.display()
+            ),
+            "remove them or unset LLAMA_HIP_LIB_DIR, and use the libraries that were built with this program",
+        )
     }
 
     pub(super) fn not_found(searched: &[PathBuf], rebuild: &str) -> Self {

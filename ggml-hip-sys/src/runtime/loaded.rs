@@ -9,7 +9,7 @@ use ggml_hip_layout::{Error, Os, folder, pin, usage};
 
 use super::error::{LoadError, LoadErrorKind};
 use super::gpu::{self, Module, ModulePlan};
-use super::{core, cpu, library, search};
+use super::{core, cpu, headers, search};
 use crate::raw;
 
 /// llama.cpp, loaded with its CPU back end. It stays loaded until the process ends.
@@ -80,12 +80,6 @@ impl Runtime {
         &self.tables.shim
     }
 
-    /// `None` with the first release's libraries. Internal to the llama-hip family.
-    #[doc(hidden)]
-    pub fn shim_additions(&self) -> Option<&raw::ShimAdditions> {
-        self.tables.additions.as_ref()
-    }
-
     /// The folder that the libraries were loaded from.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -132,9 +126,8 @@ impl Runtime {
         if !path.is_file() {
             return Err(unusable(LoadErrorKind::Unloadable, "is missing"));
         }
-        let plan = library::plan(&path, std::slice::from_ref(&self.dir))?;
         // SAFETY: it is trusted as the core beside it is; the rest is passed on to the caller.
-        unsafe { bind(library::open(&path, &plan)?) }
+        unsafe { bind(headers::open_matching(&self.dir, stem)?) }
             .map_err(|_| unusable(LoadErrorKind::Mismatch, "is from another release"))
     }
 

@@ -6,6 +6,7 @@ mod core;
 mod cpu;
 mod error;
 mod gpu;
+mod headers;
 mod hip;
 mod library;
 mod loaded;

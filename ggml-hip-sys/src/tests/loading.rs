@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use ggml_hip_layout::files::{self, file_name};
 use ggml_hip_layout::imports::Walk;
-use ggml_hip_layout::os::{SHIM, stem_of};
+use ggml_hip_layout::os::{CORE, SHIM, stem_of};
 use ggml_hip_layout::part::Role;
 use ggml_hip_layout::{Os, folder};
 use serde_json::json;
@@ -414,7 +414,8 @@ fn unfit_libraries_give_an_error_and_no_crash() {
     );
 
     installed.replace(SHIM, "other-shim.lib");
-    assert_says(&installed.run(), &["Mismatch", "version 9999"]);
+    let other_hash = "other headers (0123456789abcdef, not ";
+    assert_says(&installed.run(), &["Mismatch", other_hash]);
 
     let llama = fs::read(installed.library("llama")).unwrap();
     write(installed.library("llama"), &llama[..llama.len() / 3]);
@@ -422,6 +423,26 @@ fn unfit_libraries_give_an_error_and_no_crash() {
 
     let output = run(command(&installed.dir).env("LLAMA_HIP_LIB_DIR", installed.temp.path()));
     assert_says(&output, &["NotFound", "LLAMA_HIP_LIB_DIR is"]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the stand-ins")]
+fn each_library_of_another_commit_is_refused_though_its_version_is_the_same() {
+    let (ours, other) = (env!("LLAMA_HIP_HEADERS"), "0123456789abcdef");
+    for stem in CORE {
+        let installed = Installed::new(&Kernels::FLAT);
+        let path = installed.library(stem);
+        let mut bytes = fs::read(&path).unwrap();
+        let is_hash = |window: &[u8]| window == ours.as_bytes();
+        let start = bytes.windows(ours.len()).position(is_hash).unwrap();
+        bytes[start..][..other.len()].copy_from_slice(other.as_bytes());
+        // It may be a link to the real one.
+        fs::remove_file(&path).unwrap();
+        write(&path, bytes);
+        let name = file_name(&path);
+        let sign = format!("{name} was built with other headers ({other}, not {ours})");
+        assert_says(&installed.run(), &["Mismatch", &sign]);
+    }
 }
 
 #[test]

@@ -99,13 +99,11 @@ impl Native {
         self.check(|shim| unsafe { shim.lh_device_self_test(device.handle.0) })
     }
 
-    /// In bytes. `None` if only its memory limits a tensor, or the libraries are too old to say.
+    /// In bytes. `None` if only its memory limits a tensor.
     pub(crate) fn largest_tensor(self, device: &BackendDevice) -> Result<Option<u64>, Failure> {
         let mut bytes = 0;
-        if let Some(added) = self.runtime().shim_additions() {
-            // SAFETY: devices are never freed, and `bytes` outlives the call.
-            self.check(|_| unsafe { added.lh_device_largest_tensor(device.handle.0, &mut bytes) })?;
-        }
+        // SAFETY: devices are never freed, and `bytes` outlives the call.
+        self.check(|shim| unsafe { shim.lh_device_largest_tensor(device.handle.0, &mut bytes) })?;
         Ok(Some(bytes).filter(|&bytes| bytes > 0))
     }
 

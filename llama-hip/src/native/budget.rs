@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::time::{Duration, Instant};
 
-use ggml_hip_sys::raw::ShimAdditions;
+use ggml_hip_sys::raw::Shim;
 
 use super::Native;
 use crate::{Cancel, Error, Result};
@@ -18,7 +18,7 @@ pub(crate) struct Budget<'a> {
     cancel: Option<&'a Cancel>,
 }
 
-struct Watching(&'static ShimAdditions);
+struct Watching(&'static Shim);
 
 impl Drop for Watching {
     fn drop(&mut self) {
@@ -66,11 +66,9 @@ impl<'a> Budget<'a> {
         what: &'static str,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let watching = Native::get()?.runtime().shim_additions().map(Watching);
-        if let Some(Watching(shim)) = &watching {
-            // SAFETY: `watching` clears the pointer while `self` is still borrowed, also on a panic.
-            unsafe { shim.lh_watch(Some(should_stop), ptr::from_ref(self).cast_mut().cast()) };
-        }
+        let watching = Watching(Native::get()?.runtime().shim());
+        // SAFETY: `watching` clears the pointer while `self` is still borrowed, also on a panic.
+        unsafe { (watching.0).lh_watch(Some(should_stop), ptr::from_ref(self).cast_mut().cast()) };
         work().map_err(|error| {
             if self.is_cancelled() {
                 Error::Cancelled

@@ -56,23 +56,12 @@ impl Native {
         NonNull::new(self.call(call)).ok_or_else(|| self.last_error())
     }
 
-    /// What the shim has gained since the first release, whose libraries may be in use.
-    pub(super) fn additions(self) -> Result<&'static raw::ShimAdditions, Failure> {
-        self.0.shim_additions().ok_or_else(|| {
-            Failure::new(format!(
-                "the libraries in {} are from an earlier release, which cannot do this; use those built with this program",
-                self.0.dir().display()
-            ))
-        })
-    }
-
     fn last_error(self) -> Failure {
         let shim = self.0.shim();
         // SAFETY: both read this thread's own record, whose text is terminated.
         unsafe {
             Failure {
-                is_out_of_memory: (self.0.shim_additions())
-                    .is_some_and(|shim| shim.lh_last_error_is_out_of_memory()),
+                is_out_of_memory: shim.lh_last_error_is_out_of_memory(),
                 ..Failure::new(c_string(shim.lh_last_error()))
             }
         }

@@ -37,7 +37,7 @@ impl Context {
         let (native, sequence) = (self.native(), self.sequence_id(sequence)?);
         let save = match extent {
             Extent::Whole => native.runtime().shim().lh_sequence_save,
-            Extent::Checkpoint => native.additions()?.lh_checkpoint_save,
+            Extent::Checkpoint => native.runtime().shim().lh_checkpoint_save,
         };
         let (data, mut size) = state.map_or((ptr::null_mut(), 0), |state| {
             (state.as_mut_ptr(), state.len())
@@ -56,7 +56,7 @@ impl Context {
         let (native, sequence) = (self.native(), self.sequence_id(sequence)?);
         let restore = match extent {
             Extent::Whole => native.runtime().shim().lh_sequence_restore,
-            Extent::Checkpoint => native.additions()?.lh_checkpoint_restore,
+            Extent::Checkpoint => native.runtime().shim().lh_checkpoint_restore,
         };
         // SAFETY: the sequence is in range, and llama.cpp bounds its reads by the length.
         native.check(|_| unsafe { restore(self.raw(), sequence, state.as_ptr(), state.len()) })

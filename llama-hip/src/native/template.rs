@@ -40,11 +40,6 @@ impl Template {
         Ok(supported)
     }
 
-    /// Fails if the shim would ignore a request's `ending`.
-    pub(crate) fn check_endings(&self) -> Result<(), Failure> {
-        self.model.native.additions().map(drop)
-    }
-
     /// `request` is the JSON object that shim.h describes.
     pub(crate) fn render(&self, request: &str) -> Result<Turn, Failure> {
         // SAFETY: the template is live, and the shim copies the text.
@@ -111,7 +106,7 @@ impl Turn {
 
     /// What matches a call that starts at once, if a marker opens this format's calls.
     pub(crate) fn call_grammar(&self) -> Result<Option<Grammar>, Failure> {
-        self.grammar(self.model.native.additions()?.lh_turn_call_grammar)
+        self.grammar(self.model.native.runtime().shim().lh_turn_call_grammar)
     }
 
     fn grammar(
@@ -128,9 +123,9 @@ impl Turn {
 
     /// The reply as it would be with `text` added.
     pub(crate) fn preview(&mut self, text: &str) -> Result<ParsedReply, Failure> {
-        let (shim, turn) = (self.model.native.additions()?, self.pointer.as_ptr());
+        let turn = self.pointer.as_ptr();
         // SAFETY: the turn is live and ours alone, and the shim copies the text.
-        self.parse(|_, reply| unsafe { shim.lh_turn_preview(turn, lend(text), reply) })
+        self.parse(|shim, reply| unsafe { shim.lh_turn_preview(turn, lend(text), reply) })
     }
 
     /// Adds `text`, in which tokens start at the given offsets, and parses the reply so far.

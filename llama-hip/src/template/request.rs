@@ -38,9 +38,6 @@ pub(crate) struct Request<'a> {
 
 impl Request<'_> {
     pub(crate) fn render(&self, template: &Template, budget: &Budget<'_>) -> Result<Turn> {
-        if self.ending != Ending::Open {
-            template.check_endings().map_err(Error::template)?;
-        }
         let mut tool_names = HashMap::new();
         let messages = (self.messages.iter()).map(|message| self.message(message, &mut tool_names));
         let tools = self.tools.iter().map(|tool| {

@@ -39,7 +39,7 @@ void * ggml_backend_init(void) { return hipInit() + hipblasCreate() == 0 ? ggml_
 int ggml_backend_score(void) { return 0; }
 
 #elif defined(OTHER_SHIM)
-unsigned lh_abi_version(void) { return 9999; }
+const char * lh_headers_of_llama_hip_shim(void) { return "0123456789abcdef"; }
 
 #elif defined(OTHER_GGML)
 void * ggml_init(void) { return NULL; }

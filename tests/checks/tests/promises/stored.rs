@@ -130,24 +130,10 @@ fn a_bundle_and_its_manifest() {
     };
     let promised = bundle(&RELEASE, &RELEASE.path_of("llama-hip"), &first);
 
-    let [released, ours] = [&RELEASE, &OURS].map(|tree| {
-        let mut doctor = tree.llama_hip("doctor");
-        doctor
-            .arg("--json")
-            .env("LLAMA_HIP_LIB_DIR", first.join("bin"))
-            .json()["build"]
-            .take()
-    });
-    for (field, value) in released.as_object().unwrap() {
-        assert_eq!(&ours[field], value, "{field} of the release's manifest");
-    }
-
-    let [released, ours] = [&RELEASE, &OURS].map(|tree| {
-        let mut run = tree.greedy("run", &model);
-        run.args(["--json", "--regex=[a-z ]{9}", "hello"]);
-        run.env("LLAMA_HIP_LIB_DIR", first.join("bin")).json()["tokens"].take()
-    });
-    assert_eq!(ours, released, "a chat on the release's libraries");
+    let mut run = OURS.greedy("run", &model);
+    let ended = (run.arg("hello").env("LLAMA_HIP_LIB_DIR", &first)).output();
+    let said = String::from_utf8(ended.unwrap().stderr).unwrap();
+    assert!(said.contains("was built with other headers"), "{said}");
 
     // The release's program, with its libraries where it was built and then beside it.
     assert_kept(
