@@ -1,13 +1,12 @@
 #include "rpc.h"
 
 #include "../shim/guard.h"
-#include "ggml-backend-impl.h"
 #include "ggml-cpp.h"
 #include "ggml-rpc.h"
 #include "rpc-hooks.h"
 
 #include <algorithm>
-#include <vector>
+#include <utility>
 
 using namespace lh;
 
@@ -18,45 +17,38 @@ struct lh_peer {
 
 namespace {
 
-const lh_rpc_server * serving;
-std::vector<decltype(ggml_backend_device_i::get_memory)> own_reports;
-
-void report_offer(ggml_backend_dev_t device, size_t * free, size_t * total) {
-    const size_t index = std::find(serving->devices, serving->devices + serving->device_count, device) - serving->devices;
-    own_reports[index](device, free, total);
-    serving->offer(serving->data, index, free);
-}
-
-// Upstream's server asks its devices directly, so they answer through us while it runs.
-struct Serving {
-    explicit Serving(const lh_rpc_server * server) {
-        serving = server;
-        own_reports.resize(server->device_count);
-        std::fill(own_reports.begin(), own_reports.end(), report_offer);
-        swap_reports();
-    }
-
-    ~Serving() { swap_reports(); }
-
-    static void swap_reports() {
-        for (size_t index = 0; index < serving->device_count; ++index) {
-            std::swap(own_reports[index], serving->devices[index]->iface.get_memory);
-        }
-    }
-};
+// Upstream's functions have no argument that could carry these.
+thread_local const lh_rpc_server * serving;
+thread_local bool has_listener;
+thread_local std::optional<lh_stream> new_stream;
 
 } // namespace
 
-void lh::rpc_listening() {
-    serving->listening(serving->data);
+std::optional<lh_stream> lh::rpc_take_stream() {
+    return std::exchange(new_stream, std::nullopt);
 }
 
-void lh::rpc_store(const std::string & name, const char * bytes, size_t size) {
-    serving->store(serving->data, borrow(name), { bytes, size });
+bool lh::rpc_take_listener() {
+    return std::exchange(has_listener, false);
 }
 
-void lh::rpc_used(const std::string & name) {
-    serving->used(serving->data, borrow(name));
+std::optional<lh_stream> lh::rpc_accept() {
+    lh_stream stream;
+    return serving->accept(serving->data, &stream) ? std::optional(stream) : std::nullopt;
+}
+
+void lh::rpc_device_memory(ggml_backend_dev_t device, size_t * free, size_t * total) {
+    const size_t index = std::find(serving->devices, serving->devices + serving->device_count, device) - serving->devices;
+    ggml_backend_dev_memory(device, free, total);
+    serving->offer(serving->data, index, free);
+}
+
+void lh::rpc_store(const std::string & name, lh_text bytes) {
+    serving->store(serving->data, borrow(name), bytes);
+}
+
+bool lh::rpc_is_intact(const std::string & name, lh_text bytes) {
+    return serving->is_intact(serving->data, borrow(name), bytes);
 }
 
 void lh_rpc_version(uint8_t * version) {
@@ -65,12 +57,17 @@ void lh_rpc_version(uint8_t * version) {
     version[2] = RPC_PROTO_PATCH_VERSION;
 }
 
-lh_peer * lh_peer_new(const char * endpoint) {
-    return guard([&] {
+lh_peer * lh_peer_new(const char * endpoint, lh_stream stream) {
+    new_stream = stream;
+    const auto peer = guard([&] {
         ggml_backend_ptr connection(ggml_backend_rpc_init(endpoint, 0));
         const auto server = require(ggml_backend_rpc_add_server(endpoint), "it offers no device");
         return new lh_peer{ std::move(connection), server };
     });
+    if (const auto unused = rpc_take_stream()) {
+        unused->close(unused->data);
+    }
+    return peer;
 }
 
 void lh_peer_free(lh_peer * peer) {
@@ -89,10 +86,15 @@ bool lh_peer_memory(const lh_peer * peer, size_t index, size_t * free, size_t * 
 }
 
 bool lh_rpc_serve(const lh_rpc_server * server) {
-    return guard([&] {
-        const Serving scope(server);
-        ggml_backend_rpc_start_server(server->endpoint, server->cache, server->threads, server->device_count,
+    const auto outer = std::exchange(serving, server);
+    has_listener = true;
+    guard([&] {
+        // The address only has to parse.
+        ggml_backend_rpc_start_server("host:0", server->cache, server->threads, server->device_count,
                                       const_cast<ggml_backend_dev_t *>(server->devices));
         return require(false, "the server stopped");
     });
+    has_listener = false;
+    serving = outer;
+    return false;
 }

@@ -1,12 +1,12 @@
 use anyhow::Result;
-use llama_hip::RpcServer;
+use llama_hip::{RpcAuth, RpcServer};
 
 use crate::flags::{BackendName, Builder, DeviceName, size};
 
 /// Lend this machine's GPUs, or its CPU, to a model that another loads with --rpc.
 ///
-/// The protocol has no authentication: whoever reaches the port can run code here. Cross a network
-/// through SSH or WireGuard.
+/// A client needs the key: that in LLAMA_HIP_RPC_KEY, or else the one in a file that is made at first
+/// use. Connections are not encrypted, so cross a network that you do not trust through SSH or WireGuard.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The address to listen on.
@@ -16,6 +16,10 @@ pub struct Args {
     /// The port to listen on; 0 takes a free one.
     #[arg(long, default_value_t = 50052)]
     port: u16,
+
+    /// Ask for no key, as llama.cpp's own programs need. Whoever reaches the port can then run code here.
+    #[arg(long)]
+    no_auth: bool,
 
     /// What to offer.
     #[arg(long, default_value = "auto", ignore_case = true)]
@@ -47,6 +51,7 @@ pub fn run(args: Args) -> Result<()> {
         .device(args.device.into())
         .backend(args.backend.into())
         .gpus(args.gpus)
+        .with(args.no_auth.then_some(RpcAuth::Off), RpcServer::auth)
         .with(args.threads, RpcServer::threads)
         .with(args.memory_budget, RpcServer::memory_budget)
         .with(args.cache_size, RpcServer::cache_size);

@@ -95,7 +95,7 @@ pub use device::{
     Backend, Device, Gpu, Placement, RemoteDevice, Speed, Verdict, gpus, no_gpu_reason,
 };
 #[cfg(feature = "rpc")]
-pub use device::{RpcServer, remote_devices};
+pub use device::{RpcAuth, RpcServer, remote_devices, remote_devices_with};
 pub use embed::{EmbedOptions, Embeddings, Ranking, RerankOptions, TextKind};
 #[cfg(feature = "engine")]
 pub use engine::{Conversation, Engine, EngineOptions, Response};

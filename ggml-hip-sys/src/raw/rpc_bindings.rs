@@ -3,6 +3,35 @@
 use super::*;
 
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct lh_stream {
+    pub data: *mut ::std::os::raw::c_void,
+    pub send: ::std::option::Option<
+        unsafe extern "C" fn(
+            data: *mut ::std::os::raw::c_void,
+            bytes: *const ::std::os::raw::c_void,
+            size: usize,
+        ) -> bool,
+    >,
+    pub receive: ::std::option::Option<
+        unsafe extern "C" fn(
+            data: *mut ::std::os::raw::c_void,
+            bytes: *mut ::std::os::raw::c_void,
+            size: usize,
+        ) -> bool,
+    >,
+    pub close: ::std::option::Option<unsafe extern "C" fn(data: *mut ::std::os::raw::c_void)>,
+}
+impl Default for lh_stream {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
 #[derive(Debug)]
 pub struct lh_peer {
     _unused: [u8; 0],
@@ -10,21 +39,26 @@ pub struct lh_peer {
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct lh_rpc_server {
-    pub endpoint: *const ::std::os::raw::c_char,
     pub threads: usize,
     pub devices: *const ggml_backend_dev_t,
     pub device_count: usize,
     pub cache: *const ::std::os::raw::c_char,
     pub data: *mut ::std::os::raw::c_void,
-    pub listening: ::std::option::Option<unsafe extern "C" fn(data: *mut ::std::os::raw::c_void)>,
+    pub accept: ::std::option::Option<
+        unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, stream: *mut lh_stream) -> bool,
+    >,
     pub offer: ::std::option::Option<
         unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, index: usize, free: *mut usize),
     >,
     pub store: ::std::option::Option<
         unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, name: lh_text, bytes: lh_text),
     >,
-    pub used: ::std::option::Option<
-        unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, name: lh_text),
+    pub is_intact: ::std::option::Option<
+        unsafe extern "C" fn(
+            data: *mut ::std::os::raw::c_void,
+            name: lh_text,
+            bytes: lh_text,
+        ) -> bool,
     >,
 }
 impl Default for lh_rpc_server {
@@ -39,7 +73,10 @@ impl Default for lh_rpc_server {
 pub struct Rpc {
     __library: ::libloading::Library,
     pub lh_rpc_version: unsafe extern "C" fn(version: *mut u8),
-    pub lh_peer_new: unsafe extern "C" fn(endpoint: *const ::std::os::raw::c_char) -> *mut lh_peer,
+    pub lh_peer_new: unsafe extern "C" fn(
+        endpoint: *const ::std::os::raw::c_char,
+        stream: lh_stream,
+    ) -> *mut lh_peer,
     pub lh_peer_free: unsafe extern "C" fn(peer: *mut lh_peer),
     pub lh_peer_device:
         unsafe extern "C" fn(peer: *const lh_peer, index: usize) -> ggml_backend_dev_t,
@@ -84,8 +121,12 @@ impl Rpc {
     pub unsafe fn lh_rpc_version(&self, version: *mut u8) {
         unsafe { (self.lh_rpc_version)(version) }
     }
-    pub unsafe fn lh_peer_new(&self, endpoint: *const ::std::os::raw::c_char) -> *mut lh_peer {
-        unsafe { (self.lh_peer_new)(endpoint) }
+    pub unsafe fn lh_peer_new(
+        &self,
+        endpoint: *const ::std::os::raw::c_char,
+        stream: lh_stream,
+    ) -> *mut lh_peer {
+        unsafe { (self.lh_peer_new)(endpoint, stream) }
     }
     pub unsafe fn lh_peer_free(&self, peer: *mut lh_peer) {
         unsafe { (self.lh_peer_free)(peer) }

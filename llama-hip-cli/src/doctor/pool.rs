@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 
 use indicatif::HumanBytes;
-use llama_hip::{ModelOptions, Source};
+use llama_hip::{ModelOptions, RpcAuth, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::problem::Problem;
@@ -19,6 +19,10 @@ pub struct Question {
         conflicts_with = "report"
     )]
     rpc: Vec<String>,
+
+    /// Use no key with the --rpc servers, as llama.cpp's own rpc-server needs.
+    #[arg(long, requires = "rpc")]
+    no_auth: bool,
 
     /// Also say where this model's layers would lie. Nothing is downloaded or sent.
     #[arg(long, value_name = "MODEL", conflicts_with = "report")]
@@ -48,8 +52,12 @@ impl Question {
 
     pub fn answer(&self) -> Pool {
         let addresses = || self.rpc.iter().filter(|address| !address.trim().is_empty());
+        let auth = match self.no_auth {
+            true => RpcAuth::Off,
+            false => RpcAuth::Auto,
+        };
         let server = |address: &String| {
-            let devices = llama_hip::remote_devices(address);
+            let devices = llama_hip::remote_devices_with(address, &auth);
             Server {
                 address: address.trim().into(),
                 memory_free: devices
@@ -66,6 +74,7 @@ impl Question {
             source.find()?;
             ModelOptions::new()
                 .rpc(addresses())
+                .rpc_auth(auth.clone())
                 .placement(source.offline(true))
         };
         let placement = self.model.as_ref().map(place).transpose();

@@ -12,11 +12,18 @@ use tempfile::TempPath;
 pub fn llama_hip(subcommand: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_llama-hip"));
     command.arg(subcommand).env_remove("LLAMA_HIP_API_KEY");
+    keep_rpc_key_in(&mut command, env!("CARGO_TARGET_TMPDIR").as_ref());
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     command
+}
+
+/// Has the command use `llama-hip/rpc-key` in `folder`, and not the user's own key.
+pub fn keep_rpc_key_in(command: &mut Command, folder: &Path) {
+    command.env_remove("LLAMA_HIP_RPC_KEY");
+    command.envs(["XDG_CONFIG_HOME", "APPDATA"].map(|name| (name, folder)));
 }
 
 /// A subcommand on `model`, set to give the same greedy answer on every machine.

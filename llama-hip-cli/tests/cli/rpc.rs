@@ -1,5 +1,7 @@
 //! A model spread over servers on loopback.
 
+mod access;
+
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::Path;
@@ -24,12 +26,13 @@ struct Peer {
 
 impl Peer {
     fn start(flags: &[&str]) -> Self {
+        Self::start_as(llama_hip("rpc-server").arg("--device=cpu"), flags)
+    }
+
+    fn start_as(command: &mut Command, flags: &[&str]) -> Self {
         let cache = tempfile::tempdir().unwrap();
-        let mut command = llama_hip("rpc-server");
-        command
-            .env("LLAMA_HIP_CACHE", cache.path())
-            .args(["--device=cpu", "--threads=1"])
-            .args(flags);
+        command.env("LLAMA_HIP_CACHE", cache.path());
+        command.arg("--threads=1").args(flags);
         command.args((!flags.concat().contains("--port")).then_some("--port=0"));
         let mut child = command.stdout(std::process::Stdio::null()).spawn().unwrap();
         let (mut lines, mut log) = (
@@ -139,7 +142,7 @@ fn each_kind_of_wrong_server_is_named_before_a_weight_is_sent() {
 }
 
 #[test]
-fn a_second_load_sends_no_large_tensor() {
+fn a_second_load_sends_no_large_tensor_unless_its_cached_copy_is_damaged() {
     let (model, peer, sent) = (smollm2(), Peer::start(&[]), Arc::new(AtomicU64::new(0)));
     let (address, counted) = (peer.address.clone(), Arc::clone(&sent));
     let relay = listen(move |client| {
@@ -155,24 +158,34 @@ fn a_second_load_sends_no_large_tensor() {
             counted.fetch_add(pass(&client, &server), Ordering::Relaxed);
         });
     });
-    let [first, second] = [(); 2].map(|()| {
-        run_on(&model, &relay).with(&["-n1", "hi"]).text();
-        crate::serve::server::eventually(|| {
+    let run = || {
+        let text = run_on(&model, &relay)
+            .with(&["-n4", "hi"])
+            .text()
+            .to_owned();
+        let bytes = crate::serve::server::eventually(|| {
             (sent.load(Ordering::Relaxed) > 1 << 20).then(|| sent.swap(0, Ordering::Relaxed))
-        })
-    });
+        });
+        (text, bytes)
+    };
+    let (first, second) = (run(), run());
     // The output matrix is this model's only tensor over 10 MiB.
     const LARGE: u64 = 49152 * 576 * 2;
-    assert!(
-        (first - second).abs_diff(LARGE) < 1 << 16,
-        "{first} {second}"
-    );
-    assert_eq!(
-        std::fs::read_dir(peer.cache.path().join("rpc"))
-            .unwrap()
-            .count(),
-        1
-    );
+    let saved = first.1 - second.1;
+    assert!(saved.abs_diff(LARGE) < 1 << 16, "{first:?} {second:?}");
+    assert_eq!(first.0, second.0);
+
+    let entries = std::fs::read_dir(peer.cache.path().join("rpc")).unwrap();
+    let mut files = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
+    files.retain(|file| file.extension().is_none());
+    let [tensor] = &files[..] else {
+        panic!("{files:?}")
+    };
+    let file = std::fs::File::options().write(true).open(tensor).unwrap();
+    file.set_len(LARGE / 100).unwrap();
+    drop(file);
+    assert_eq!(run(), first);
+    assert_eq!(tensor.metadata().unwrap().len(), LARGE);
 }
 
 #[cfg(unix)]
@@ -214,4 +227,25 @@ fn a_model_that_fits_the_local_gpu_uses_no_server() {
         .with(&["--json", "-n1", "--rpc", &peer.address, "hi"]);
     assert_eq!(ended.json()["backend"], "hip");
     assert!(ended.stderr.contains("no RPC server is used"), "{ended:#?}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_servers_gpu_that_gets_flash_attention_wrong_never_runs_it() {
+    let (model, libraries) = (
+        Synthetic::llama().file(),
+        crate::stand_in::Libraries::with(&["hip"]),
+    );
+    let start = |flags| Peer::start_as(&mut libraries.command("hip=f", "rpc-server"), flags);
+    let (peer, request) = (start(&[]), ["--json", "-n8", "hi"]);
+    assert!(peer.log.contains("clients will not use it"), "{}", peer.log);
+    let expected = greedy("run", &model)
+        .arg("--flash-attention=off")
+        .with(&request);
+    let ended = run_on(&model, &peer.address).with(&request);
+    assert_eq!(ended.json()["tokens"], expected.json()["tokens"]);
+    run_on(&model, &peer.address)
+        .with(&["--flash-attention=on", "hi"])
+        .fails_with("flash attention fails its check there");
+    assert!(start(&["--no-auth"]).log.contains("offering the CPU"));
 }

@@ -23,4 +23,4 @@ pub use self::qualify::{Speed, Verdict};
 pub use self::remote::RemoteDevice;
 pub(crate) use self::remote::{Remotes, check_addresses};
 #[cfg(feature = "rpc")]
-pub use self::remote::{RpcServer, remote_devices};
+pub use self::remote::{RpcAuth, RpcServer, remote_devices, remote_devices_with};

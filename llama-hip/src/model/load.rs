@@ -76,9 +76,17 @@ pub(super) fn plan(
     let native = Native::get()?;
     // Before any download: a required GPU that is absent should not cost the wait.
     let choice = device::choose(native, options.device_request())?;
-    let mut remotes = Remotes::connect(native, &options.rpc, &options.cancel)?;
-    let flash_attention =
-        (options.flash_attention).or(choice.forbids_flash_attention().then_some(false));
+    #[cfg(feature = "rpc")]
+    let mut remotes = Remotes::connect(
+        native,
+        &options.rpc,
+        &options.rpc_auth,
+        options.device_request(),
+    )?;
+    #[cfg(not(feature = "rpc"))]
+    let mut remotes = Remotes::default();
+    let is_faulty = choice.forbids_flash_attention() || remotes.forbids_flash_attention;
+    let flash_attention = (options.flash_attention).or(is_faulty.then_some(false));
 
     let wants_projector =
         cfg!(feature = "pictures") && !options.skips_projector && options.projector.is_none();
@@ -157,6 +165,7 @@ impl Planned {
             remotes,
         } = self;
         let mut params = layout.meter.params().clone();
+        remotes.hand_to(&mut params);
         params.may_repack = !layout.is_paging;
         if params.may_map() {
             files.watch();
@@ -187,7 +196,6 @@ impl Planned {
             identity: identity(native, files, options, plan.context.flash_attention),
             projector: projector.as_ref().map(load).transpose()?.flatten(),
             native: model,
-            _remotes: remotes,
             short_context: rope::short_context(&info),
             path,
             info,

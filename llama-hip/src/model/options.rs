@@ -66,6 +66,8 @@ pub struct ModelOptions {
     pub(super) projector: Option<PathBuf>,
     pub(super) skips_projector: bool,
     pub(super) rpc: Vec<String>,
+    #[cfg(feature = "rpc")]
+    pub(super) rpc_auth: crate::device::RpcAuth,
     pub(super) beside_mapped: Option<u64>,
     #[allow(dead_code)]
     pub(super) released: u64,
@@ -217,6 +219,13 @@ impl ModelOptions {
     #[cfg(feature = "rpc")]
     pub fn rpc(mut self, addresses: impl IntoIterator<Item: Into<String>>) -> Self {
         self.rpc = addresses.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The key of those servers, or none. The default is this user's own.
+    #[cfg(feature = "rpc")]
+    pub fn rpc_auth(mut self, auth: crate::device::RpcAuth) -> Self {
+        self.rpc_auth = auth;
         self
     }
 

@@ -3,14 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::device::Remotes;
 use crate::{ModelInfo, Placement, native};
 
 pub(crate) struct Weights {
     pub(crate) native: Arc<native::Model>,
     pub(crate) projector: Option<Arc<native::Projector>>,
-    /// Held until the weights are gone.
-    pub(super) _remotes: Remotes,
     pub(crate) path: PathBuf,
     pub(crate) info: ModelInfo,
     pub(crate) placement: Placement,

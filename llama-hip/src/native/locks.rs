@@ -123,8 +123,8 @@ pub(super) fn using_registry<T>(call: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Runs the user's code from inside a native call, with the registry free: that code may wait for
-/// any other thread. It must not panic.
+/// Runs the user's code, or a wait for the network, from inside a native call, with the registry free:
+/// either may wait for any other thread. It must not panic.
 ///
 /// ggml only ever appends to its registry, and its callers walk it by index, so a call that stands
 /// in a callback holds nothing that a new module would move.

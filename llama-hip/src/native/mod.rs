@@ -17,12 +17,11 @@ mod params;
 mod projector;
 #[cfg(feature = "import")]
 mod quantize;
-#[cfg_attr(
-    not(feature = "rpc"),
-    expect(dead_code, reason = "only a server has hooks")
-)]
+#[cfg(feature = "rpc")]
 mod rpc;
 mod state;
+#[cfg(feature = "rpc")]
+mod stream;
 mod template;
 mod text;
 #[cfg(test)]
@@ -42,8 +41,7 @@ pub(crate) use self::projector::{Cut, Part, Piece, Projector, ProjectorParams};
 #[cfg(feature = "import")]
 pub(crate) use self::quantize::quantize;
 #[cfg(feature = "rpc")]
-pub(crate) use self::rpc::Hooks;
-pub(crate) use self::rpc::{Peer, Rpc};
+pub(crate) use self::rpc::{Hooks, Peer, Rpc};
 pub(crate) use self::state::Extent;
 pub(crate) use self::template::{ParsedReply, Template, Turn};
 use self::text::{c_path, c_string, copy, lend};

@@ -22,6 +22,9 @@ pub(crate) struct ModelParams {
     split: Vec<f32>,
     /// Ends in a null pattern. Fitting moves expert tensors to the CPU through these.
     overrides: Vec<raw::llama_model_tensor_buft_override>,
+    /// The connections to the remote ones of `devices`, which so last as long as the model.
+    #[cfg(feature = "rpc")]
+    pub(crate) peers: Vec<std::sync::Arc<super::Peer>>,
 }
 
 // SAFETY: the pointers are to devices, buffer types and patterns, which are immutable and never freed.
@@ -61,6 +64,8 @@ impl ModelParams {
                 .collect(),
             split,
             overrides: vec![Default::default(); max_overrides + 1],
+            #[cfg(feature = "rpc")]
+            peers: Vec::new(),
         }
     }
 

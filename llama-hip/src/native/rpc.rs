@@ -1,11 +1,11 @@
 //! ggml's RPC back end: a connection to a server, and being one.
 
 use std::ffi::{CString, c_void};
-use std::net::SocketAddrV4;
+use std::net::{SocketAddrV4, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::ptr::{self, NonNull};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use ggml_hip_layout::os::RPC;
 use ggml_hip_sys::LoadError;
@@ -13,18 +13,20 @@ use ggml_hip_sys::raw::lh_text;
 use ggml_hip_sys::raw::rpc_bindings as raw;
 
 use super::backend::Handle;
-use super::{BackendDevice, DeviceKind, Failure, Native, c_path, copy, locks};
+use super::{BackendDevice, DeviceKind, Failure, Native, c_path, copy, locks, stream};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rpc(Native, &'static raw::Rpc);
 
 /// What a server asks of its owner.
 pub(crate) trait Hooks {
-    fn listening(&mut self);
+    /// Waits for the next client. `None` ends the server.
+    fn accept(&mut self) -> Option<TcpStream>;
     /// How much to offer of the device at `index`, which has that much `free`.
     fn offer(&mut self, index: usize, free: u64) -> u64;
     fn store(&mut self, name: &str, bytes: &[u8]);
-    fn used(&mut self, name: &str);
+    /// Whether the `bytes` that were read from the cache are those that were stored.
+    fn is_intact(&mut self, name: &str, bytes: &[u8]) -> bool;
 }
 
 impl Rpc {
@@ -45,60 +47,57 @@ impl Rpc {
         version
     }
 
-    /// ggml ends the process if no server of its version answers.
-    pub(crate) fn connect(self, address: SocketAddrV4) -> Result<Peer, Failure> {
-        // SAFETY: the text outlives the call.
+    /// ggml ends the process if no server of its version answers on the `stream`.
+    pub(crate) fn connect(self, address: SocketAddrV4, stream: TcpStream) -> Result<Peer, Failure> {
+        let endpoint = CString::new(address.to_string()).unwrap_or_default();
+        let stream = stream::into_raw(stream);
+        // SAFETY: the text outlives the call, which takes the stream.
         let pointer =
-            (self.0).pointer(|_| unsafe { self.1.lh_peer_new(endpoint(address).as_ptr()) })?;
+            (self.0).pointer(|_| unsafe { self.1.lh_peer_new(endpoint.as_ptr(), stream) })?;
         Ok(Peer { rpc: self, pointer })
     }
 
     /// Returns only when it fails.
     pub(crate) fn serve(
         self,
-        address: SocketAddrV4,
-        (devices, threads): (&[BackendDevice], usize),
+        devices: &[BackendDevice],
+        threads: usize,
         cache: Option<&Path>,
         mut hooks: &mut dyn Hooks,
     ) -> Result<(), Failure> {
-        static SERVING: Mutex<()> = Mutex::new(());
-        let _alone =
-            (SERVING.try_lock()).map_err(|_| Failure::new("this process already has a server"))?;
-        let (endpoint, cache) = (endpoint(address), cache.map(c_path).transpose()?);
+        let cache = cache.map(c_path).transpose()?;
         let devices: Vec<_> = devices.iter().map(|device| device.handle.0).collect();
         let server = raw::lh_rpc_server {
-            endpoint: endpoint.as_ptr(),
             threads,
             devices: devices.as_ptr(),
             device_count: devices.len(),
             cache: cache.as_ref().map_or(ptr::null(), |folder| folder.as_ptr()),
             data: (&raw mut hooks).cast(),
-            listening: Some(listening),
+            accept: Some(accept),
             offer: Some(offer),
             store: Some(store),
-            used: Some(used),
+            is_intact: Some(is_intact),
         };
-        // SAFETY: every pointer outlives the call, and this is the only server.
+        // SAFETY: every pointer outlives the call.
         self.0.check(|_| unsafe { self.1.lh_rpc_serve(&server) })
     }
 }
 
-fn endpoint(address: SocketAddrV4) -> CString {
-    CString::new(address.to_string()).unwrap_or_default()
-}
-
 /// # Safety
 /// `data` must be what [`Rpc::serve`] gave its running server.
-unsafe fn with_hooks(data: *mut c_void, call: impl FnOnce(&mut dyn Hooks)) {
+unsafe fn with_hooks<T: Default>(data: *mut c_void, call: impl FnOnce(&mut dyn Hooks) -> T) -> T {
     // SAFETY: the caller's promise. The server calls back on one thread, and one call at a time.
     let hooks = unsafe { &mut **data.cast::<&mut dyn Hooks>() };
     // The hook has printed a panic, which must not unwind into C++.
-    let _ = locks::calling_back(|| catch_unwind(AssertUnwindSafe(|| call(hooks))));
+    locks::calling_back(|| catch_unwind(AssertUnwindSafe(|| call(hooks)))).unwrap_or_default()
 }
 
-unsafe extern "C" fn listening(data: *mut c_void) {
-    // SAFETY: the server passes its `data`.
-    unsafe { with_hooks(data, |hooks| hooks.listening()) }
+unsafe extern "C" fn accept(data: *mut c_void, accepted: *mut raw::lh_stream) -> bool {
+    // SAFETY: the server passes its `data`, and room for a stream, which it then owns.
+    unsafe {
+        let client = with_hooks(data, |hooks| hooks.accept());
+        (client.map(|client| accepted.write(stream::into_raw(client)))).is_some()
+    }
 }
 
 unsafe extern "C" fn offer(data: *mut c_void, index: usize, free: *mut usize) {
@@ -118,12 +117,16 @@ unsafe extern "C" fn store(data: *mut c_void, name: lh_text, bytes: lh_text) {
     }
 }
 
-unsafe extern "C" fn used(data: *mut c_void, name: lh_text) {
-    // SAFETY: the server passes its `data`, and a text that lasts for this call.
-    unsafe { with_hooks(data, |hooks| hooks.used(&copy(name))) }
+unsafe extern "C" fn is_intact(data: *mut c_void, name: lh_text, bytes: lh_text) -> bool {
+    // SAFETY: as in `store`.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(bytes.data.cast(), bytes.size);
+        with_hooks(data, |hooks| hooks.is_intact(&copy(name), bytes))
+    }
 }
 
-/// Keeps the connection to a server open, and so keeps other clients out.
+/// Keeps the connection to a server open, and so keeps other clients out. ggml cannot connect
+/// again by itself, so this must outlive every use of its devices.
 pub(crate) struct Peer {
     rpc: Rpc,
     pointer: NonNull<raw::lh_peer>,

@@ -1,5 +1,7 @@
 //! Loading: devices, memory, progress, adapters and the log.
 
+pub mod remote;
+
 use std::sync::{Arc, Mutex};
 
 use llama_hip::{Cancel, Device, Engine, EngineOptions, Error, KvCache, ModelOptions};

@@ -26,7 +26,7 @@ pub struct Args {
     /// Also replay a real model's tokens, from `llama-hip run --json`, with speculation on and off.
     #[arg(long, value_name = "FILE")]
     pub replay: Vec<PathBuf>,
-    /// Run both sides over these RPC servers, with no streams.
+    /// Run both sides over these RPC servers, with no streams. Start those with --no-auth, for llama-bench.
     #[arg(long, value_name = "HOST:PORT,…", conflicts_with_all = ["peer", "agents"])]
     pub rpc: Option<String>,
     /// Also run the same cases on llama-cpp-2, on the CPU (needs libclang).

@@ -42,7 +42,8 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
     // A machine's speed drifts, so the two sides run right beside each other, and take turns to go first.
     let upstream = |threads: &str| measure(repeated(&programs.llama_bench).args(["-t", threads]));
     let early = (results.threads().filter(|_| number.is_multiple_of(2))).map(|it| upstream(&it));
-    let (ours, peak) = measure(&mut repeated(&programs.bench))?;
+    let no_key = args.rpc.iter().flat_map(|_| ["--rpc-auth", "off"]);
+    let (ours, peak) = measure(repeated(&programs.bench).args(no_key))?;
     results.add(Side::Ours, &ours, peak);
     results.describe(&ours[0]);
     let threads = ours[0]["n_threads"].to_string();

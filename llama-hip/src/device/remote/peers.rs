@@ -1,17 +1,14 @@
-//! The servers that this process uses.
+//! The remote devices of one model.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
-use std::sync::{Arc, Mutex, Weak};
 
-use super::{address, greeting};
-use crate::background::lock;
+use super::address;
 use crate::device::accelerator::Accelerator;
-use crate::native::{Native, Peer, Rpc};
-use crate::{Cancel, Error, Result};
+use crate::native::ModelParams;
+use crate::{Error, Result};
 
 /// With the local GPUs, llama.cpp takes 16 devices.
-const MOST_DEVICES: usize = 12;
+pub(super) const MOST_DEVICES: usize = 12;
 
 /// A device of another machine, which an RPC server offers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,19 +25,18 @@ pub struct RemoteDevice {
 }
 
 impl RemoteDevice {
+    /// For `llama-hip serve`: the server that an address, as people type it, stands for.
+    #[doc(hidden)]
+    pub fn resolve(typed: &str) -> Result<SocketAddrV4> {
+        address::resolve(typed)
+    }
+
     pub(crate) fn name(&self) -> String {
         match self.index {
             0 => self.address.clone(),
             index => format!("{} device {index}", self.address),
         }
     }
-}
-
-/// Asks the RPC server at `HOST:PORT` for its devices, with the checks that a load makes.
-#[cfg(feature = "rpc")]
-pub fn remote_devices(address: &str) -> Result<Vec<RemoteDevice>> {
-    let remotes = Remotes::connect(Native::get()?, &[address.to_owned()], &Cancel::new())?;
-    Ok(remotes.devices)
 }
 
 pub(crate) fn check_addresses(addresses: &[String]) -> Result<()> {
@@ -57,60 +53,17 @@ pub(crate) fn check_addresses(addresses: &[String]) -> Result<()> {
 pub(crate) struct Remotes {
     pub(crate) devices: Vec<RemoteDevice>,
     pub(crate) accelerators: Vec<Accelerator>,
-    peers: Vec<Arc<Peer>>,
+    /// One of them gets flash attention wrong.
+    pub(crate) forbids_flash_attention: bool,
+    #[cfg(feature = "rpc")]
+    pub(super) peers: Vec<std::sync::Arc<crate::native::Peer>>,
 }
 
 impl Remotes {
-    pub(crate) fn connect(native: Native, addresses: &[String], cancel: &Cancel) -> Result<Self> {
-        let mut remotes = Self::default();
-        for typed in addresses.iter().map(|typed| typed.trim()) {
-            if cancel.is_cancelled() {
-                return Err(Error::Cancelled);
-            }
-            let peer = peer(Rpc::get(native)?, typed)?;
-            if remotes.peers.iter().any(|known| Arc::ptr_eq(known, &peer)) {
-                return Err(Error::remote(typed, "it is named twice", "name it once"));
-            }
-            for device in peer.devices().map_err(Error::inference)? {
-                let remote = RemoteDevice {
-                    address: typed.to_owned(),
-                    index: device.index,
-                    memory_free: device.memory_free,
-                    layers: 0,
-                };
-                remotes.accelerators.push(Accelerator {
-                    name: remote.name(),
-                    free: Some(device.memory_free),
-                    carve_out: None,
-                    gpu: None,
-                    device,
-                });
-                remotes.devices.push(remote);
-            }
-            remotes.peers.push(peer);
-        }
-        Error::check_range(
-            "the number of remote devices",
-            remotes.devices.len(),
-            0..=MOST_DEVICES,
-        )?;
-        Ok(remotes)
+    /// The connections then stay open for as long as a model that is loaded with `params`.
+    #[cfg_attr(not(feature = "rpc"), expect(unused_variables))]
+    pub(crate) fn hand_to(self, params: &mut ModelParams) {
+        #[cfg(feature = "rpc")]
+        params.peers.extend(self.peers);
     }
-}
-
-/// A server has one client at a time, so one that we are using would leave our own greeting unanswered.
-fn peer(rpc: Rpc, typed: &str) -> Result<Arc<Peer>> {
-    static IN_USE: Mutex<BTreeMap<SocketAddrV4, Weak<Peer>>> = Mutex::new(BTreeMap::new());
-    let address = address::resolve(typed)?;
-    let mut in_use = lock(&IN_USE);
-    if let Some(peer) = in_use.get(&address).and_then(Weak::upgrade) {
-        return Ok(peer);
-    }
-    greeting::check(typed, address, rpc.version())?;
-    let peer = rpc
-        .connect(address)
-        .map_err(|failure| Error::remote(typed, &failure.reason, "restart it"))?;
-    let peer = Arc::new(peer);
-    in_use.insert(address, Arc::downgrade(&peer));
-    Ok(peer)
 }

@@ -2,10 +2,13 @@
 
 use std::convert::Infallible;
 use std::env;
-use std::net::{SocketAddrV4, TcpListener};
+use std::net::{SocketAddrV4, TcpStream};
 use std::path::PathBuf;
 
 use super::address;
+use super::handshake::ServerInfo;
+use super::key::{Key, RpcAuth};
+use super::listener::Listener;
 use super::tensor_cache::TensorCache;
 use crate::device::choice::{Choice, Request, choose};
 use crate::device::host::Host;
@@ -16,8 +19,8 @@ const DEFAULT_CACHE_BYTES: u64 = 64 << 30;
 
 /// Lends this machine's GPUs, or its CPU, to a model that [is loaded elsewhere](crate::ModelOptions::rpc).
 ///
-/// **ggml's protocol has no authentication: whoever reaches the port can run code on this machine.**
-/// Listen on loopback, and cross a network through SSH or WireGuard.
+/// A client must prove that it has [the key](RpcAuth), and can then run code on this machine. The
+/// connection is not encrypted, so cross a network that you do not trust through SSH or WireGuard.
 ///
 /// ```no_run
 /// let server = llama_hip::RpcServer::new().memory_budget(20 << 30);
@@ -33,6 +36,7 @@ pub struct RpcServer {
     threads: Option<usize>,
     memory_budget: Option<u64>,
     cache_size: Option<u64>,
+    auth: RpcAuth,
 }
 
 impl RpcServer {
@@ -78,6 +82,12 @@ impl RpcServer {
         self
     }
 
+    /// The key that clients need, or none. The default is this user's own.
+    pub fn auth(mut self, auth: RpcAuth) -> Self {
+        self.auth = auth;
+        self
+    }
+
     /// Serves one client after another, until it fails. `on_listening` gets the address, in which a
     /// port of 0 has become a free one.
     pub fn serve(
@@ -91,7 +101,7 @@ impl RpcServer {
             self.threads.unwrap_or_else(|| native.physical_cores()),
         );
         Error::check_range("threads", threads, 1..=Native::MAX_THREADS)?;
-        let mut bound = address::resolve(address)?;
+        let bound = address::resolve(address)?;
         let cannot_listen = |cause: &dyn std::fmt::Display| {
             Error::remote(
                 address,
@@ -99,15 +109,8 @@ impl RpcServer {
                 "choose another port or host",
             )
         };
-        let free = TcpListener::bind(bound).and_then(|listener| listener.local_addr());
-        bound.set_port(free.map_err(|error| cannot_listen(&error))?.port());
-        if !bound.ip().is_loopback() {
-            tracing::warn!(
-                target: "llama_hip",
-                "anyone who can reach {bound} can run code on this machine, since the protocol has no authentication\n\
-                 fix: listen on 127.0.0.1 and connect through an SSH tunnel, or listen only on a WireGuard address"
-            );
-        }
+        let key = self.auth.key()?;
+        announce_access(bound, key.as_ref());
 
         let choice = choose(native, self.request(&Cancel::new()))?;
         announce(&choice, self.device);
@@ -127,8 +130,13 @@ impl RpcServer {
         }
         let cache = self.cache()?;
         let folder = cache.as_ref().map(|cache| cache.folder.clone());
+        let server = ServerInfo {
+            version: rpc.version(),
+            forbids_flash_attention: choice.forbids_flash_attention(),
+        };
         let mut owner = Owner {
-            on_listening: Some(|| on_listening(bound)),
+            listener: Listener::bind(bound, key, server).map_err(|error| cannot_listen(&error))?,
+            on_listening: Some(on_listening),
             gpus: gpus
                 .map(|gpu| gpu.memory_free().unwrap_or(u64::MAX))
                 .collect(),
@@ -137,7 +145,7 @@ impl RpcServer {
             cache,
         };
         let failure = rpc
-            .serve(bound, (&devices, threads), folder.as_deref(), &mut owner)
+            .serve(&devices, threads, folder.as_deref(), &mut owner)
             .err();
         Err(cannot_listen(
             &failure.map(|failure| failure.reason).unwrap_or_default(),
@@ -149,7 +157,8 @@ impl RpcServer {
             device: self.device,
             backend: self.backend,
             named: &self.gpus,
-            needs_flash_attention: false,
+            // Only the handshake can tell a client to do without it.
+            needs_flash_attention: self.auth == RpcAuth::Off,
             qualifies: true,
             cancel,
         }
@@ -176,6 +185,24 @@ impl RpcServer {
     }
 }
 
+fn announce_access(address: SocketAddrV4, key: Option<&Key>) {
+    let Some(Key { origin, .. }) = key else {
+        return tracing::warn!(
+            target: "llama_hip",
+            "authentication is off, so anyone who can reach the port can run code on this machine\n\
+             fix: leave out --no-auth, unless the client is one of llama.cpp's own programs"
+        );
+    };
+    tracing::info!(target: "llama_hip", "clients need the key in {origin}");
+    if !address.ip().is_loopback() {
+        tracing::warn!(
+            target: "llama_hip",
+            "connections are not encrypted, so whoever can intercept one can read it or take it over\n\
+             fix: on a network that you do not trust, listen on 127.0.0.1 behind an SSH tunnel, or on a WireGuard address"
+        );
+    }
+}
+
 fn announce(choice: &Choice, requested: Device) {
     match choice {
         Choice::Cpu(_) if requested == Device::Cpu => {
@@ -187,11 +214,12 @@ fn announce(choice: &Choice, requested: Device) {
         }
     }
     if choice.forbids_flash_attention() {
-        tracing::warn!(target: "llama_hip", "flash attention fails its check here\nfix: turn it off on the client");
+        tracing::warn!(target: "llama_hip", "flash attention fails its check here, so clients will not use it");
     }
 }
 
 struct Owner<F> {
+    listener: Listener,
     on_listening: Option<F>,
     /// What each had free at the start, by our stricter count. Empty where the CPU is offered.
     gpus: Vec<u64>,
@@ -200,12 +228,12 @@ struct Owner<F> {
     cache: Option<TensorCache>,
 }
 
-impl<F: FnOnce()> Hooks for Owner<F> {
-    fn listening(&mut self) {
-        self.on_listening
-            .take()
-            .into_iter()
-            .for_each(|report| report());
+impl<F: FnOnce(SocketAddrV4)> Hooks for Owner<F> {
+    fn accept(&mut self) -> Option<TcpStream> {
+        if let Some(report) = self.on_listening.take() {
+            report(self.listener.address);
+        }
+        self.listener.accept()
     }
 
     fn offer(&mut self, index: usize, free: u64) -> u64 {
@@ -220,8 +248,7 @@ impl<F: FnOnce()> Hooks for Owner<F> {
         }
     }
 
-    fn used(&mut self, name: &str) {
-        // It then only gives way sooner.
-        let _ = self.cache.as_ref().map(|cache| cache.mark_used(name));
+    fn is_intact(&mut self, name: &str, bytes: &[u8]) -> bool {
+        (self.cache.as_ref()).is_some_and(|cache| cache.check(name, bytes))
     }
 }
