@@ -80,6 +80,17 @@ impl ApiError {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", problem).retry_after(Duration::ZERO)
     }
 
+    /// Other requests have the memory that this one needs.
+    pub fn overloaded(problem: Problem) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", problem)
+            .retry_after(Duration::ZERO)
+    }
+
+    pub fn too_large(problem: &str) -> Self {
+        let problem = Problem::new(format!("the request {problem}"), "send less at once");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", problem)
+    }
+
     pub fn malformed(problem: &str) -> Self {
         let problem = Problem::new(
             format!("the body {problem}"),
@@ -185,10 +196,13 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (bad, unavailable) = (StatusCode::BAD_REQUEST, StatusCode::SERVICE_UNAVAILABLE);
         match error {
-            Error::TooLong { limit, .. } => {
+            Error::TooLong { limit, index, .. } => {
                 // LiteLLM and other clients know an overflow by OpenAI's words, and not by its code.
                 let opening = format!("This model's maximum context length is {limit} tokens");
-                let problem = Problem::from(error).about(opening);
+                let mut problem = Problem::from(error).about(opening);
+                if index.is_none() {
+                    problem.fix = "shorten the prompt, or serve with a larger --ctx".into();
+                }
                 Self::new(bad, TOO_LONG, problem)
             }
             Error::InvalidInput { .. }

@@ -75,7 +75,10 @@ impl Tally {
     }
 
     pub fn note(&mut self, report: &Report, is_last: bool) {
-        if !matches!(report, Report::Accepted) && !std::mem::replace(&mut self.is_running, true) {
+        if self.has_ended {
+            return;
+        }
+        if !matches!(report, Report::Queued(_)) && !std::mem::replace(&mut self.is_running, true) {
             self.metrics.update(|counts| {
                 (counts.waiting, counts.running) = (counts.waiting - 1, counts.running + 1)
             });
@@ -117,12 +120,17 @@ impl Tally {
             prompt_tokens,
             cached_tokens,
             generated_tokens,
+            omitted_messages,
             ..
         } = self.usage;
         let first_token = first_token
             .map(|seconds| format!(" first_token={seconds:.3}s"))
             .unwrap_or_default();
         self.record.add(&format!(" outcome={outcome} prompt={prompt_tokens} cached={cached_tokens} generated={generated_tokens}{first_token}"));
+        if omitted_messages > 0 {
+            self.record
+                .add(&format!(" omitted_messages={omitted_messages}"));
+        }
     }
 }
 
@@ -138,6 +146,8 @@ fn add(sum: &mut Usage, more: &Usage) {
     sum.generated_tokens += more.generated_tokens;
     sum.drafted_tokens += more.drafted_tokens;
     sum.accepted_tokens += more.accepted_tokens;
+    // The choices of one request leave out the same.
+    sum.omitted_messages = sum.omitted_messages.max(more.omitted_messages);
     sum.prompt_time += more.prompt_time;
     sum.generation_time += more.generation_time;
 }

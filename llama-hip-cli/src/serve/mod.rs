@@ -6,6 +6,7 @@ mod error;
 mod flags;
 mod fleet;
 mod http;
+mod memory;
 mod metrics;
 mod model_flags;
 mod record;

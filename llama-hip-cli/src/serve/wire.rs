@@ -1,6 +1,7 @@
 //! How the server and a worker talk. Both are one build of one program.
 
 use std::io;
+use std::net::SocketAddrV4;
 
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
@@ -22,12 +23,26 @@ pub struct Briefing {
     pub room: Room,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Room {
     /// What the other loaded models have mapped; `None` if there is none that could give way.
     pub beside_mapped: Option<u64>,
     /// What they leave of `--total-memory`.
     pub budget: Option<u64>,
+    pub dry_run: Option<DryRun>,
+}
+
+/// Asks a worker only whether its model could load if the others were evicted.
+#[derive(Serialize, Deserialize)]
+pub struct DryRun {
+    /// The memory that they would give back.
+    pub released: u64,
+    /// Its own RPC servers that they hold, as typed. Those take one client at a time.
+    pub held_servers: Vec<String>,
+    /// Whether a GPU may seem unusable only because they fill it.
+    pub is_gpu_taken: bool,
+    /// Whether to load it too, if it fits beside them, for the faults that a plan does not show.
+    pub is_thorough: bool,
 }
 
 /// What a worker says of itself.
@@ -36,6 +51,8 @@ pub enum Notice {
     /// It is idle, or has made progress. A worker that hangs falls silent.
     Pulse(Memory),
     Ready(Card, Memory),
+    /// A dry run has found nothing against it.
+    Loadable,
     /// It cannot load its model, or go on with it.
     Broken(ApiError),
 }
@@ -47,6 +64,8 @@ pub struct Card {
     pub has_engine: bool,
     /// The share of its layers that is not on the CPU.
     pub offloaded: f64,
+    /// The RPC servers that it keeps to itself.
+    pub servers: Vec<SocketAddrV4>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

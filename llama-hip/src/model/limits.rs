@@ -105,7 +105,23 @@ impl Limits {
         self
     }
 
-    /// The same, where `mapped` bytes of weights on the host are read from their file as they are
+    /// What there would be if other models gave back `bytes`. Where they hold them is not known, so
+    /// each pool may hope for all.
+    pub(super) fn after_others(mut self, bytes: u64) -> Self {
+        let host = self.pools.len() - 1;
+        for gpu in &mut self.pools[..host] {
+            gpu.free = gpu.free.saturating_add(bytes);
+            gpu.size = gpu.free;
+        }
+        let host = &mut self.pools[host];
+        host.free = host
+            .free
+            .saturating_add(bytes)
+            .min(host.size.max(host.free));
+        self
+    }
+
+    /// The limits where `mapped` bytes of weights on the host are read from their file as they are
     /// needed. They keep three quarters of the RAM.
     pub(super) fn paging(&self, mapped: u64) -> Self {
         let mut paging = self.clone();
@@ -262,6 +278,14 @@ mod tests {
         assert_eq!(limits(&[16, 32], None).paging(60).most(), [16, 68]);
         assert_eq!(limits(&[16, 32], None).paging(10).most(), [16, 32]);
         assert_eq!(limits(&[32], Some(20)).paging(60).most(), [20]);
+    }
+
+    #[test]
+    fn what_others_give_back_is_free_but_makes_no_more_ram() {
+        let mut limits = limits(&[4, 32], None);
+        limits.pools[1].free = 20;
+        assert_eq!(limits.clone().after_others(0).most(), [4, 20]);
+        assert_eq!(limits.after_others(16).most(), [20, 32]);
     }
 
     #[test]

@@ -68,6 +68,7 @@ struct Freedom {
 impl Planner<'_> {
     pub(super) fn plan(&self, gpus: &[Accelerator]) -> Result<Layout> {
         let limits = Limits::new(gpus, self.host, self.options.memory_budget);
+        let limits = limits.after_others(self.options.released);
         let of_projector = self.projector.map(|it| it.needs(gpus)).transpose()?;
         let limits = limits.beside_mapped(self.options.beside_mapped.unwrap_or(0));
         let limits = limits.beside(&self.needs_of_other(gpus));

@@ -22,6 +22,10 @@ use crate::serve::task::{Report, Task};
 
 /// Well under the minute after which proxies give up on a silent stream.
 const PING_SECONDS: i32 = 10;
+/// About what a token's log-probability takes in a whole answer, and a spelling in its table.
+const ENTRY_BYTES: usize = 96;
+/// A whole answer's text is there as it came, as a value and as JSON.
+const TEXT_COPIES: usize = 3;
 
 #[derive(Deserialize)]
 struct Wishes {
@@ -56,7 +60,9 @@ impl<E: Endpoint> Delivery<E> {
 
     pub async fn send(mut self) -> Result<Response, ApiError> {
         // Until the worker has accepted it, a refusal can still have its own status.
-        self.exchange.next().await?;
+        if let Report::Queued(prompt_tokens) = self.exchange.next().await? {
+            self.answer.prompt_tokens = prompt_tokens;
+        }
         match self.wishes.stream.unwrap_or(E::FRAMING == Framing::Lines) {
             true => Ok(self.stream()),
             false => self.whole().await,
@@ -70,22 +76,29 @@ impl<E: Endpoint> Delivery<E> {
         );
         while self.unfinished > 0 {
             match self.next_report().await? {
-                Report::Event(choice, Event::Logprobs(entry)) => logprobs[choice].push(entry),
+                Report::Event(choice, Event::Logprobs(entry)) => {
+                    self.exchange.keep((1 + entry.top.len()) * ENTRY_BYTES)?;
+                    logprobs[choice].push(entry);
+                }
                 Report::Ended(choice, mut output) => {
+                    let arguments = output.tool_calls.iter().map(|call| &call.arguments);
+                    let texts = arguments.chain([&output.text, &output.reasoning]);
+                    let text: usize = texts.map(String::len).sum();
+                    self.exchange
+                        .keep(text * TEXT_COPIES + size_of_val(&output.tokens[..]))?;
                     output.logprobs = std::mem::take(&mut logprobs[choice]);
                     outputs[choice] = Some(*output);
                 }
                 _ => {}
             }
         }
-        let (
-            Self {
-                endpoint, answer, ..
-            },
-            outputs,
-        ) = (self, Vec::from_iter(outputs.into_iter().flatten()));
+        let outputs = Vec::from_iter(outputs.into_iter().flatten());
         // With log-probabilities, it can be tens of megabytes.
-        blocking(move || Ok(Json(endpoint.whole(&answer, &outputs)).into_response())).await
+        blocking(move || {
+            let _counted = self.exchange;
+            Ok(Json(self.endpoint.whole(&self.answer, &outputs)).into_response())
+        })
+        .await
     }
 
     fn stream(mut self) -> Response {
@@ -125,7 +138,10 @@ impl<E: Endpoint> Delivery<E> {
     async fn next_report(&mut self) -> Result<Report, ApiError> {
         let report = self.exchange.next().await?;
         match &report {
-            Report::Spelling(token, bytes) => self.answer.spellings.learn(*token, bytes.clone()),
+            Report::Spelling(token, bytes) => {
+                self.exchange.keep(ENTRY_BYTES + bytes.len())?;
+                self.answer.spellings.learn(*token, bytes.clone());
+            }
             Report::Event(_, Event::Reasoning(_)) => self.answer.reasoning_tokens += 1,
             Report::Ended(..) => self.unfinished -= 1,
             _ => {}

@@ -48,6 +48,8 @@ pub struct Answer {
     pub created: u64,
     pub started: Instant,
     pub spellings: Spellings,
+    /// Of the first choice, from before a stream opens.
+    pub prompt_tokens: usize,
     /// The pieces of reasoning so far. Each is a token, but where a character or a tag spans several.
     pub reasoning_tokens: usize,
 }
@@ -65,6 +67,7 @@ impl Answer {
             created,
             started: Instant::now(),
             spellings: Spellings::default(),
+            prompt_tokens: 0,
             reasoning_tokens: 0,
         }
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 
 use crate::serve::error::ApiError;
+use crate::serve::memory::{OUTPUT, Outbox, OutboxSender};
 use crate::serve::wire::{Card, Frame, Memory, NOTICE};
 
 pub struct Link {
@@ -21,9 +22,11 @@ pub struct Link {
 
 struct State {
     /// The tasks that the worker has not finished. A slow reader's is not among them for long.
-    tasks: HashMap<u64, UnboundedSender<Frame>>,
+    tasks: HashMap<u64, OutboxSender>,
     last_id: u64,
     last_used: Instant,
+    /// What a client has asked for in place of the idle timeout.
+    keep_alive: Option<Duration>,
     has_answered: bool,
     memory: Memory,
     is_open: bool,
@@ -35,7 +38,7 @@ struct State {
 pub struct Ticket {
     link: Arc<Link>,
     id: u64,
-    reports: UnboundedReceiver<Frame>,
+    pub reports: Outbox,
 }
 
 impl Link {
@@ -49,6 +52,7 @@ impl Link {
             tasks: HashMap::new(),
             last_id: NOTICE,
             last_used: Instant::now(),
+            keep_alive: None,
             has_answered: false,
             memory,
             is_open: true,
@@ -64,7 +68,7 @@ impl Link {
 
     /// `None` once it is closing.
     pub fn submit(self: &Arc<Self>, task: &Bytes) -> Option<Ticket> {
-        let ((sender, reports), mut id) = (mpsc::unbounded_channel(), None);
+        let ((sender, reports), mut id) = (OUTPUT.channel(), None);
         self.state.send_modify(|state| {
             if state.is_open {
                 state.last_id += 1;
@@ -81,11 +85,17 @@ impl Link {
 
     pub fn deliver(&self, frame: Frame) {
         let (id, is_last) = (frame.id, frame.is_last);
-        if let Some(task) = self.state.borrow().tasks.get(&id) {
-            let _ = task.send(frame);
-        }
+        let is_wanted = (self.state.borrow().tasks.get(&id)).is_some_and(|task| task.send(frame));
         if is_last {
             self.forget(id, true);
+        } else if !is_wanted {
+            self.cancel(id);
+        }
+    }
+
+    fn cancel(&self, id: u64) {
+        if self.forget(id, false) {
+            let _ = self.frames.send(Frame::new(id, true, Bytes::new()));
         }
     }
 
@@ -126,18 +136,50 @@ impl Link {
         state.tasks.is_empty().then_some(state.last_used)
     }
 
-    /// Waits until it has had no work for `time`, and then takes no more.
-    pub async fn close_when_idle(&self, time: Duration) {
+    /// Stands in for the model's idle timeout, for as long as this worker lives.
+    pub fn set_keep_alive(&self, time: Duration) {
+        self.state
+            .send_modify(|state| state.keep_alive = Some(time));
+    }
+
+    pub fn keep_alive(&self) -> Option<Duration> {
+        self.state.borrow().keep_alive
+    }
+
+    /// Waits until it has had no work for its keep-alive, or else for `timeout`, and then takes no more.
+    pub async fn expire(&self, timeout: Option<Duration>) {
+        self.close_after(|state| state.keep_alive.or(timeout)).await;
+    }
+
+    /// Waits until it has no work, and then takes no more.
+    pub async fn close_when_idle(&self) {
+        self.close_after(|_| Some(Duration::ZERO)).await;
+    }
+
+    async fn close_after(&self, idle_time: impl Fn(&State) -> Option<Duration>) {
+        let mut changes = self.state.subscribe();
         loop {
-            self.wait(|state| state.tasks.is_empty()).await;
-            sleep_until(self.idle_since().unwrap_or_else(Instant::now) + time).await;
-            let is_due =
-                |state: &State| state.tasks.is_empty() && state.last_used.elapsed() >= time;
-            let close = |state: &mut State| is_due(state).then(|| state.is_open = false).is_some();
-            if self.state.send_if_modified(close) {
-                return;
+            let mut due = None;
+            let has_closed = self.state.send_if_modified(|state| {
+                let time = idle_time(state).filter(|_| state.tasks.is_empty());
+                due = time.map(|time| state.last_used + time);
+                let is_due = due.is_some_and(|due| due <= Instant::now());
+                state.is_open &= !is_due;
+                is_due
+            });
+            match due {
+                _ if has_closed => return,
+                Some(due) => _ = timeout_at(due, changes.changed()).await,
+                None => _ = changes.changed().await,
             }
         }
+    }
+
+    /// Waits until the tasks that it has now are done, whichever come after them.
+    pub async fn present_tasks_done(&self) {
+        let last = self.state.borrow().last_id;
+        self.wait(|state| state.tasks.keys().all(|&id| id > last))
+            .await;
     }
 
     pub fn close(&self) {
@@ -166,27 +208,15 @@ impl Link {
 }
 
 impl Ticket {
-    /// Fails if the worker has ended.
-    pub async fn next(&mut self) -> Result<Frame, ApiError> {
-        let frame = self.reports.recv().await;
-        frame.ok_or_else(|| {
-            self.link
-                .state
-                .borrow()
-                .ending
-                .clone()
-                .unwrap_or_else(ApiError::stopping)
-        })
+    /// Why the worker ended, once the reports have run out before their last.
+    pub fn ending(&self) -> ApiError {
+        let ending = self.link.state.borrow().ending.clone();
+        ending.unwrap_or_else(ApiError::stopping)
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if self.link.forget(self.id, false) {
-            let _ = self
-                .link
-                .frames
-                .send(Frame::new(self.id, true, Bytes::new()));
-        }
+        self.link.cancel(self.id);
     }
 }

@@ -1,5 +1,6 @@
 //! The models of a server, and the workers that run them.
 
+mod eviction;
 mod exchange;
 mod link;
 mod names;

@@ -30,7 +30,7 @@ pub struct Served {
     pub idle_timeout: Option<Duration>,
     /// Requests pass in their order of arrival. Whoever loads the model, or drains it, keeps it shut.
     pub(super) door: Arc<tokio::sync::Mutex<()>>,
-    /// For the requests that wait for a load.
+    /// For the requests that wait at the door.
     pub(super) places: Semaphore,
     status: Mutex<Status>,
 }
@@ -72,6 +72,10 @@ impl Served {
     /// Its worker, if that takes requests.
     pub fn link(&self) -> Option<Arc<Link>> {
         self.status().link.clone().filter(|link| link.is_open())
+    }
+
+    pub(super) fn has_ever_loaded(&self) -> bool {
+        self.status().link.is_some()
     }
 
     /// Gives the pause before the next try.

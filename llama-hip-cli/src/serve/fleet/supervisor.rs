@@ -9,6 +9,7 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::eviction::{self, Conflict, Resident};
 use super::link::{Link, Ticket};
 use super::names;
 use super::process::Process;
@@ -16,7 +17,7 @@ use super::served::{Served, Spec};
 use super::worker::Worker;
 use crate::problem::Problem;
 use crate::serve::error::ApiError;
-use crate::serve::wire::Room;
+use crate::serve::wire::{DryRun, Room};
 
 const USUAL_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A worker that lived this long ends a series of failures: the first if it answered, or else the second.
@@ -95,15 +96,7 @@ impl Fleet {
         let Some(link) = model.status().link.clone() else {
             return;
         };
-        let draining = async {
-            let _door = model.door.lock().await;
-            link.close_when_idle(Duration::ZERO).await;
-        };
-        // Once it has closed, the door may be held by a load that waits for our caller's turn.
-        tokio::select! {
-            () = draining => {}
-            () = link.closed() => {}
-        }
+        eviction::close(model, &link, async {}).await;
         link.gone().await;
     }
 
@@ -112,11 +105,8 @@ impl Fleet {
         model: &Arc<Served>,
         task: &Bytes,
     ) -> Result<Ticket, ApiError> {
-        let place = model
-            .link()
-            .is_none()
-            .then(|| model.places.try_acquire())
-            .transpose();
+        let is_shut = model.link().is_none() || model.door.try_lock().is_err();
+        let place = is_shut.then(|| model.places.try_acquire()).transpose();
         let _place = place.map_err(|_| {
             ApiError::busy(Problem::new(
                 "too many requests wait for the model to load",
@@ -173,28 +163,50 @@ impl Fleet {
     }
 
     async fn load_in_turn(self: &Arc<Self>, model: &Arc<Served>) -> Result<(), ApiError> {
-        let _turn = self.turn.lock().await;
+        let (_turn, mut is_loadable) = (self.turn.lock().await, false);
         loop {
             let others = self.loaded();
-            // The one that has been idle longest; a busy one only if all are.
-            let oldest = others
-                .iter()
-                .min_by_key(|(_, link)| (link.idle_since().is_none(), link.idle_since()));
-            if others.len() < self.limits.max_loaded {
+            let conflict = Conflict::find(model, &others).await;
+            if conflict.holders.is_empty() && others.len() < self.limits.max_loaded {
                 match self.start_worker(model, &others).await {
-                    Err(error) if error.is_lack_of_memory() && oldest.is_some() => {}
+                    Err(error) if error.is_lack_of_memory() && !others.is_empty() => {}
                     started => return started,
                 }
             }
-            if let Some((other, _)) = oldest {
-                tracing::info!("{} gives way to {}", other.name(), model.name());
-                self.unload(other).await;
+            if !std::mem::replace(&mut is_loadable, true) {
+                let dry_run = conflict.dry_run(model, &others);
+                self.check_loadable(model, &others, dry_run).await?;
             }
+            let candidates = match conflict.holders.is_empty() {
+                true => others,
+                false => conflict.holders,
+            };
+            let evicted = eviction::evict_first_idle(candidates).await;
+            tracing::info!("{evicted} gives way to {}", model.name());
+        }
+    }
+
+    /// So that a model that can never load evicts none.
+    async fn check_loadable(
+        &self,
+        model: &Served,
+        others: &[Resident<'_>],
+        dry_run: DryRun,
+    ) -> Result<(), ApiError> {
+        let is_gpu_taken = dry_run.is_gpu_taken;
+        let room = Room {
+            dry_run: Some(dry_run),
+            ..self.room(others)
+        };
+        match Worker::dry_run(self.spawn(model)?, room, self.limits.hang_timeout).await {
+            // A driver may abort where it finds no memory at all.
+            Err(error) if error.is_crash() && is_gpu_taken => Ok(()),
+            verdict => verdict,
         }
     }
 
     /// Those that hold memory.
-    fn loaded(&self) -> Vec<(&Served, Arc<Link>)> {
+    fn loaded(&self) -> Vec<Resident<'_>> {
         let links = self
             .models
             .iter()
@@ -202,37 +214,48 @@ impl Fleet {
         links.filter(|(_, link)| !link.is_gone()).collect()
     }
 
-    async fn start_worker(
-        self: &Arc<Self>,
-        model: &Arc<Served>,
-        others: &[(&Served, Arc<Link>)],
-    ) -> Result<(), ApiError> {
+    fn room(&self, others: &[Resident<'_>]) -> Room {
         let memories = || others.iter().map(|(_, link)| link.memory());
         let taken: u64 = memories().map(|memory| memory.bytes).sum();
-        let room = Room {
+        Room {
             beside_mapped: (!others.is_empty())
                 .then(|| memories().map(|memory| memory.mapped).sum()),
             budget: self
                 .limits
                 .total_memory
                 .map(|total| total.saturating_sub(taken).max(1)),
-        };
-        let label = if self.only().is_some() {
-            String::new()
-        } else {
-            format!("{}: ", model.name())
-        };
-        let process =
-            Process::start(&self.program, &model.spec.words, label.clone()).map_err(|error| {
-                ApiError::unavailable(Problem::new(
-                    format!("cannot start {}: {error}", self.program.display()),
-                    "put the program back, or restart the server",
-                ))
-            })?;
+            dry_run: None,
+        }
+    }
+
+    /// What opens a model's lines in the log.
+    fn label(&self, model: &Served) -> String {
+        match self.only() {
+            Some(_) => String::new(),
+            None => format!("{}: ", model.name()),
+        }
+    }
+
+    fn spawn(&self, model: &Served) -> Result<Process, ApiError> {
+        Process::start(&self.program, &model.spec.words, self.label(model)).map_err(|error| {
+            ApiError::unavailable(Problem::new(
+                format!("cannot start {}: {error}", self.program.display()),
+                "put the program back, or restart the server",
+            ))
+        })
+    }
+
+    async fn start_worker(
+        self: &Arc<Self>,
+        model: &Arc<Served>,
+        others: &[Resident<'_>],
+    ) -> Result<(), ApiError> {
+        let (process, room) = (self.spawn(model)?, self.room(others));
         let (worker, link) = Worker::load(process, room, self.limits.hang_timeout).await?;
         if link.card.has_engine {
             tracing::info!(
-                "{label}{} requests at once, of {} tokens each",
+                "{}{} requests at once, of {} tokens each",
+                self.label(model),
                 model.spec.worker.flags.parallel,
                 link.card.context_size
             );
@@ -256,10 +279,10 @@ impl Fleet {
         link: Arc<Link>,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let (started, idle_timeout) = (Instant::now(), model.idle_timeout);
+            let started = Instant::now();
             let failure = tokio::select! {
                 Err(error) = worker.relay(&link) => Some(error),
-                () = link.close_when_idle(idle_timeout.unwrap_or_default()), if idle_timeout.is_some() => None,
+                () = link.expire(model.idle_timeout) => None,
                 () = link.closed() => None,
                 () = self.stopping() => None,
             };

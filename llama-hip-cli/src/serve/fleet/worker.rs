@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::io::BufReader;
 use tokio::net::tcp::OwnedReadHalf;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::time::timeout;
 
 use super::link::Link;
@@ -28,10 +28,34 @@ enum Heard {
 
 impl Worker {
     pub async fn load(
-        mut process: Process,
+        process: Process,
         room: Room,
         patience: Duration,
     ) -> Result<(Self, Arc<Link>), ApiError> {
+        let (mut worker, frames) = Self::connect(process, room, patience).await?;
+        let ready = |notice| match notice {
+            Notice::Ready(card, memory) => Some((card, memory)),
+            _ => None,
+        };
+        let (card, memory) = worker.wait_for(ready).await?;
+        let link = Link::new(worker.process.id(), card, memory, frames);
+        Ok((worker, Arc::new(link)))
+    }
+
+    /// For a `room` that asks for one. The process has ended when this returns.
+    pub async fn dry_run(process: Process, room: Room, patience: Duration) -> Result<(), ApiError> {
+        let (mut worker, _frames) = Self::connect(process, room, patience).await?;
+        let loadable = |notice| matches!(notice, Notice::Loadable).then_some(());
+        worker.wait_for(loadable).await?;
+        worker.end().await;
+        Ok(())
+    }
+
+    async fn connect(
+        mut process: Process,
+        room: Room,
+        patience: Duration,
+    ) -> Result<(Self, UnboundedSender<Frame>), ApiError> {
         let (from, to) = match timeout(patience, process.connect(room)).await {
             Ok(Ok(socket)) => socket.into_split(),
             Ok(Err(_)) => return Err(ApiError::crashed(process.inquest().await)),
@@ -39,20 +63,25 @@ impl Worker {
         };
         let (frames, queue) = mpsc::unbounded_channel();
         tokio::spawn(send_all(queue, to));
-        let mut worker = Self {
+        let worker = Self {
             process,
             from: BufReader::new(from),
             patience,
         };
+        Ok((worker, frames))
+    }
+
+    /// Ends the process if it fails first.
+    async fn wait_for<T>(&mut self, wanted: fn(Notice) -> Option<T>) -> Result<T, ApiError> {
         loop {
-            match worker.hear().await {
-                Ok(Heard::Notice(Notice::Ready(card, memory))) => {
-                    let link = Link::new(worker.process.id(), card, memory, frames);
-                    return Ok((worker, Arc::new(link)));
-                }
-                Ok(_) => {}
+            match self.hear().await {
+                Ok(Heard::Notice(notice)) => match wanted(notice) {
+                    Some(found) => return Ok(found),
+                    None => continue,
+                },
+                Ok(Heard::Report(_)) => {}
                 Err(error) => {
-                    worker.end().await;
+                    self.end().await;
                     return Err(error);
                 }
             }

@@ -1,40 +1,48 @@
-//! Embeddings use every thread, so requests take turns. Short ones that wait together share theirs.
+//! Embedding and reranking use every thread, so they run in rounds. A round has a slice of the
+//! oldest request, and as much again of those that have least left: short ones share their batches,
+//! and never wait for the end of a large one.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use llama_hip::{Cancel, EmbedOptions, Model};
-use tokio::sync::{Semaphore, oneshot};
+use llama_hip::{Cancel, Model};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use crate::embed::KindName;
-use crate::flags::Builder;
+use super::texts::{self, Texts};
 use crate::problem::Problem;
 use crate::serve::error::ApiError;
 use crate::serve::task::Measured;
 
-/// The text of requests that share a turn, which no one of them can cancel: about two batches.
-const SHARED_BYTES: usize = 4096;
+/// The text of a slice: from about two batches, to as many as a fast device does in [`ROUND_TIME`].
+const SLICE_BYTES: [usize; 2] = [4 << 10, 64 << 10];
+const ROUND_TIME: Duration = Duration::from_millis(100);
+/// So that a slice's vectors are a few megabytes at most.
+const SLICE_TEXTS: usize = 256;
 
-/// Only requests that agree in this share a turn.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Manner {
-    pub truncates: bool,
-    pub kind: Option<KindName>,
-    pub dimensions: Option<usize>,
-}
-
-struct Request {
-    texts: Vec<String>,
-    manner: Manner,
-    cancel: Cancel,
-    answer: oneshot::Sender<llama_hip::Result<Measured>>,
-}
+type Part = llama_hip::Result<Measured>;
 
 pub struct EmbeddingQueue {
     pub places: Semaphore,
     model: Model,
-    turn: Arc<tokio::sync::Mutex<()>>,
+    /// Held for a round. It guards the bytes of the next one's slices.
+    round: Arc<tokio::sync::Mutex<usize>>,
     waiting: Mutex<VecDeque<Request>>,
+}
+
+/// What is left of a request, or a slice of it.
+struct Request {
+    texts: Texts,
+    cancel: Cancel,
+    parts: UnboundedSender<(usize, Part)>,
+}
+
+/// A request's results, in the order of its texts. Dropping it takes the request off the queue.
+pub struct Parts<'a> {
+    queue: &'a EmbeddingQueue,
+    parts: UnboundedReceiver<(usize, Part)>,
+    texts_left: usize,
 }
 
 impl EmbeddingQueue {
@@ -42,94 +50,130 @@ impl EmbeddingQueue {
         Self {
             places: Semaphore::new(waiting + 1),
             model,
-            turn: Arc::default(),
+            round: Arc::new(SLICE_BYTES[0].into()),
             waiting: Mutex::default(),
         }
     }
 
-    /// Whoever gets the turn starts the oldest requests, which need not include its own.
-    pub async fn embed(
-        &self,
-        texts: Vec<String>,
-        manner: Manner,
-        cancel: &Cancel,
-    ) -> Result<llama_hip::Result<Measured>, ApiError> {
-        let (answer, mut answered) = oneshot::channel();
+    pub fn push(&self, texts: Texts, cancel: &Cancel) -> Parts<'_> {
+        let ((sender, parts), texts_left) = (mpsc::unbounded_channel(), texts.len());
         self.waiting().push_back(Request {
             texts,
-            manner,
             cancel: cancel.clone(),
-            answer,
+            parts: sender,
         });
-        let lost = |_| ApiError::internal(Problem::new("embedding ended with no answer", ""));
-        loop {
-            tokio::select! {
-                biased;
-                answer = &mut answered => return answer.map_err(lost),
-                turn = Arc::clone(&self.turn).lock_owned() => {
-                    let (model, group) = (self.model.clone(), self.next_group());
-                    // The turn lasts until the work has really stopped, even if its connection closes.
-                    tokio::task::spawn_blocking(move || {
-                        let _turn = turn;
-                        answer_all(&model, group);
-                    });
-                }
-            }
+        Parts {
+            queue: self,
+            parts,
+            texts_left,
         }
     }
 
-    /// Without those whose clients have gone.
+    /// Without those that are done, or whose clients have gone.
     fn waiting(&self) -> MutexGuard<'_, VecDeque<Request>> {
         let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        waiting.retain(|request| !request.answer.is_closed());
+        waiting.retain(|request| request.texts.len() > 0 && !request.parts.is_closed());
         waiting
     }
 
-    fn next_group(&self) -> Vec<Request> {
+    fn next_round(&self, slice_bytes: usize) -> Vec<Request> {
         let mut waiting = self.waiting();
-        let (manner, mut bytes) = (waiting.front().map(|first| first.manner), 0);
-        let sharing = waiting.iter().take_while(|request| {
-            bytes += request
-                .texts
-                .iter()
-                .map(|text| text.len() + 1)
-                .sum::<usize>();
-            bytes <= SHARED_BYTES && Some(request.manner) == manner
-        });
-        let count = sharing.count().max(1).min(waiting.len());
-        waiting.drain(..count).collect()
+        let mut requests = waiting.iter_mut();
+        let oldest = requests.next();
+        let mut others = Vec::from_iter(requests);
+        others.sort_by_key(|request| request.texts.bytes());
+        let mut slices = slice_off(others, slice_bytes);
+        slices.extend(slice_off(oldest, slice_bytes));
+        slices
     }
 }
 
-fn answer_all(model: &Model, group: Vec<Request>) {
-    let embed = |requests: &[Request], options: EmbedOptions| {
-        let texts = requests.iter().flat_map(|request| &request.texts);
-        let Manner {
-            truncates,
-            kind,
-            dimensions,
-        } = requests[0].manner;
-        let options = options
-            .truncate(truncates)
-            .with(kind.map(Into::into), EmbedOptions::kind)
-            .with(dimensions, EmbedOptions::dimensions);
-        let all = model.embed_with(texts, &options)?;
-        let (mut vectors, mut counts) = (all.vectors.into_iter(), all.token_counts.into_iter());
-        let own = |request: &Request| Measured {
-            scores: Vec::new(),
-            vectors: vectors.by_ref().take(request.texts.len()).collect(),
-            tokens: counts.by_ref().take(request.texts.len()).sum(),
-        };
-        Ok(Vec::from_iter(requests.iter().map(own)))
-    };
-    let shared = (group.len() > 1).then(|| embed(&group, EmbedOptions::new()));
-    let mut shared = shared.into_iter().flatten().flatten();
-    for request in group {
-        // After a failure each goes alone, so that only the one at fault gets an error.
-        let answer = shared.next().map(Ok).unwrap_or_else(|| {
-            let options = EmbedOptions::new().cancel(&request.cancel);
-            embed(std::slice::from_ref(&request), options).map(|mut all| all.remove(0))
+impl Parts<'_> {
+    pub fn is_done(&self) -> bool {
+        self.texts_left == 0
+    }
+
+    /// Whoever waits here starts the next round, which need not have any of its own texts.
+    pub async fn next(&mut self) -> Result<Option<Part>, ApiError> {
+        let lost = || ApiError::internal(Problem::new("embedding ended with no answer", ""));
+        while !self.is_done() {
+            tokio::select! {
+                biased;
+                part = self.parts.recv() => {
+                    let (texts, part) = part.ok_or_else(lost)?;
+                    self.texts_left -= texts;
+                    return Ok(Some(part));
+                }
+                mut round = Arc::clone(&self.queue.round).lock_owned() => {
+                    let (model, slices) = (self.queue.model.clone(), self.queue.next_round(*round));
+                    // The round lasts until the work has really stopped, even if its clients leave.
+                    tokio::task::spawn_blocking(move || run_round(&model, slices, &mut round));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Parts<'_> {
+    fn drop(&mut self) {
+        self.parts.close();
+        drop(self.queue.waiting());
+    }
+}
+
+/// Takes about `bytes` in all from the fronts of `requests`, in their order.
+fn slice_off<'a>(
+    requests: impl IntoIterator<Item = &'a mut Request>,
+    mut bytes: usize,
+) -> Vec<Request> {
+    let (mut slices, mut count) = (Vec::new(), SLICE_TEXTS);
+    for request in requests {
+        if bytes == 0 || count == 0 {
+            break;
+        }
+        let texts = request.texts.split_front(bytes, count);
+        (bytes, count) = (bytes.saturating_sub(texts.bytes()), count - texts.len());
+        slices.push(Request {
+            texts,
+            cancel: request.cancel.clone(),
+            parts: request.parts.clone(),
         });
-        let _ = request.answer.send(answer);
+    }
+    slices
+}
+
+/// Also adapts `slice_bytes` to the device's speed.
+fn run_round(model: &Model, mut slices: Vec<Request>, slice_bytes: &mut usize) {
+    let bytes: usize = slices.iter().map(|slice| slice.texts.bytes()).sum();
+    let started = Instant::now();
+    while let Some(manner) = slices.first().map(|slice| slice.texts.manner) {
+        let alike = slices.extract_if(.., |slice| slice.texts.manner == manner);
+        run_together(model, alike.collect());
+    }
+    let (time, [least, most]) = (started.elapsed(), SLICE_BYTES);
+    if time > ROUND_TIME {
+        let fitting = bytes as f64 * ROUND_TIME.div_duration_f64(time);
+        *slice_bytes = (fitting as usize).clamp(least, *slice_bytes);
+    } else if time < ROUND_TIME / 2 && bytes >= *slice_bytes {
+        *slice_bytes = most.min(2 * *slice_bytes);
+    }
+}
+
+fn run_together(model: &Model, slices: Vec<Request>) {
+    // No one of several can cancel their batch.
+    let all = Vec::from_iter(slices.iter().map(|slice| &slice.texts));
+    let shared = (all.len() > 1).then(|| texts::measure(model, &all, &Cancel::new()));
+    let mut shared = shared.into_iter().flatten().flatten();
+    for Request {
+        texts,
+        cancel,
+        parts,
+    } in &slices
+    {
+        // After a failure each goes alone, so that only the one at fault gets an error.
+        let part = shared.next().map(Ok);
+        let part = part.unwrap_or_else(|| texts.measure_alone(model, cancel));
+        let _ = parts.send((texts.len(), part));
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use llama_hip::{
-    Cancel, ChatOptions, Engine, GenerateOptions, Message, Model, ModelOptions, Overflow, Source,
+    Cancel, ChatOptions, Engine, GenerateOptions, Message, Model, ModelOptions, Overflow,
+    RemoteDevice, Source,
 };
 use tokio::sync::Semaphore;
 
@@ -12,9 +13,13 @@ use super::generator::Generator;
 use super::pulse::Pulse;
 use crate::describe::is_made_to_embed;
 use crate::flags::{Builder, SamplingFlags};
+use crate::problem::Problem;
 use crate::serve::error::ApiError;
 use crate::serve::model_flags::WorkerArgs;
 use crate::serve::wire::{Card, Room};
+
+/// Beside the places of the engine, for tasks of other kinds.
+const SPARE_PLACES: usize = 128;
 
 pub struct Loaded {
     pub model: Model,
@@ -26,6 +31,8 @@ pub struct Loaded {
     pub truncate: bool,
     /// The engine takes replies in order, so those that hold one of these are the ones that run.
     pub slots: Semaphore,
+    /// For the tasks that are not yet in a queue, so that they cannot take every thread and connection.
+    pub preparing: Arc<Semaphore>,
     pub pulse: Arc<Pulse>,
 }
 
@@ -40,43 +47,37 @@ impl Drop for Interest {
 }
 
 impl Loaded {
-    pub fn new(args: WorkerArgs, room: Room, pulse: Arc<Pulse>) -> Result<Self, ApiError> {
-        Self::load(args, room, pulse).map_err(|error| match error.downcast() {
-            Ok(error @ llama_hip::Error::OutOfMemory(_)) => error.into(),
-            Ok(error) => ApiError::unavailable(error),
-            Err(error) => {
-                ApiError::unavailable(crate::problem::Problem::new(error.to_string(), ""))
-            }
-        })
+    pub fn new(args: WorkerArgs, room: &Room, pulse: Arc<Pulse>) -> Result<Self, ApiError> {
+        Self::load(args, room, pulse).map_err(load_error)
     }
 
-    fn load(
-        WorkerArgs { model, flags }: WorkerArgs,
-        room: Room,
+    /// How the model is loaded, where it is alone but for `budget`.
+    pub fn options(
+        WorkerArgs { flags, .. }: &WorkerArgs,
+        source: &Source,
+        budget: Option<u64>,
         pulse: Arc<Pulse>,
-    ) -> anyhow::Result<Self> {
-        let _work = pulse.expect_progress();
-        // The client owns the history, so nothing is left out of it without a word.
-        let template = flags.template.options()?.overflow(Overflow::Error);
-        let (source, parallel, watched) = (
-            Source::parse(model)?,
-            flags.parallel.into(),
-            Arc::clone(&pulse),
-        );
+    ) -> anyhow::Result<ModelOptions> {
         let embeds = source
             .find()
             .is_ok_and(|found| is_made_to_embed(&found.info));
-        let budget = room
-            .budget
-            .into_iter()
-            .chain(flags.loading.memory_budget)
-            .min();
-        let model = (flags.loading.options()?)
-            .parallel(if embeds { 1 } else { parallel })
+        let budget = budget.into_iter().chain(flags.loading.memory_budget).min();
+        Ok((flags.loading.options()?)
+            .parallel(if embeds { 1 } else { flags.parallel.into() })
             .with(budget, ModelOptions::memory_budget)
+            .on_stage(move |progress| pulse.loading(progress.stage)))
+    }
+
+    fn load(args: WorkerArgs, room: &Room, pulse: Arc<Pulse>) -> anyhow::Result<Self> {
+        let _work = pulse.expect_progress();
+        // The client owns the history, so nothing is left out of it without a word.
+        let template = args.flags.template.options()?.overflow(Overflow::Error);
+        let source = Source::parse(&args.model)?;
+        let model = Self::options(&args, &source, room.budget, Arc::clone(&pulse))?
             .with(room.beside_mapped, ModelOptions::beside_others)
-            .on_stage(move |progress| watched.loading(progress.stage))
             .load(source)?;
+        let flags = args.flags;
+        let (parallel, embeds) = (flags.parallel.into(), is_made_to_embed(model.info()));
         pulse.watch(&model);
         flags.template.warn_of_unread_variables(&model);
 
@@ -96,6 +97,7 @@ impl Loaded {
             generator.start()?;
         }
         Ok(Self {
+            preparing: Arc::new(Semaphore::new(generator.places() + SPARE_PLACES)),
             embedding: EmbeddingQueue::new(model.clone(), flags.queue.into()),
             model,
             generator,
@@ -118,6 +120,17 @@ impl Loaded {
             context_size: engine.map_or(self.model.context_size(), Engine::context_size),
             has_engine: engine.is_some(),
             offloaded: placement.gpu_layers() as f64 / placement.layers() as f64,
+            servers: (placement.remotes().iter())
+                .filter_map(|remote| RemoteDevice::resolve(&remote.address).ok())
+                .collect(),
         }
+    }
+}
+
+pub fn load_error(error: anyhow::Error) -> ApiError {
+    match error.downcast() {
+        Ok(error @ llama_hip::Error::OutOfMemory(_)) => error.into(),
+        Ok(error) => ApiError::unavailable(error),
+        Err(error) => ApiError::unavailable(Problem::new(error.to_string(), "")),
     }
 }

@@ -2,82 +2,95 @@
 
 use std::sync::Arc;
 
-use llama_hip::{Error, Model, RerankOptions};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use llama_hip::{Cancel, Error, Model};
 
-use super::embedding_queue::Manner;
+use super::admission::Turn;
+use super::line::Reporter;
 use super::loaded::{Interest, Loaded};
 use super::options;
+use super::texts::{Manner, Texts};
 use crate::problem::Problem;
-use crate::serve::blocking::blocking;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Chat, Embedding, Measured, Reranking};
+use crate::serve::task::{Chat, Embedding, Measured, Report, Reranking};
 
-/// Counts have no queue to bound their threads.
-static COUNTERS: Semaphore = Semaphore::const_new(8);
-
-pub async fn count(loaded: &Arc<Loaded>, chat: Chat) -> Result<Measured, ApiError> {
-    let (turn, interest) = (COUNTERS.acquire().await, Interest::default());
-    let generate = loaded.defaults().cancel(&interest.0);
-    let ((messages, options, _), model) = (
-        options::chat(chat, loaded.template.clone(), generate),
-        loaded.model.clone(),
-    );
-    blocking(move || {
-        let _turn = turn;
-        Ok(Measured {
-            tokens: model.count_tokens(&messages, &options)?,
-            ..Measured::default()
-        })
-    })
-    .await
+pub fn count(loaded: &Loaded, chat: Chat, cancel: &Cancel) -> Result<Report, ApiError> {
+    let generate = loaded.defaults().cancel(cancel);
+    let (messages, options, _) = options::chat(chat, loaded.template.clone(), generate);
+    Ok(Report::Measured(Measured {
+        tokens: loaded.model.count_tokens(&messages, &options)?,
+        ..Measured::default()
+    }))
 }
 
-pub async fn embed(loaded: &Loaded, request: Embedding) -> Result<Measured, ApiError> {
+pub async fn embed(
+    loaded: &Arc<Loaded>,
+    request: Embedding,
+    turn: Turn,
+    reporter: &Reporter,
+) -> Result<Report, ApiError> {
     if request.texts.is_empty() {
-        return Ok(Measured::default());
+        return Ok(Report::Measured(Measured::default()));
     }
-    let (_place, model) = (place(loaded)?, loaded.model.clone());
-    let request = blocking(move || check_lengths(&request, &model).map(|()| request)).await?;
-    let manner = Manner {
-        truncates: request.truncates.unwrap_or(loaded.truncate),
-        kind: request.kind,
-        dimensions: request.dimensions,
+    let texts = |loaded: &Loaded| {
+        check_lengths(&request, &loaded.model)?;
+        let manner = Manner::Embed {
+            truncates: request.truncates.unwrap_or(loaded.truncate),
+            kind: request.kind,
+            dimensions: request.dimensions,
+        };
+        Ok(Texts::new(manner, String::new(), request.texts))
     };
-    let (interest, _work) = (Interest::default(), loaded.pulse.expect_progress());
-    let embedded = loaded
-        .embedding
-        .embed(request.texts, manner, &interest.0)
-        .await?;
-    let embedded = embedded.map_err(|error| naming_the_text(error, "input"))?;
-    check_numbers(embedded.vectors.iter().flatten())?;
-    Ok(embedded)
+    measure(loaded, texts, "input", turn, reporter).await
 }
 
-pub async fn rerank(loaded: &Loaded, request: Reranking) -> Result<Measured, ApiError> {
-    let (_place, _work) = (place(loaded)?, loaded.pulse.expect_progress());
-    let options = RerankOptions::new().truncate(request.truncates);
-    let ranking = loaded
-        .model
-        .rerank_async(&request.query, request.texts, &options)
-        .await;
-    let ranking = ranking.map_err(|error| naming_the_text(error, "documents"))?;
-    check_numbers(&ranking.scores)?;
-    Ok(Measured {
-        tokens: ranking.usage.prompt_tokens,
-        scores: ranking.scores,
-        vectors: Vec::new(),
-    })
+pub async fn rerank(
+    loaded: &Arc<Loaded>,
+    request: Reranking,
+    turn: Turn,
+    reporter: &Reporter,
+) -> Result<Report, ApiError> {
+    let manner = Manner::Rerank {
+        truncates: request.truncates,
+    };
+    let texts = move |_: &Loaded| Ok(Texts::new(manner, request.query, request.texts));
+    measure(loaded, texts, "documents", turn, reporter).await
 }
 
-fn place(loaded: &Loaded) -> Result<SemaphorePermit<'_>, ApiError> {
-    let full = |_| {
+/// Vectors are passed on as they are made, and the last report has the rest.
+async fn measure(
+    loaded: &Arc<Loaded>,
+    texts: impl FnOnce(&Loaded) -> Result<Texts, ApiError> + Send + 'static,
+    field: &'static str,
+    turn: Turn,
+    reporter: &Reporter,
+) -> Result<Report, ApiError> {
+    let _place = loaded.embedding.places.try_acquire().map_err(|_| {
         ApiError::busy(Problem::new(
             "the queue of embeddings is full",
             "try again later, or raise --queue",
         ))
-    };
-    loaded.embedding.places.try_acquire().map_err(full)
+    })?;
+    let checking = turn.run(loaded, move |loaded, cancel| {
+        let texts = texts(loaded)?;
+        let checked = texts.check(&loaded.model, cancel);
+        checked.map_err(|error| naming_the_text(error, field))?;
+        Ok(texts)
+    });
+    let (texts, interest) = (checking.await?, Interest::default());
+    let (_work, mut whole) = (loaded.pulse.expect_progress(), Measured::default());
+    let mut parts = loaded.embedding.push(texts, &interest.0);
+    while let Some(part) = parts.next().await? {
+        let part = part.map_err(|error| naming_the_text(error, field))?;
+        check_numbers(part.vectors.iter().flatten().chain(&part.scores))?;
+        whole.tokens += part.tokens;
+        whole.scores.extend(part.scores);
+        if parts.is_done() {
+            whole.vectors = part.vectors;
+        } else {
+            reporter.send(&Report::Vectors(part.vectors));
+        }
+    }
+    Ok(Report::Measured(whole))
 }
 
 fn check_numbers<'a>(numbers: impl IntoIterator<Item = &'a f32>) -> Result<(), ApiError> {

@@ -1,13 +1,17 @@
 //! The process that runs one model. It lives as long as its connection to the server.
 
+mod admission;
+mod dry_run;
 mod embedding_queue;
 mod generator;
+mod inspection;
 mod line;
 mod loaded;
 mod measuring;
 mod options;
 mod pulse;
 mod replies;
+mod texts;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -28,7 +32,7 @@ use super::blocking::blocking;
 use super::error::ApiError;
 use super::model_flags::WorkerArgs;
 use super::task::{Report, Task};
-use super::wire::{Briefing, Frame, Notice, send_all};
+use super::wire::{Briefing, Frame, Notice, Room, send_all};
 use crate::problem::Problem;
 use crate::{interrupt, overwrite};
 
@@ -71,21 +75,30 @@ async fn serve(args: WorkerArgs, briefing: Briefing) -> Result<Infallible> {
 
     let watched = Arc::clone(&pulse);
     let loaded = tokio::select! {
-        loaded = blocking(move || Loaded::new(args, briefing.room, watched)) => loaded,
+        loaded = blocking(move || Ok(load(args, &briefing.room, watched))) => loaded,
         // No task comes before the model is ready.
         _ = Frame::read(&mut from) => bail!("the server has gone"),
     };
-    match loaded {
+    match loaded.unwrap_or_else(|error| Err(Notice::Broken(error))) {
         Ok(loaded) => {
             line.notify(&Notice::Ready(loaded.card(), pulse.memory()));
             take_tasks(from, &line, Arc::new(loaded)).await
         }
-        Err(error) => {
-            line.notify(&Notice::Broken(error));
+        Err(notice) => {
+            line.notify(&notice);
             loop {
                 Frame::read(&mut from).await?;
             }
         }
+    }
+}
+
+/// Gives the model, or else the worker's last word.
+fn load(args: WorkerArgs, room: &Room, pulse: Arc<Pulse>) -> Result<Loaded, Notice> {
+    match &room.dry_run {
+        None => Loaded::new(args, room, pulse).map_err(Notice::Broken),
+        Some(dry_run) => Err(dry_run::check(args, room, dry_run, pulse)
+            .map_or_else(Notice::Broken, |()| Notice::Loadable)),
     }
 }
 
@@ -117,17 +130,23 @@ async fn perform(
     payload: Bytes,
     reporter: &Reporter,
 ) -> Result<Report, ApiError> {
-    let task = blocking(move || {
-        serde_json::from_slice(&payload)
-            .map_err(|error| ApiError::malformed(&format!("cannot be passed on: {error}")))
-    });
-    let measured = match task.await? {
-        Task::Generate(generation) => {
-            return replies::generate(loaded, *generation, reporter).await;
+    let (task, turn) = admission::admit(loaded, payload).await?;
+    match task {
+        Task::Generate(generation) => replies::generate(loaded, *generation, turn, reporter).await,
+        Task::Embed(embedding) => measuring::embed(loaded, embedding, turn, reporter).await,
+        Task::Rerank(reranking) => measuring::rerank(loaded, reranking, turn, reporter).await,
+        Task::Count(chat) => {
+            (turn.run(loaded, |loaded, cancel| {
+                measuring::count(loaded, chat, cancel)
+            }))
+            .await
         }
-        Task::Count(chat) => measuring::count(loaded, chat).await,
-        Task::Embed(embedding) => measuring::embed(loaded, embedding).await,
-        Task::Rerank(reranking) => measuring::rerank(loaded, reranking).await,
-    };
-    measured.map(Report::Measured)
+        #[allow(unreachable_patterns)]
+        task => {
+            (turn.run(loaded, |loaded, cancel| {
+                inspection::answer(loaded, task, cancel)
+            }))
+            .await
+        }
+    }
 }

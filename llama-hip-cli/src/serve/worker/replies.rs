@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, StreamExt};
 use llama_hip::{
-    Cancel, Engine, Error, Event, FinishReason, GenerateOptions, Model, Response, Token,
-    TokenLogprobs,
+    Cancel, Error, Event, FinishReason, GenerateOptions, Model, Response, Token, TokenLogprobs,
 };
 
+use super::admission::Turn;
 use super::line::Reporter;
 use super::loaded::{Interest, Loaded};
 use super::options;
-use crate::serve::blocking::blocking;
 use crate::serve::error::ApiError;
 use crate::serve::task::{Generation, Input, Prompt, Report};
 
@@ -22,13 +21,14 @@ const LOWEST_LOGPROB: f32 = -9999.0;
 pub async fn generate(
     loaded: &Arc<Loaded>,
     generation: Generation,
+    turn: Turn,
     reporter: &Reporter,
 ) -> Result<Report, ApiError> {
     let interest = Interest::default();
-    let (shared, cancel) = (Arc::clone(loaded), interest.0.clone());
-    let replies = blocking(move || start(&shared, generation, &cancel)).await?;
+    let start = |loaded: &Loaded, cancel: &Cancel| start(loaded, generation, cancel);
+    let replies = turn.run_with(loaded, &interest, start).await?;
     let _work = loaded.pulse.expect_progress();
-    reporter.send(&Report::Accepted);
+    reporter.send(&Report::Queued(0));
     let holding_a_slot = async {
         let _slot = loaded.slots.acquire().await;
         reporter.send(&Report::Running);
@@ -76,7 +76,7 @@ fn start(
     let complete = |prompt: &Prompt| -> Result<Vec<_>, ApiError> {
         copies(&options)
             .iter()
-            .map(|options| Ok(complete(engine, prompt, options)?))
+            .map(|options| Ok(engine.complete(options::prompt(prompt, engine.model())?, options)?))
             .collect()
     };
     match input {
@@ -91,24 +91,13 @@ fn start(
             Ok(replies)
         }
         Input::Chat(chat) => {
-            let (messages, chat, options) = options::chat(chat, loaded.template.clone(), options);
+            let (messages, chat, options) = options::chat(
+                options::within(chat, engine),
+                loaded.template.clone(),
+                options,
+            );
             let reply = |options| Ok(engine.chat(&messages, &chat.clone().generate(options))?);
             copies(&options).into_iter().map(reply).collect()
-        }
-    }
-}
-
-fn complete(
-    engine: &Engine,
-    prompt: &Prompt,
-    options: &GenerateOptions,
-) -> llama_hip::Result<Response> {
-    match prompt {
-        Prompt::Text(text) => engine.complete(text, options),
-        Prompt::Tokens(tokens) => engine.complete(tokens, options),
-        Prompt::Markup(text) => engine.complete(llama_hip::Prompt::markup(text), options),
-        Prompt::Gap { before, after } => {
-            engine.complete(llama_hip::Prompt::infill(before, after), options)
         }
     }
 }

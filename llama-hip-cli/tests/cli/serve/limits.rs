@@ -31,6 +31,63 @@ fn an_oversized_deep_or_malformed_body_is_refused_with_its_cause() {
         .is_refused(404, "no such path");
 }
 
+/// A request for each route and field that can carry a long text.
+pub fn carrying(text: &str) -> Vec<(&'static str, Value)> {
+    let (user, long) = (
+        json!({"role": "user", "content": "hi"}),
+        json!([{"role": "user", "content": text}]),
+    );
+    let function = json!({"name": "f", "arguments": json!({"a": text}).to_string()});
+    let call = json!({"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]});
+    let result = json!({"role": "tool", "tool_call_id": "1", "content": "done"});
+    let tool = json!({"type": "function", "function": {"name": "f", "description": text}});
+    vec![
+        ("/api/generate", json!({"prompt": text, "raw": true})),
+        (CHAT, json!({"messages": [user, call, result]})),
+        (CHAT, json!({"messages": long})),
+        (
+            "/v1/responses",
+            json!({"input": "hi", "instructions": text}),
+        ),
+        (COMPLETIONS, json!({"prompt": text})),
+        (EMBEDDINGS, json!({"input": text})),
+        ("/v1/messages/count_tokens", json!({"messages": long})),
+        (CHAT, json!({"messages": [user], "tools": [tool]})),
+        (
+            CHAT,
+            json!({"messages": [user], "chat_template_kwargs": {"a": text}}),
+        ),
+        ("/v1/rerank", json!({"query": text, "documents": ["a"]})),
+    ]
+}
+
+#[test]
+fn a_long_word_is_text_on_every_route_and_in_every_field() {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    // It starts as a PNG does in Base64.
+    for (path, request) in carrying(&format!("iVBORw0KGgo{}", "e".repeat(9 << 19))) {
+        let answer = server.post(path, &request);
+        assert!(
+            answer.status == 413 && answer.body.contains("4 MiB"),
+            "{path}: {answer:#?}"
+        );
+    }
+}
+
+#[test]
+fn json_that_would_swell_is_refused_before_it_is_parsed() {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    let swelling = format!("{{\"a\": [{}0]}}", "[0],".repeat(200_000));
+    let refusal = server.send("POST", COMPLETIONS, &[], swelling.as_bytes());
+    refusal.is_refused(413, "so many JSON values");
+    let call =
+        json!({"id": "1", "type": "function", "function": {"name": "f", "arguments": swelling}});
+    let request = json!({"messages": [{"role": "assistant", "tool_calls": [call]}]});
+    server
+        .post(CHAT, &request)
+        .is_refused(413, "so many JSON values");
+}
+
 #[test]
 fn a_body_that_claims_to_be_huge_is_not_waited_for() {
     let server = Server::tiny(Synthetic::llama(), &[]);
@@ -76,7 +133,7 @@ fn a_bad_field_is_refused_by_name() {
         (CHAT, "n", json!(0), "`n`"),
         (CHAT, "n", json!(1_000_000), "1000000 answers"),
         (CHAT, "best_of", json!(2), "only 1"),
-        (CHAT, "logit_bias", json!({"word": 5}), "`logit_bias`"),
+        (CHAT, "logit_bias", json!({"5": "much"}), "`logit_bias`"),
         (
             CHAT,
             "logit_bias",

@@ -1,5 +1,7 @@
 //! Several models: their names and settings, and how they come and go.
 
+mod eviction;
+
 use serde_json::{Value, json};
 use tests::Synthetic;
 

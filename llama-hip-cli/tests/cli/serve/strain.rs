@@ -1,12 +1,16 @@
 //! One client's cost is not the others'.
 
+#[cfg(target_os = "linux")]
+mod flood;
+mod rounds;
+
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
 use tests::Synthetic;
 
-use super::server::{CHAT, COMPLETIONS, Server, endless};
+use super::server::{CHAT, COMPLETIONS, Server, endless, eventually};
 
 #[test]
 fn a_silent_stream_gets_comment_lines() {
@@ -43,6 +47,51 @@ fn stalled_uploads_share_a_bound_and_keep_no_small_request_out() {
     assert_eq!(post(0).status, 200);
     drop(stalled);
     assert_eq!(post(100_000).status, 200);
+}
+
+#[test]
+fn a_queued_request_counts_until_it_ends() {
+    let (server, mut request) = (Server::tireless(&[]), endless());
+    request["user"] = " ".repeat(4_000_000).into();
+    let mut queued = Vec::from_iter((0..16).map(|_| server.occupy(&request)));
+    request["max_tokens"] = 1.into();
+    let refused = server.post(COMPLETIONS, &request);
+    refused.is_refused(503, "64 MiB");
+    assert_eq!(refused.headers["retry-after"], "1");
+    queued.pop();
+    server.occupy(&request);
+}
+
+#[test]
+fn a_stream_that_is_never_read_is_ended_and_told_why() {
+    let model = Synthetic::llama().layers(1).width(64).context_length(256);
+    let server = Server::tiny(model, &["--parallel=4", "--queue=256"]);
+    let mut request = endless();
+    (request["n"], request["logprobs"]) = (256.into(), 100.into());
+    let mut unread = server.occupy(&request);
+    // It is behind all of those in the queue.
+    server.ask("any");
+    let mut stream = String::new();
+    unread.read_to_string(&mut stream).unwrap();
+    assert!(stream.contains("client_too_slow") && stream.len() < 8 << 20);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn clients_that_say_nothing_keep_no_other_out() {
+    flood::allow_many_files();
+    let server = Server::tireless(&[]);
+    let (_running, waiting) = (server.occupy(&endless()), server.occupy(&endless()));
+    let silent = Vec::from_iter((0..970).map(|_| TcpStream::connect(&server.address).unwrap()));
+    assert_eq!(server.get("/health").status, 200);
+    let is_open = |mut socket: &TcpStream| {
+        socket.set_nonblocking(true).unwrap();
+        std::io::copy(&mut socket, &mut std::io::sink())
+            .is_err_and(|it| it.kind() == ErrorKind::WouldBlock)
+    };
+    // They did not simply time out, and one that waits for the model is not taken for silent.
+    assert!(silent.iter().filter(|socket| is_open(socket)).count() > 900);
+    assert!(is_open(&waiting));
 }
 
 #[test]
@@ -103,7 +152,7 @@ fn a_model_that_is_overwritten_gives_a_message() {
     server
         .post(COMPLETIONS, &json!({"prompt": "hi"}))
         .is_refused(503, "overwritten");
-    super::server::eventually(|| (server.model(0)["restarts"] == 1).then(|| server.ask("any")));
+    eventually(|| (server.model(0)["restarts"] == 1).then(|| server.ask("any")));
 }
 
 #[cfg(unix)]
@@ -112,8 +161,7 @@ fn a_bus_error_names_the_likely_cause() {
     let server = Server::tiny(Synthetic::llama(), &[]);
     // Cutting the file would race with the check that comes before each batch.
     crate::command::signal(server.worker(0), "BUS");
-    let log =
-        super::server::eventually(|| server.model(0)["last_error"].as_str().map(String::from));
+    let log = eventually(|| server.model(0)["last_error"].as_str().map(String::from));
     assert!(
         log.contains("error: bus error") && log.contains("--no-mmap"),
         "{log}"

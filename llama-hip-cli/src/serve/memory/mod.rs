@@ -1,0 +1,38 @@
+//! The memory that clients can make the server take. docs/server.md states the sum.
+//!
+//! | For | MiB |
+//! |---|---|
+//! | [`BODIES`], [`PARSING`], [`TASKS`] | 208, 160, 208 |
+//! | [`OUTPUT`] | 192 |
+//! | Each of 960 connections, with two buffers and a small request | 192 |
+//! | Stored responses | 64 |
+//! | In all | 1,024 |
+//! | [`PREPARING`], in each worker | 384 |
+
+mod json_size;
+mod outbox;
+mod pool;
+
+pub use self::json_size::JsonSize;
+use self::outbox::Outboxes;
+pub use self::outbox::{Outbox, OutboxSender};
+use self::pool::Pool;
+pub use self::pool::Reservation;
+
+pub const MIB: usize = 1 << 20;
+
+/// The most that a request may have, beside its pictures.
+pub const MAX_TEXT_BYTES: usize = 4 * MIB;
+/// A request up to this size counts as part of its connection, so no other can keep it out.
+pub const SMALL_BYTES: usize = 64 << 10;
+
+/// A body from its first bytes on, and then what is kept of it until its answer has been sent.
+pub static BODIES: Pool = Pool::new(MAX_TEXT_BYTES, 64 * MIB, 144 * MIB);
+/// The copies that are made on the way from a body to a task.
+pub static PARSING: Pool = Pool::new(16 * MIB, 32 * MIB, 128 * MIB);
+/// A task, until its worker is done with it. It can be larger than a body that names stored responses.
+pub static TASKS: Pool = Pool::new(MAX_TEXT_BYTES, 64 * MIB, 144 * MIB);
+/// What models have said and clients have not yet read.
+pub static OUTPUT: Outboxes = Outboxes::new(192 * MIB, 16 * MIB);
+/// Reading a task, rendering it and tokenizing it.
+pub static PREPARING: Pool = Pool::new(8 * MIB, 64 * MIB, 320 * MIB);

@@ -1,0 +1,219 @@
+//! Measurements of the server's memory under floods, which must stay under 1 GiB.
+//!
+//! The figure is the sum of the kernel's high-water marks for the server and its worker. They need
+//! not fall together, so the true peak is no higher.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::{Value, json};
+use tests::{Seeing, Synthetic, drawn};
+
+use crate::command::file;
+use crate::serve::limits::carrying;
+use crate::serve::server::{CHAT, Server, endless, eventually, kibibytes, short};
+
+const MIB: usize = 1 << 20;
+
+pub fn allow_many_files() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
+}
+
+/// Runs `flood`, which gives its connections, while `/health` is asked on new ones.
+fn measure(name: &str, server: &Server, flood: impl FnOnce() -> Vec<(String, TcpStream)>) {
+    let (worker, is_done) = (server.worker(0), OnceLock::new());
+    let resident = |field| [server.child.id(), worker].map(|id| kibibytes(id, field) / 1024.0);
+    let watch = || {
+        let mut slowest = Duration::ZERO;
+        while is_done.get().is_none() {
+            let asked = Instant::now();
+            assert_eq!(
+                send(server, b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n").0,
+                "200"
+            );
+            slowest = slowest.max(asked.elapsed());
+            thread::sleep(Duration::from_millis(100));
+        }
+        slowest
+    };
+    let before: f64 = resident("VmRSS:").iter().sum();
+    let (clients, slowest) = thread::scope(|scope| {
+        let watching = scope.spawn(watch);
+        let clients = std::panic::catch_unwind(std::panic::AssertUnwindSafe(flood));
+        is_done.set(()).unwrap();
+        (clients.unwrap(), watching.join().unwrap())
+    });
+    let mut statuses = BTreeMap::<_, usize>::new();
+    for (status, _) in clients {
+        *statuses.entry(status).or_default() += 1;
+    }
+    eventually(|| (server.post(super::COMPLETIONS, &short("any")).status == 200).then_some(()));
+    assert_eq!(server.worker(0), worker);
+    let [front, back] = resident("VmHWM:");
+    println!(
+        "{name}: {before:.0} MiB before, peaks of {front:.0} + {back:.0} = {:.0} MiB; \
+         /health within {slowest:.1?}; statuses {statuses:?}",
+        front + back
+    );
+    assert!(front + back < 1024.0);
+}
+
+fn post(path: &str, body: &Value) -> Vec<u8> {
+    let body = body.to_string();
+    let head = format!(
+        "POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
+        body.len()
+    );
+    format!("{head}\r\n\r\n{body}").into_bytes()
+}
+
+/// Reads the status, and nothing after it.
+fn send(server: &Server, request: &[u8]) -> (String, TcpStream) {
+    let (mut socket, mut line) = (
+        TcpStream::connect(&server.address).unwrap(),
+        *b"HTTP/1.1 cut",
+    );
+    // A refusal need not wait for the body.
+    let _ = socket.write_all(request);
+    let _ = socket.read_exact(&mut line);
+    (String::from_utf8_lossy(&line[9..]).into(), socket)
+}
+
+fn send_at_once(server: &Server, request: &[u8], count: usize) -> Vec<(String, TcpStream)> {
+    thread::scope(|scope| {
+        let clients = Vec::from_iter((0..count).map(|_| scope.spawn(|| send(server, request))));
+        clients.into_iter().map(|it| it.join().unwrap()).collect()
+    })
+}
+
+fn wait_until_idle(server: &Server) {
+    // Behind all that are in the queue.
+    let ask = || server.post(super::COMPLETIONS, &short("any")).status;
+    while ask() != 200 {
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn unread_answers() {
+    allow_many_files();
+    let model = || {
+        Synthetic::llama()
+            .layers(1)
+            .width(64)
+            .context_length(10_240)
+    };
+    let request = |choices: usize, tokens: usize, stream: bool| {
+        let messages = json!([{"role": "user", "content": "hi"}]);
+        let body = json!({"messages": messages, "n": choices, "top_logprobs": 20, "max_tokens": tokens, "stream": stream});
+        post(CHAT, &body)
+    };
+    for (name, request, count, together) in [
+        (
+            "20 streams of 68 answers of 10,240 tokens",
+            request(68, 10_240, true),
+            20,
+            1,
+        ),
+        (
+            "3 whole ones of 68 answers of 10,240 tokens",
+            request(68, 10_240, false),
+            3,
+            1,
+        ),
+        (
+            "30 whole ones of 8 answers of 1,024 tokens",
+            request(8, 1024, false),
+            30,
+            1,
+        ),
+        (
+            "9,600 streams of 200 tokens",
+            request(1, 200, true),
+            9600,
+            32,
+        ),
+    ] {
+        let server = Server::tiny(model(), &["--ctx=10240", "--ignore-eos"]);
+        measure(name, &server, || {
+            let round = |_| {
+                let clients = send_at_once(&server, &request, together);
+                wait_until_idle(&server);
+                clients
+            };
+            (0..count / together).flat_map(round).collect()
+        });
+    }
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn long_words() {
+    for (name, bytes, count) in [
+        ("470 MiB in each field", 470 * MIB, 1),
+        ("ten of 47 MiB in each field", 47 * MIB, 10),
+        ("ten of 3.9 MiB in each field", 39 * MIB / 10, 10),
+    ] {
+        let server = Server::tiny(Synthetic::llama(), &[]);
+        measure(name, &server, || {
+            let round = |(path, mut body): (_, Value)| {
+                // Only one at a time is held here at its full size.
+                body = body
+                    .to_string()
+                    .replace("LONG", &"e".repeat(bytes))
+                    .parse()
+                    .unwrap();
+                send_at_once(&server, &post(path, &body), count)
+            };
+            carrying("LONG").into_iter().flat_map(round).collect()
+        });
+    }
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn queued_pictures() {
+    let seeing = Seeing::at_once(Synthetic::llama().context_length(1 << 17));
+    let (model, projector) = (file(seeing.model.bytes()), file(seeing.projector.bytes()));
+    let projector = projector.to_str().unwrap();
+    let flags = [
+        "--ctx=131072",
+        "--parallel=1",
+        "--queue=400",
+        "--projector",
+        projector,
+    ];
+    let mut picture = drawn(48, 32, |_, _| [0; 3]);
+    picture.resize(30 * MIB, 0);
+    let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture));
+    let parts =
+        json!([{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "what"}]);
+    let request = post(
+        CHAT,
+        &json!({"messages": [{"role": "user", "content": parts}], "stream": true}),
+    );
+    let server = Server::start(&model, &flags);
+    measure("320 pictures of 30 MiB, twice", &server, || {
+        let round = || {
+            let ahead = server.occupy(&endless());
+            (send_at_once(&server, &request, 320), ahead)
+        };
+        drop(round());
+        round().0
+    });
+}
