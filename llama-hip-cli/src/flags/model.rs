@@ -7,7 +7,9 @@ use std::sync::Mutex;
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, ValueHint};
-use llama_hip::{Backend, Device, Error, KvCache, Model, ModelOptions, Source, SourceError};
+use llama_hip::{
+    Backend, Device, Error, KvCache, Model, ModelOptions, RpcAuth, Source, SourceError,
+};
 
 use super::{Builder, ModelName, WrongCall};
 use crate::{interrupt, overwrite, progress};
@@ -55,6 +57,10 @@ pub struct LoadFlags {
     /// Also use these machines' `llama-hip rpc-server`s, for what the local GPUs cannot hold.
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
     pub rpc: Vec<String>,
+
+    /// Use no key with the --rpc servers, as llama.cpp's own rpc-server needs.
+    #[arg(long)]
+    no_auth: bool,
 
     /// The most memory for the model and its context, such as 6GiB.
     #[arg(long, value_name = "SIZE", value_parser = size)]
@@ -199,6 +205,7 @@ impl LoadFlags {
             .gpus(self.gpus.iter().copied())
             .gpu_split(self.gpu_split.iter().copied())
             .rpc(self.rpc.iter().filter(|address| !address.trim().is_empty()))
+            .with(self.no_auth.then_some(RpcAuth::Off), ModelOptions::rpc_auth)
             .pictures(!self.no_pictures)
             .with(self.projector.as_ref(), ModelOptions::projector)
             .with(self.draft.as_ref(), ModelOptions::draft)
