@@ -120,8 +120,7 @@ pub struct Reranking {
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     /// A generation has been rendered, compiled and queued, so it will not be refused.
-    Accepted,
-    /// The same, with the tokens of its first prompt.
+    /// With the tokens of its first prompt.
     Queued(usize),
     /// It has left the queue.
     Running,
@@ -143,6 +142,8 @@ pub struct Measured {
     pub tokens: usize,
     pub vectors: Vec<Vec<f32>>,
     pub scores: Vec<f32>,
+    /// The scores, from 0 to 1.
+    pub relevance: Vec<f64>,
 }
 
 impl Generation {
