@@ -26,6 +26,10 @@ bool lh_decode(llama_context * context, const llama_batch * batch) {
     });
 }
 
+bool lh_context_scale_rope(llama_context * context, uint32_t tokens) {
+    return guard([&] { return require(scale_rope(context, tokens), "the rope factors were not changed"); });
+}
+
 float * lh_logits(llama_context * context, int32_t index) {
     return guard([&] { return require(llama_get_logits_ith(context, index), "the model gave no logits"); });
 }

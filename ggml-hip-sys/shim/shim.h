@@ -111,6 +111,8 @@ LH_API bool lh_context_set_adapters(struct llama_context * context, struct llama
                                     float * scales, size_t count);
 // Starts the batch, which may still be running on a GPU when this returns.
 LH_API bool lh_decode(struct llama_context * context, const struct llama_batch * batch);
+// Gives later batches the rope factors of a text of `tokens`, and not those of the context's size.
+LH_API bool lh_context_scale_rope(struct llama_context * context, uint32_t tokens);
 // These two wait for the batch.
 LH_API float * lh_logits(struct llama_context * context, int32_t index);
 LH_API const float * lh_embedding(struct llama_context * context, llama_seq_id sequence);

@@ -183,6 +183,8 @@ pub struct Shim {
     ) -> bool,
     pub lh_decode:
         unsafe extern "C" fn(context: *mut llama_context, batch: *const llama_batch) -> bool,
+    pub lh_context_scale_rope:
+        unsafe extern "C" fn(context: *mut llama_context, tokens: u32) -> bool,
     pub lh_logits: unsafe extern "C" fn(context: *mut llama_context, index: i32) -> *mut f32,
     pub lh_embedding:
         unsafe extern "C" fn(context: *mut llama_context, sequence: llama_seq_id) -> *const f32,
@@ -302,6 +304,8 @@ impl Shim {
         let lh_context_set_adapters =
             unsafe { __library.get(b"lh_context_set_adapters\0") }.map(|sym| *sym)?;
         let lh_decode = unsafe { __library.get(b"lh_decode\0") }.map(|sym| *sym)?;
+        let lh_context_scale_rope =
+            unsafe { __library.get(b"lh_context_scale_rope\0") }.map(|sym| *sym)?;
         let lh_logits = unsafe { __library.get(b"lh_logits\0") }.map(|sym| *sym)?;
         let lh_embedding = unsafe { __library.get(b"lh_embedding\0") }.map(|sym| *sym)?;
         let lh_sequence_truncate =
@@ -359,6 +363,7 @@ impl Shim {
             lh_context_new,
             lh_context_set_adapters,
             lh_decode,
+            lh_context_scale_rope,
             lh_logits,
             lh_embedding,
             lh_sequence_truncate,
@@ -523,6 +528,9 @@ impl Shim {
     }
     pub unsafe fn lh_decode(&self, context: *mut llama_context, batch: *const llama_batch) -> bool {
         unsafe { (self.lh_decode)(context, batch) }
+    }
+    pub unsafe fn lh_context_scale_rope(&self, context: *mut llama_context, tokens: u32) -> bool {
+        unsafe { (self.lh_context_scale_rope)(context, tokens) }
     }
     pub unsafe fn lh_logits(&self, context: *mut llama_context, index: i32) -> *mut f32 {
         unsafe { (self.lh_logits)(context, index) }

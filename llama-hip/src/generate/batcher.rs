@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::cache::{Cache, Retention};
+use super::cache::{Cache, Retention, RopeFactors};
 use super::draft::{Drafter, Pass};
 use super::job::is_last;
 use super::seating::Seating;
@@ -31,6 +31,8 @@ pub(crate) struct Batcher {
     /// The slots that the running batch gives logits for, in its order, and how many rows. Some may
     /// since have emptied.
     awaited: Vec<(Option<usize>, usize)>,
+    /// Those of the last batch.
+    factors: RopeFactors,
     /// Whether the last step started any work.
     is_busy: bool,
     widest_bridge: usize,
@@ -47,6 +49,7 @@ impl Batcher {
             slots: (0..params.sequences).map(|_| None).collect(),
             seating: Seating::new(params.sequences),
             awaited: Vec::new(),
+            factors: RopeFactors::default(),
             is_busy: false,
             // About as many rows as cost what a second pass over the weights does.
             widest_bridge: if params.on_gpu { 8 } else { 2 },
@@ -169,7 +172,8 @@ impl Batcher {
         self.end_interrupted(updates);
         self.seating.begin(&mut self.slots, &mut self.cache);
         self.is_busy = self.show_picture(updates);
-        let demands = self.demands();
+        let mut demands = self.demands();
+        self.keep_one_set_of_factors(&mut demands);
         let shares = shares::divide(
             &demands,
             self.slots.len(),
@@ -187,7 +191,7 @@ impl Batcher {
         for (slot, &share) in shares.iter().enumerate().filter(|&(_, &share)| share > 0) {
             match &self.slots[slot] {
                 None => self.cache.pad(slot, share + drafted),
-                Some(job) if self.is_ready(slot, job) => {
+                Some(job) if demands.iter().any(|demand| demand.slot == slot) => {
                     if self.cache.queue(slot, job.sequence(), share) {
                         self.cache.queue_draft(slot, job.draft());
                         self.cache.pad(slot, drafted - job.draft().len());
@@ -244,8 +248,12 @@ impl Batcher {
     fn end_interrupted(&mut self, updates: &mut Updates) {
         for slot in 0..self.slots.len() {
             let ending = self.slots[slot].as_mut().and_then(|job| {
-                (job.interruption().map(Ok))
-                    .or_else(|| self.cache.reserve(job.sequence().len()).err().map(Err))
+                (job.interruption().map(Ok)).or_else(|| {
+                    self.cache
+                        .reserve(slot, job.sequence().len())
+                        .err()
+                        .map(Err)
+                })
             });
             if let Some(update) = ending {
                 updates.push((slot, update));
@@ -265,13 +273,23 @@ impl Batcher {
         let demand = |&slot: &usize| {
             let job = (self.slots[slot].as_ref()).filter(|job| self.is_ready(slot, job))?;
             let done = self.cache.tokens(slot).len();
+            let left = job.sequence().len() - done;
             Some(Demand {
                 slot,
                 tokens: job.text_after(done),
-                is_prompt: job.sequence().len() - done > 1 && job.is_reading_prompt(),
+                // A reply that is evaluated again must not stall the others either.
+                is_prompt: left > 1 && job.is_reading_prompt() || left > ContextParams::DRAFT_ROWS,
             })
         };
         self.seating.by_age.iter().filter_map(demand).collect()
+    }
+
+    /// A LongRoPE model's short texts and long texts cannot share a batch, and so take turns.
+    fn keep_one_set_of_factors(&mut self, demands: &mut Vec<Demand>) {
+        let factors = |demand: &Demand| self.cache.factors(demand.slot);
+        let other = demands.iter().map(factors).find(|&it| it != self.factors);
+        self.factors = other.unwrap_or(self.factors);
+        demands.retain(|demand| factors(demand) == self.factors);
     }
 
     /// Gives the jobs their drafts, and says how long the longest is. llama.cpp makes a pass for each
@@ -293,7 +311,7 @@ impl Batcher {
             jobs: jobs.len(),
             slots: shares.iter().filter(|&&share| share > 0).count(),
             rows: shares.iter().sum(),
-            room: self.cache.room_for_draft(longest.unwrap_or(0)),
+            room: (self.cache).room_for_draft(demands[0].slot, longest.unwrap_or(0)),
         };
         jobs.retain(|job| job.speculates());
         let mut guessers: Vec<_> = jobs.iter_mut().filter_map(|job| job.guesser()).collect();

@@ -31,6 +31,11 @@ impl Gallery {
         }
     }
 
+    /// Lets go of the last picture's numbers.
+    pub(super) fn release(&mut self) {
+        self.current = None;
+    }
+
     /// Waits until `deadline` for the picture that is being encoded. Says whether the encoder has now finished one.
     pub(super) fn collect(&mut self, deadline: Instant) -> Result<bool> {
         let Some((_, progress)) = &mut self.current else {

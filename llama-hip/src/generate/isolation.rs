@@ -78,24 +78,23 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Its conversations start with `lengths` tokens.
-    fn new(model: &'a Model, rng: &'a mut Rng, slots: usize, lengths: &[usize]) -> Self {
+    fn new(model: &'a Model, rng: &'a mut Rng, slots: usize, prompt_cache: Option<u64>) -> Self {
         let each = if slots == 1 { 2 * FIRST_SIZE } else { 1024 };
         let params = model.plan().context.sized(slots, each);
-        // None, room for about two conversations, and room for all.
-        let prompt_cache = *rng.pick(&[Some(0), Some(300 << 10), None, None]);
         Self {
             hold: Some(hold_encoder(model)),
             batcher: Batcher::new(model, params, Retention::Prompts(prompt_cache)).unwrap(),
             slots: (0..slots).map(|_| None).collect(),
-            conversations: lengths.iter().map(|&count| text(rng, count)).collect(),
+            conversations: Vec::new(),
             ended: Vec::new(),
             model,
             rng,
         }
     }
 
-    fn run(mut self, actions: usize) -> Vec<Request> {
+    /// Its conversations start with `lengths` tokens.
+    fn run(mut self, lengths: &[usize], actions: usize) -> Vec<Request> {
+        self.conversations = lengths.iter().map(|&count| text(self.rng, count)).collect();
         for _ in 0..actions {
             let slot = self.rng.below(self.slots.len());
             match self.rng.below(16) {
@@ -118,7 +117,7 @@ impl<'a> Session<'a> {
         if self.slots[slot].is_some() {
             return;
         }
-        let (prompt, cancel) = (self.prompt(), Cancel::new());
+        let prompt = self.prompt();
         // An answer that quotes its prompt for a while has some drafts accepted, and some rejected.
         let quote = prompt[self.rng.below(prompt.len())..].iter();
         let quote = quote.take(self.rng.below(2) * self.rng.below(16));
@@ -128,11 +127,16 @@ impl<'a> Session<'a> {
                 Item::Picture(_) => None,
             })
             .collect();
-        let is_greedy = quote.is_empty();
         let options = GenerateOptions::new().max_tokens(quote.len() + 1 + self.rng.below(6));
-        let job = job(self.model, &prompt, options.replay(quote).cancel(&cancel));
         // Any idle slot must give the right answer, and not only the one that an engine would choose.
-        let slot = *(self.rng).pick(&[slot, self.batcher.best_slot(&job).unwrap()]);
+        let slot = *self.rng.pick(&[Some(slot), None]);
+        self.start(slot, prompt, options.replay(quote));
+    }
+
+    fn start(&mut self, slot: Option<usize>, prompt: Vec<Item>, options: GenerateOptions) {
+        let (is_greedy, cancel) = (options.replay.is_empty(), Cancel::new());
+        let job = job(self.model, &prompt, options.cancel(&cancel));
+        let slot = slot.or(self.batcher.best_slot(&job)).unwrap();
         self.batcher.start(slot, job).unwrap();
         self.slots[slot] = Some(Request {
             prompt,
@@ -253,7 +257,10 @@ fn check(mut seeing: Seeing, architecture: &str) -> Vec<Usage> {
     let mut rng = Rng::named(seed, architecture);
     let mut usages = Vec::new();
     let mut run = |name: String, slots, lengths: &[usize], actions| {
-        let mut requests = Session::new(&model, &mut rng, slots, lengths).run(actions);
+        // None, room for about two conversations, and room for all.
+        let prompt_cache = *rng.pick(&[Some(0), Some(300 << 10), None, None]);
+        let mut requests =
+            Session::new(&model, &mut rng, slots, prompt_cache).run(lengths, actions);
         requests.retain(|request| !request.answer.is_empty());
         for request in &requests {
             assert_as_alone(&unshared, request, &format!("seed {seed}, {name}"));
@@ -282,6 +289,29 @@ fn assert_drafted(usages: &[Usage]) {
 }
 
 #[test]
+fn a_prefix_stays_its_own_when_its_source_is_replaced_during_an_encoding() {
+    let (seeing, mut rng) = (Seeing::at_once(Synthetic::llama()), Rng::new(1));
+    let (model, unshared) = (load(&seeing), load(&seeing));
+    let [secret, shared, question] = [90, 60, 5].map(|count| text(&mut rng, count));
+    let about = |picture| [&shared[..], &[Item::Picture(picture)], &question].concat();
+    let short = || GenerateOptions::new().max_tokens(3);
+
+    let mut session = Session::new(&model, &mut rng, 2, None);
+    for prompt in [secret.clone(), about(1)] {
+        session.start(Some(0), prompt, short());
+        session.finish();
+    }
+    session.start(Some(1), about(2), short());
+    session.step();
+    session.start(Some(0), secret, short());
+    session.finish();
+    for request in &session.ended[2..] {
+        assert!(request.usage.cached_tokens >= 60);
+        assert_as_alone(&unshared, request, "after the exchange");
+    }
+}
+
+#[test]
 fn with_full_attention() {
     assert_drafted(&check(Seeing::at_once(Synthetic::llama()), "llama"));
 }
@@ -305,4 +335,10 @@ fn with_a_recurrent_state() {
 #[test]
 fn with_hybrid_memory() {
     check(Seeing::at_once(Synthetic::hybrid()), "jamba");
+}
+
+#[test]
+fn with_short_and_long_rope_factors() {
+    let seeing = Seeing::at_once(Synthetic::llama().long_rope(150));
+    assert_drafted(&check(seeing, "llama"));
 }

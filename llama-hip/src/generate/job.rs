@@ -46,7 +46,7 @@ pub(crate) struct Job {
     /// One of the two is there.
     picker: Option<Box<Picker>>,
     aside: Option<Aside>,
-    /// `None` without pictures, and once the prompt is read.
+    /// `None` without pictures. They are kept, as a sequence may have to be evaluated again.
     gallery: Option<Gallery>,
     /// `None` without speculation.
     guesser: Option<Guesser>,
@@ -238,7 +238,7 @@ impl Job {
     pub(super) fn advance(&mut self, rows: &mut [&mut [f32]]) -> Vec<Update> {
         if self.is_reading_prompt() {
             self.usage.prompt_time = self.started.elapsed();
-            self.gallery = None;
+            self.gallery.iter_mut().for_each(Gallery::release);
         }
         let room = self.end - self.sequence.len();
         if let Some(aside) = &mut self.aside {

@@ -1,10 +1,8 @@
-//! LongRoPE, the one scaling of positions that depends on the size of the context.
+//! LongRoPE, the one scaling of positions that depends on the length of the text.
 
 use crate::{MetadataValue, ModelInfo};
 
-/// llama.cpp gives a LongRoPE model its short factors in a context of up to this many cells for
-/// each sequence, and its long ones in a larger. Keys that were computed with the one are wrong
-/// under the other.
+/// The longest text for which a LongRoPE model has its short factors.
 pub(super) fn short_context(info: &ModelInfo) -> Option<usize> {
     let original = info.hyperparameter("rope.scaling.original_context_length");
     let length = match info.get(&format!("{}.rope.scaling.type", info.architecture())) {

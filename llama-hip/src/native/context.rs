@@ -30,6 +30,8 @@ pub(crate) struct Context {
     all_on_gpu: bool,
     /// The batch indices that have output after the last `decode`.
     outputs: Vec<i32>,
+    /// What [`scale_rope`](Self::scale_rope) was last given.
+    rope_tokens: Option<usize>,
     /// Shared, not boxed, since C++ holds its address while `self` moves.
     watched: Arc<Watched>,
     _pool: ThreadPool,
@@ -94,6 +96,7 @@ impl Context {
             sequences: params.n_seq_max as usize,
             max_outputs: params.n_outputs_max as usize,
             outputs: Vec::new(),
+            rope_tokens: None,
             watched,
             _pool: pool,
             threads,
@@ -167,6 +170,19 @@ impl Context {
             raw::LLAMA_POOLING_TYPE_RANK => Some(Pooled::Scores),
             _ => None,
         }
+    }
+
+    /// Gives later batches the LongRoPE factors of a text of `tokens`, whatever the context's size.
+    pub(crate) fn scale_rope(&mut self, tokens: usize) -> Result<(), Failure> {
+        if self.rope_tokens.take() != Some(tokens) {
+            let tokens = tokens.try_into().unwrap_or(u32::MAX);
+            // SAFETY: the context is live, and ours alone.
+            let scale =
+                |shim: &raw::Shim| unsafe { shim.lh_context_scale_rope(self.raw(), tokens) };
+            self.model.native.check(scale)?;
+        }
+        self.rope_tokens = Some(tokens);
+        Ok(())
     }
 
     /// Starts the batch. A GPU may still be computing it on return.

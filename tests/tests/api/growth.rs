@@ -1,10 +1,10 @@
 //! A cache is reused only where a fresh evaluation would give the same logits, and is kept wherever it would.
 
-use llama_hip::{Cancel, Engine, EngineOptions, FinishReason, Model, Session, Token};
+use llama_hip::{Cancel, Engine, EngineOptions, FinishReason, Model, ModelOptions, Session, Token};
 use tests::Synthetic;
 
 use crate::support::{
-    forgetful, greedy, greedy_chat, largest_difference, letters, load, load_exact, load_file,
+    assert_as_fresh, forgetful, greedy, greedy_chat, largest_difference, letters, load, load_exact,
     on_cpu,
 };
 
@@ -80,44 +80,67 @@ fn long_rope_evaluates_again_on_the_way_up_and_on_the_way_down() {
     assert_eq!(reused(&mut session, &letters(50)), 40);
 }
 
-#[test]
-fn long_rope_changes_its_factors_at_the_original_length_even_within_a_reply() {
-    let file = llama().long_rope(256).file();
-    let sized = |tokens| on_cpu().context_size(tokens).load(&file).unwrap();
-    let logits =
-        |model: &Model, prompt: &[Token]| model.session().unwrap().logits(prompt).unwrap().to_vec();
-    let (fitted, short, long) = (load_file(&file), sized(256), sized(512));
-    let prompt = letters(250);
-    assert_eq!(logits(&fitted, &prompt), logits(&short, &prompt));
-    assert!(
-        largest_difference(&logits(&short, &prompt), &logits(&long, &prompt)) > 10.0 * TOLERANCE
-    );
-
-    let mut session = fitted.session().unwrap();
-    let reply = session.complete(&prompt, &greedy(12).ignore_end(true));
-    let whole = [prompt, reply.unwrap().finish().unwrap().tokens].concat();
-    assert!(
-        largest_difference(session.logits(&whole).unwrap(), &logits(&long, &whole)) < TOLERANCE
-    );
+/// One model three times: with the short factors for every text, with the long ones, and with each where it belongs.
+fn short_long_and_both(options: &ModelOptions) -> [Model; 3] {
+    [1 << 20, 1, 250].map(|original| load_exact(llama().long_rope(original), options.clone()))
 }
 
 #[test]
-fn a_saved_chat_is_used_in_a_context_of_another_size_if_that_computes_the_same() {
+fn long_rope_goes_by_the_length_of_the_text_in_a_context_of_any_size() {
+    for options in [on_cpu(), on_cpu().context_size(2048)] {
+        let [mut short, mut long, mut both] =
+            short_long_and_both(&options).map(|model| model.session().unwrap());
+        for length in [40, 250, 251, 250] {
+            let [short, long, found] = [&mut short, &mut long, &mut both]
+                .map(|session| session.logits(letters(length)).unwrap());
+            let (right, wrong) = if length > 250 {
+                (long, short)
+            } else {
+                (short, long)
+            };
+            assert!(largest_difference(found, right) < TOLERANCE);
+            assert!(largest_difference(found, wrong) > 10.0 * TOLERANCE);
+        }
+    }
+}
+
+#[test]
+fn long_rope_changes_its_factors_within_a_reply_and_for_each_request_of_an_engine() {
+    let [short, long, both] = short_long_and_both(&on_cpu());
+    let engine = Engine::new(&both, &EngineOptions::new()).unwrap();
+    let options = greedy(12).ignore_end(true).logprobs(3);
+    let responses =
+        [40, 245, 400].map(|length| engine.complete(letters(length), &options).unwrap());
+    let [early, mut crossing, late] = responses.map(|it| it.blocking().finish().unwrap());
+    assert_as_fresh(&short, &early);
+    assert_as_fresh(&long, &late);
+
+    // The sixth token follows a text of 250.
+    let after = crossing.logprobs.split_off(6);
+    assert_as_fresh(&short, &crossing);
+    crossing.prompt_tokens.extend(&crossing.tokens[..6]);
+    crossing.logprobs = after;
+    assert_as_fresh(&long, &crossing);
+}
+
+#[test]
+fn a_saved_chat_is_used_in_a_context_of_another_size() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("chat");
-    for (synthetic, depends_on_size) in [
-        (llama(), false),
-        (scaled("linear"), false),
-        (scaled("yarn"), false),
-        (llama().rope_factors(), false),
-        (small(Synthetic::sliding_window()), false),
-        (small(Synthetic::recurrent()), false),
-        (small(Synthetic::hybrid()), false),
-        (llama().long_rope(512), true),
+    for synthetic in [
+        llama(),
+        scaled("linear"),
+        scaled("yarn"),
+        llama().rope_factors(),
+        small(Synthetic::sliding_window()),
+        small(Synthetic::recurrent()),
+        small(Synthetic::hybrid()),
+        llama().long_rope(512),
+        llama().long_rope(8),
     ] {
         let file = synthetic.file();
         let chat = |size| greedy_chat(&on_cpu().context_size(size).load(&file).unwrap(), 1);
-        for (from, to, crosses) in [(256, 512, false), (512, 1024, true), (1024, 256, true)] {
+        for (from, to) in [(256, 512), (512, 1024), (1024, 256)] {
             let (mut saved, mut restored, mut fresh) = (chat(from), chat(to), chat(to));
             saved.send("a first question").unwrap().finish().unwrap();
             saved.save(&path).unwrap();
@@ -131,10 +154,8 @@ fn a_saved_chat_is_used_in_a_context_of_another_size_if_that_computes_the_same()
                 let reply = chat.send_with("more", &greedy(1).logprobs(0));
                 reply.unwrap().finish().unwrap()
             });
-            let is_reused = found.usage.cached_tokens > 0;
-            assert_eq!(
-                is_reused,
-                !(depends_on_size && crosses),
+            assert!(
+                found.usage.cached_tokens > 0,
                 "{from} to {to}: {synthetic:?}"
             );
             assert_eq!(found.tokens, expected.tokens);

@@ -108,7 +108,7 @@ fn branching_conversations_at_once_each_get_their_own_logits() {
 }
 
 #[test]
-fn a_state_comes_back_into_a_context_that_has_changed_only_under_its_own_rope_factors() {
+fn a_state_comes_back_only_under_its_own_rope_factors() {
     let model = load_exact(Synthetic::llama().long_rope(256), on_cpu());
     let engine = Engine::new(&model, &EngineOptions::new().parallel(1)).unwrap();
     let text = random_letters(&mut Rng::new(seed()), 400);

@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod costs;
+mod factors;
 mod queue;
 mod record;
 mod schedule;
@@ -12,6 +13,7 @@ mod sequences;
 mod shelf;
 mod store;
 
+pub(super) use self::factors::RopeFactors;
 pub(super) use self::record::common_length;
 pub(crate) use self::sequences::Snapshot;
 pub(super) use self::store::Cache;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::factors::RopeFactors;
 use super::sequences::{Memory, Sequences};
 use crate::native::{Batch, Failure};
 use crate::{Cancel, Token};
@@ -9,6 +10,8 @@ use crate::{Cancel, Token};
 #[derive(Default)]
 pub(super) struct Queue {
     batch: Batch,
+    /// A batch has one set for all of its sequences.
+    pub(super) factors: RopeFactors,
     /// Each sequence that has fillers, and its length without them.
     padded: Vec<(usize, usize)>,
 }
@@ -40,7 +43,8 @@ impl Queue {
         // A recurrent state is changed in place, so a batch that continues one runs to its end.
         let cancel = cancel
             .filter(|_| !(self.starts(to).into_values()).any(|start| is_irreversible(to, start)));
-        let decoded = (to.context()).and_then(|context| context.decode(&self.batch, cancel));
+        let decoded =
+            (to.context_with(self.factors)).and_then(|context| context.decode(&self.batch, cancel));
         if let Err(failure) = &decoded {
             for (sequence, start) in self.starts(to) {
                 to.rewind(sequence, if failure.is_cancelled { start } else { 0 });

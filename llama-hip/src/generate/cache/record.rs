@@ -1,10 +1,11 @@
 //! What is known of a sequence, in a slot or in RAM.
 
 use super::checkpoints::Checkpoints;
+use super::factors::RopeFactors;
 use crate::Token;
 use crate::media::cells;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Record {
     tokens: Vec<Token>,
     /// How many of them take no position.
@@ -12,9 +13,25 @@ pub(super) struct Record {
     /// The tokens of its last prompt's messages. A next turn keeps them, but may spell the reply otherwise.
     pub(super) asked: usize,
     pub(super) checkpoints: Checkpoints,
+    factors: RopeFactors,
 }
 
 impl Record {
+    /// An empty one, for tokens that are evaluated with `factors`.
+    pub(super) fn new(factors: RopeFactors) -> Self {
+        Self {
+            tokens: Vec::new(),
+            unplaced: 0,
+            asked: 0,
+            checkpoints: Checkpoints::default(),
+            factors,
+        }
+    }
+
+    pub(super) fn factors(&self) -> RopeFactors {
+        self.factors
+    }
+
     pub(super) fn tokens(&self) -> &[Token] {
         &self.tokens
     }
@@ -37,6 +54,9 @@ impl Record {
     /// How much of the start of `prompt` it holds. The last token never counts: it must be
     /// evaluated again to give logits.
     pub(super) fn overlap(&self, prompt: &[Token]) -> usize {
+        if !self.factors.suit(prompt.len()) {
+            return 0;
+        }
         let length = common_length(&self.tokens, &prompt[..prompt.len().saturating_sub(1)]);
         cells::whole(prompt, length).min(cells::whole(&self.tokens, length))
     }

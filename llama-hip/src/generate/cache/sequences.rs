@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::checkpoints::Checkpoint;
 use super::costs::Costs;
+use super::factors::RopeFactors;
 use super::record::Record;
 use crate::media::cells;
 use crate::model::{Lease, Sizes, Stored};
@@ -41,7 +42,7 @@ pub(super) struct Sequences {
 impl Sequences {
     /// `params` has the size that the context may grow to.
     pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
-        let sizes = Sizes::new(model.weights(), model.plan(), params);
+        let sizes = Sizes::new(model.plan(), params);
         let lease = model.lease(params.sized(params.sequences, sizes.doubled(0)))?;
         let context = lease.new_context()?;
         if !context.is_causal() {
@@ -51,6 +52,8 @@ impl Sequences {
             });
         }
         let native = &model.weights().native;
+        let factors =
+            (model.weights().short_context).map_or(RopeFactors::Fixed, RopeFactors::Short);
         Ok(Self {
             model: model.clone(),
             memory: match native.sliding_window() {
@@ -58,7 +61,7 @@ impl Sequences {
                 0 => Memory::Complete,
                 window => Memory::Window(window),
             },
-            records: vec![Record::default(); params.sequences],
+            records: vec![Record::new(factors); params.sequences],
             sizes,
             costs: Costs::of(model),
             context: Some(context),
@@ -79,13 +82,22 @@ impl Sequences {
         self.context.as_ref().map_or(0, Context::batch_limit)
     }
 
-    pub(super) fn factors(&self) -> &'static [u8] {
-        self.sizes.factors(self.cells())
+    /// The context, ready for a batch with `factors`.
+    pub(super) fn context_with(&mut self, factors: RopeFactors) -> Result<&mut Context, Failure> {
+        let context = self.context()?;
+        if factors != RopeFactors::Fixed {
+            context.scale_rope(factors.longest_text())?;
+        }
+        Ok(context)
     }
 
-    /// The rope factors that `prompt` is to have.
-    pub(super) fn factors_for(&self, prompt: &[Token]) -> &'static [u8] {
-        self.sizes.factors(self.sizes.doubled(prompt.len()))
+    /// Empties a sequence that was evaluated with other rope factors than a text of `tokens` has.
+    pub(super) fn rescale(&mut self, sequence: usize, tokens: usize) {
+        let factors = self.records[sequence].factors();
+        if !factors.suit(tokens) {
+            self.records[sequence] = Record::new(factors.for_text(tokens));
+            self.clear(sequence);
+        }
     }
 
     /// Whether a sequence can go back to `length` without a checkpoint.
@@ -147,8 +159,9 @@ impl Sequences {
         let start = record.len() - piece.cells.start;
         let place = (sequence, record.position(start));
         record.extend(&prompt[start..][piece.cells.clone()]);
-        let decoded =
-            (self.context()).and_then(|context| context.decode_picture(piece, place, cancel));
+        let factors = record.factors();
+        let decoded = (self.context_with(factors))
+            .and_then(|context| context.decode_picture(piece, place, cancel));
         decoded.inspect_err(|failure| {
             self.rewind(sequence, if failure.is_cancelled { start } else { 0 })
         })
@@ -184,35 +197,33 @@ impl Sequences {
     }
 
     pub(super) fn clear(&mut self, sequence: usize) {
-        self.records[sequence] = Record::default();
+        self.records[sequence] = Record::new(self.records[sequence].factors());
         // If even this fails, the next batch is refused for its positions.
         let _ = self.truncate(sequence, 0);
     }
 
-    /// Gives each sequence room for `tokens`, in a context that computes as a fresh one would for
-    /// them. If there is no memory for that, the present one stays.
+    /// Gives each sequence room for `tokens`. If there is no memory for that, the present context stays.
     pub(super) fn reserve(&mut self, tokens: usize) -> Result<()> {
         self.model.plan().check_files()?;
-        let (sizes, count, params) = (self.sizes, self.records.len(), self.lease.params());
-        let doubled = sizes.doubled(tokens);
-        let keeps_factors = sizes.factors(doubled) == self.factors();
-        if self.context.is_some() && self.cells() >= tokens && keeps_factors {
+        if self.context.is_some() && self.cells() >= tokens {
             return Ok(());
         }
 
         self.model.plan().swap_idle(None);
-        let carried = (0..count).filter(|_| keeps_factors);
-        let state_bytes = (carried.clone())
+        let (sizes, count, params) = (self.sizes, self.records.len(), self.lease.params());
+        let state_bytes = (0..count)
             .filter_map(|sequence| self.saved_size(sequence, Extent::Whole))
             .sum();
         let mut change = |each| self.lease.change(params.sized(count, each), state_bytes);
-        let can_carry = change(doubled).or_else(|_| change(sizes.least(tokens)))?;
+        let can_carry = change(sizes.doubled(tokens)).or_else(|_| change(sizes.least(tokens)))?;
 
-        let carried = carried.filter(|_| can_carry);
+        let carried = (0..count).filter(|_| can_carry);
         let states: Vec<_> = carried.map(|sequence| self.state(sequence)).collect();
         // The old one goes first: both may not fit.
         self.context = None;
-        let records = std::mem::replace(&mut self.records, vec![Record::default(); count]);
+        let emptied = (self.records.iter()).map(|record| Record::new(record.factors()));
+        let emptied = emptied.collect();
+        let records = std::mem::replace(&mut self.records, emptied);
         self.context = Some(self.lease.new_context()?);
         for (sequence, (record, state)) in records.into_iter().zip(states).enumerate() {
             if let Some(state) = state {
@@ -242,7 +253,7 @@ impl Sequences {
     /// A whole state that is soon gone again, and so has no place in the plan.
     fn state(&mut self, sequence: usize) -> Option<Vec<u8>> {
         let size = self.saved_size(sequence, Extent::Whole)?;
-        let mut state = vec![0; size + self.factors().len()];
+        let mut state = vec![0; size + self.records[sequence].factors().tag().len()];
         state.truncate(size);
         let saved = (self.context().ok()?).save(sequence, Extent::Whole, &mut state);
         saved.inspect_err(report).ok().map(|()| state)
@@ -270,19 +281,24 @@ impl Sequences {
 
     pub(super) fn snapshot(&mut self, sequence: usize) -> Option<Snapshot> {
         let mut state = self.state(sequence)?;
-        state.extend(self.factors());
+        state.extend(self.records[sequence].factors().tag());
         let tokens = self.records[sequence].tokens().to_vec();
         Some(Snapshot { tokens, state })
     }
 
-    /// Takes over a snapshot if it fits and has the right rope factors; otherwise the sequence is left empty.
+    /// Takes over a snapshot if it fits; otherwise the sequence is left empty.
     pub(super) fn restore(&mut self, sequence: usize, Snapshot { tokens, state }: Snapshot) {
         self.clear(sequence);
+        let of_model = self.records[sequence].factors();
+        let mut possible = [0, usize::MAX]
+            .map(|tokens| of_model.for_text(tokens))
+            .into_iter();
+        let tagged = possible.find_map(|it| Some((it, state.strip_suffix(it.tag())?)));
         if tokens.len() <= self.sizes.limit
             && self.reserve(tokens.len()).inspect_err(report_loss).is_ok()
-            && let Some(state) = state.strip_suffix(self.factors())
+            && let Some((factors, state)) = tagged
         {
-            let mut record = Record::default();
+            let mut record = Record::new(factors);
             record.extend(&tokens);
             self.take_over(sequence, record, state);
         }

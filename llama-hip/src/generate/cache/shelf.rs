@@ -14,8 +14,6 @@ const MOST_ENTRIES: usize = 128;
 struct Entry {
     record: Record,
     state: Stored,
-    /// The rope factors that it was made with.
-    factors: &'static [u8],
 }
 
 impl Entry {
@@ -67,7 +65,7 @@ impl Shelf {
         let Some(entry) = wanted else { return };
         sequences.clear(sequence);
         let length = entry.record.len().max(prompt.len());
-        if sequences.reserve(length).is_ok() && sequences.factors() == entry.factors {
+        if sequences.reserve(length).is_ok() {
             sequences.take_over(sequence, entry.record.clone(), entry.state.bytes());
         }
         if entry.record.is_continued_by(prompt) {
@@ -83,16 +81,14 @@ impl Shelf {
         sequence: usize,
         prompt: &[Token],
     ) -> Option<Entry> {
-        let factors = sequences.factors_for(prompt);
         let (reach, index) = (self.entries.iter().zip(0..))
-            .filter(|(entry, _)| entry.factors == factors)
             .map(|(entry, index)| (sequences.reach_of_copy(&entry.record, prompt), index))
             .max()?;
         let elsewhere = sequences
             .donor(sequence, prompt)
             .map_or(0, |(reach, _)| reach);
         let in_slots = sequences.reach(sequence, prompt).max(elsewhere);
-        let gain = reach.saturating_sub(usize::from(sequences.factors() == factors) * in_slots);
+        let gain = reach.saturating_sub(in_slots);
         let bytes = self.entries[index].state.bytes().len();
         (sequences.costs.favour_copying(gain, bytes)).then(|| self.entries.remove(index))
     }
@@ -107,17 +103,16 @@ impl Shelf {
     ) -> Option<()> {
         let size = sequences.saved_size(sequence, Extent::Whole)?;
         let record = &sequences.records[sequence];
-        let is_of_use = sequences.factors() == sequences.factors_for(prompt);
-        let lost = record.len() - usize::from(is_of_use) * record.overlap(prompt);
+        let lost = record.len() - record.overlap(prompt);
         let limit = (self.limit.checked_sub(taken + record.checkpoints.bytes()))
             .filter(|&limit| size <= limit && sequences.costs.favour_copying(lost, size))?;
         (self.entries).retain(|entry| {
-            entry.factors != sequences.factors() || !entry.record.is_continued_by(record.tokens())
+            entry.record.factors() != record.factors()
+                || !entry.record.is_continued_by(record.tokens())
         });
         let room = self.room(&sequences.lease, size, limit)?;
         self.entries.push(Entry {
             record: record.clone(),
-            factors: sequences.factors(),
             state: sequences.save(sequence, Extent::Whole, (room, size))?,
         });
         Some(())

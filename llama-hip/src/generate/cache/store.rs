@@ -2,6 +2,7 @@
 
 use super::checkpoints;
 use super::costs::WORTH_COPYING;
+use super::factors::RopeFactors;
 use super::queue::Queue;
 use super::record::common_length;
 use super::schedule::Schedule;
@@ -84,7 +85,7 @@ impl Cache {
         self.shelf.exchange(&mut self.sequences, sequence, prompt);
         self.sequences
             .rewind(sequence, self.overlap(sequence, prompt));
-        self.reserve(prompt.len())
+        self.reserve(sequence, prompt.len())
     }
 
     /// Follows [`reuse`](Self::reuse): takes more of `prompt` from another sequence, and plans its
@@ -128,8 +129,9 @@ impl Cache {
         }
     }
 
-    /// Gives each sequence room for `tokens`, at the cost of all that is kept in RAM if need be.
-    pub(crate) fn reserve(&mut self, tokens: usize) -> Result<()> {
+    /// Readies a sequence for a text of `tokens`, at the cost of all that is kept in RAM if need be.
+    pub(crate) fn reserve(&mut self, sequence: usize, tokens: usize) -> Result<()> {
+        self.sequences.rescale(sequence, tokens);
         match self.sequences.reserve(tokens) {
             Err(Error::OutOfMemory(_)) => {
                 self.shelf.clear();
@@ -141,9 +143,15 @@ impl Cache {
         }
     }
 
+    /// Only sequences with equal ones may share a batch.
+    pub(crate) fn factors(&self, sequence: usize) -> RopeFactors {
+        self.sequences.records[sequence].factors()
+    }
+
     /// Adds up to `count` of the new tokens in `whole` to the next batch, and stops before a
     /// checkpoint. Says whether that reached the end, in which case the batch gives logits for it.
     pub(crate) fn queue(&mut self, sequence: usize, whole: &[Token], count: usize) -> bool {
+        self.queue.factors = self.factors(sequence);
         let start = self.tokens(sequence).len();
         let checkpoint = (self.schedule.as_mut())
             .and_then(|schedule| schedule.advance(&mut self.sequences, &mut self.shelf, sequence));
@@ -168,8 +176,9 @@ impl Cache {
     }
 
     /// How many tokens can be tried after the first `length` of a sequence, and be taken back.
-    pub(crate) fn room_for_draft(&self, length: usize) -> usize {
-        usize::from(self.takes_drafts) * self.sequences.cells().saturating_sub(length)
+    pub(crate) fn room_for_draft(&self, sequence: usize, length: usize) -> usize {
+        let longest = (self.sequences.cells()).min(self.factors(sequence).longest_text());
+        usize::from(self.takes_drafts) * longest.saturating_sub(length)
     }
 
     /// Adds tokens that each give logits.
