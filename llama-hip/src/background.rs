@@ -77,7 +77,7 @@ impl Lane {
     }
 }
 
-struct CancelOnDrop(Option<Cancel>);
+pub(crate) struct CancelOnDrop(pub(crate) Option<Cancel>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {

@@ -8,16 +8,17 @@ use crate::background::Lane;
 use crate::constraint::Compiler;
 use crate::media::Encoder;
 use crate::model::{self, Lease, Loaded, MemoryPlan, Weights};
-use crate::native::{ContextParams, Native};
+use crate::native::{ContextParams, Native, Teardown, finish_teardown};
 use crate::template::Templates;
 use crate::text::Tokenizer;
 use crate::{Error, ModelInfo, ModelOptions, Placement, Result, ToSource, Token};
 
 /// A model's weights, loaded once and shared by everything that is made from them.
 ///
-/// Cloning is cheap, and the weights are freed with the last handle, chat or reply.
+/// Cloning is cheap, and the weights are freed with the last handle, chat or reply. Once async code
+/// has used it, that happens on another thread, which a later load waits for.
 #[derive(Clone)]
-pub struct Model(Arc<Parts>);
+pub struct Model(Arc<Teardown<Parts>>);
 
 struct Parts {
     encoder: Option<Encoder>,
@@ -36,6 +37,7 @@ impl ModelOptions {
     pub fn load(&self, source: impl ToSource) -> Result<Model> {
         let source = source.to_source()?;
         let defaults = source.defaults()?;
+        finish_teardown();
         let (mut loaded, draft) = model::load(source, &self.over(&defaults))?;
         loaded.0.info.add_defaults(defaults);
         let draft = draft.map(|draft| Model::new(draft, None)).transpose()?;
@@ -46,6 +48,7 @@ impl ModelOptions {
     pub fn placement(&self, source: impl ToSource) -> Result<Placement> {
         let source = source.to_source()?;
         let options = self.over(&source.defaults()?);
+        finish_teardown();
         model::placement(source, &options)
     }
 
@@ -54,7 +57,9 @@ impl ModelOptions {
         let (source, cancel) = (source.to_source()?, self.cancel.child());
         let options = self.clone().cancel(&cancel);
         Lane::default()
-            .run(cancel, move || options.load(source))
+            .run(cancel, move || {
+                options.load(source).inspect(Model::mark_async)
+            })
             .await
     }
 }
@@ -65,7 +70,7 @@ impl Model {
         let tokenizer = Tokenizer::new(&weights.native);
         let tokenizer =
             Arc::new(tokenizer.map_err(|failure| native.refusal(&weights.path, failure))?);
-        Ok(Self(Arc::new(Parts {
+        Ok(Self(Arc::new(Teardown::new(Parts {
             templates: Templates::new(&weights),
             constraints: Compiler::new(&weights.native, &tokenizer),
             encoder: weights.projector.as_ref().map(Encoder::new),
@@ -74,7 +79,7 @@ impl Model {
             weights,
             plan,
             draft,
-        })))
+        }))))
     }
 
     /// Loads a model on the best usable GPU, or else on the CPU, fitted to the free memory.
@@ -112,7 +117,18 @@ impl Model {
         })
     }
 
+    /// From now on, dropping it or one of its engines does not block.
+    pub(crate) fn mark_async(&self) {
+        self.0.mark_async();
+    }
+
+    #[cfg(feature = "engine")]
+    pub(crate) fn torn_down_alike<T: Send>(&self, value: T) -> Teardown<T> {
+        self.0.sibling(value)
+    }
+
     pub(crate) fn lane(&self) -> Lane {
+        self.mark_async();
         self.0.lane.clone()
     }
 
@@ -121,6 +137,7 @@ impl Model {
     }
 
     pub(crate) fn lease(&self, params: ContextParams) -> Result<Lease> {
+        finish_teardown();
         self.plan().lease(self.weights(), params)
     }
 

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::functions::Function;
+use super::functions::{Function, OpenCalls, interrupted};
 use crate::constraint::schema;
 use crate::{
-    Chat, ChatOptions, Constraint, Error, GenerateOptions, Message, Output, Result, Tool, ToolCall,
-    ToolChoice,
+    Cancel, Chat, ChatOptions, Constraint, Error, FinishReason, GenerateOptions, Message, Output,
+    Result, Tool, ToolCall, ToolChoice,
 };
 
 impl ChatOptions {
@@ -108,6 +108,12 @@ impl ChatOptions {
         ))
     }
 
+    /// Whether the loop must stop at `reply`.
+    pub(crate) fn is_cancelled(&self, reply: &Output) -> bool {
+        reply.finish_reason == FinishReason::Cancelled
+            || (self.generate.cancel.as_ref()).is_some_and(Cancel::is_cancelled)
+    }
+
     /// The settings for a reply to tools' results. If it too had to call one, the loop could not end.
     pub(crate) fn after_results(&self) -> GenerateOptions {
         match self.generate.tool_choice {
@@ -139,7 +145,8 @@ impl Chat {
     /// Sends `message`, runs the [functions](ChatOptions::function) that the model calls, and gives
     /// its first reply that calls none. A reply that calls a tool with no function is given as it is.
     ///
-    /// A [required](ToolChoice::Required) call is required only of the first reply.
+    /// A [required](ToolChoice::Required) call is required only of the first reply. Once the
+    /// [flag](GenerateOptions::cancel) is raised no function starts, and the output is a cancelled one.
     pub fn run(&mut self, message: impl Into<Message>) -> Result<Output> {
         let options = self.options().clone();
         let functions = &options.functions;
@@ -159,11 +166,20 @@ impl Chat {
             if due.is_empty() {
                 break;
             }
-            for (call, function) in due {
-                if let Function::Blocking(function) = function {
-                    let told = functions.refusal(call).unwrap_or_else(|| function(call));
-                    self.push(Message::tool_result(&call.id, told));
+            let is_cancelled = || options.is_cancelled(&output);
+            let mut calls = OpenCalls::new(&output, |result| self.push(result));
+            for (call, function) in due.into_iter().take_while(|_| !is_cancelled()) {
+                match (functions.refusal(call), function) {
+                    (Some(refusal), _) => calls.answer(refusal),
+                    (None, Function::Blocking(function)) if !is_cancelled() => {
+                        calls.answer(function(call))
+                    }
+                    (None, _) => break,
                 }
+            }
+            drop(calls);
+            if is_cancelled() {
+                return Ok(interrupted(output));
             }
             functions.check_steps(steps)?;
             output = self.reply_with(&options.after_results())?.finish()?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, FinishReason, Output, Result, ToolCall};
+use crate::{Error, FinishReason, Message, Output, Result, ToolCall};
 
 const DEFAULT_STEPS: usize = 10;
 
@@ -65,6 +65,46 @@ fn failure(error: impl Display) -> Told {
     format!("Error: {error}")
 }
 
+/// A reply's calls that have no result yet. Those that are left when this is dropped get one that says
+/// so, since a history cannot go on without.
+pub(crate) struct OpenCalls<'a, F: FnMut(Message)> {
+    calls: &'a [ToolCall],
+    record: F,
+}
+
+impl<'a, F: FnMut(Message)> OpenCalls<'a, F> {
+    pub(crate) fn new(reply: &'a Output, record: F) -> Self {
+        Self {
+            calls: &reply.tool_calls,
+            record,
+        }
+    }
+
+    /// Gives the first of them its result.
+    pub(crate) fn answer(&mut self, told: Told) {
+        if let Some(call) = self.calls.split_off_first() {
+            (self.record)(Message::tool_result(&call.id, told));
+        }
+    }
+}
+
+impl<F: FnMut(Message)> Drop for OpenCalls<'_, F> {
+    fn drop(&mut self) {
+        while !self.calls.is_empty() {
+            self.answer(failure("the call was cancelled, and has no result"));
+        }
+    }
+}
+
+/// What a cancelled loop gives: its last reply, whose calls are all answered.
+pub(crate) fn interrupted(reply: Output) -> Output {
+    Output {
+        tool_calls: Vec::new(),
+        finish_reason: FinishReason::Cancelled,
+        ..reply
+    }
+}
+
 /// Each is marked safe across a panic so that `ChatOptions` stays so; nothing here changes after it is built.
 #[derive(Default)]
 pub(crate) struct Functions {
@@ -79,7 +119,7 @@ impl Functions {
     pub(crate) fn due<'a>(&'a self, output: &'a Output) -> Vec<(&'a ToolCall, &'a Function)> {
         let with_function = |call: &'a ToolCall| {
             let (_, function) = self.by_name.iter().rfind(|(name, _)| *name == call.name)?;
-            (output.finish_reason != FinishReason::Cancelled).then_some((call, function))
+            Some((call, function))
         };
         let due: Option<_> = output.tool_calls.iter().map(with_function).collect();
         due.unwrap_or_default()

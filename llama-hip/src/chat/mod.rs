@@ -16,5 +16,5 @@ pub use self::conversation::Chat;
 #[cfg(feature = "engine")]
 pub(crate) use self::conversation::prepare;
 #[cfg(all(feature = "engine", feature = "json"))]
-pub(crate) use self::functions::Function;
+pub(crate) use self::functions::{Function, OpenCalls, interrupted};
 pub use self::options::{ChatOptions, Overflow};

@@ -3,17 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::history::{History, Writer};
 use super::{Engine, Response};
 use crate::background::{Lane, lock};
-use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Output, Result, chat, generate};
-
-#[derive(Default)]
-struct History {
-    messages: Vec<Message>,
-    /// Turns before this message no longer fit the context.
-    first_shown: usize,
-    is_answering: bool,
-}
+use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Result, chat, generate};
 
 /// What a [`Chat`](crate::Chat) is to a thread, for async code: a history, and replies to it that
 /// take a place in an [`Engine`] only while they run.
@@ -32,22 +25,7 @@ struct History {
 pub struct Conversation {
     engine: Engine,
     pub(super) options: Arc<ChatOptions>,
-    history: Arc<Mutex<History>>,
-}
-
-/// Lets the next reply start when it is dropped.
-struct Turn(Arc<Mutex<History>>);
-
-impl Turn {
-    fn end(self, output: &Output, continues: bool) {
-        generate::record(&mut lock(&self.0).messages, output, continues);
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        lock(&self.0).is_answering = false;
-    }
+    pub(super) history: Arc<Mutex<History>>,
 }
 
 impl Engine {
@@ -68,18 +46,18 @@ impl Conversation {
 
     /// A copy of the whole history.
     pub fn messages(&self) -> Vec<Message> {
-        self.history().messages.clone()
+        self.history().all()
     }
 
-    /// Replaces the history.
+    /// Replaces the history. A reply that is still running no longer joins it, and a tool loop stops.
     pub fn set_messages(&self, messages: impl Into<Vec<Message>>) {
-        let mut history = self.history();
-        (history.messages, history.first_shown) = (messages.into(), 0);
+        self.history().replace(messages.into());
     }
 
-    /// Adds a message, such as a system prompt or a tool's result, without asking for a reply.
+    /// Adds a message, such as a system prompt or a tool's result, without asking for a reply. If one
+    /// is running, the message goes after it.
     pub fn push(&self, message: Message) {
-        self.history().messages.push(message);
+        self.history().push(message);
     }
 
     /// The tokens of a prompt that showed the whole history.
@@ -104,34 +82,32 @@ impl Conversation {
         message: impl Into<Message>,
         options: &GenerateOptions,
     ) -> Result<Response> {
-        self.start(Some(message.into()), options).await
+        self.start(
+            Writer::acquire(&self.history)?,
+            Some(message.into()),
+            options,
+        )
+        .await
     }
 
     /// Starts a reply to the history as it stands.
     pub async fn reply(&self) -> Result<Response> {
-        self.start(None, &self.options.generate).await
-    }
-
-    fn take_turn(&self) -> Result<(Turn, Vec<Message>, usize)> {
-        let mut history = self.history();
-        if std::mem::replace(&mut history.is_answering, true) {
-            let fix = "read that to its end, or drop it";
-            return Err(Error::invalid(
-                "the conversation",
-                "its last reply is still running",
-                fix,
-            ));
-        }
-        let turn = Turn(Arc::clone(&self.history));
-        Ok((turn, history.messages.clone(), history.first_shown))
+        self.start(
+            Writer::acquire(&self.history)?,
+            None,
+            &self.options.generate,
+        )
+        .await
     }
 
     pub(super) async fn start(
         &self,
+        writer: Arc<Writer>,
         message: Option<Message>,
         generate: &GenerateOptions,
     ) -> Result<Response> {
-        let (turn, mut messages, mut first_shown) = self.take_turn()?;
+        let shown = writer.edit(|history| (history.messages.clone(), history.first_shown));
+        let (mut messages, mut first_shown) = shown.ok_or(Error::Cancelled)?;
         messages.extend(message.clone());
         let (options, continues) = (Arc::clone(&self.options), self.options.continues(&messages));
         let submitted = self
@@ -148,13 +124,13 @@ impl Conversation {
                 Ok((prepared, first_shown))
             });
         let (mut response, first_shown) = submitted.await?;
-        let mut history = self.history();
-        history.messages.extend(message);
-        history.first_shown = first_shown;
-        drop(history);
-        response
-            .reader
-            .on_end(move |output| turn.end(output, continues));
+        writer.edit(|history| {
+            history.messages.extend(message);
+            history.first_shown = first_shown;
+        });
+        response.on_end(move |reply| {
+            writer.edit(|history| generate::record(&mut history.messages, reply, continues));
+        });
         Ok(response)
     }
 }

@@ -7,6 +7,7 @@ use super::Response;
 use super::worker::{Place, Worker};
 use crate::background::Lane;
 use crate::generate::{Batcher, Prepared, Retention};
+use crate::native::{Teardown, finish_teardown};
 use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result, chat};
 
 /// llama.cpp's limit on sequences.
@@ -69,7 +70,8 @@ impl EngineOptions {
 /// the others' tokens. A start that any recent request shared is not evaluated again. Each response
 /// is buffered, so a slow reader holds up nobody.
 ///
-/// Cloning is cheap. The thread ends with the last handle or response.
+/// Cloning is cheap. The thread ends with the last handle or response, which waits for the running batch
+/// unless async code has used the model.
 ///
 /// ```
 /// # use llama_hip::{Engine, EngineOptions, GenerateOptions};
@@ -86,7 +88,7 @@ impl EngineOptions {
 pub struct Engine {
     model: Model,
     context_size: usize,
-    worker: Arc<Worker>,
+    worker: Arc<Teardown<Worker>>,
 }
 
 impl Engine {
@@ -100,21 +102,23 @@ impl Engine {
             model.context_size().min(DEFAULT_CONTEXT)
         };
         let wanted = model.plan().context.sized(options.parallel, each);
+        finish_teardown();
         let params = model.plan().fit_context(wanted, !is_fixed)?;
         let batcher = Batcher::new(model, params, Retention::Prompts(options.prompt_cache))?;
         Ok(Self {
             model: model.clone(),
             context_size: batcher.limit(),
-            worker: Arc::new(Worker::spawn(
+            worker: Arc::new(model.torn_down_alike(Worker::spawn(
                 batcher,
                 options.parallel,
                 options.parallel.saturating_add(options.queue),
-            )?),
+            )?)),
         })
     }
 
     /// The same on another thread.
     pub async fn new_async(model: &Model, options: &EngineOptions) -> Result<Self> {
+        model.mark_async();
         let (model, options) = (model.clone(), options.clone());
         Lane::default()
             .run(Cancel::new(), move || Self::new(&model, &options))
@@ -201,9 +205,8 @@ impl Engine {
         Ok(submitted.await?.0)
     }
 
-    fn submit(&self, place: Place, Prepared { mut job, reader }: Prepared) -> Result<Response> {
-        job.pick_aside()?;
-        Ok(Response::new(self.worker.submit(place, job), reader))
+    fn submit(&self, place: Place, prepared: Prepared) -> Result<Response> {
+        Response::start(&self.worker, place, prepared)
     }
 
     /// Each request has a thread of its own for `prepare`, so that a costly one holds up no other.
@@ -212,6 +215,7 @@ impl Engine {
         options: &GenerateOptions,
         prepare: impl FnOnce(&Model, &GenerateOptions, usize) -> Result<(Prepared, T)> + Send + 'static,
     ) -> Result<(Response, T)> {
+        self.model.mark_async();
         let (engine, place) = (self.clone(), self.worker.reserve()?);
         let cancel = (options.cancel.as_ref()).map_or_else(Cancel::new, Cancel::child);
         let options = options.clone().cancel(&cancel);
@@ -231,4 +235,34 @@ impl fmt::Debug for Engine {
             .field("context_size", &self.context_size)
             .finish_non_exhaustive()
     }
+}
+
+#[cfg(feature = "pictures")]
+#[test]
+fn async_code_does_not_wait_for_a_model_to_be_freed() {
+    use futures_util::FutureExt;
+
+    let seeing = tests::Seeing::at_once(tests::Synthetic::llama());
+    let folder = tempfile::tempdir().unwrap();
+    let [model, projector] = ["model", "projector"].map(|name| folder.path().join(name));
+    seeing.model.write(&model).unwrap();
+    seeing.projector.write(&projector).unwrap();
+    let options = crate::ModelOptions::new().device(crate::Device::Cpu);
+    let model = options
+        .mmap(false)
+        .projector(projector)
+        .load(model)
+        .unwrap();
+    let engine = Engine::new(&model, &EngineOptions::new()).unwrap();
+    let weights = Arc::downgrade(&model.weights().native);
+
+    // The model cannot be freed until its encoder is let go.
+    let hold = model.encoder().unwrap().hold();
+    let response = engine.complete("Hi", &GenerateOptions::new()).unwrap();
+    drop((model, engine));
+    drop(response.finish().now_or_never());
+    assert!(weights.upgrade().is_some());
+    drop(hold);
+    finish_teardown();
+    assert!(weights.upgrade().is_none());
 }

@@ -4,6 +4,7 @@
 mod agent;
 mod conversation;
 mod handle;
+mod history;
 mod response;
 mod worker;
 

@@ -1,16 +1,20 @@
 //! The reply to an engine's request.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use flume::r#async::RecvStream;
 use futures_core::{FusedStream, Stream};
 
-use super::worker::Subscription;
-use crate::generate::{Reader, Update};
-use crate::{Event, Output, Reply, Result};
+use super::worker::{Place, Worker};
+use crate::background::CancelOnDrop;
+use crate::generate::{Events, Prepared, Reader, Update};
+use crate::native::Teardown;
+use crate::{Error, Event, Message, Output, Reply, Result};
 
 /// The reply to a request, for any async runtime; [`blocking`](Self::blocking) serves a thread.
 ///
@@ -35,44 +39,145 @@ use crate::{Event, Output, Reply, Result};
 /// ```
 #[must_use = "dropping a response cancels its request"]
 pub struct Response {
-    updates: RecvStream<'static, Update>,
-    subscription: Subscription,
-    pub(super) reader: Reader,
+    /// The last is [`Event::Done`], or an error.
+    events: flume::Receiver<Result<Event>>,
+    stream: RecvStream<'static, Result<Event>>,
+    queued: flume::Receiver<Infallible>,
+    prompt_tokens: usize,
+    /// What has been given out.
+    read: Message,
+    output: Option<Box<Output>>,
     has_ended: bool,
+    on_end: Option<Box<dyn FnOnce(Message) + Send>>,
+    /// Before the worker, which waits for its requests.
+    _cancel: CancelOnDrop,
+    worker: Arc<Teardown<Worker>>,
 }
 
 impl Response {
-    pub(super) fn new(subscription: Subscription, reader: Reader) -> Self {
-        Self {
-            updates: subscription.updates.clone().into_stream(),
-            subscription,
-            reader,
+    /// Queues the job. Its reply is parsed and checked on a thread of its own, as both can be slow.
+    pub(super) fn start(
+        worker: &Arc<Teardown<Worker>>,
+        place: Place,
+        prepared: Prepared,
+    ) -> Result<Self> {
+        let Prepared { mut job, reader } = prepared;
+        job.pick_aside()?;
+        let cancel = CancelOnDrop(Some(job.cancel().clone()));
+        let prompt_tokens = job.sequence().len();
+        let (subscription, (sender, events)) = (worker.submit(place, job), flume::unbounded());
+        let thread = std::thread::Builder::new().name("llama-hip reply".into());
+        let spawned = thread.spawn(move || {
+            relay(&subscription.updates, reader, &sender);
+            drop(subscription.reading);
+        });
+        spawned.map_err(Error::no_thread)?;
+        Ok(Self {
+            stream: events.clone().into_stream(),
+            events,
+            queued: subscription.queued,
+            prompt_tokens,
+            read: Message::assistant(""),
+            output: None,
             has_ended: false,
-        }
+            on_end: None,
+            _cancel: cancel,
+            worker: Arc::clone(worker),
+        })
     }
 
-    fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
-        while self.reader.needs_update() {
-            let update = ready!(Pin::new(&mut self.updates).poll_next(context));
-            self.reader.absorb(update);
+    /// Calls `report` with what has been read, when the reply ends or this is dropped.
+    pub(super) fn on_end(&mut self, report: impl FnOnce(Message) + Send + 'static) {
+        self.on_end = Some(Box::new(report));
+    }
+
+    /// The tokens of the whole input.
+    pub fn prompt_tokens(&self) -> usize {
+        self.prompt_tokens
+    }
+
+    /// Ready once the request has left the engine's queue, and so before its first event.
+    pub fn started(&self) -> impl Future<Output = ()> + Send + use<> {
+        let closed = self.queued.clone().into_recv_async();
+        async { _ = closed.await }
+    }
+
+    /// Takes note of an event on its way out. `None` is a channel that closed before the end.
+    fn note(&mut self, event: Option<Result<Event>>) -> Result<Event> {
+        let stopped = || Err(Error::internal("generation stopped unexpectedly"));
+        let event = event.unwrap_or_else(stopped);
+        match &event {
+            Ok(Event::Text(text)) => self.read.content += text,
+            Ok(Event::Reasoning(text)) => self.read.reasoning += text,
+            Ok(Event::Done(output)) => {
+                (self.read, self.output) = (Message::from(&**output), Some(output.clone()));
+                self.end();
+            }
+            Ok(_) => {}
+            Err(_) => self.end(),
         }
-        Poll::Ready(self.reader.next_event())
+        event
+    }
+
+    fn end(&mut self) {
+        self.has_ended = true;
+        if let Some(report) = self.on_end.take() {
+            report(self.read.clone());
+        }
     }
 
     /// The next event, or `None` in the place of [`Event::Done`]. Dropping the future loses no event.
     pub async fn next_event(&mut self) -> Option<Result<Event>> {
-        poll_fn(|context| self.poll_event(context)).await
+        let event = poll_fn(|context| Pin::new(&mut *self).poll_next(context));
+        event.await.filter(is_before_end)
     }
 
     /// Waits for the rest, and gives the whole output, including what was already read.
     pub async fn finish(mut self) -> Result<Output> {
         while self.next_event().await.transpose()?.is_some() {}
-        self.reader.finish()
+        Events::finish(&mut self)
     }
 
     /// The same reply, as an iterator that blocks.
-    pub fn blocking(self) -> Reply<'static> {
-        Reply::new(self.subscription, self.reader)
+    pub fn blocking(mut self) -> Reply<'static> {
+        // A stream that was left waiting would take the next wake-up.
+        self.stream = self.events.clone().into_stream();
+        Reply::new(self)
+    }
+}
+
+fn is_before_end(event: &Result<Event>) -> bool {
+    !matches!(event, Ok(Event::Done(_)))
+}
+
+/// Makes events of a job's updates.
+fn relay(updates: &flume::Receiver<Update>, mut reader: Reader, to: &flume::Sender<Result<Event>>) {
+    let last = loop {
+        while reader.needs_update() {
+            reader.absorb(updates.recv().ok());
+        }
+        match reader.next_event() {
+            Some(Ok(event)) => _ = to.send(Ok(event)),
+            Some(Err(error)) => break Err(error),
+            None => break reader.finish().map(Box::new).map(Event::Done),
+        }
+    };
+    let _ = to.send(last);
+}
+
+impl Events for Response {
+    fn next(&mut self) -> Option<Result<Event>> {
+        let event = (!self.has_ended).then(|| self.events.recv().ok())?;
+        Some(self.note(event)).filter(is_before_end)
+    }
+
+    fn so_far(&self) -> Message {
+        self.read.clone()
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        let output = self.output.take().map(|output| *output);
+        output.ok_or_else(|| Error::internal("the reply has already ended with an error"))
     }
 }
 
@@ -83,10 +188,15 @@ impl Stream for Response {
         if self.has_ended {
             return Poll::Ready(None);
         }
-        let event = ready!(self.poll_event(context));
-        self.has_ended = !matches!(event, Some(Ok(_)));
-        let done = || self.reader.finish().map(Box::new).map(Event::Done);
-        Poll::Ready(Some(event.unwrap_or_else(done)))
+        self.worker.mark_async();
+        let event = ready!(Pin::new(&mut self.stream).poll_next(context));
+        Poll::Ready(Some(self.note(event)))
+    }
+}
+
+impl Drop for Response {
+    fn drop(&mut self) {
+        self.end();
     }
 }
 
@@ -109,7 +219,7 @@ impl fmt::Debug for Response {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Response")
-            .field("text", &self.reader.output().text)
+            .field("text", &self.read.content)
             .finish_non_exhaustive()
     }
 }

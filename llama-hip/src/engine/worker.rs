@@ -1,12 +1,13 @@
 //! The engine's thread, and the queue to it.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::generate::{Batcher, Job, Update, Updates, is_last};
+use crate::generate::{Batcher, Job, Update, is_last};
 use crate::{Error, Result};
 
 /// Requests that came together often do so again, and one that starts alone costs a pass of its own.
@@ -14,9 +15,12 @@ use crate::{Error, Result};
 const GATHERING: Duration = Duration::from_millis(1);
 
 pub(super) struct Worker {
-    /// Both are `None` only while dropping.
+    /// These three are `None` only while dropping.
     requests: Option<flume::Sender<Request>>,
     thread: Option<JoinHandle<()>>,
+    reading: Option<flume::Sender<Infallible>>,
+    /// Closed once every clone of `reading` is gone.
+    readers: flume::Receiver<Infallible>,
     taken: Arc<AtomicUsize>,
     places: usize,
 }
@@ -47,18 +51,17 @@ impl Client {
 struct Request {
     job: Job,
     client: Client,
+    /// Dropped when the request leaves the queue.
+    queued: flume::Sender<Infallible>,
 }
 
-/// The reading end of a request. Dropping it cancels the request.
+/// What the engine tells of a request.
 pub(super) struct Subscription {
     pub(super) updates: flume::Receiver<Update>,
-    _worker: Arc<Worker>,
-}
-
-impl Updates for Subscription {
-    fn next_update(&mut self) -> Option<Update> {
-        self.updates.recv().ok()
-    }
+    /// Closed when the request leaves the queue.
+    pub(super) queued: flume::Receiver<Infallible>,
+    /// The worker's drop waits for this, since a reader holds the model.
+    pub(super) reading: Option<flume::Sender<Infallible>>,
 }
 
 impl Worker {
@@ -74,9 +77,12 @@ impl Worker {
             .name("llama-hip engine".into())
             .spawn(move || scheduler.run(&incoming))
             .map_err(Error::no_thread)?;
+        let (reading, readers) = flume::bounded(0);
         Ok(Self {
             requests: Some(requests),
             thread: Some(thread),
+            reading: Some(reading),
+            readers,
             taken: Arc::default(),
             places,
         })
@@ -97,8 +103,8 @@ impl Worker {
             .map_err(|_| Error::QueueFull { limit: self.places })
     }
 
-    pub(super) fn submit(self: &Arc<Self>, place: Place, job: Job) -> Subscription {
-        let (sender, updates) = flume::unbounded();
+    pub(super) fn submit(&self, place: Place, job: Job) -> Subscription {
+        let ((sender, updates), (is_queued, queued)) = (flume::unbounded(), flume::bounded(0));
         if let Some(requests) = &self.requests {
             // If the thread has died, the reader finds its channel closed, and reports that.
             let _ = requests.send(Request {
@@ -107,22 +113,25 @@ impl Worker {
                     updates: sender,
                     place,
                 },
+                queued: is_queued,
             });
         }
         Subscription {
             updates,
-            _worker: Arc::clone(self),
+            queued,
+            reading: self.reading.clone(),
         }
     }
 }
 
 impl Drop for Worker {
-    /// Waits for the thread, so that its memory is free and nothing computes while the process exits.
+    /// Waits for the threads, so that their memory is free and nothing computes while the process exits.
     fn drop(&mut self) {
-        self.requests = None;
+        (self.requests, self.reading) = (None, None);
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();
         }
+        let _ = self.readers.recv();
     }
 }
 
@@ -158,33 +167,19 @@ impl Scheduler {
         }
     }
 
-    /// Drops the requests that nobody wants any more, and starts waiting ones in the free slots.
+    /// Ends the waiting requests that were cancelled, and starts others in the free slots.
     fn admit(&mut self) {
-        for (slot, client) in self.clients.iter_mut().enumerate() {
-            if client
-                .take_if(|client| client.updates.is_disconnected())
-                .is_some()
-            {
-                self.batcher.abandon(slot);
-            }
-        }
-        for _ in 0..self.waiting.len() {
-            let Some(Request { mut job, client }) = self
-                .waiting
-                .pop_front()
-                .filter(|request| !request.client.updates.is_disconnected())
-            else {
-                continue;
-            };
-            if let Some(last) = job.interruption() {
-                client.end(Ok(last));
-            } else if let Some(slot) = self.batcher.best_slot(&job) {
-                match self.batcher.start(slot, job) {
-                    Ok(()) => self.clients[slot] = Some(client),
-                    Err(error) => client.end(Err(error)),
+        for mut request in std::mem::take(&mut self.waiting) {
+            if let Some(last) = request.job.interruption() {
+                request.client.end(Ok(last));
+            } else if let Some(slot) = self.batcher.best_slot(&request.job) {
+                drop(request.queued);
+                match self.batcher.start(slot, request.job) {
+                    Ok(()) => self.clients[slot] = Some(request.client),
+                    Err(error) => request.client.end(Err(error)),
                 }
             } else {
-                self.waiting.push_back(Request { job, client });
+                self.waiting.push_back(request);
             }
         }
     }

@@ -92,9 +92,13 @@ pub enum Error {
         fix: &'static str,
     },
 
-    /// The computation failed.
+    /// The device failed to compute. No request causes this, and the model may be of no more use.
     #[non_exhaustive]
     Inference { reason: String },
+
+    /// A thread could not be started, or has stopped. The model and its device are unharmed.
+    #[non_exhaustive]
+    Internal { reason: String },
 
     /// A load or an embedding was cancelled. A cancelled generation is no error: it keeps its text.
     Cancelled,
@@ -231,6 +235,10 @@ impl Error {
                 format!("the model could not run: {reason}"),
                 "try the default options, or the CPU; `llama-hip doctor` checks the GPU",
             ),
+            Self::Internal { reason } => explain(
+                reason,
+                "try again; if it recurs, check the system's limits on threads and memory, and report it",
+            ),
             Self::TooManySteps { limit } => explain(
                 format!("the model was still calling tools after {limit} steps"),
                 "allow more steps, or ask for a reply that calls none",
@@ -290,10 +298,14 @@ impl Error {
         }
     }
 
-    pub(crate) fn no_thread(error: std::io::Error) -> Self {
-        Self::Inference {
-            reason: format!("cannot start a thread: {error}"),
+    pub(crate) fn internal(reason: impl Into<String>) -> Self {
+        Self::Internal {
+            reason: reason.into(),
         }
+    }
+
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::internal(format!("cannot start a thread: {error}"))
     }
 
     pub(crate) fn template(failure: Failure) -> Self {

@@ -222,22 +222,36 @@ impl Batcher {
     /// Evaluates some cells for the oldest job that has reached a picture. They cannot share a batch.
     fn show_picture(&mut self, updates: &mut Updates) -> bool {
         let is_alone = self.slots.iter().flatten().count() == 1;
-        let room = self.cache.batch_limit().min(self.prompt_tokens.0);
+        let limit = self.cache.batch_limit();
+        let room = limit.min(self.prompt_tokens.0);
         for &slot in &self.seating.by_age {
             let Some(job) = (self.slots[slot].as_mut()).filter(|_| !self.seating.is_waiting(slot))
             else {
                 continue;
             };
             let cancel = is_alone.then(|| job.cancel().clone());
-            let failure = match job.piece_after(self.cache.tokens(slot).len(), room) {
+            let shown = match job.piece_after(self.cache.tokens(slot).len(), room) {
                 Ok(None) => continue,
+                Ok(Some((piece, _))) if piece.cells.len() > limit => Err(Error::invalid(
+                    "a picture",
+                    format!(
+                        "it takes {} tokens at once, and a batch holds {limit}",
+                        piece.cells.len()
+                    ),
+                    "send a smaller one",
+                )),
                 Ok(Some((piece, prompt))) => {
-                    self.cache.show(slot, prompt, &piece, cancel.as_ref()).err()
+                    Ok(self.cache.show(slot, prompt, &piece, cancel.as_ref()))
                 }
-                Err(error) => Some(Failure::new(error.message())),
+                Err(error) => Err(error),
             };
-            if let Some(failure) = failure {
-                self.fail(&[slot], &failure, updates);
+            match shown {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) => self.fail(&[slot], &failure, updates),
+                Err(error) => {
+                    self.abandon(slot);
+                    updates.push((slot, Err(error)));
+                }
             }
             return true;
         }

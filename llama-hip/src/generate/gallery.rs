@@ -104,7 +104,5 @@ impl Gallery {
 }
 
 fn unreadable() -> Error {
-    Error::Inference {
-        reason: "a picture's encoding stopped unexpectedly".into(),
-    }
+    Error::internal("a picture's encoding stopped unexpectedly")
 }

@@ -57,14 +57,6 @@ fn job(model: &Model, prompt: &[Item], options: GenerateOptions) -> Job {
     job
 }
 
-/// Keeps the encoder busy until it is dropped.
-fn hold_encoder(model: &Model) -> mpsc::Sender<()> {
-    let (hold, held) = mpsc::channel();
-    let lane = model.encoder().unwrap().lane();
-    lane.push(move || while held.recv().is_ok() {}).unwrap();
-    hold
-}
-
 struct Session<'a> {
     /// First, since a model that is dropped waits for its encoder.
     hold: Option<mpsc::Sender<()>>,
@@ -82,7 +74,7 @@ impl<'a> Session<'a> {
         let each = if slots == 1 { 2 * FIRST_SIZE } else { 1024 };
         let params = model.plan().context.sized(slots, each);
         Self {
-            hold: Some(hold_encoder(model)),
+            hold: Some(model.encoder().unwrap().hold()),
             batcher: Batcher::new(model, params, Retention::Prompts(prompt_cache)).unwrap(),
             slots: (0..slots).map(|_| None).collect(),
             conversations: Vec::new(),
@@ -180,8 +172,7 @@ impl<'a> Session<'a> {
 
     fn encode_pictures(&mut self) {
         self.hold = None;
-        self.model.encoder().unwrap().lane().wait_until_idle();
-        self.hold = Some(hold_encoder(self.model));
+        self.hold = Some(self.model.encoder().unwrap().hold());
     }
 
     fn finish(&mut self) {

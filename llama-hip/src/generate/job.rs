@@ -54,6 +54,7 @@ pub(crate) struct Job {
     draft: Vec<Token>,
     /// Control tokens have no text in the format, unless they are listed here.
     visible: Vec<Token>,
+    shows_control_tokens: bool,
     format: Transcript,
     answer: Transcript,
     /// The last tokens, while it is open which transcript they belong to.
@@ -79,6 +80,8 @@ impl Job {
         if prompt.is_empty() {
             return Err(Error::empty_prompt());
         }
+        let defaults = model.info().defaults();
+        let max_tokens = options.max_tokens.or(defaults.max_tokens);
         // The last token is never evaluated, so it needs no place in the context.
         let room = limit + 1 - prompt.len();
         let cancel = options
@@ -87,21 +90,34 @@ impl Job {
             .map_or_else(Cancel::new, Cancel::child);
         // A stop string for a constrained answer must not end the reasoning before it.
         let (format_stops, answer_stops) = match rules {
+            // The model's own would cut an answer that must be whole.
             Rules::Constrained(_) => (Vec::new(), options.stops.clone()),
+            _ if options.stops.is_empty() => (defaults.stops.clone(), Vec::new()),
             Rules::Free | Rules::Calls(_) => (options.stops.clone(), Vec::new()),
         };
+        // A control token has no text, unless a stop string is waiting for it.
+        let tokenizer = model.tokenizer();
+        let spelt: Vec<_> = (format_stops
+            .iter()
+            .map(|stop| tokenizer.encode_markup(stop)))
+        .collect::<Result<_>>()?;
+        let visible = spelt.iter().filter_map(|tokens| match tokens[..] {
+            [token] if tokenizer.kind(token) == TokenKind::Control => Some(token),
+            _ => None,
+        });
         Ok(Self {
-            end: prompt.len() + options.max_tokens.map_or(room, |tokens| tokens.min(room)),
+            end: prompt.len() + max_tokens.map_or(room, |tokens| tokens.min(room)),
             tokenizer: Arc::clone(model.tokenizer()),
             picker: Some(Box::new(Picker::new(
                 model, &prompt, options, rules, &cancel,
-            ))),
+            )?)),
             aside: None,
             gallery: None,
             guesser: (!options.skips_drafts && !model.weights().native.is_recurrent())
                 .then(|| Guesser::new(&prompt)),
             draft: Vec::new(),
-            visible: Vec::new(),
+            visible: visible.collect(),
+            shows_control_tokens: options.shows_control_tokens,
             format: Transcript::new(format_stops),
             answer: Transcript::new(answer_stops),
             undecided: Vec::new(),
@@ -118,7 +134,7 @@ impl Job {
     /// Follows a chat format, whose replies end at `stops`, and are parsed by way of the `visible` control tokens.
     pub(crate) fn follow_format(&mut self, stops: Vec<String>, visible: Vec<Token>) {
         self.format.add_stops(stops);
-        self.visible = visible;
+        self.visible.extend(visible);
     }
 
     pub(crate) fn show(&mut self, gallery: Gallery) {
@@ -326,7 +342,11 @@ impl Job {
             (_, TokenKind::EndOfGeneration) => false,
             // A GBNF grammar matches a control token by its spelling, so the answer needs that.
             (Part::Answer, _) => self.answer.push(token, piece),
-            (Part::Format, TokenKind::Control) if !self.visible.contains(&token) => false,
+            (Part::Format, TokenKind::Control)
+                if !self.shows_control_tokens && !self.visible.contains(&token) =>
+            {
+                false
+            }
             (Part::Format, _) => self.format.push(token, piece),
         }
     }

@@ -39,4 +39,4 @@ pub(crate) use self::prompt::{Prepared, check_length};
 pub(crate) use self::reader::Reader;
 pub use self::reply::Reply;
 #[cfg(feature = "engine")]
-pub(crate) use self::reply::{Updates, record};
+pub(crate) use self::reply::{Events, record};

@@ -1,5 +1,7 @@
 //! From one row of logits to the next tokens.
 
+use std::collections::HashSet;
+
 use crate::constraint::{Framed, Matcher, Part};
 use crate::native::Budget;
 use crate::sample::{Distribution, Sampler, Sampling};
@@ -38,22 +40,28 @@ impl Picker {
         options: &GenerateOptions,
         rules: Rules,
         cancel: &Cancel,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut banned = model.weights().native.suppressed_tokens().to_vec();
         if options.ignore_end {
             banned.extend(model.tokenizer().end_tokens());
         }
         let settings = options.sampling.over(Sampling::recommended(model.info()));
-        Self {
-            biases: (banned.into_iter().map(|token| (token, f32::NEG_INFINITY)))
-                .chain(options.biases.iter().copied())
-                .collect(),
+        let biases: Vec<_> = (banned.into_iter().map(|token| (token, f32::NEG_INFINITY)))
+            .chain(options.biases.iter().copied())
+            .collect();
+        let bans = biases.iter().filter(|(_, bias)| bias.is_infinite());
+        if HashSet::<_>::from_iter(bans.map(|&(token, _)| token)).len() >= model.tokenizer().len() {
+            let fix = "leave the model a token to choose";
+            return Err(Error::invalid("logit_bias", "it bans every token", fix));
+        }
+        Ok(Self {
+            biases,
             sampler: Sampler::new(settings, prompt),
             distribution: options.logprobs.map(Distribution::new),
             rules,
             replay: options.replay.clone().into_iter(),
             cancel: cancel.clone(),
-        }
+        })
     }
 
     /// Whether a pick can take long.
@@ -103,22 +111,23 @@ impl Picker {
         self.sampler.penalise(logits);
         let budget = || Budget::to_match(&self.cancel);
         let sampler = &mut self.sampler;
-        let (token, part) = match &mut self.rules {
-            Rules::Free => {
-                let token = sampler.pick(logits).ok_or_else(|| Error::Inference {
-                    reason: "its logits are not finite numbers".into(),
-                })?;
-                (self.replay.next().unwrap_or(token), Part::Format)
-            }
-            Rules::Calls(matcher) => (
-                budget().spend("matching a tool's parameters", || {
+        let picked = match &mut self.rules {
+            Rules::Free => (sampler.pick(logits).ok_or_else(not_finite))
+                .map(|token| (self.replay.next().unwrap_or(token), Part::Format)),
+            Rules::Calls(matcher) => budget()
+                .spend("matching a tool's parameters", || {
                     matcher.pick(logits, sampler)
-                })?,
-                Part::Format,
-            ),
+                })
+                .map(|token| (token, Part::Format)),
             Rules::Constrained(framed) => {
-                budget().spend("matching the constraint", || framed.pick(logits, sampler))?
+                budget().spend("matching the constraint", || framed.pick(logits, sampler))
             }
+        };
+        // No bias, penalty or mask makes these, so they are the device's fault and not a constraint's.
+        let is_broken = |logit: &f32| logit.is_nan() || *logit == f32::INFINITY;
+        let (token, part) = match picked {
+            Err(_) if logits.iter().any(is_broken) => return Err(not_finite()),
+            picked => picked?,
         };
 
         let mut pick = Pick {
@@ -139,5 +148,11 @@ impl Picker {
             .iter()
             .for_each(|&token| self.sampler.accept(token));
         Ok(pick)
+    }
+}
+
+fn not_finite() -> Error {
+    Error::Inference {
+        reason: "its logits are not finite numbers".into(),
     }
 }

@@ -17,10 +17,7 @@ pub(crate) struct Reader {
     events: VecDeque<Event>,
     output: Output,
     state: State,
-    on_end: Option<Box<OnEnd>>,
 }
-
-type OnEnd = dyn FnOnce(&Output) + Send;
 
 enum State {
     Running,
@@ -57,24 +54,11 @@ impl Reader {
             events: VecDeque::new(),
             output,
             state: State::Running,
-            on_end: None,
         }
     }
 
     pub(crate) fn count_omitted_bytes(&mut self, bytes: usize) {
         self.output.usage.omitted_bytes = bytes;
-    }
-
-    /// Calls `report` with what there is, when the reply ends or this is dropped.
-    #[cfg(feature = "engine")]
-    pub(crate) fn on_end(&mut self, report: impl FnOnce(&Output) + Send + 'static) {
-        self.on_end = Some(Box::new(report));
-    }
-
-    fn end(&mut self) {
-        if let Some(report) = self.on_end.take() {
-            report(&self.output);
-        }
     }
 
     /// Whether there is nothing to give out until another update comes.
@@ -84,16 +68,10 @@ impl Reader {
 
     /// `None` stands for a source that has gone without ending the job.
     pub(crate) fn absorb(&mut self, update: Option<Update>) {
-        let update = update.unwrap_or_else(|| {
-            Err(Error::Inference {
-                reason: "generation stopped unexpectedly".into(),
-            })
-        });
+        let update =
+            update.unwrap_or_else(|| Err(Error::internal("generation stopped unexpectedly")));
         if let Err(error) = update.and_then(|step| self.apply(step)) {
             self.state = State::Failed(Some(error));
-        }
-        if !matches!(self.state, State::Running) {
-            self.end();
         }
     }
 
@@ -155,16 +133,8 @@ impl Reader {
     /// Call after the last event.
     pub(crate) fn finish(&self) -> Result<Output> {
         match self.state {
-            State::Failed(_) => Err(Error::Inference {
-                reason: "the reply has already ended with an error".into(),
-            }),
+            State::Failed(_) => Err(Error::internal("the reply has already ended with an error")),
             State::Running | State::Finished => Ok(self.output.clone()),
         }
-    }
-}
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.end();
     }
 }

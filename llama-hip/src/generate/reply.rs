@@ -7,26 +7,44 @@ use std::fmt;
 use super::{Batcher, Prepared, Reader, Update};
 use crate::{Event, Message, Output, Result};
 
-/// Where a reply's updates come from. Dropping it stops the job.
-pub(crate) trait Updates: Send {
+/// Where a reply's events come from. Dropping it stops the job.
+pub(crate) trait Events: Send {
     /// Blocks until there is one.
-    fn next_update(&mut self) -> Option<Update>;
+    fn next(&mut self) -> Option<Result<Event>>;
+
+    /// The reply as far as it has come.
+    fn so_far(&self) -> Message;
+
+    /// Call after the last event.
+    fn finish(&mut self) -> Result<Output>;
 }
 
 /// Runs a batcher's one slot on the reading thread.
 struct Local<B> {
     batcher: B,
     ready: VecDeque<Update>,
+    reader: Reader,
 }
 
-impl<B: BorrowMut<Batcher> + Send> Updates for Local<B> {
-    fn next_update(&mut self) -> Option<Update> {
+impl<B: BorrowMut<Batcher> + Send> Events for Local<B> {
+    fn next(&mut self) -> Option<Result<Event>> {
         let batcher = self.batcher.borrow_mut();
-        while self.ready.is_empty() && !batcher.is_idle() {
-            self.ready
-                .extend(batcher.step().into_iter().map(|(_, update)| update));
+        while self.reader.needs_update() {
+            while self.ready.is_empty() && !batcher.is_idle() {
+                self.ready
+                    .extend(batcher.step().into_iter().map(|(_, update)| update));
+            }
+            self.reader.absorb(self.ready.pop_front());
         }
-        self.ready.pop_front()
+        self.reader.next_event()
+    }
+
+    fn so_far(&self) -> Message {
+        self.reader.output().into()
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        self.reader.finish()
     }
 }
 
@@ -36,8 +54,7 @@ impl<B: BorrowMut<Batcher> + Send> Updates for Local<B> {
 /// everything at once. Dropping it stops the generation.
 #[must_use = "nothing is generated until the reply is read"]
 pub struct Reply<'a> {
-    updates: Box<dyn Updates + 'a>,
-    reader: Reader,
+    events: Box<dyn Events + 'a>,
     /// The chat history that gets this reply, as far as it came, when it is dropped.
     history: Option<&'a mut Vec<Message>>,
     /// It goes on the end of the history's last message.
@@ -45,10 +62,9 @@ pub struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub(crate) fn new(updates: impl Updates + 'a, reader: Reader) -> Self {
+    pub(crate) fn new(events: impl Events + 'a) -> Self {
         Self {
-            updates: Box::new(updates),
-            reader,
+            events: Box::new(events),
             history: None,
             continues: false,
         }
@@ -59,13 +75,11 @@ impl<'a> Reply<'a> {
         prepared: Prepared,
     ) -> Result<Self> {
         batcher.borrow_mut().start(0, prepared.job)?;
-        Ok(Self::new(
-            Local {
-                batcher,
-                ready: VecDeque::new(),
-            },
-            prepared.reader,
-        ))
+        Ok(Self::new(Local {
+            batcher,
+            ready: VecDeque::new(),
+            reader: prepared.reader,
+        }))
     }
 
     pub(crate) fn recorded_in(mut self, history: &'a mut Vec<Message>, continues: bool) -> Self {
@@ -89,18 +103,13 @@ impl<'a> Reply<'a> {
     /// # Ok::<(), llama_hip::Error>(())
     /// ```
     pub fn events(&mut self) -> impl Iterator<Item = Result<Event>> + Send {
-        std::iter::from_fn(|| {
-            while self.reader.needs_update() {
-                self.reader.absorb(self.updates.next_update());
-            }
-            self.reader.next_event()
-        })
+        std::iter::from_fn(|| self.events.next())
     }
 
     /// Generates the rest, and gives the whole output, including what was already read.
     pub fn finish(mut self) -> Result<Output> {
         self.events().try_for_each(|event| event.map(drop))?;
-        self.reader.finish()
+        self.events.finish()
     }
 }
 
@@ -121,14 +130,13 @@ impl std::iter::FusedIterator for Reply<'_> {}
 impl Drop for Reply<'_> {
     fn drop(&mut self) {
         if let Some(history) = &mut self.history {
-            record(history, self.reader.output(), self.continues);
+            record(history, self.events.so_far(), self.continues);
         }
     }
 }
 
 /// Adds a reply to a history, or to its last message if it `continues` that.
-pub(crate) fn record(history: &mut Vec<Message>, reply: &Output, continues: bool) {
-    let reply = Message::from(reply);
+pub(crate) fn record(history: &mut Vec<Message>, reply: Message, continues: bool) {
     match history.last_mut().filter(|_| continues) {
         Some(last) => {
             last.reasoning += &reply.reasoning;
@@ -143,7 +151,7 @@ impl fmt::Debug for Reply<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Reply")
-            .field("text", &self.reader.output().text)
+            .field("text", &self.events.so_far().content)
             .finish_non_exhaustive()
     }
 }

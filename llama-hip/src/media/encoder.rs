@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::{Picture, cells, pixels};
 use crate::background::{Lane, lock};
 use crate::model::ENCODED_BYTES;
-use crate::native::{Cut, Part, Projector};
+use crate::native::{Cut, Failure, Part, Projector};
 use crate::{Cancel, Error, Result, Token};
 
 /// A picture's parts, which take no decoding to know.
@@ -51,16 +51,11 @@ impl Encoder {
         }
     }
 
-    #[cfg(all(test, feature = "engine", feature = "pictures"))]
-    pub(crate) fn lane(&self) -> &Lane {
-        &self.lane
-    }
-
     pub(crate) fn lay_out(&self, picture: &Picture) -> Result<Laid> {
         let cut = self.projector.cut(picture.size(), None);
         Ok(Laid {
             picture: picture.clone(),
-            cut: cut.map_err(Error::inference)?,
+            cut: cut.map_err(unusable)?,
         })
     }
 
@@ -84,6 +79,17 @@ impl Encoder {
     }
 }
 
+#[cfg(all(test, feature = "engine", feature = "pictures"))]
+impl Encoder {
+    /// Lets it finish what it has, and then keeps it busy until the result is dropped.
+    pub(crate) fn hold(&self) -> mpsc::Sender<()> {
+        self.lane.wait_until_idle();
+        let (hold, held) = mpsc::channel();
+        self.lane.push(move || _ = held.recv()).unwrap();
+        hold
+    }
+}
+
 impl Drop for Encoder {
     /// So that the model's memory is free, and nothing computes while the process exits.
     fn drop(&mut self) {
@@ -99,9 +105,18 @@ fn encode(projector: &Arc<Projector>, picture: &Picture, cancel: &Cancel) -> Res
     };
     go_on()?;
     let cut = projector.cut(picture.size(), Some(&pixels::decode(picture.bytes())?));
-    let cut = cut.map_err(Error::inference)?;
-    let encode = |part| go_on().and_then(|()| cut.encode(part).map_err(Error::inference));
+    let cut = cut.map_err(unusable)?;
+    let blame = |failure: Failure| match failure.is_out_of_memory {
+        true => unusable(failure),
+        false => Error::inference(failure),
+    };
+    let encode = |part| go_on().and_then(|()| cut.encode(part).map_err(blame));
     (0..cut.parts().len()).map(encode).collect()
+}
+
+fn unusable(failure: Failure) -> Error {
+    let fix = "send one of another size, or a smaller one";
+    Error::invalid("a picture", failure.reason, fix)
 }
 
 fn recall(kept: &Kept, picture: &Picture) -> Option<Encoded> {

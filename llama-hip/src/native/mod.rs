@@ -22,6 +22,7 @@ mod rpc;
 mod state;
 #[cfg(feature = "rpc")]
 mod stream;
+mod teardown;
 mod template;
 mod text;
 #[cfg(test)]
@@ -43,6 +44,7 @@ pub(crate) use self::quantize::quantize;
 #[cfg(feature = "rpc")]
 pub(crate) use self::rpc::{Hooks, Peer, Rpc};
 pub(crate) use self::state::Extent;
+pub(crate) use self::teardown::{Teardown, finish_teardown};
 pub(crate) use self::template::{ParsedReply, Template, Turn};
 use self::text::{c_path, c_string, copy, lend};
 pub(crate) use crate::error::Failure;

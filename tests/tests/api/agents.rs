@@ -1,10 +1,13 @@
 //! Functions as tools, and a context that fills with their results.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use futures_executor::block_on;
+use futures_util::future::{AbortHandle, Abortable, pending};
+use futures_util::{FutureExt, StreamExt};
 use llama_hip::{
-    ChatOptions, Engine, EngineOptions, Error, Message, Model, Role, Tool, ToolCall, ToolChoice,
+    Cancel, ChatOptions, Engine, EngineOptions, Error, FinishReason, GenerateOptions, Message,
+    Model, Role, Tool, ToolCall, ToolChoice,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -111,6 +114,111 @@ fn only_a_conversation_awaits_a_function() {
     });
     running.unwrap().unwrap();
     assert!(told(&conversation.messages()).1.contains("lit"));
+}
+
+const CANCELLED: &str = "Error: the call was cancelled, and has no result";
+
+/// It calls `lamp` twice, and says "Done." once it has any result.
+fn calling_twice() -> Model {
+    let call = "<tool_call>\n{\"name\": \"lamp\", \"arguments\": {\"on\": true}}\n</tool_call>";
+    let scripted = Synthetic::saying(&[call, call].join("\n"))
+        .after("cancelled", "Done.")
+        .after("shines", "Done.");
+    load_with(&scripted.chat_template(TOOL_TEMPLATE), on_cpu())
+}
+
+/// The results of the two calls, which must come right after them.
+fn results(messages: &[Message]) -> [&str; 2] {
+    [0, 1].map(|index| {
+        let (call, result) = (&messages[1].tool_calls[index], &messages[2 + index]);
+        assert_eq!(result.tool_call_id.as_ref(), Some(&call.id), "{messages:?}");
+        result.content.as_str()
+    })
+}
+
+#[test]
+fn no_function_starts_once_the_flag_is_raised() {
+    let model = calling_twice();
+    let engine = Engine::new(&model, &EngineOptions::new()).unwrap();
+    for (is_raised_in_review, expected) in [(true, [CANCELLED; 2]), (false, ["shines", CANCELLED])]
+    {
+        let cancel = Cancel::new();
+        let (in_review, in_function) = (cancel.clone(), cancel.clone());
+        let function = move |_: Switch| {
+            assert!(!in_function.is_cancelled());
+            in_function.cancel();
+            Ok::<_, String>("shines")
+        };
+        let review = move |_: &ToolCall| {
+            is_raised_in_review.then(|| in_review.cancel());
+            Ok(())
+        };
+        let options = ChatOptions::new().generate(GenerateOptions::new().cancel(&cancel));
+        let options = options.function("lamp", "", function).review_calls(review);
+        let mut chat = model.chat_with(options.clone()).unwrap();
+        let conversation = engine.conversation(options);
+        let of_chat = (chat.run("Light!"), chat.messages().to_vec());
+        cancel.reset();
+        let of_conversation = (
+            block_on(conversation.run("Light!")),
+            conversation.messages(),
+        );
+        for (output, messages) in [of_chat, of_conversation] {
+            assert_eq!(output.unwrap().finish_reason, FinishReason::Cancelled);
+            assert_eq!((messages.len(), results(&messages)), (4, expected));
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_waits_for_a_tool_keeps_others_out_and_leaves_a_history_that_goes_on() {
+    let engine = Engine::new(&calling_twice(), &EngineOptions::new()).unwrap();
+    let (entered, entry) = AbortHandle::new_pair();
+    let endless = move |_: Switch| {
+        entered.abort();
+        pending::<Result<(), String>>()
+    };
+    let conversation = engine.conversation(ChatOptions::new().async_function("lamp", "", endless));
+    let mut run = conversation.run("Light!").boxed();
+    assert!(block_on(Abortable::new(&mut run, entry)).is_err());
+    assert!(message(block_on(conversation.clone().send("Hello?"))).contains("still running"));
+    conversation.push(Message::user("Well?"));
+    drop(run);
+
+    let messages = conversation.messages();
+    assert_eq!(results(&messages), [CANCELLED; 2]);
+    assert_eq!(messages[4..], [Message::user("Well?")]);
+    let next = block_on(async { conversation.reply().await?.await });
+    assert_eq!(next.unwrap().text, "Done.");
+}
+
+#[test]
+fn a_replaced_history_gets_nothing_from_an_earlier_reply_or_loop() {
+    let engine = Engine::new(&calling_twice(), &EngineOptions::new()).unwrap();
+    let new = [Message::system("Start again.")];
+    let conversation = engine.conversation(ChatOptions::new());
+    let mut response = block_on(conversation.send("Hello")).unwrap();
+    block_on(response.next()).unwrap().unwrap();
+    conversation.set_messages(new.clone());
+    let next = block_on(conversation.send("It shines")).unwrap();
+    drop(response);
+    assert!(message(block_on(conversation.reply())).contains("still running"));
+    block_on(next.finish()).unwrap();
+    let texts = Vec::from_iter(conversation.messages().into_iter().map(|it| it.content));
+    assert_eq!(texts, ["Start again.", "It shines", "Done."]);
+
+    let (entered, calls) = mpsc::sync_channel(0);
+    let meeting = move |_: Switch| entered.send(()).and_then(|()| entered.send(()));
+    let conversation = engine.conversation(ChatOptions::new().function("lamp", "", meeting));
+    let output = std::thread::scope(|scope| {
+        let run = scope.spawn(|| block_on(conversation.run("Light!")));
+        calls.recv().unwrap();
+        conversation.set_messages(new.clone());
+        calls.recv().unwrap();
+        run.join().unwrap()
+    });
+    assert_eq!(output.unwrap().finish_reason, FinishReason::Cancelled);
+    assert_eq!(conversation.messages(), new);
 }
 
 #[test]

@@ -74,6 +74,23 @@ fn a_request_is_prepared_off_the_polling_thread_and_dropping_it_frees_its_place(
 }
 
 #[test]
+fn a_response_says_when_it_has_left_the_queue() {
+    let model = load(&Synthetic::llama().context_length(1 << 20));
+    let engine = Engine::new(&model, &EngineOptions::new().parallel(1)).unwrap();
+    let endless = || {
+        engine
+            .complete("Hi", &greedy(8000).ignore_end(true))
+            .unwrap()
+    };
+    let (first, second) = (endless(), endless());
+    sent(first.started());
+    assert_eq!(second.prompt_tokens(), model.tokenize("Hi").unwrap().len());
+    assert!(second.started().now_or_never().is_none());
+    drop(first);
+    sent(second.started());
+}
+
+#[test]
 fn a_conversation_keeps_its_history_as_a_chat_does() {
     let engine = engine();
     let (conversation, mut chat) = (

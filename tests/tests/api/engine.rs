@@ -229,3 +229,37 @@ fn an_engine_fits_its_contexts_to_the_budget() {
         "{refusal}"
     );
 }
+
+#[test]
+fn only_a_fault_of_the_device_is_an_inference_error() {
+    let synthetic = Synthetic::llama();
+    let engine = Engine::new(&load(&synthetic), &EngineOptions::new()).unwrap();
+    let banning = |tokens: std::ops::Range<usize>| {
+        tokens.fold(greedy(2), |options, token| {
+            options.logit_bias(token as u32, f32::NEG_INFINITY)
+        })
+    };
+    let all = synthetic.tokens().len();
+    let refused = engine.complete("Hi", &banning(0..all));
+    assert!(matches!(refused, Err(Error::InvalidInput { .. })));
+    let run = |engine: &Engine, options| engine.complete("Hi", &options)?.blocking().finish();
+    assert_eq!(run(&engine, banning(1..all)).unwrap().tokens, [0, 0]);
+    let digits = Constraint::regex("[0-9]+").unwrap();
+    let dead_end = run(&engine, banning(1..all).constraint(digits.clone()));
+    assert!(matches!(dead_end, Err(Error::Constraint { .. })));
+
+    // These weights are not numbers, and so give the logits of a device that has gone wrong.
+    let file = synthetic.file();
+    let mut bytes = std::fs::read(&file).unwrap();
+    let half = bytes.len() / 2;
+    bytes[half..].fill(0xff);
+    std::fs::write(&file, bytes).unwrap();
+    let broken = on_cpu().mmap(false).load(&file).unwrap();
+    let engine = Engine::new(&broken, &EngineOptions::new()).unwrap();
+    for options in [greedy(2), greedy(2).constraint(digits)] {
+        assert!(matches!(
+            run(&engine, options),
+            Err(Error::Inference { .. })
+        ));
+    }
+}
