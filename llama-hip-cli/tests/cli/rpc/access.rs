@@ -1,7 +1,7 @@
 //! Who may use a server, and which servers a client will use.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 
 use tests::Synthetic;
 
@@ -10,6 +10,7 @@ use crate::command::{Finish, keep_rpc_key_in, llama_hip};
 
 const HELLO: u8 = 14;
 const DEVICE_COUNT: u8 = 15;
+const COMM_INIT: u8 = 20;
 
 fn framed(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u64).to_le_bytes(), bytes].concat()
@@ -96,4 +97,30 @@ fn connections_that_say_nothing_or_stop_halfway_keep_no_client_out() {
         let server = &doctor.json()["pool"]["servers"][0];
         assert!(server["memory_free"][0].is_u64(), "{server}");
     }
+}
+
+#[test]
+fn no_auth_is_ggmls_own_protocol_and_must_be_asked_for_at_both_ends() {
+    let (model, keyed) = (Synthetic::llama().file(), Peer::start(&[]));
+    let open = Peer::start(&["--no-auth"]);
+    assert!(open.log.contains("authentication is off"), "{}", open.log);
+    let run = |peer: &Peer, flags: &[&str]| {
+        let mut run = run_on(&model, &peer.address);
+        run.args(flags).with(&["-n4", "--json", "hi"])
+    };
+    run(&open, &[]).fails_with("it has no key");
+    run(&keyed, &["--no-auth"]).fails_with("it needs a key");
+    assert_eq!(
+        run(&open, &["--no-auth"]).json()["tokens"],
+        run(&keyed, &[]).json()["tokens"]
+    );
+
+    let stream = TcpStream::connect(&open.address).unwrap();
+    ask(&stream, HELLO, &[0; 24]);
+    assert_eq!(ask(&stream, DEVICE_COUNT, &[]), 1u32.to_le_bytes());
+    // Upstream's server would now wait for another server, on a further port.
+    let free = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+    let device_rank_world_port = [0, 0, 2, free.unwrap().port().into()].map(u32::to_le_bytes);
+    let request = [device_rank_world_port.as_flattened(), &[0; 64]].concat();
+    assert_eq!(ask(&stream, COMM_INIT, &request), [0]);
 }
