@@ -130,18 +130,15 @@ impl ModelInfo {
     }
 
     /// The tokenizer's flags that the file leaves out, where llama.cpp's default would be wrong.
-    #[allow(dead_code)]
     pub(crate) fn implied_flags(&self) -> Vec<(&'static str, bool)> {
         vocabulary::implied_flags(&self.metadata)
     }
 
     /// ggml's number for the type that holds the most bytes.
-    #[allow(dead_code)]
     pub(crate) fn main_tensor_type(&self) -> u32 {
         self.main_tensor_type
     }
 
-    #[allow(dead_code)]
     pub(crate) fn largest_tensor_bytes(&self) -> u64 {
         self.largest_tensor_bytes
     }

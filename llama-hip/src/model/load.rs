@@ -9,7 +9,7 @@ use super::limits::Limits;
 use super::place::place;
 use super::planner::{Layout, Planner};
 use super::projector::PlannedProjector;
-use super::{MemoryPlan, ModelOptions, Weights, draft, rope};
+use super::{MemoryPlan, ModelOptions, Weights, draft, mapping, rope};
 use crate::device::{self, Host, Remotes};
 use crate::native::{self, ContextParams, ModelParams, Native, Purpose};
 use crate::{Error, FetchProgress, FetchStage, ModelInfo, Placement, Result, Source, gguf};
@@ -167,6 +167,10 @@ impl Planned {
         let mut params = layout.meter.params().clone();
         remotes.hand_to(&mut params);
         params.may_repack = !layout.is_paging;
+        params.set_flags(&info.implied_flags());
+        if !mapping::is_needed(native, &layout, &info, layers(&info)) {
+            params.prefer_reading();
+        }
         if params.may_map() {
             files.watch();
         }
@@ -176,6 +180,7 @@ impl Planned {
                 ..layout.context.sized(1, layout.context.cells_each())
             },
             is_fixed: options.context_size.is_some(),
+            is_mapped: params.may_map(),
             files,
             ledger: Arc::new(Ledger::new(layout, host, &info)),
             idle: Mutex::default(),
@@ -228,6 +233,9 @@ fn read_weights(
         };
         options.report(progress).is_continue()
     };
+    // Weights that are read while their file is written to would be a mixture, for good.
+    let files = Files::new(path, info);
+    files.watch();
     let mut model = native::Model::load(path, params, &mut report).map_err(|failure| {
         if options.cancel.is_cancelled() {
             Error::Cancelled
@@ -237,6 +245,7 @@ fn read_weights(
             native.refusal(path, failure)
         }
     })?;
+    files.check()?;
     for (adapter, scale) in &options.adapters {
         model
             .add_adapter(adapter, *scale)

@@ -16,6 +16,7 @@ pub(crate) struct MemoryPlan {
     pub(crate) context: ContextParams,
     /// A context that the user sized is allocated whole; a fitted one grows as it fills.
     pub(crate) is_fixed: bool,
+    pub(super) is_mapped: bool,
     pub(super) files: Arc<Files>,
     pub(super) ledger: Arc<Ledger>,
     /// A context that waits for its next use, and gives way to any other.
@@ -39,10 +40,7 @@ impl MemoryPlan {
     /// The bytes in use, and those of them that are mapped from the model's file.
     pub(crate) fn in_use(&self) -> (u64, u64) {
         let (all, host_weights) = self.ledger.in_use();
-        (
-            all,
-            host_weights * u64::from(self.ledger.layout.meter.params().may_map()),
-        )
+        (all, host_weights * u64::from(self.is_mapped))
     }
 
     /// Keeps a context whose sequences are empty, or none, and gives the one that was kept.

@@ -6,6 +6,7 @@ mod files;
 mod ledger;
 mod limits;
 mod load;
+mod mapping;
 mod memory;
 mod meter;
 mod options;

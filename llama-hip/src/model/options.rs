@@ -157,7 +157,8 @@ impl ModelOptions {
         self
     }
 
-    /// Maps the file into memory, or reads it. By default it is mapped where the device allows.
+    /// Maps the file into memory, or reads it. By default it is mapped only if the CPU will compute
+    /// straight from it: not if every layer is on a GPU or a server, nor if the CPU repacks the weights.
     ///
     /// Writing to a mapped file fails every later request with [`Error::Overwritten`], and can end the
     /// process during a running one. Renaming another file over it, or deleting it, is harmless.

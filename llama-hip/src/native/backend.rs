@@ -107,6 +107,12 @@ impl Native {
         Ok(Some(bytes).filter(|&bytes| bytes > 0))
     }
 
+    /// Whether the CPU copies weights of ggml's type `tensor_type` into a faster layout.
+    pub(crate) fn cpu_repacks(self, tensor_type: u32) -> bool {
+        // SAFETY: the shim checks the number.
+        self.call(|shim| unsafe { shim.lh_cpu_repacks(tensor_type as raw::ggml_type) })
+    }
+
     /// The physical cores, or as many of them as this process may use.
     pub(crate) fn physical_cores(self) -> usize {
         // SAFETY: takes no arguments.

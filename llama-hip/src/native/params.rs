@@ -1,5 +1,6 @@
 //! How to load a model, and how much memory that would take.
 
+use std::ffi::c_char;
 use std::path::Path;
 use std::ptr;
 
@@ -22,6 +23,8 @@ pub(crate) struct ModelParams {
     split: Vec<f32>,
     /// Ends in a null pattern. Fitting moves expert tensors to the CPU through these.
     overrides: Vec<raw::llama_model_tensor_buft_override>,
+    /// Metadata in place of the file's. Ends in an empty key.
+    metadata: Vec<raw::llama_model_kv_override>,
     /// The connections to the remote ones of `devices`, which so last as long as the model.
     #[cfg(feature = "rpc")]
     pub(crate) peers: Vec<std::sync::Arc<super::Peer>>,
@@ -64,6 +67,7 @@ impl ModelParams {
                 .collect(),
             split,
             overrides: vec![Default::default(); max_overrides + 1],
+            metadata: vec![Default::default()],
             #[cfg(feature = "rpc")]
             peers: Vec::new(),
         }
@@ -73,6 +77,25 @@ impl ModelParams {
     pub(crate) fn assign(&mut self, layers: &[usize]) {
         self.gpu_layers = Some(layers.iter().sum());
         (self.split.iter_mut().zip(layers)).for_each(|(share, &layers)| *share = layers as f32);
+    }
+
+    /// Gives these metadata keys those values, whatever the file says.
+    pub(crate) fn set_flags(&mut self, flags: &[(&str, bool)]) {
+        for &(key, value) in flags {
+            let mut entry = raw::llama_model_kv_override {
+                tag: raw::LLAMA_KV_OVERRIDE_TYPE_BOOL,
+                ..Default::default()
+            };
+            entry.__bindgen_anon_1.val_bool = value;
+            let [room @ .., _terminator] = &mut entry.key;
+            (room.iter_mut().zip(key.bytes())).for_each(|(to, byte)| *to = byte as c_char);
+            self.metadata.insert(0, entry);
+        }
+    }
+
+    /// Maps nothing, unless the user has asked for that.
+    pub(crate) fn prefer_reading(&mut self) {
+        self.mmap.get_or_insert(false);
     }
 
     /// Whether the weights that stay on the host are mapped from their file.
@@ -101,6 +124,12 @@ impl ModelParams {
                 Some(true) => raw::LLAMA_LOAD_MODE_MMAP,
                 Some(false) => raw::LLAMA_LOAD_MODE_NONE,
             },
+            // A table that is read on demand is mapped whatever the `load_mode`.
+            lazy_mode: match self.may_map() {
+                true => defaults.lazy_mode,
+                false => raw::LLAMA_LAZY_MODE_OFF,
+            },
+            kv_overrides: self.metadata.as_ptr(),
             use_extra_bufts: self.may_repack,
             ..defaults
         }
