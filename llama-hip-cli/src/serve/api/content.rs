@@ -1,5 +1,7 @@
 //! What a message holds: text and pictures.
 
+pub mod json;
+
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -19,37 +21,119 @@ pub enum Piece {
 impl Piece {
     /// From a data URL, or bare Base64. Nothing is ever fetched or opened for a client.
     pub fn picture(data: &str, param: impl fmt::Display) -> Result<Self, ApiError> {
-        let bytes = decode(data).ok_or_else(|| {
-            ApiError::invalid(
-                &param,
-                "it is not Base64, and the server fetches no address and opens no path",
-                "send the picture itself, as in data:image/png;base64,iVBOR…",
-            )
-        })?;
+        let bytes = decode(data).ok_or_else(|| not_sent(&param))?;
         let picture =
             Picture::from_bytes(bytes).map_err(|error| ApiError::from(error).at(param))?;
         Ok(Self::Picture(picture))
+    }
+
+    /// What a search for tools has given. The tool itself is shown with the others.
+    pub fn found_tool(name: &str) -> Self {
+        Self::Text(format!("Tool found: {name}"))
+    }
+
+    /// A file in the same encoding, which must hold text or a picture.
+    pub fn file(data: &str, param: impl fmt::Display) -> Result<Self, ApiError> {
+        let bytes = decode(data).ok_or_else(|| not_sent(&param))?;
+        if bytes.starts_with(b"%PDF") {
+            return Err(unsupported("a PDF", param));
+        }
+        // A byte order mark overrides the encoding.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if !is_malformed && !text.contains('\0') {
+            return Ok(Self::Text(text.into_owned()));
+        }
+        let picture = Picture::from_bytes(bytes).map(Self::Picture);
+        picture.map_err(|_| unsupported("a binary file", param))
+    }
+}
+
+pub fn not_sent(param: impl fmt::Display) -> ApiError {
+    ApiError::invalid(
+        param,
+        "it is not Base64, and the server fetches no address and opens no path",
+        "send the file itself, as in data:image/png;base64,iVBOR…",
+    )
+}
+
+fn unsupported(what: &str, param: impl fmt::Display) -> ApiError {
+    ApiError::invalid(
+        param,
+        format!("it is {what}; audio and files other than text and pictures are not supported"),
+        "send its text, or pictures of it",
+    )
+}
+
+/// What becomes of a part that no model can be shown, such as a PDF.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unreadable {
+    Refused,
+    /// A note takes its place, so that the model can say so.
+    Noted,
+}
+
+impl Unreadable {
+    /// Only what a person has just sent can be taken back. The rest is history, as is all that an
+    /// agent sends, and a refusal would be repeated on every later turn.
+    pub fn of(is_last_question: bool, has_tools: bool) -> Self {
+        match is_last_question && !has_tools {
+            true => Self::Refused,
+            false => Self::Noted,
+        }
+    }
+
+    pub fn settle(self, piece: Result<Piece, ApiError>) -> Result<Piece, ApiError> {
+        match piece {
+            Err(error) if self == Self::Noted => Ok(Piece::Text(format!(
+                "[An attachment cannot be shown. {}]",
+                error.problem.message
+            ))),
+            piece => piece,
+        }
     }
 }
 
 /// A part of a message in OpenAI's APIs, which differ in the form of its `Url`.
 #[derive(serde::Deserialize)]
 pub struct Part<Url> {
+    r#type: Option<String>,
     #[serde(alias = "refusal")]
     text: Option<String>,
     image_url: Option<Url>,
+    /// A response has these two beside the type, and a chat has them in `file`.
+    filename: Option<String>,
+    file_data: Option<String>,
+    file: Option<File>,
+    /// Of a `tool_reference`, which gateways pass on from Anthropic's clients.
+    name: Option<String>,
+}
+
+#[derive(serde::Deserialize)]
+struct File {
+    filename: Option<String>,
+    file_data: Option<String>,
 }
 
 impl<Url: AsRef<str>> Part<Url> {
     pub fn into_piece(self, param: impl fmt::Display) -> Result<Piece, ApiError> {
-        match (self.image_url, self.text) {
-            (Some(url), _) => Piece::picture(url.as_ref(), param),
-            (None, Some(text)) => Ok(Piece::Text(text)),
-            (None, None) => Err(ApiError::invalid(
-                param,
-                "audio and files are not supported",
-                "send text, or an `image_url`",
-            )),
+        let (name, data) = match self.file {
+            Some(file) => (file.filename, file.file_data),
+            None => (self.filename, self.file_data),
+        };
+        match (self.image_url, self.text, data) {
+            (Some(url), _, _) => Piece::picture(url.as_ref(), param),
+            (None, Some(text), _) => Ok(Piece::Text(text)),
+            (None, None, Some(data)) => Ok(match (Piece::file(&data, param)?, name) {
+                (Piece::Text(text), Some(name)) => Piece::Text(format!("File: {name}\n{text}")),
+                (piece, _) => piece,
+            }),
+            (None, None, None) => match self.r#type.as_deref().unwrap_or_default() {
+                "tool_reference" => Ok(Piece::found_tool(&self.name.unwrap_or_default())),
+                kind if kind.ends_with("text") => Ok(Piece::Text(String::new())),
+                kind if kind.ends_with("file") || kind.contains("image") => Err(not_sent(param)),
+                kind if kind.contains("audio") => Err(unsupported("audio", param)),
+                kind => Err(unsupported(&format!("of the type {kind:.40?}"), param)),
+            },
         }
     }
 }
@@ -57,8 +141,13 @@ impl<Url: AsRef<str>> Part<Url> {
 impl<Url> From<String> for Part<Url> {
     fn from(text: String) -> Self {
         Self {
+            r#type: None,
             text: Some(text),
             image_url: None,
+            filename: None,
+            file_data: None,
+            file: None,
+            name: None,
         }
     }
 }
@@ -103,6 +192,11 @@ pub fn message(role: Role, pieces: impl IntoIterator<Item = Piece>) -> Message {
         };
     }
     message
+}
+
+/// What stands for the turns that were compacted.
+pub fn summary(text: &str) -> Message {
+    Message::user(format!("A summary of the conversation so far:\n\n{text}"))
 }
 
 /// Whether the last is the start of an answer, which Anthropic's and Ollama's APIs continue unasked.
@@ -169,6 +263,16 @@ mod tests {
             for data in [plain, lines, BASE64_URL_SAFE_NO_PAD.encode(&bytes)] {
                 prop_assert_eq!(decode(&format!(" DATA:image/png;base64,{data}")), Some(bytes.clone()));
                 prop_assert_eq!(decode(&data), Some(bytes.clone()));
+            }
+        }
+
+        #[test]
+        fn a_file_of_text_is_read_however_it_was_saved(text in "[\\PC\r\n&&[^%]]*") {
+            let marked = format!("\u{feff}{text}");
+            let wide = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
+            for bytes in [text.as_bytes(), marked.as_bytes(), &wide] {
+                let piece = Piece::file(&BASE64_STANDARD.encode(bytes), "file");
+                prop_assert!(matches!(piece, Ok(Piece::Text(read)) if read == text));
             }
         }
 

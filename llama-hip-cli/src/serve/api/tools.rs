@@ -1,10 +1,14 @@
 //! Which tools a model may call.
 
+pub mod builtin;
+mod catalog;
+
 use std::collections::HashSet;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+pub use self::catalog::{Availability, Catalog};
 use crate::serve::error::ApiError;
 use crate::serve::task::{Calling, Chat};
 
@@ -22,24 +26,22 @@ pub struct Function<T> {
 #[derive(Deserialize)]
 pub struct Invocation {
     pub name: String,
-    arguments: Option<Arguments>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a JSON object, or its text")]
-enum Arguments {
-    Text(String),
-    Object(Map<String, Value>),
+    #[serde(default)]
+    arguments: Value,
 }
 
 impl Invocation {
     pub fn into_call(self, id: String) -> llama_hip::ToolCall {
-        let arguments = match self.arguments {
-            None => "{}".into(),
-            Some(Arguments::Text(text)) => text,
-            Some(Arguments::Object(object)) => Value::from(object).to_string(),
-        };
-        llama_hip::ToolCall::new(id, self.name, arguments)
+        llama_hip::ToolCall::new(id, self.name, arguments_text(&self.arguments))
+    }
+}
+
+/// Clients send an earlier call's arguments as JSON or as its text, which a limit may have cut short.
+pub fn arguments_text(arguments: &Value) -> String {
+    match arguments {
+        Value::Null => "{}".into(),
+        Value::String(text) => text.clone(),
+        arguments => arguments.to_string(),
     }
 }
 
