@@ -15,33 +15,46 @@ use crate::serve::task::Generation;
 /// Clients send a thought back only if it is signed. Nothing checks it.
 const SIGNATURE: &str = "llama-hip";
 
-pub struct Messages(Blocks);
+pub struct Messages {
+    blocks: Blocks,
+    max_tokens: Option<u64>,
+    omitted_tools: Vec<String>,
+}
 
 impl Endpoint for Messages {
     fn read(fields: &mut Fields) -> Result<(Generation, Self), ApiError> {
-        Ok((request::generation(fields)?, Self(Blocks::default())))
+        let (generation, omitted_tools) = request::generation(fields)?;
+        let messages = Self {
+            blocks: Blocks::default(),
+            max_tokens: fields.get("max_tokens").and_then(Value::as_u64),
+            omitted_tools,
+        };
+        Ok((generation, messages))
     }
 
     fn whole(&self, answer: &Answer, outputs: &[Output]) -> impl Serialize {
-        message(answer, outputs.first())
+        self.message(answer, outputs.first())
     }
 
     fn open(&mut self, answer: &Answer, out: &mut Chunk) {
-        out.typed(&json!({"type": "message_start", "message": message(answer, None)}));
+        let mut message = self.message(answer, None);
+        // How many of them are cached is known only at the end, which corrects this.
+        message["usage"]["input_tokens"] = answer.prompt_tokens.into();
+        out.typed(&json!({"type": "message_start", "message": message}));
     }
 
     fn event(&mut self, _: &Answer, _: usize, event: Event, out: &mut Chunk) {
-        for change in self.0.take(event) {
+        for change in self.blocks.take(event) {
             self.announce(change, out);
         }
     }
 
     fn end(&mut self, _: &Answer, _: usize, output: Output, out: &mut Chunk) {
-        self.0
+        self.blocks
             .close()
             .into_iter()
             .for_each(|change| self.announce(change, out));
-        let delta = json!({"stop_reason": stop_reason(&output), "stop_sequence": output.stop});
+        let delta = json!({"stop_reason": self.stop_reason(&output), "stop_sequence": output.stop});
         out.typed(&json!({"type": "message_delta", "delta": delta, "usage": usage(&output.usage)}));
         out.typed(&json!({"type": "message_stop"}));
     }
@@ -58,7 +71,7 @@ impl Messages {
             Change::Opened(index) => {
                 let block = content(
                     &Block {
-                        kind: self.0.all[index].kind.clone(),
+                        kind: self.blocks.all[index].kind.clone(),
                         text: String::new(),
                     },
                     "",
@@ -69,14 +82,14 @@ impl Messages {
             }
             Change::Grew(index, text) => out.typed(&delta(
                 index,
-                match self.0.all[index].kind {
+                match self.blocks.all[index].kind {
                     Kind::Reasoning => json!({"type": "thinking_delta", "thinking": text}),
                     Kind::Text => json!({"type": "text_delta", "text": text}),
                     Kind::Call { .. } => json!({"type": "input_json_delta", "partial_json": text}),
                 },
             )),
             Change::Closed(index) => {
-                if self.0.all[index].kind == Kind::Reasoning {
+                if self.blocks.all[index].kind == Kind::Reasoning {
                     out.typed(&delta(
                         index,
                         json!({"type": "signature_delta", "signature": SIGNATURE}),
@@ -86,20 +99,35 @@ impl Messages {
             }
         }
     }
-}
 
-fn message(answer: &Answer, output: Option<&Output>) -> Value {
-    let blocks = output.map(Blocks::from).unwrap_or_default();
-    json!({
-        "id": format!("msg_{}", answer.id),
-        "type": "message",
-        "role": "assistant",
-        "model": answer.model,
-        "content": Vec::from_iter(blocks.all.iter().map(|block| content(block, SIGNATURE))),
-        "stop_reason": output.map(stop_reason),
-        "stop_sequence": output.and_then(|output| output.stop.as_ref()),
-        "usage": usage(&output.map(|output| output.usage).unwrap_or_default()),
-    })
+    fn message(&self, answer: &Answer, output: Option<&Output>) -> Value {
+        let blocks = output.map(Blocks::from).unwrap_or_default();
+        let mut message = json!({
+            "id": format!("msg_{}", answer.id),
+            "type": "message",
+            "role": "assistant",
+            "model": answer.model,
+            "content": Vec::from_iter(blocks.all.iter().map(|block| content(block, SIGNATURE))),
+            "stop_reason": output.map(|output| self.stop_reason(output)),
+            "stop_sequence": output.and_then(|output| output.stop.as_ref()),
+            "usage": usage(&output.map(|output| output.usage).unwrap_or_default()),
+        });
+        if !self.omitted_tools.is_empty() {
+            message["omitted_tools"] = json!(self.omitted_tools);
+        }
+        message
+    }
+
+    fn stop_reason(&self, output: &Output) -> &'static str {
+        let had_more = Some(output.usage.generated_tokens as u64) < self.max_tokens;
+        match output.finish_reason {
+            FinishReason::Length if had_more => "model_context_window_exceeded",
+            FinishReason::Length => "max_tokens",
+            _ if output.stop.is_some() => "stop_sequence",
+            _ if output.tool_calls.is_empty() => "end_turn",
+            _ => "tool_use",
+        }
+    }
 }
 
 fn content(Block { kind, text }: &Block, signature: &str) -> Value {
@@ -109,15 +137,6 @@ fn content(Block { kind, text }: &Block, signature: &str) -> Value {
         Kind::Call { id, name } => {
             json!({"type": "tool_use", "id": id, "name": name, "input": arguments_object(text).unwrap_or_default()})
         }
-    }
-}
-
-fn stop_reason(output: &Output) -> &'static str {
-    match output.finish_reason {
-        FinishReason::Length => "max_tokens",
-        _ if output.stop.is_some() => "stop_sequence",
-        _ if output.tool_calls.is_empty() => "end_turn",
-        _ => "tool_use",
     }
 }
 

@@ -1,7 +1,9 @@
 //! Anthropic's `/v1/messages`.
 
 mod answer;
+mod block;
 mod request;
+mod toolbox;
 mod turn;
 
 use axum::Json;
@@ -13,6 +15,6 @@ use crate::serve::error::ApiError;
 use crate::serve::task::Task;
 
 pub async fn count_tokens(request: Incoming) -> Result<Json<Value>, ApiError> {
-    let counting = request.measure(|fields| Ok((Task::Count(request::chat(&fields)?), ())));
+    let counting = request.measure(|fields| Ok((Task::Count(request::chat(&fields)?.0), ())));
     Ok(Json(json!({"input_tokens": counting.await?.0.tokens})))
 }

@@ -1,32 +1,20 @@
 //! From Anthropic's form of a request to a task.
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::turn::{self, Block, Turn};
-use crate::serve::api::content::{self, Parts};
+use super::toolbox::Toolbox;
+use super::turn::{self, Turn};
+use crate::serve::api::content;
 use crate::serve::api::fields::Fields;
 use crate::serve::api::{reasoning, settings, tools};
 use crate::serve::error::ApiError;
-use crate::serve::task::{Calling, Chat, Definition, Form, Generation, Input};
+use crate::serve::task::{Calling, Chat, Form, Generation, Input};
 
 #[derive(Deserialize)]
 struct Request {
     messages: Vec<Turn>,
-    #[serde(default)]
-    system: Parts<Block>,
-    #[serde(default)]
-    tools: Vec<Tool>,
     tool_choice: Option<Choice>,
-}
-
-#[derive(Deserialize)]
-struct Tool {
-    #[serde(default)]
-    name: String,
-    description: Option<String>,
-    /// Those that Anthropic runs or defines itself have none.
-    input_schema: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +50,8 @@ struct Format {
     schema: Map<String, Value>,
 }
 
-pub fn generation(fields: &mut Fields) -> Result<Generation, ApiError> {
+/// With the types of the tools that cannot be offered.
+pub fn generation(fields: &mut Fields) -> Result<(Generation, Vec<String>), ApiError> {
     fields.merge("stop_sequences", "stop", Value::Null)?;
     let (mut settings, formats) = (settings::read(fields)?, fields.read::<Formats>()?);
     let format = formats
@@ -70,31 +59,35 @@ pub fn generation(fields: &mut Fields) -> Result<Generation, ApiError> {
         .and_then(|config| config.format)
         .or(formats.output_format);
     settings.form = format.map(|format| Form::Schema(format.schema.into()));
-    Ok(Generation {
-        input: Input::Chat(chat(fields)?),
-        settings,
-    })
+    let (chat, omitted_tools) = chat(fields)?;
+    let input = Input::Chat(chat);
+    Ok((Generation { input, settings }, omitted_tools))
 }
 
-pub fn chat(fields: &Fields) -> Result<Chat, ApiError> {
+pub fn chat(fields: &Fields) -> Result<(Chat, Vec<String>), ApiError> {
     fields.refuse("mcp_servers", Value::Null)?;
     fields.refuse("container", Value::Null)?;
     let request: Request = fields.read()?;
-    let messages = turn::messages(request.system, request.messages)?;
-    let own = |tool: Tool| {
-        Some(Definition {
-            parameters: Some(tool.input_schema?),
-            name: tool.name,
-            description: tool.description,
-        })
-    };
+    let field = |name| fields.get(name).unwrap_or(&Value::Null);
+    let mut toolbox = Toolbox::read(field("tools"))?;
+    let turns = &request.messages;
+    let messages = turn::messages(field("system"), turns, field("messages"), &mut toolbox)?;
+    if let Some(Mode::Tool { name }) = request.tool_choice.as_ref().map(|choice| &choice.mode) {
+        toolbox.load(name);
+    }
     let mut chat = Chat {
         continues_last: content::ends_amid_answer(&messages),
         messages,
-        tools: request.tools.into_iter().filter_map(own).collect(),
-        reasoning: reasoning::read(fields)?,
+        reasoning: match turn::effort(turns) {
+            Some(effort) => reasoning::read(
+                &Map::from_iter([("reasoning_effort".into(), json!(effort))]).into(),
+            )?,
+            None => reasoning::read(fields)?,
+        },
+        variables: reasoning::variables(fields)?,
         ..Chat::default()
     };
+    let omitted_tools = toolbox.offer(&mut chat);
     // In this API a model thinks only when it is asked to, whatever its effort.
     chat.reasoning.is_on = Some(
         fields
@@ -110,5 +103,5 @@ pub fn chat(fields: &Fields) -> Result<Chat, ApiError> {
             Mode::Tool { name } => tools::demand(&mut chat, name)?,
         }
     }
-    Ok(chat)
+    Ok((chat, omitted_tools))
 }

@@ -1,22 +1,29 @@
-//! From Anthropic's content blocks to the library's messages.
+//! From Anthropic's turns to the library's messages.
 
 use llama_hip::{Message, Role, ToolCall};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::serve::api::content::{self, Parts, Piece};
+use super::block;
+use super::toolbox::Toolbox;
+use crate::serve::api::content::json::{elements, parse, text};
+use crate::serve::api::content::{self, Piece, Unreadable};
+use crate::serve::api::tools::arguments_text;
 use crate::serve::error::ApiError;
 
 /// Claude Code opens its instructions with a line that differs in each request, which would defeat the caches.
 const BILLING_LINE: &str = "x-anthropic-billing-header";
 
+/// All but its content.
 #[derive(Deserialize)]
+#[serde(expecting = "a message, with a role and content")]
 pub struct Turn {
     role: RoleName,
-    content: Parts<Block>,
+    clear_at: Option<String>,
+    output_config: Option<Config>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum RoleName {
     User,
@@ -25,75 +32,139 @@ enum RoleName {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Block {
-    Text {
-        text: String,
-    },
-    Image {
-        source: Source,
-    },
-    Document {
-        source: Source,
-    },
-    Thinking {
-        thinking: String,
-    },
-    RedactedThinking {},
-    ToolUse {
-        id: String,
-        name: String,
-        input: Map<String, Value>,
-    },
-    ToolResult {
-        tool_use_id: String,
-        #[serde(default)]
-        content: Parts<Block>,
-        is_error: Option<bool>,
-    },
+struct Config {
+    effort: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Source {
-    r#type: String,
-    #[serde(default, alias = "url")]
-    data: String,
+struct ToolUse<'a> {
+    id: &'a str,
+    name: &'a str,
 }
 
-impl From<String> for Block {
-    fn from(text: String) -> Self {
-        Self::Text { text }
-    }
+/// The level of reasoning that the latest turn has set.
+pub fn effort(turns: &[Turn]) -> Option<&str> {
+    (turns.iter().rev()).find_map(|turn| turn.output_config.as_ref()?.effort.as_deref())
 }
 
-/// Turns in a row with one role are one turn, as in Anthropic's API.
-pub fn messages(mut system: Parts<Block>, turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
-    system
-        .0
-        .retain(|block| !matches!(block, Block::Text { text } if text.starts_with(BILLING_LINE)));
-    let (mut messages, mut draft) = (Vec::new(), Draft::new(Role::System));
-    for block in system.0 {
-        draft.pieces.push(piece(block, "system")?);
+/// `turns` were read from `values`. Turns in a row with one role are one turn, as in Anthropic's API.
+pub fn messages(
+    system: &Value,
+    turns: &[Turn],
+    values: &Value,
+    toolbox: &mut Toolbox,
+) -> Result<Vec<Message>, ApiError> {
+    let mut reader = Reader {
+        messages: Vec::new(),
+        draft: Draft::new(Role::System),
+        instructions: 0,
+        toolbox,
+    };
+    for (block, param) in elements(system, "system") {
+        let words = block.as_str().unwrap_or(text(block, "text"));
+        match words.strip_prefix(BILLING_LINE) {
+            None => reader.add(block, &param, Unreadable::Noted)?,
+            Some(line) => {
+                let rest = line.split_once('\n').map(|(_, rest)| rest.to_owned());
+                reader.draft.pieces.extend(rest.map(Piece::Text));
+            }
+        }
     }
-    for (index, turn) in turns.into_iter().enumerate() {
+    reader.instructions = usize::from(!reader.draft.is_empty());
+    let last_question = turns.iter().rposition(|turn| turn.role == RoleName::User);
+    for (index, turn) in turns.iter().enumerate() {
         let role = match turn.role {
             RoleName::User => Role::User,
             RoleName::Assistant => Role::Assistant,
             RoleName::System => Role::System,
         };
-        if role != draft.role {
-            messages.extend(std::mem::replace(&mut draft, Draft::new(role)).finish());
+        if turn.clear_at.as_deref() == Some("next_user_message") && Some(index) < last_question {
+            continue;
         }
-        for (place, block) in turn.content.0.into_iter().enumerate() {
-            draft.add(
-                block,
-                &format!("messages[{index}].content[{place}]"),
-                &mut messages,
-            )?;
+        if role != reader.draft.role {
+            reader.begin(role);
+        }
+        let is_last_question = role == Role::User && index + 1 == turns.len();
+        let param = format!("messages[{index}].content");
+        let blocks = elements(&values[index]["content"], &param);
+        // Without it, the answer before it would be continued.
+        if blocks.len() == 0 && role == Role::User && reader.draft.is_empty() {
+            reader.draft.pieces.push(Piece::Text(String::new()));
+        }
+        for (block, param) in blocks {
+            let unreadable = Unreadable::of(is_last_question, !reader.toolbox.is_empty());
+            reader.add(block, &param, unreadable)?;
         }
     }
-    messages.extend(draft.finish());
-    Ok(messages)
+    reader.begin(Role::User);
+    Ok(reader.messages)
+}
+
+struct Reader<'a> {
+    messages: Vec<Message>,
+    draft: Draft,
+    /// How many of the messages come from `system`.
+    instructions: usize,
+    toolbox: &'a mut Toolbox,
+}
+
+impl Reader<'_> {
+    fn begin(&mut self, role: Role) {
+        let draft = std::mem::replace(&mut self.draft, Draft::new(role));
+        self.messages.extend(draft.finish());
+    }
+
+    fn add(&mut self, block: &Value, param: &str, unreadable: Unreadable) -> Result<(), ApiError> {
+        match text(block, "type") {
+            "thinking" => self.draft.reasoning += text(block, "thinking"),
+            // Only Anthropic can read the first, and the second marks a change of its models.
+            "redacted_thinking" | "fallback" => {}
+            "tool_addition" | "tool_removal" => self.toolbox.change(block, param)?,
+            "compaction" => self.compact(block, param)?,
+            kind if kind.ends_with("tool_use") && self.draft.role == Role::Assistant => {
+                let ToolUse { id, name } = parse(block, param)?;
+                self.toolbox.load(name);
+                let call = ToolCall::new(id, name, arguments_text(&block["input"]));
+                self.draft.calls.push(call);
+            }
+            kind if kind.ends_with("tool_result") => self.add_result(block, param)?,
+            _ => block::read(block, param, unreadable, &mut self.draft.pieces)?,
+        }
+        Ok(())
+    }
+
+    /// A result is a message of its own, before whatever the person added to it.
+    fn add_result(&mut self, result: &Value, param: &str) -> Result<(), ApiError> {
+        // A tool that Anthropic ran has its result amid the answer.
+        if self.draft.role == Role::Assistant {
+            self.begin(Role::Assistant);
+        }
+        let has_failed = result["is_error"] == true || result["status"] == "failed";
+        let mut pieces = Vec::from_iter(has_failed.then(|| Piece::Text("The tool failed:".into())));
+        for (block, param) in elements(&result["content"], &format!("{param}.content")) {
+            if block["type"] == "tool_reference" {
+                self.toolbox.load(text(block, "tool_name"));
+            }
+            block::read(block, &param, Unreadable::Noted, &mut pieces)?;
+        }
+        let mut message = content::message(Role::Tool, pieces);
+        message.tool_call_id = result["tool_use_id"].as_str().map(String::from);
+        self.messages.push(message);
+        Ok(())
+    }
+
+    /// A summary stands for all the turns before it. One that failed has no content.
+    fn compact(&mut self, block: &Value, param: &str) -> Result<(), ApiError> {
+        if let Some(summary) = block["content"].as_str() {
+            self.begin(self.draft.role);
+            self.messages.truncate(self.instructions);
+            self.messages.push(content::summary(summary));
+        }
+        for (change, param) in elements(&block["tool_changes"], &format!("{param}.tool_changes")) {
+            self.toolbox.change(change, &param)?;
+        }
+        Ok(())
+    }
 }
 
 struct Draft {
@@ -113,57 +184,15 @@ impl Draft {
         }
     }
 
-    /// A tool's result is a message of its own, before whatever the person added to it.
-    fn add(
-        &mut self,
-        block: Block,
-        param: &str,
-        messages: &mut Vec<Message>,
-    ) -> Result<(), ApiError> {
-        match block {
-            Block::Thinking { thinking } => self.reasoning += &thinking,
-            Block::RedactedThinking {} => {}
-            Block::ToolUse { id, name, input } => {
-                self.calls
-                    .push(ToolCall::new(id, name, Value::from(input).to_string()))
-            }
-            Block::ToolResult {
-                tool_use_id,
-                content,
-                is_error,
-            } => {
-                let mut pieces = Vec::from_iter(
-                    (is_error == Some(true)).then(|| Piece::Text("The tool failed:".into())),
-                );
-                for block in content.0 {
-                    pieces.push(piece(block, param)?);
-                }
-                let mut result = content::message(Role::Tool, pieces);
-                result.tool_call_id = Some(tool_use_id);
-                messages.push(result);
-            }
-            block => self.pieces.push(piece(block, param)?),
-        }
-        Ok(())
+    fn is_empty(&self) -> bool {
+        self.pieces.is_empty() && self.reasoning.is_empty() && self.calls.is_empty()
     }
 
     fn finish(self) -> Option<Message> {
-        let is_empty = self.pieces.is_empty() && self.reasoning.is_empty() && self.calls.is_empty();
-        let mut message = content::message(self.role, self.pieces);
-        (message.reasoning, message.tool_calls) = (self.reasoning, self.calls);
-        (!is_empty).then_some(message)
-    }
-}
-
-fn piece(block: Block, param: &str) -> Result<Piece, ApiError> {
-    match block {
-        Block::Text { text } => Ok(Piece::Text(text)),
-        Block::Image { source } => Piece::picture(&source.data, param),
-        Block::Document { source } if source.r#type == "text" => Ok(Piece::Text(source.data)),
-        _ => Err(ApiError::invalid(
-            param,
-            "it is neither text nor a picture",
-            "send its text",
-        )),
+        (!self.is_empty()).then(|| {
+            let mut message = content::message(self.role, self.pieces);
+            (message.reasoning, message.tool_calls) = (self.reasoning, self.calls);
+            message
+        })
     }
 }
