@@ -121,15 +121,17 @@ impl Tally {
             cached_tokens,
             generated_tokens,
             omitted_messages,
+            omitted_bytes,
             ..
         } = self.usage;
         let first_token = first_token
             .map(|seconds| format!(" first_token={seconds:.3}s"))
             .unwrap_or_default();
         self.record.add(&format!(" outcome={outcome} prompt={prompt_tokens} cached={cached_tokens} generated={generated_tokens}{first_token}"));
-        if omitted_messages > 0 {
-            self.record
-                .add(&format!(" omitted_messages={omitted_messages}"));
+        for (what, count) in [("messages", omitted_messages), ("bytes", omitted_bytes)] {
+            if count > 0 {
+                self.record.add(&format!(" omitted_{what}={count}"));
+            }
         }
     }
 }
@@ -148,6 +150,7 @@ fn add(sum: &mut Usage, more: &Usage) {
     sum.accepted_tokens += more.accepted_tokens;
     // The choices of one request leave out the same.
     sum.omitted_messages = sum.omitted_messages.max(more.omitted_messages);
+    sum.omitted_bytes = sum.omitted_bytes.max(more.omitted_bytes);
     sum.prompt_time += more.prompt_time;
     sum.generation_time += more.generation_time;
 }

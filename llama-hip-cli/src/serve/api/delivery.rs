@@ -63,6 +63,8 @@ impl<E: Endpoint> Delivery<E> {
         if let Report::Queued(prompt_tokens) = self.exchange.next().await? {
             self.answer.prompt_tokens = prompt_tokens;
         }
+        let link = self.exchange.model().status().link.clone();
+        self.answer.context_size = link.map_or(0, |link| link.card.context_size);
         match self.wishes.stream.unwrap_or(E::FRAMING == Framing::Lines) {
             true => Ok(self.stream()),
             false => self.whole().await,

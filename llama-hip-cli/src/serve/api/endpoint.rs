@@ -50,6 +50,8 @@ pub struct Answer {
     pub spellings: Spellings,
     /// Of the first choice, from before a stream opens.
     pub prompt_tokens: usize,
+    /// The most tokens that a prompt and its answer can have together.
+    pub context_size: usize,
     /// The pieces of reasoning so far. Each is a token, but where a character or a tag spans several.
     pub reasoning_tokens: usize,
 }
@@ -68,6 +70,7 @@ impl Answer {
             started: Instant::now(),
             spellings: Spellings::default(),
             prompt_tokens: 0,
+            context_size: 0,
             reasoning_tokens: 0,
         }
     }

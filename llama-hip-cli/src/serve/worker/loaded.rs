@@ -29,8 +29,6 @@ pub struct Loaded {
     pub embedding: EmbeddingQueue,
     /// Whether a text to embed is cut to the model's window, where the request does not say.
     pub truncate: bool,
-    /// The engine takes replies in order, so those that hold one of these are the ones that run.
-    pub slots: Semaphore,
     /// For the tasks that are not yet in a queue, so that they cannot take every thread and connection.
     pub preparing: Arc<Semaphore>,
     pub pulse: Arc<Pulse>,
@@ -104,7 +102,6 @@ impl Loaded {
             sampling: flags.sampling,
             template,
             truncate: flags.truncate,
-            slots: Semaphore::new(parallel),
             pulse,
         })
     }

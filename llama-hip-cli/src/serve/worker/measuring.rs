@@ -84,6 +84,7 @@ async fn measure(
         check_numbers(part.vectors.iter().flatten().chain(&part.scores))?;
         whole.tokens += part.tokens;
         whole.scores.extend(part.scores);
+        whole.relevance.extend(part.relevance);
         if parts.is_done() {
             whole.vectors = part.vectors;
         } else {

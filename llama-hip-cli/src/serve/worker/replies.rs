@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream::{self, FuturesUnordered, StreamExt};
 use llama_hip::{
     Cancel, Error, Event, FinishReason, GenerateOptions, Model, Response, Token, TokenLogprobs,
 };
@@ -28,15 +28,18 @@ pub async fn generate(
     let start = |loaded: &Loaded, cancel: &Cancel| start(loaded, generation, cancel);
     let replies = turn.run_with(loaded, &interest, start).await?;
     let _work = loaded.pulse.expect_progress();
-    reporter.send(&Report::Queued(0));
-    let holding_a_slot = async {
-        let _slot = loaded.slots.acquire().await;
+    reporter.send(&Report::Queued(
+        replies.first().map_or(0, Response::prompt_tokens),
+    ));
+    let mut starts = FuturesUnordered::from_iter(replies.iter().map(Response::started));
+    let starting = async {
+        starts.next().await;
         reporter.send(&Report::Running);
         std::future::pending().await
     };
     tokio::select! {
         biased;
-        never = holding_a_slot => never,
+        never = starting => never,
         last = relay(&loaded.model, replies, reporter) => last,
     }
 }

@@ -133,7 +133,7 @@ pub fn measure(model: &Model, all: &[&Texts], cancel: &Cancel) -> Result<Vec<Mea
         }
         Options::Rerank(options) => {
             let ranking = model.rerank_pairs(pairs, &options)?;
-            joined.scores = ranking.scores;
+            (joined.scores, joined.relevance) = (ranking.scores, ranking.relevance);
             ranking.token_counts
         }
     };
@@ -141,7 +141,7 @@ pub fn measure(model: &Model, all: &[&Texts], cancel: &Cancel) -> Result<Vec<Mea
         tokens: take_front(&mut token_counts, texts.len()).iter().sum(),
         vectors: take_front(&mut joined.vectors, texts.len()),
         scores: take_front(&mut joined.scores, texts.len()),
-        ..Measured::default()
+        relevance: take_front(&mut joined.relevance, texts.len()),
     };
     Ok(all.iter().map(own).collect())
 }

@@ -2,15 +2,17 @@
 
 use std::io::Read;
 use std::net::TcpStream;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tests::{Rng, Synthetic, WeightType, damage};
+use tests::{Rng, Seeing, Synthetic, WeightType, damage, drawn};
 
 use super::server::{CHAT, COMPLETIONS, Server, endless, eventually, short};
-use crate::command::{greedy, signal};
+use crate::command::{file, greedy, signal};
 
 fn rest(mut socket: TcpStream) -> String {
     let mut text = String::new();
@@ -44,6 +46,66 @@ fn a_death_ends_the_running_request_and_the_waiting_one_goes_on() {
         );
         assert!(server.log().contains(cause));
     }
+}
+
+#[test]
+fn a_request_that_waits_behind_several_choices_outlives_its_worker() {
+    let model = Synthetic::llama().context_length(1 << 16);
+    let server = Server::tiny(model, &["--ctx=65536", "--parallel=2"]);
+    let (mut both_slots, mut request) = (endless(), short("any"));
+    (both_slots["n"], request["stream"]) = (2.into(), true.into());
+    let mut running = server.occupy(&both_slots);
+    let waiting = server.occupy(&request);
+    running.read_exact(&mut [0; 10_000]).unwrap();
+    let metrics = server.get("/metrics").body;
+    for name in ["llama_hip_requests_waiting", "llama_hip_requests_running"] {
+        let line = metrics.lines().find(|line| line.starts_with(name));
+        assert!(line.unwrap().ends_with(" 1"), "{metrics}");
+    }
+    signal(server.worker(0), "KILL");
+    assert!(rest(waiting).contains("data: [DONE]"));
+}
+
+#[test]
+fn a_request_that_fails_as_it_runs_restarts_nothing() {
+    let seeing = Seeing::at_once(Synthetic::llama().context_length(1 << 16));
+    let (model, projector) = (file(seeing.model.bytes()), file(seeing.projector.bytes()));
+    let flags = [
+        "--ctx=65536",
+        "--parallel=2",
+        "--projector",
+        projector.to_str().unwrap(),
+    ];
+    let server = Server::start(&model, &flags);
+    let (worker, mut running) = (server.worker(0), server.occupy(&endless()));
+
+    let banning =
+        |tokens: Range<usize>| Value::from_iter(tokens.map(|token| (token.to_string(), false)));
+    let vocabulary = llama_hip::Model::load(&model)
+        .unwrap()
+        .info()
+        .vocabulary_size();
+    let mut picture = drawn(48, 32, |x, y| [x as u8, y as u8, (x * y) as u8]);
+    picture.truncate(picture.len() / 2);
+    let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture));
+    let parts =
+        json!([{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "what"}]);
+    for mut request in [
+        json!({"logit_bias": banning(0..vocabulary)}),
+        json!({"logit_bias": banning(0..vocabulary), "temperature": 1}),
+        json!({"logit_bias": banning(0..vocabulary - 1), "grammar": "root ::= [0-9]+"}),
+        json!({"messages": [{"role": "user", "content": parts}]}),
+    ] {
+        if request["messages"].is_null() {
+            request["messages"] = json!([{"role": "user", "content": "hi"}]);
+        }
+        server.post(CHAT, &request).is_refused(400, "");
+    }
+    server.ask("any");
+    assert_eq!(server.worker(0), worker);
+    let mut stream = vec![0; 50_000];
+    running.read_exact(&mut stream).unwrap();
+    assert!(!String::from_utf8_lossy(&stream).contains("\"error\""));
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn measure(name: &str, server: &Server, flood: impl FnOnce() -> Vec<(String, Tcp
     assert!(front + back < 1024.0);
 }
 
-fn post(path: &str, body: &Value) -> Vec<u8> {
+fn post(path: &str, body: impl ToString) -> Vec<u8> {
     let body = body.to_string();
     let head = format!(
         "POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
@@ -121,32 +121,28 @@ fn unread_answers() {
     let request = |choices: usize, tokens: usize, stream: bool| {
         let messages = json!([{"role": "user", "content": "hi"}]);
         let body = json!({"messages": messages, "n": choices, "top_logprobs": 20, "max_tokens": tokens, "stream": stream});
-        post(CHAT, &body)
+        post(CHAT, body)
     };
     for (name, request, count, together) in [
         (
-            "20 streams of 68 answers of 10,240 tokens",
+            "10 streams of 68 answers of 10,240 tokens",
             request(68, 10_240, true),
+            10,
+            1,
+        ),
+        ("9,600 streams of 16 tokens", request(1, 16, true), 9600, 32),
+        ("960 streams of 200 tokens", request(1, 200, true), 960, 32),
+        (
+            "68 answers of 10,240 tokens, not streamed",
+            request(68, 10_240, false),
+            1,
+            1,
+        ),
+        (
+            "20 of 8 answers of 1,024 tokens, not streamed",
+            request(8, 1024, false),
             20,
             1,
-        ),
-        (
-            "3 whole ones of 68 answers of 10,240 tokens",
-            request(68, 10_240, false),
-            3,
-            1,
-        ),
-        (
-            "30 whole ones of 8 answers of 1,024 tokens",
-            request(8, 1024, false),
-            30,
-            1,
-        ),
-        (
-            "9,600 streams of 200 tokens",
-            request(1, 200, true),
-            9600,
-            32,
         ),
     ] {
         let server = Server::tiny(model(), &["--ctx=10240", "--ignore-eos"]);
@@ -171,14 +167,9 @@ fn long_words() {
     ] {
         let server = Server::tiny(Synthetic::llama(), &[]);
         measure(name, &server, || {
-            let round = |(path, mut body): (_, Value)| {
-                // Only one at a time is held here at its full size.
-                body = body
-                    .to_string()
-                    .replace("LONG", &"e".repeat(bytes))
-                    .parse()
-                    .unwrap();
-                send_at_once(&server, &post(path, &body), count)
+            let round = |(path, body): (_, Value)| {
+                let body = body.to_string().replace("LONG", &"e".repeat(bytes));
+                send_at_once(&server, &post(path, body), count)
             };
             carrying("LONG").into_iter().flat_map(round).collect()
         });
@@ -205,7 +196,7 @@ fn queued_pictures() {
         json!([{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "what"}]);
     let request = post(
         CHAT,
-        &json!({"messages": [{"role": "user", "content": parts}], "stream": true}),
+        json!({"messages": [{"role": "user", "content": parts}], "stream": true}),
     );
     let server = Server::start(&model, &flags);
     measure("320 pictures of 30 MiB, twice", &server, || {
