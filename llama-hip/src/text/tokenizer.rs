@@ -240,7 +240,7 @@ pub(crate) fn check_length(tokens: usize, limit: usize) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use tests::Synthetic;
+    use ::tests::Synthetic;
 
     use super::*;
     use crate::Model;
