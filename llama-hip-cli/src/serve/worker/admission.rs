@@ -6,6 +6,7 @@ use bytes::Bytes;
 use llama_hip::{Cancel, Message};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::history;
 use super::loaded::{Interest, Loaded};
 use crate::problem::Problem;
 use crate::serve::blocking::blocking;
@@ -62,9 +63,12 @@ pub async fn admit(loaded: &Arc<Loaded>, payload: Bytes) -> Result<(Task, Turn),
         ))
     })?;
     let memory = PREPARING.reserve(payload.len() * COST_OF_BYTE).await;
+    let sees_pictures = loaded.model.sees_pictures();
     let (task, size) = blocking(move || {
         let _memory = memory;
-        read(&payload)
+        let (mut task, size) = read(&payload)?;
+        history::mend(&mut task, sees_pictures);
+        Ok((task, size))
     })
     .await?;
     let cost = size.text * COST_OF_BYTE + size.structure * COPIES_OF_VALUE;

@@ -4,6 +4,7 @@ mod admission;
 mod dry_run;
 mod embedding_queue;
 mod generator;
+mod history;
 mod inspection;
 mod line;
 mod loaded;

@@ -145,7 +145,8 @@ fn a_reader_that_stalls_and_a_huge_prompt_keep_no_slot_from_others() {
 #[cfg(unix)]
 #[test]
 fn a_model_that_is_overwritten_gives_a_message() {
-    let model = Synthetic::llama().file();
+    // A CPU may repack other types, and then reads the file and does not map it.
+    let model = Synthetic::llama().weights(tests::WeightType::F32).file();
     let server = Server::start(&model, &["-n1"]);
     let bytes = std::fs::read(&model).unwrap();
     std::fs::write(&model, bytes).unwrap();
@@ -158,7 +159,7 @@ fn a_model_that_is_overwritten_gives_a_message() {
 #[cfg(unix)]
 #[test]
 fn a_bus_error_names_the_likely_cause() {
-    let server = Server::tiny(Synthetic::llama(), &[]);
+    let server = Server::tiny(Synthetic::llama().weights(tests::WeightType::F32), &[]);
     // Cutting the file would race with the check that comes before each batch.
     crate::command::signal(server.worker(0), "BUS");
     let log = eventually(|| server.model(0)["last_error"].as_str().map(String::from));
