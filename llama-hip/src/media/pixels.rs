@@ -3,7 +3,10 @@
 use std::io::Cursor;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, Limits, Rgb, RgbImage, imageops};
+use image::{
+    DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, Rgb, RgbImage,
+    imageops,
+};
 
 use crate::{Error, Result};
 
@@ -29,6 +32,15 @@ pub(super) fn size(file: &[u8]) -> Result<(u32, u32)> {
 /// Red, green and blue, for each pixel of that [`size`].
 pub(super) fn decode(file: &[u8]) -> Result<Vec<u8>> {
     let (decoder, orientation) = open(file)?;
+    // The decoder would paint what is missing grey.
+    if image::guess_format(file).ok() == Some(ImageFormat::Jpeg) && !is_whole_jpeg(file) {
+        let fix = "download or save it again";
+        return Err(Error::invalid(
+            "a picture",
+            "it cannot be read: the JPEG is cut short",
+            fix,
+        ));
+    }
     let mut image = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
     image.apply_orientation(orientation);
     let mut image = over_white(image);
@@ -65,6 +77,24 @@ fn open(file: &[u8]) -> Result<(impl ImageDecoder, Orientation)> {
     Ok((decoder, orientation))
 }
 
+/// Whether its segments lead to the marker that ends an image. A thumbnail has such a marker too,
+/// inside a segment, and anything may follow the last one.
+fn is_whole_jpeg(mut rest: &[u8]) -> bool {
+    loop {
+        rest = match *rest {
+            [0xFF, 0xD9, ..] => return true,
+            // An escaped byte, a restart, the start of the image, or padding: none has a length.
+            [0xFF, 0 | 1 | 0xD0..=0xD8 | 0xFF, ..] => &rest[1..],
+            [0xFF, _, high, low, ..] => {
+                let length = usize::from(u16::from_be_bytes([high, low]));
+                rest.get(2 + length..).unwrap_or_default()
+            }
+            [_, ..] => &rest[1..],
+            [] => return false,
+        };
+    }
+}
+
 fn unreadable(error: ImageError) -> Error {
     let fix = "save it again as PNG, JPEG, WebP or GIF";
     Error::invalid("a picture", format!("it cannot be read: {error}"), fix)
@@ -95,7 +125,7 @@ fn padded((width, height): (u32, u32)) -> (u32, u32) {
 #[cfg(test)]
 mod tests {
     use image::codecs::png::PngEncoder;
-    use image::{ImageEncoder, ImageFormat, Luma, Rgba, RgbaImage};
+    use image::{ImageEncoder, Luma, Rgba, RgbaImage};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -148,6 +178,28 @@ mod tests {
         let file = file(RgbImage::new(9000, 2), ImageFormat::Png);
         assert_eq!(size(&file).unwrap(), (4096, 128));
         assert_eq!(decode(&file).unwrap().len(), 3 * 4096 * 128);
+    }
+
+    #[test]
+    fn a_file_that_is_cut_short_is_refused_in_every_format() {
+        let noise = |x: u32, y: u32| Rgb([(x * y * 37) as u8, (x * 91 + y) as u8, (y * y) as u8]);
+        for format in FORMATS {
+            let file = file(RgbImage::from_fn(96, 96, noise), format);
+            for percent in [15, 50, 95] {
+                let cut = &file[..file.len() * percent / 100];
+                assert!(decode(cut).is_err(), "{percent}% of a {format:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_jpeg_ends_after_its_thumbnail_and_before_any_trailer() {
+        let plain = file(RgbImage::new(64, 64), ImageFormat::Jpeg);
+        let segment = b"\xFF\xE1\0\x06\xFF\xD8\xFF\xD9";
+        let file = [&plain[..2], segment, &plain[2..]].concat();
+        assert!(decode(&file[..file.len() - 20]).is_err());
+        let with_video = [&file[..], b"\0\0\0\x18ftypmp42"].concat();
+        assert_eq!(decode(&with_video).unwrap(), decode(&plain).unwrap());
     }
 
     #[test]
