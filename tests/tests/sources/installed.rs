@@ -55,6 +55,43 @@ fn an_import_outlives_its_safetensors_which_stay_while_another_needs_them() {
     assert_refused(hub.source("").removal(false), "not on this machine");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_blob_that_repositories_share_goes_with_the_last_of_them() {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    for is_needed in [true, false] {
+        let hub = crate::hub::hub();
+        let blob = hub.source("").fetch().unwrap().canonicalize().unwrap();
+        // As huggingface_hub 2.8 stores it.
+        let (cache, hash) = (hub.home.path().join("hub"), "ab".repeat(32));
+        let shared = cache.join("blobs/ab").join(&hash);
+        fs::create_dir_all(cache.join("blobs/ab")).unwrap();
+        fs::write(cache.join("blobs/.huggingface-shared-blobs"), "1\n").unwrap();
+        fs::write(shared.with_extension("refs"), "").unwrap();
+        fs::rename(&blob, &shared).unwrap();
+        let target = format!("../../blobs/ab/{hash}");
+        symlink(&target, &blob).unwrap();
+        assert_eq!(
+            hub.source("").removal(false).unwrap().bytes(),
+            GGUF.len() as u64
+        );
+
+        let planned = hub.source("").removal(false).unwrap();
+        if is_needed {
+            let other = cache.join("datasets--other--repo/blobs");
+            fs::create_dir_all(&other).unwrap();
+            symlink(&target, other.join("0123")).unwrap();
+            assert_eq!(hub.source("").removal(false).unwrap().bytes(), 0);
+        }
+        planned.run().unwrap();
+        assert!(!hub.folder().exists());
+        assert_eq!(shared.exists(), is_needed);
+        assert_eq!(shared.with_extension("refs").exists(), is_needed);
+    }
+}
+
 #[test]
 fn an_embedders_prompts_are_imported() {
     let mut checkpoint = checkpoint("bert");

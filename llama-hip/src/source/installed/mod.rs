@@ -3,6 +3,7 @@
 mod entry;
 mod listing;
 mod removal;
+mod shared;
 
 pub use self::entry::{Installed, Origin};
 pub use self::listing::installed;

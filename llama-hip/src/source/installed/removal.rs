@@ -8,6 +8,7 @@ use ggml_hip_layout::files;
 
 use super::entry::{Installed, Origin};
 use super::listing;
+use super::shared::SharedBlob;
 use crate::{Source, SourceError};
 
 /// What removing a model deletes. Nothing is gone until it is [run](Self::run).
@@ -16,6 +17,8 @@ use crate::{Source, SourceError};
 pub struct Removal {
     /// With their sizes. Links come first, so that an interruption leaves none that leads nowhere.
     files: Vec<(PathBuf, u64)>,
+    /// What only those link to.
+    shared: Vec<(SharedBlob, u64)>,
 }
 
 impl Source {
@@ -93,6 +96,7 @@ impl Source {
 
 impl Removal {
     /// A snapshot's file takes its blob along, unless another file in that repository links to it too.
+    /// A blob does the same with what it links to in the store that all repositories share.
     fn of(doomed: BTreeSet<PathBuf>) -> Self {
         let size = |path: &Path| {
             path.symlink_metadata()
@@ -127,7 +131,12 @@ impl Removal {
             )
         });
         let freed = BTreeSet::from_iter(blobs.values().flatten());
+        let shared = BTreeSet::from_iter(freed.iter().filter_map(|blob| SharedBlob::behind(blob)));
+        let unused = shared.into_iter().filter(|blob| !blob.is_needed(&freed));
         Self {
+            shared: unused
+                .map(|blob| (blob.clone(), size(&blob.path)))
+                .collect(),
             files: links
                 .chain(freed.into_iter().map(|blob| (blob.clone(), size(blob))))
                 .collect(),
@@ -136,19 +145,25 @@ impl Removal {
 
     /// The disk that it frees.
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|(_, bytes)| bytes).sum()
+        self.sized().map(|(_, bytes)| bytes).sum()
     }
 
     /// The files and links that it deletes.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|(path, _)| path.as_path())
+        self.sized().map(|(path, _)| path.as_path())
+    }
+
+    fn sized(&self) -> impl Iterator<Item = (&PathBuf, u64)> {
+        let own = self.files.iter().map(|(path, bytes)| (path, *bytes));
+        own.chain(self.shared.iter().map(|(blob, bytes)| (&blob.path, *bytes)))
     }
 
     /// Deletes them. On Linux a program that has the model loaded goes on; Windows refuses.
     pub fn run(&self) -> Result<(), SourceError> {
-        for path in self.files() {
+        for (path, _) in &self.files {
             fs::remove_file(path).map_err(SourceError::io("delete", path))?;
         }
+        (self.shared.iter()).try_for_each(|(blob, _)| blob.delete_if_unused())?;
         for repository in BTreeSet::from_iter(self.files().filter_map(repository_of)) {
             let is_empty = |part| files::tree(&repository.join(part), Path::new("")).is_empty();
             if is_empty("snapshots") && is_empty("blobs") {
