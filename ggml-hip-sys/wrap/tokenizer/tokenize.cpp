@@ -13,15 +13,15 @@ namespace lh {
 
 // Two facts that upstream keeps private. An explicit instantiation may name a private member.
 const std::vector<llama_token> & ranked_special_tokens(const llama_vocab & vocab);
-bool                             puts_a_space_only_at_the_start(const llama_vocab & vocab);
+llama_metaspace_prepend_scheme   prepend_scheme(const llama_vocab & vocab);
 
 template <auto pimpl> struct PrivateFacts {
     friend const std::vector<llama_token> & ranked_special_tokens(const llama_vocab & vocab) {
         return (vocab.*pimpl)->cache_special_tokens;
     }
 
-    friend bool puts_a_space_only_at_the_start(const llama_vocab & vocab) {
-        return (vocab.*pimpl)->metaspace_prepend_scheme == LLAMA_METASPACE_PREPEND_SCHEME_FIRST;
+    friend llama_metaspace_prepend_scheme prepend_scheme(const llama_vocab & vocab) {
+        return (vocab.*pimpl)->metaspace_prepend_scheme;
     }
 };
 
@@ -33,10 +33,18 @@ void append(std::vector<llama_token> & tokens, const std::vector<llama_token> & 
     tokens.insert(tokens.end(), more.begin() + skipped, more.end());
 }
 
-std::vector<llama_token> sentencepieces(const llama_vocab & vocab, std::string_view stretch) {
-    std::string text = vocab.get_add_space_prefix() ? " " : "";
-    text += stretch;
+std::vector<llama_token> sentencepieces(const llama_vocab & vocab, std::string_view stretch, bool is_start) {
+    const std::string space = "\xE2\x96\x81";
+    std::string       text(stretch);
     llama_escape_whitespace(text);
+    // A scheme is that of the `tokenizers` library's Metaspace, which upstream reads and does not apply.
+    const auto scheme    = prepend_scheme(vocab);
+    const bool is_spaced = text.compare(0, space.size(), space) == 0;
+    if (scheme == LLAMA_METASPACE_PREPEND_SCHEME_NEVER ?
+            vocab.get_add_space_prefix() :
+            !is_spaced && (is_start || scheme == LLAMA_METASPACE_PREPEND_SCHEME_ALWAYS)) {
+        text.insert(0, space);
+    }
     // With less room, upstream copies all the tokens for each character that it spells as bytes.
     std::vector<llama_token> tokens;
     tokens.reserve(text.size());
@@ -60,18 +68,47 @@ size_t next_portion(const llama_vocab & vocab, std::string_view stretch) {
     return stretch.size();
 }
 
+void append_portions(const llama_vocab & vocab, std::string_view stretch, std::vector<llama_token> & tokens) {
+    while (!stretch.empty()) {
+        const size_t length = next_portion(vocab, stretch);
+        append(tokens, vocab.tokenize(std::string(stretch.substr(0, length)), false, false));
+        stretch.remove_prefix(length);
+    }
+}
+
+// Nothing below U+0300 changes under NFC.
+bool may_compose(std::string_view stretch) {
+    return std::any_of(stretch.begin(), stretch.end(), [](char byte) { return uint8_t(byte) >= 0xCC; });
+}
+
+// Upstream applies NFC only to Unigram vocabularies.
+void append_composed(const llama_vocab & vocab, std::string_view stretch, std::vector<llama_token> & tokens) {
+    std::string text;
+    for (const uint32_t character : unicode_cpts_normalize_nfc(unicode_cpts_from_utf8(std::string(stretch)))) {
+        text += unicode_cpt_to_utf8(character);
+    }
+    // Composing can spell an added token, as the Kelvin sign becomes a K. That must stay text.
+    size_t start = 0;
+    for (const SpecialToken & spelt : find_special_tokens(vocab, ranked_special_tokens(vocab), text, false)) {
+        for (size_t end = spelt.start; end < spelt.end; start = end) {
+            end += unicode_len_utf8(text[end]);
+            append_portions(vocab, std::string_view(text).substr(start, end - start), tokens);
+        }
+    }
+    append_portions(vocab, std::string_view(text).substr(start), tokens);
+}
+
 // `stretch` holds no special token.
-void append_stretch(const llama_vocab & vocab, std::string_view stretch, std::vector<llama_token> & tokens) {
+void append_stretch(const llama_vocab & vocab, std::string_view stretch, bool is_start,
+                    std::vector<llama_token> & tokens) {
     if (vocab.get_type() == LLAMA_VOCAB_TYPE_WPM) {
         append_wordpieces(vocab, std::string(stretch), tokens);
     } else if (vocab.get_type() == LLAMA_VOCAB_TYPE_SPM) {
-        append(tokens, sentencepieces(vocab, stretch));
+        append(tokens, sentencepieces(vocab, stretch, is_start));
+    } else if (vocab.get_type() == LLAMA_VOCAB_TYPE_BPE && vocab.get_normalizer_opts().nfc && may_compose(stretch)) {
+        append_composed(vocab, stretch, tokens);
     } else {
-        while (!stretch.empty()) {
-            const size_t length = next_portion(vocab, stretch);
-            append(tokens, vocab.tokenize(std::string(stretch.substr(0, length)), false, false));
-            stretch.remove_prefix(length);
-        }
+        append_portions(vocab, stretch, tokens);
     }
 }
 
@@ -87,12 +124,12 @@ std::vector<llama_token> tokenize(const llama_vocab & vocab, std::string_view te
             return;
         }
         if (last.id != LLAMA_TOKEN_NULL && vocab.get_type() == LLAMA_VOCAB_TYPE_BPE &&
-            puts_a_space_only_at_the_start(vocab)) {
+            prepend_scheme(vocab) == LLAMA_METASPACE_PREPEND_SCHEME_FIRST) {
             // The token before it tells upstream that this is not the start.
             const std::string led(text.substr(last.start, end - last.start));
             append(tokens, vocab.tokenize(led, false, parse_special), 1);
         } else {
-            append_stretch(vocab, text.substr(last.end, end - last.end), tokens);
+            append_stretch(vocab, text.substr(last.end, end - last.end), last.end == 0, tokens);
         }
     };
     for (const SpecialToken & special : find_special_tokens(vocab, ranked_special_tokens(vocab), text, parse_special)) {

@@ -5,7 +5,6 @@
 #include "unicode.h"
 
 #include <algorithm>
-#include <iterator>
 
 namespace lh {
 namespace {
@@ -16,17 +15,18 @@ constexpr size_t LONGEST_WORD = 100;
 // GGUF puts U+2581 before the pieces that start a word, and nothing before the others.
 constexpr uint32_t WORD_START = 0x2581;
 
+template <size_t N> bool is_within(const uint32_t (&edges)[N], uint32_t character) {
+    return character >= edges[0] && (std::upper_bound(edges, edges + N, character) - edges) % 2 == 1;
+}
+
 bool is_dropped(uint32_t character) {
-    const bool is_space = character == '\t' || character == '\n' || character == '\r';
-    return character == 0xFFFD || (unicode_cpt_flags_from_cpt(character).is_control && !is_space);
+    const bool is_space   = character == '\t' || character == '\n' || character == '\r';
+    const bool is_control = unicode_cpt_flags_from_cpt(character).is_control && !is_within(KEPT_CONTROL_EDGES, character);
+    return character == 0xFFFD || (is_control && !is_space);
 }
 
 bool is_accent(uint32_t character) {
-    if (!unicode_cpt_flags_from_cpt(character).is_accent_mark) {
-        return false;
-    }
-    const auto edge = std::upper_bound(std::begin(KEPT_MARK_EDGES), std::end(KEPT_MARK_EDGES), character);
-    return (edge - std::begin(KEPT_MARK_EDGES)) % 2 == 0;
+    return unicode_cpt_flags_from_cpt(character).is_accent_mark && !is_within(KEPT_MARK_EDGES, character);
 }
 
 bool is_ideograph(uint32_t character) {
@@ -38,7 +38,8 @@ bool is_ideograph(uint32_t character) {
 
 bool is_a_word_alone(uint32_t character) {
     const unicode_cpt_flags flags = unicode_cpt_flags_from_cpt(character);
-    return flags.is_punctuation || (flags.is_symbol && character < 0x80) || is_ideograph(character);
+    const bool is_punctuation = bool(flags.is_punctuation) != is_within(OTHER_PUNCTUATION_EDGES, character);
+    return is_punctuation || (flags.is_symbol && character < 0x80) || is_ideograph(character);
 }
 
 // Unicode's canonical decomposition, which is at most three levels deep.

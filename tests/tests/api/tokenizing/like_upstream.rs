@@ -60,7 +60,9 @@ fn every_pretokenizer_splits_mixed_texts_and_long_runs() {
     let fragments: Vec<_> = FRAGMENTS.split(',').collect();
     let mut texts = random_texts(&fragments);
     texts.extend(RUNS.map(|run| run.repeat(8000) + "x"));
-    let gguf = merging_pairs(&fragments, &[]);
+    let mut gguf = merging_pairs(&fragments, &[]);
+    // We would compose accents for Qwen, and llama.cpp never does.
+    gguf.set("tokenizer.ggml.normalizer.nfc", false);
     let named = PRETOKENIZERS
         .split(' ')
         .map(|name| (name, with(&gguf, PRE, name)));

@@ -1,5 +1,6 @@
 //! The parts of llama.cpp's tokenizers that `ggml-hip-sys/wrap/tokenizer` replaces.
 
+mod implied;
 mod like_upstream;
 mod long_runs;
 mod models;
