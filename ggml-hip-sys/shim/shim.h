@@ -116,6 +116,8 @@ LH_API bool lh_context_scale_rope(struct llama_context * context, uint32_t token
 // These two wait for the batch.
 LH_API float * lh_logits(struct llama_context * context, int32_t index);
 LH_API const float * lh_embedding(struct llama_context * context, llama_seq_id sequence);
+// In a context that does not pool.
+LH_API const float * lh_token_embedding(struct llama_context * context, int32_t index);
 
 // Drops the sequence's tokens from `position` on. Fails where the model's memory cannot do that.
 LH_API bool lh_sequence_truncate(struct llama_context * context, llama_seq_id sequence, llama_pos position);

@@ -188,6 +188,8 @@ pub struct Shim {
     pub lh_logits: unsafe extern "C" fn(context: *mut llama_context, index: i32) -> *mut f32,
     pub lh_embedding:
         unsafe extern "C" fn(context: *mut llama_context, sequence: llama_seq_id) -> *const f32,
+    pub lh_token_embedding:
+        unsafe extern "C" fn(context: *mut llama_context, index: i32) -> *const f32,
     pub lh_sequence_truncate: unsafe extern "C" fn(
         context: *mut llama_context,
         sequence: llama_seq_id,
@@ -308,6 +310,8 @@ impl Shim {
             unsafe { __library.get(b"lh_context_scale_rope\0") }.map(|sym| *sym)?;
         let lh_logits = unsafe { __library.get(b"lh_logits\0") }.map(|sym| *sym)?;
         let lh_embedding = unsafe { __library.get(b"lh_embedding\0") }.map(|sym| *sym)?;
+        let lh_token_embedding =
+            unsafe { __library.get(b"lh_token_embedding\0") }.map(|sym| *sym)?;
         let lh_sequence_truncate =
             unsafe { __library.get(b"lh_sequence_truncate\0") }.map(|sym| *sym)?;
         let lh_sequence_copy = unsafe { __library.get(b"lh_sequence_copy\0") }.map(|sym| *sym)?;
@@ -366,6 +370,7 @@ impl Shim {
             lh_context_scale_rope,
             lh_logits,
             lh_embedding,
+            lh_token_embedding,
             lh_sequence_truncate,
             lh_sequence_copy,
             lh_sequence_save,
@@ -541,6 +546,9 @@ impl Shim {
         sequence: llama_seq_id,
     ) -> *const f32 {
         unsafe { (self.lh_embedding)(context, sequence) }
+    }
+    pub unsafe fn lh_token_embedding(&self, context: *mut llama_context, index: i32) -> *const f32 {
+        unsafe { (self.lh_token_embedding)(context, index) }
     }
     pub unsafe fn lh_sequence_truncate(
         &self,

@@ -1,6 +1,7 @@
 //! Turning tokens into vectors, in batches of a bounded size.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Instant;
 
 use crate::model::Lease;
@@ -13,11 +14,41 @@ const BATCH_TEXTS: usize = 64;
 /// For when memory is short. The last has room for a token of each text.
 const SMALLER_BATCHES: [usize; 3] = [256, 128, BATCH_TEXTS];
 
+/// How a text's tokens become one vector.
+#[derive(Clone, Copy)]
+pub(super) enum Reduction {
+    /// llama.cpp pools them all.
+    Whole(Pooled),
+    /// The mean of those after a prompt of this length.
+    MeanAfter(usize),
+    /// The first of those.
+    FirstAfter(usize),
+}
+
+impl Reduction {
+    fn pooled(self) -> Pooled {
+        match self {
+            Self::Whole(pooled) => pooled,
+            Self::MeanAfter(_) | Self::FirstAfter(_) => Pooled::PerToken,
+        }
+    }
+
+    /// The tokens of a text of that length that we pool ourselves: at least its last.
+    fn span(self, length: usize) -> Option<Range<usize>> {
+        let start = |prompt: usize| prompt.min(length.saturating_sub(1));
+        match self {
+            Self::Whole(_) => None,
+            Self::MeanAfter(prompt) => Some(start(prompt)..length),
+            Self::FirstAfter(prompt) => Some(start(prompt)..start(prompt) + 1),
+        }
+    }
+}
+
 /// What the model gives for each text.
 pub(super) fn run(
     model: &Model,
     texts: &[Vec<Token>],
-    pooling: Pooled,
+    reduction: Reduction,
     cancel: &Cancel,
 ) -> Result<Vec<Vec<f32>>> {
     // Long texts have a context of their own: it would slow the short ones, and LongRoPE would
@@ -31,7 +62,7 @@ pub(super) fn run(
     }
     for group in groups.into_values() {
         let (texts, places): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let found = Embedder::new(model, &texts, pooling, cancel)?.embed(&texts)?;
+        let found = Embedder::new(model, &texts, reduction, cancel)?.embed(&texts)?;
         for (place, vector) in places.into_iter().zip(found) {
             *place = vector;
         }
@@ -51,6 +82,7 @@ pub(super) fn usage(texts: &[Vec<Token>], started: Instant) -> Usage {
 struct Embedder<'a> {
     model: &'a Model,
     cancel: &'a Cancel,
+    reduction: Reduction,
     sequences: usize,
     batch: Batch,
     context: Context,
@@ -61,7 +93,7 @@ impl<'a> Embedder<'a> {
     fn new(
         model: &'a Model,
         texts: &[&[Token]],
-        pooling: Pooled,
+        reduction: Reduction,
         cancel: &'a Cancel,
     ) -> Result<Self> {
         let longest = texts.iter().map(|tokens| tokens.len()).max().unwrap_or(0);
@@ -72,7 +104,10 @@ impl<'a> Embedder<'a> {
             BATCH_TEXTS
         };
         let params = |batch: usize| ContextParams {
-            purpose: Purpose::Embed { pooling, batch },
+            purpose: Purpose::Embed {
+                pooling: reduction.pooled(),
+                batch,
+            },
             cells: longest.max(batch),
             sequences,
             ..model.plan().context
@@ -80,6 +115,7 @@ impl<'a> Embedder<'a> {
         let with = |(context, lease)| Self {
             model,
             cancel,
+            reduction,
             sequences,
             batch: Batch::default(),
             context,
@@ -125,9 +161,19 @@ impl<'a> Embedder<'a> {
                 count += 1;
             }
             self.decode()?;
-            for sequence in 0..count {
-                let vector = self.context.embedding(sequence).map_err(Error::inference)?;
-                vectors.push(vector.to_vec());
+            let mut row = 0;
+            for (sequence, tokens) in texts[vectors.len()..][..count].iter().enumerate() {
+                let mut vector = Vec::new();
+                match self.reduction.span(tokens.len()) {
+                    Some(span) => {
+                        self.add_rows(row + span.start..row + span.end, span.len(), &mut vector)?
+                    }
+                    None => {
+                        vector.extend(self.context.embedding(sequence).map_err(Error::inference)?)
+                    }
+                }
+                vectors.push(vector);
+                row += tokens.len();
                 self.context
                     .truncate(sequence, 0)
                     .map_err(Error::inference)?;
@@ -151,6 +197,11 @@ impl<'a> Embedder<'a> {
         for (index, piece) in tokens.chunks(room).take(pieces).enumerate() {
             self.queue(piece, index * room, 0);
             self.decode()?;
+            if let Some(span) = self.reduction.span(tokens.len()) {
+                let row = |position: usize| position.saturating_sub(index * room).min(piece.len());
+                self.add_rows(row(span.start)..row(span.end), span.len(), &mut sum)?;
+                continue;
+            }
             let vector = self.context.embedding(0).map_err(Error::inference)?;
             if pooling != Some(Pooled::By(Pooling::Mean)) {
                 vector.clone_into(&mut sum);
@@ -163,6 +214,19 @@ impl<'a> Embedder<'a> {
         }
         self.context.truncate(0, 0).map_err(Error::inference)?;
         Ok(sum)
+    }
+
+    /// Adds the vectors of these tokens in the last batch to a mean over `count`.
+    fn add_rows(&mut self, rows: Range<usize>, count: usize, mean: &mut Vec<f32>) -> Result<()> {
+        for row in rows {
+            let vector = self
+                .context
+                .token_embedding(row)
+                .map_err(Error::inference)?;
+            mean.resize(vector.len(), 0.0);
+            (mean.iter_mut().zip(vector)).for_each(|(sum, value)| *sum += value / count as f32);
+        }
+        Ok(())
     }
 
     fn queue(&mut self, tokens: &[Token], start: usize, sequence: usize) {

@@ -153,8 +153,12 @@ impl Window {
         }
     }
 
+    /// Of a text that is far too long, only so many as show that, unless it is the end that counts.
     fn tokenize(&self, model: &Model, text: &str) -> Result<Vec<Token>> {
-        model.tokenize(text)
+        match self.keeps_end {
+            true => model.tokenize(text),
+            false => model.tokenizer().encode_start(text, self.size),
+        }
     }
 
     fn keep<'t>(&self, tokens: &'t [Token], count: usize) -> &'t [Token] {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::embedder;
+use super::embedder::{self, Reduction};
 use super::framing::{self, Pair};
 use super::labels::Labels;
 use crate::native::Pooled;
@@ -93,7 +93,12 @@ impl Model {
     ) -> Result<Ranking> {
         let (started, labels) = (Instant::now(), self.labels()?);
         let texts: Vec<_> = self.framed(pairs, options).collect::<Result<_>>()?;
-        let outputs = embedder::run(self, &texts, Pooled::Scores, &options.cancel)?;
+        let outputs = embedder::run(
+            self,
+            &texts,
+            Reduction::Whole(Pooled::Scores),
+            &options.cancel,
+        )?;
         let (scores, relevance): (Vec<_>, _) = outputs.iter().map(|it| labels.score(it)).unzip();
         let mut order = Vec::from_iter(0..scores.len());
         order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));

@@ -2,10 +2,15 @@
 
 use std::time::Instant;
 
-use super::{embedder, framing};
-use crate::gguf::keys::{DEFAULT_PROMPT, DIMENSIONS, KEEPS_LENGTH, PROMPTS};
+use super::embedder::{self, Reduction};
+use super::framing;
+use crate::gguf::keys::{DEFAULT_PROMPT, DIMENSIONS, KEEPS_LENGTH, POOLS_AFTER_PROMPT, PROMPTS};
 use crate::native::Pooled;
 use crate::{Cancel, Error, MetadataValue, Model, Pooling, Result, Token, Usage};
+
+/// llama.cpp's numbers.
+const MEAN_POOLING: u32 = 1;
+const FIRST_POOLING: u32 = 2;
 
 /// What a text is in a search. Many models are trained with a prompt before each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,10 +112,10 @@ impl Model {
         texts: impl IntoIterator<Item: AsRef<str>>,
         options: &EmbedOptions,
     ) -> Result<Embeddings> {
-        let (started, pooling) = (Instant::now(), self.pooling(options)?);
+        let (started, reduction) = (Instant::now(), self.reduction(options)?);
         let dimensions = self.dimensions(options)?;
         let texts: Vec<_> = self.prompted(texts, options).collect::<Result<_>>()?;
-        let vectors = embedder::run(self, &texts, pooling, &options.cancel)?;
+        let vectors = embedder::run(self, &texts, reduction, &options.cancel)?;
         let finish = match self.info().get(KEEPS_LENGTH) {
             Some(MetadataValue::Bool(true)) => <[f32]>::to_vec,
             _ => normalised,
@@ -128,7 +133,7 @@ impl Model {
     /// For `llama-hip serve`: fails as embedding would for its input, and computes nothing.
     #[doc(hidden)]
     pub fn check_embed(&self, texts: &[String], options: &EmbedOptions) -> Result<()> {
-        self.pooling(options)?;
+        self.reduction(options)?;
         self.dimensions(options)?;
         (self.prompted(texts, options)).try_for_each(|tokens| tokens.map(drop))
     }
@@ -175,17 +180,32 @@ impl Model {
         })
     }
 
-    fn pooling(&self, options: &EmbedOptions) -> Result<Pooled> {
+    fn reduction(&self, options: &EmbedOptions) -> Result<Reduction> {
         if framing::is_reranker(self.info()) {
             return Err(Error::Unsupported {
                 action: "embed text: it is a reranker, or another classifier",
                 fix: "load an embedding model; this one is for reranking",
             });
         }
-        Ok(match (options.pooling, framing::own_pooling(self.info())) {
+        let (own, prompt) = (framing::own_pooling(self.info()), self.prompt(options));
+        let skips = self.info().get(POOLS_AFTER_PROMPT) == Some(MetadataValue::Bool(true));
+        if skips && !prompt.is_empty() {
+            // sentence-transformers counts the prompt's tokens alone, with the one that opens a text.
+            let length = self.special_tokens().0.iter().len() + self.tokenize(&prompt)?.len();
+            match (options.pooling, own) {
+                (Some(Pooling::Mean), _) | (None, None | Some(MEAN_POOLING)) => {
+                    return Ok(Reduction::MeanAfter(length));
+                }
+                (Some(Pooling::First), _) | (None, Some(FIRST_POOLING)) => {
+                    return Ok(Reduction::FirstAfter(length));
+                }
+                _ => {}
+            }
+        }
+        Ok(Reduction::Whole(match (options.pooling, own) {
             (None, Some(_)) => Pooled::AsTrained,
             (chosen, _) => Pooled::By(chosen.unwrap_or(Pooling::Mean)),
-        })
+        }))
     }
 }
 

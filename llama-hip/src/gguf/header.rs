@@ -23,6 +23,9 @@ pub(super) struct Header {
     pub path: PathBuf,
     pub metadata: Arc<Metadata>,
     pub tensors: Vec<Tensor>,
+    /// Where their table lies in the file.
+    #[cfg(feature = "import")]
+    pub table: std::ops::Range<u64>,
 }
 
 impl Header {
@@ -39,11 +42,15 @@ impl Header {
         let key_count = reader.count("the number of metadata keys", MAX_ENTRIES)?;
         let metadata = reader.metadata(key_count)?;
         let alignment = alignment(&metadata).map_err(|reason| reader.malformed(reason))?;
+        #[cfg(feature = "import")]
+        let table_start = reader.position;
         let tensors = reader.tensors(tensor_count, alignment)?;
         Ok(Self {
             path: path.into(),
             metadata: Arc::new(metadata),
             tensors,
+            #[cfg(feature = "import")]
+            table: table_start..reader.position,
         })
     }
 

@@ -9,6 +9,8 @@ pub(crate) const PROMPTS: [&str; 2] = ["general.prompt.query", "general.prompt.d
 pub(crate) const DEFAULT_PROMPT: &str = "general.prompt.default";
 /// A flag: a text that is too long loses its start, and not its end.
 pub(crate) const TRUNCATES_START: &str = "general.embedding.truncates_start";
+/// A flag: the prompt's tokens are read, and left out of the pooling.
+pub(crate) const POOLS_AFTER_PROMPT: &str = "general.embedding.pools_after_prompt";
 /// How many of a vector's numbers are kept.
 pub(crate) const DIMENSIONS: &str = "general.embedding.dimensions";
 /// A flag: vectors are not normalised, since the model's similarity depends on their lengths.

@@ -9,6 +9,8 @@ mod hyperparameters;
 mod info;
 pub(crate) mod keys;
 mod metadata;
+#[cfg(feature = "import")]
+mod raw;
 mod split;
 mod tensor;
 mod validate;
@@ -21,6 +23,8 @@ pub use metadata::{MetadataList, MetadataValue};
 #[cfg(feature = "import")]
 pub(crate) use header::ALIGNMENT;
 pub(crate) use metadata::Kind;
+#[cfg(feature = "import")]
+pub(crate) use raw::RawHeader;
 pub(crate) use validate::{validate, validate_adapter, validate_projector};
 
 /// Beside `NAME.FORMAT.gguf`, the file `NAME.` with this is its projector.

@@ -6,10 +6,25 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::folder::read_json;
+use super::folder::{Folder, read_json};
 use super::metadata::Metadata;
+use super::neutral::{self, Neutral};
 use super::rope::{Rope, RopeSettings};
 use crate::SourceError;
+
+const FILE: &str = "config.json";
+
+/// Of the language model, beside those that [`Saved`] names.
+const MODEL: &Neutral = &[
+    ("is_causal", &["true"]),
+    ("partial_rotary_factor", &["1"]),
+    (
+        "transformers_weights",
+        &["model.safetensors", "model.safetensors.index.json"],
+    ),
+    ("use_bidirectional_attention", &["false"]),
+];
+const ROPE: &Neutral = &[("partial_rotary_factor", &["1"]), ("truncate", &["true"])];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Architecture {
@@ -172,6 +187,49 @@ impl Config {
                 saved.rms_norm_eps.unwrap_or(1e-6)
             },
         })
+    }
+
+    /// Refuses the settings that change the results, and none of the tensors.
+    pub fn check_behaviour(&self, folder: Folder<'_>) -> Result<(), SourceError> {
+        if folder.path("adapter_config.json").exists() {
+            let what = "importing a model with an adapter (adapter_config.json)";
+            return Err(SourceError::unsupported(what));
+        }
+        let whole = folder.json(FILE)?;
+        let mut own_code = whole["auto_map"].as_object().into_iter().flatten();
+        if own_code.any(|(class, _)| class.starts_with("AutoModel")) {
+            return Err(neutral::refusal(FILE, "auto_map", &whole["auto_map"]));
+        }
+        let model = match self.addition {
+            Addition::PictureEncoder => &whole["text_config"],
+            Addition::Nothing | Addition::Classifier => &whole,
+        };
+        if self.architecture == Architecture::Bert {
+            return Ok(());
+        }
+        let kind = model["model_type"].as_str();
+        if kind.is_some_and(|kind| kind != self.architecture.name()) {
+            return Err(neutral::refusal(
+                FILE,
+                "text_config.model_type",
+                &model["model_type"],
+            ));
+        }
+        neutral::require(FILE, model, MODEL)?;
+        let mut layers = model["layer_types"].as_array().into_iter().flatten();
+        if let Some(layer) = layers.find(|&layer| layer != "full_attention") {
+            return Err(neutral::refusal(FILE, "layer_types", layer));
+        }
+        const ORIGINAL: &str = "original_max_position_embeddings";
+        for rope in [&model["rope_scaling"], &model["rope_parameters"]] {
+            neutral::require(FILE, rope, ROPE)?;
+            // transformers prefers this one to the rope's own.
+            let is_stretched = rope["factor"].is_number();
+            if is_stretched && !model[ORIGINAL].is_null() && model[ORIGINAL] != rope[ORIGINAL] {
+                return Err(neutral::refusal(FILE, ORIGINAL, &model[ORIGINAL]));
+            }
+        }
+        Ok(())
     }
 
     pub fn describe(&self, window: u32, metadata: &mut Metadata) {

@@ -2,14 +2,23 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use ggml_hip_layout::files::hex;
+use ggml_hip_layout::files::{file_name, hex, list};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::SourceError;
 
 /// The largest `tokenizer.json` files have about 35 MB.
 pub(super) const MAX_TEXT_BYTES: u64 = 100 << 20;
+/// The folder of the chat templates other than the default one.
+pub(super) const TEMPLATES: &str = "additional_chat_templates";
+/// Earlier releases did not download these. None of them changes a tensor.
+const ONCE_UNFETCHED: [&str; 3] = [
+    "adapter_config.json",
+    "processor_config.json",
+    "special_tokens_map.json",
+];
 
 /// A model as transformers saves it.
 #[derive(Clone, Copy)]
@@ -39,20 +48,27 @@ impl Folder<'_> {
         path.exists().then(|| read_json(&path)).transpose()
     }
 
-    /// Changes when a file is edited or replaced, without a pass over the weights. It follows
-    /// links, so a hub commit that leaves the model's blobs alone keeps its fingerprint.
-    pub fn fingerprint(self) -> Result<String, SourceError> {
-        Ok(fingerprint(&self.inputs()?))
+    /// Null if the file is absent.
+    pub fn json(self, name: &str) -> Result<Value, SourceError> {
+        self.optional_json(name).map(Option::unwrap_or_default)
     }
 
-    /// Tells this folder and its settings from any other, with or without the weights.
-    pub fn origin(self) -> Result<String, SourceError> {
+    /// Each changes when a file is edited or replaced, without a pass over the weights. They follow
+    /// links, so a hub commit that leaves the model's blobs alone keeps them. Today's comes first.
+    pub fn fingerprints(self) -> Result<Vec<String>, SourceError> {
+        self.inputs().map(fingerprints)
+    }
+
+    pub fn settings_fingerprint(self) -> Result<String, SourceError> {
+        Ok(fingerprint(&self.settings()?))
+    }
+
+    /// Each tells this folder and its settings from any other, with or without the weights.
+    /// Today's comes first.
+    pub fn origins(self) -> Result<Vec<String>, SourceError> {
         let path = fs::canonicalize(self.0).map_err(SourceError::io("read", self.0))?;
-        Ok(format!(
-            "{} {}",
-            path.display(),
-            fingerprint(&self.settings()?)
-        ))
+        let origin = |settings| format!("{} {settings}", path.display());
+        Ok((fingerprints(self.settings()?).into_iter().map(origin)).collect())
     }
 
     /// When a file other than the weights, or the link to it, was last written.
@@ -65,15 +81,12 @@ impl Folder<'_> {
 
     fn settings(self) -> Result<Vec<PathBuf>, SourceError> {
         let mut inputs = self.inputs()?;
-        inputs.retain(|path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            !name.contains(".safetensors")
-        });
+        inputs.retain(|path| !file_name(path).contains(".safetensors"));
         Ok(inputs)
     }
 
     fn inputs(self) -> Result<Vec<PathBuf>, SourceError> {
-        let mut inputs = Vec::new();
+        let mut inputs = list(&self.path(TEMPLATES));
         for entry in fs::read_dir(self.0)
             .map_err(SourceError::io("read", self.0))?
             .flatten()
@@ -92,7 +105,21 @@ impl Folder<'_> {
     }
 }
 
-fn fingerprint(inputs: &[PathBuf]) -> String {
+/// That of `inputs`, and then those that an earlier release would have got without some of them.
+fn fingerprints(mut inputs: Vec<PathBuf>) -> Vec<String> {
+    let mut all = vec![fingerprint(&inputs)];
+    inputs.retain(|path| {
+        path.parent()
+            .is_none_or(|parent| !parent.ends_with(TEMPLATES))
+    });
+    all.push(fingerprint(&inputs));
+    inputs.retain(|path| !ONCE_UNFETCHED.contains(&&*file_name(path)));
+    all.push(fingerprint(&inputs));
+    all.dedup();
+    all
+}
+
+pub(super) fn fingerprint(inputs: &[PathBuf]) -> String {
     let mut hasher = Sha256::new();
     for (path, file) in inputs
         .iter()

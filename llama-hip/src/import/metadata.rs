@@ -1,11 +1,9 @@
 //! GGUF's metadata, as it is written.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use crate::gguf::{Kind, RawHeader};
 
-use crate::ModelInfo;
-use crate::gguf::Kind;
+/// What quantising sets. It also adds keys that start with `quantize.`.
+const QUANTIZED: [&str; 2] = ["general.file_type", "general.quantization_version"];
 
 /// A type that GGUF metadata can hold.
 pub(super) trait Encode {
@@ -46,25 +44,24 @@ impl Encode for &str {
 
 pub(super) struct Metadata {
     architecture: &'static str,
-    /// Where each entry starts in `bytes`.
-    starts: Vec<usize>,
-    bytes: Vec<u8>,
+    /// Each key, with its encoded type and value.
+    entries: Vec<(String, Vec<u8>)>,
 }
 
 impl Metadata {
     pub fn new(architecture: &'static str) -> Self {
         let mut metadata = Self {
             architecture,
-            starts: Vec::new(),
-            bytes: Vec::new(),
+            entries: Vec::new(),
         };
         metadata.set("general.architecture", architecture);
         metadata
     }
 
     pub fn set<T: Encode>(&mut self, key: &str, value: T) {
-        self.start(key, T::KIND as u32);
-        value.encode(&mut self.bytes);
+        let bytes = self.emptied(key);
+        (T::KIND as u32).encode(bytes);
+        value.encode(bytes);
     }
 
     /// Sets a key under the architecture's prefix.
@@ -73,39 +70,62 @@ impl Metadata {
     }
 
     pub fn set_list<T: Encode>(&mut self, key: &str, items: impl ExactSizeIterator<Item = T>) {
-        self.start(key, Kind::LIST);
-        (T::KIND as u32).encode(&mut self.bytes);
-        (items.len() as u64).encode(&mut self.bytes);
-        items.for_each(|item| item.encode(&mut self.bytes));
+        let bytes = self.emptied(key);
+        Kind::LIST.encode(bytes);
+        (T::KIND as u32).encode(bytes);
+        (items.len() as u64).encode(bytes);
+        items.for_each(|item| item.encode(bytes));
     }
 
-    /// The number of keys, and their encoded entries.
-    pub fn encoded(&self) -> (u64, &[u8]) {
-        (self.starts.len() as u64, &self.bytes)
+    /// The number of keys, and their entries.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        (self.entries.len() as u64).encode(out);
+        for (key, value) in &self.entries {
+            key.as_str().encode(out);
+            out.extend_from_slice(value);
+        }
     }
 
-    /// Whether the file is a whole GGUF that starts with these entries. Quantising moves and changes
-    /// `general.file_type`, so that is left out.
-    pub fn agrees_with(&self, path: &Path) -> bool {
-        const BYTES_BEFORE_METADATA: usize = 24;
-        let mut head = vec![0; BYTES_BEFORE_METADATA + self.bytes.len()];
-        let ends = self
-            .starts
-            .iter()
-            .copied()
-            .skip(1)
-            .chain([self.bytes.len()]);
-        let mut entries = (self.starts.iter().zip(ends))
-            .map(|(&start, end)| &self.bytes[start..end])
-            .filter(|entry| !entry[size_of::<u64>()..].starts_with(b"general.file_type"));
-        (File::open(path).and_then(|mut file| file.read_exact(&mut head))).is_ok()
-            && entries.all(|entry| head.windows(entry.len()).any(|bytes| bytes == entry))
-            && ModelInfo::read(path).is_ok()
+    /// Takes over what quantising did to that file.
+    pub fn quantized_as(&mut self, header: &RawHeader) {
+        for (key, value) in &header.entries {
+            if is_from_quantizing(key) {
+                self.emptied(key).extend_from_slice(value);
+            }
+        }
     }
 
-    fn start(&mut self, key: &str, type_id: u32) {
-        self.starts.push(self.bytes.len());
-        key.encode(&mut self.bytes);
-        type_id.encode(&mut self.bytes);
+    /// Whether the file has these entries, in any format.
+    pub fn is_within(&self, header: &RawHeader) -> bool {
+        self.differences(header).next().is_none()
     }
+
+    pub fn is_all_of(&self, header: &RawHeader) -> bool {
+        self.entries.len() == header.entries.len() && self.is_within(header)
+    }
+
+    /// Whether it describes that file's tensors.
+    pub fn fits(&self, header: &RawHeader) -> bool {
+        let is_shape = |key: &str| key.starts_with(self.architecture) && !key.contains("image_");
+        !self.differences(header).any(is_shape)
+    }
+
+    fn differences(&self, header: &RawHeader) -> impl Iterator<Item = &str> {
+        (self.entries.iter())
+            .filter(|(key, value)| {
+                !is_from_quantizing(key) && header.entries.get(key) != Some(value)
+            })
+            .map(|(key, _)| key.as_str())
+    }
+
+    fn emptied(&mut self, key: &str) -> &mut Vec<u8> {
+        self.entries.retain(|(known, _)| known != key);
+        let place = self.entries.len();
+        self.entries.push((key.to_owned(), Vec::new()));
+        &mut self.entries[place].1
+    }
+}
+
+fn is_from_quantizing(key: &str) -> bool {
+    QUANTIZED.contains(&key) || key.starts_with("quantize.")
 }

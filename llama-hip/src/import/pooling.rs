@@ -26,6 +26,12 @@ pub(super) struct Pooling {
     pub lowercase: bool,
     /// It scores pairs of texts, and gives the second a segment type of its own.
     pub has_second_segment: bool,
+    /// Whether a prompt's tokens count in the pooling.
+    pub includes_prompt: bool,
+    pub normalizes: bool,
+    pub truncates_start: bool,
+    /// A module with a known name, whose code is the model's own.
+    pub foreign_module: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,22 +50,29 @@ struct TransformerSettings {
 struct TokenizerLimit {
     /// 1e30 stands for no limit.
     model_max_length: Option<f64>,
+    truncation_side: Option<String>,
 }
 
 impl Pooling {
     /// `None` for a model that generates text. A plain BERT gets sentence-transformers' default.
     pub fn read(folder: Folder<'_>, config: &Config) -> Result<Option<Self>, SourceError> {
         let mut mode = (config.architecture == Architecture::Bert).then_some(Mode::Mean);
+        let (mut includes_prompt, mut normalizes, mut foreign_module) = (true, false, None);
         for module in folder
             .optional_json::<Vec<Module>>(MODULES)?
             .unwrap_or_default()
         {
+            if !module.r#type.starts_with("sentence_transformers.") {
+                foreign_module = Some(module.r#type.clone());
+            }
             match module.r#type.rsplit('.').next() {
-                Some("Transformer" | "Normalize") => {}
+                Some("Transformer") => {}
+                Some("Normalize") => normalizes = true,
                 Some("Pooling") => {
                     let settings =
                         read_json(&folder.inside(&module.path, MODULES)?.join("config.json"))?;
                     mode = Some(chosen_mode(&settings)?);
+                    includes_prompt = settings.get("include_prompt") != Some(&false.into());
                 }
                 _ => {
                     return Err(SourceError::unsupported(format!(
@@ -73,14 +86,21 @@ impl Pooling {
         let Some(mode) = is_scoring.then_some(Mode::Score).or(mode) else {
             return Ok(None);
         };
+        let pipeline = folder.optional_json::<Pipeline>("tokenizer.json")?;
         let has_second_segment = is_scoring
             && config.token_types > 1
-            && (folder.optional_json::<Pipeline>("tokenizer.json")?)
-                .is_some_and(|it| it.marks_second_text());
+            && pipeline.as_ref().is_some_and(Pipeline::marks_second_text);
         let settings: TransformerSettings = folder
             .optional_json("sentence_bert_config.json")?
             .unwrap_or_default();
         let tokenizer = folder.optional_json::<TokenizerLimit>("tokenizer_config.json")?;
+        let truncates_start = match tokenizer
+            .as_ref()
+            .and_then(|it| it.truncation_side.as_ref())
+        {
+            Some(side) => side == "left",
+            None => pipeline.is_some_and(|it| it.truncates_start()),
+        };
         let stated = settings
             .max_seq_length
             .or_else(|| Some(tokenizer?.model_max_length? as u32));
@@ -91,6 +111,10 @@ impl Pooling {
             mode,
             window,
             has_second_segment,
+            includes_prompt,
+            normalizes,
+            truncates_start,
+            foreign_module,
             lowercase: settings.do_lower_case.unwrap_or(false),
         }))
     }
@@ -100,6 +124,8 @@ impl Pooling {
 fn chosen_mode(settings: &Map<String, Value>) -> Result<Mode, SourceError> {
     let modes = settings.iter().filter_map(|(key, value)| match value {
         Value::String(mode) if key == "pooling_mode" => Some(mode.as_str()),
+        Value::Array(modes) if key == "pooling_mode" && modes.len() == 1 => modes[0].as_str(),
+        Value::Array(_) if key == "pooling_mode" => Some("several modes"),
         Value::Bool(true) => key.strip_prefix("pooling_mode_"),
         _ => None,
     });

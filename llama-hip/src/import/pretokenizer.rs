@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::neutral::{self, Neutral};
 use crate::SourceError;
 
 /// Stands for the step that puts each digit in a piece of its own.
@@ -13,6 +14,23 @@ const DIGITS: &str = r"\p{N}";
 const GPT2: &str = "GPT-2";
 const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const QWEN2: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const WORD_START: &str = "▁";
+const BERT_NORMALIZER: &Neutral = &[
+    ("clean_text", &["true"]),
+    ("handle_chinese_chars", &["true"]),
+];
+
+/// Where a SentencePiece tokenizer puts a space.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prefix {
+    Never,
+    /// Before the text and after each special token, as the original library does.
+    Always,
+    /// The same, but not where there is one.
+    UnlessSpaced,
+    /// Before the text, unless there is one. That is `legacy=False`.
+    First,
+}
 
 /// The stages of the `tokenizers` library around the vocabulary. Each is a step or a sequence.
 #[derive(Deserialize)]
@@ -23,12 +41,13 @@ pub(super) struct Pipeline {
     pre_tokenizer: Value,
     #[serde(default)]
     post_processor: Value,
+    #[serde(default)]
+    truncation: Value,
 }
 
 impl Pipeline {
     /// llama.cpp's name for this byte-level splitter.
     pub fn byte_level(&self, ignore_merges: bool) -> Result<&'static str, SourceError> {
-        // llama.cpp does not compose accents, which changes nothing for text as people type it.
         self.require_normalizers(&["NFC"])?;
         let unknown = || {
             SourceError::unsupported(format!(
@@ -51,7 +70,7 @@ impl Pipeline {
             }
         }
         match (&patterns[..], ignore_merges) {
-            _ if !steps.iter().any(|step| kind(step) == "ByteLevel") => Err(unknown()),
+            _ if steps.last().is_none_or(|step| kind(step) != "ByteLevel") => Err(unknown()),
             ([GPT2], false) => Ok("gpt-2"),
             ([DIGITS, GPT2], false) => Ok("smollm"),
             ([QWEN2], false) => Ok("qwen2"),
@@ -61,20 +80,36 @@ impl Pipeline {
         }
     }
 
-    /// Whether this SentencePiece tokenizer puts a space before the text.
-    pub fn sentencepiece_prefix(&self) -> Result<bool, SourceError> {
+    /// `spans_words` says that some token has a space past its start, so that splitting at those matters.
+    pub fn sentencepiece_prefix(&self, spans_words: bool) -> Result<Prefix, SourceError> {
         self.require_normalizers(&["Prepend", "Replace"])?;
+        let unknown = |what| {
+            SourceError::unsupported(format!("importing a SentencePiece vocabulary with {what}"))
+        };
+        let is_usual = |step: &&Value| {
+            step["prepend"] == WORD_START
+                || step["pattern"]["String"] == " " && step["content"] == WORD_START
+        };
+        if !self.normalizers().iter().all(is_usual) {
+            return Err(unknown("a replacement of its own"));
+        }
+        let prepends = self.normalizers().iter().any(|it| kind(it) == "Prepend");
         match steps(&self.pre_tokenizer, "pretokenizers")[..] {
-            [] => Ok(self
-                .normalizers()
-                .iter()
-                .any(|step| kind(step) == "Prepend")),
-            [step] if kind(step) == "Metaspace" => {
-                Ok(step["prepend_scheme"] != "never" && step["add_prefix_space"] != false)
+            [] if prepends => Ok(Prefix::Always),
+            [] => Ok(Prefix::Never),
+            [step] if kind(step) == "Metaspace" && step["replacement"] == WORD_START => {
+                match step["prepend_scheme"].as_str() {
+                    _ if spans_words && step["split"] != false => {
+                        Err(unknown("a Metaspace that splits its tokens"))
+                    }
+                    _ if prepends => Ok(Prefix::Always),
+                    _ if step["add_prefix_space"] == false => Ok(Prefix::Never),
+                    Some("never") => Ok(Prefix::Never),
+                    Some("first") => Ok(Prefix::First),
+                    _ => Ok(Prefix::UnlessSpaced),
+                }
             }
-            _ => Err(SourceError::unsupported(
-                "importing a SentencePiece vocabulary with a pre-tokenizer of its own",
-            )),
+            _ => Err(unknown("a pre-tokenizer of its own")),
         }
     }
 
@@ -88,6 +123,12 @@ impl Pipeline {
                 if last["add_prefix_space"] == false || last["prepend_scheme"] == "never" =>
             {
                 return Err(unknown("no space before a text"));
+            }
+            [.., last] if last["prepend_scheme"] == "first" => {
+                return Err(unknown("the prepend_scheme \"first\""));
+            }
+            [.., last] if kind(last) == "Metaspace" && last["replacement"] != WORD_START => {
+                return Err(unknown("another sign for a space"));
             }
             [step] if kind(step) == "Metaspace" => false,
             [first, last] if [first, last].map(kind) == ["WhitespaceSplit", "Metaspace"] => true,
@@ -105,23 +146,26 @@ impl Pipeline {
                 return Err(unknown("a replacement of its own"));
             }
         }
+        if !joins_spaces && self.normalizers().iter().any(|step| kind(step) == "Strip") {
+            return Err(unknown("the normalizer \"Strip\" alone"));
+        }
         Ok((characters, joins_spaces))
     }
 
-    /// Whether this WordPiece tokenizer lowers the case, and whether it strips accents.
-    pub fn wordpiece_folding(&self) -> Result<(bool, bool), SourceError> {
+    /// Whether this WordPiece tokenizer lowers the case, and whether it strips accents, if it says.
+    pub fn wordpiece_folding(&self) -> Result<(bool, Option<bool>), SourceError> {
         self.require_normalizers(&["BertNormalizer"])?;
-        if kind(&self.pre_tokenizer) != "BertPreTokenizer" {
+        let ([normalizer], "BertPreTokenizer") =
+            (&self.normalizers()[..], kind(&self.pre_tokenizer))
+        else {
             return Err(SourceError::unsupported(
-                "importing a WordPiece vocabulary without BERT's pre-tokenizer",
+                "importing a WordPiece vocabulary without BERT's normalizer and pre-tokenizer",
             ));
-        }
-        let lowercase = self.normalizer["lowercase"] == true;
+        };
+        neutral::require("tokenizer.json", normalizer, BERT_NORMALIZER)?;
         Ok((
-            lowercase,
-            self.normalizer["strip_accents"]
-                .as_bool()
-                .unwrap_or(lowercase),
+            normalizer["lowercase"] == true,
+            normalizer["strip_accents"].as_bool(),
         ))
     }
 
@@ -141,6 +185,47 @@ impl Pipeline {
             }
         }
         (None, None)
+    }
+
+    /// llama.cpp puts at most one token on each side of a text, and WordPiece's always. A pair is
+    /// both texts in that frame, with one separator between them or, but for WordPiece, two.
+    pub fn check_frame(&self, reads_pairs: bool, is_wordpiece: bool) -> Result<(), SourceError> {
+        let (first, last) = self.added_tokens();
+        let spelt = |items: &Value| -> Vec<String> {
+            let spell = |item: &Value| match item["SpecialToken"]["id"].as_str() {
+                Some(token) => token.to_owned(),
+                None => format!("${}", item["Sequence"]["id"].as_str().unwrap_or_default()),
+            };
+            items.as_array().into_iter().flatten().map(spell).collect()
+        };
+        let frame = |parts: &[Option<&str>]| -> Vec<String> {
+            parts.iter().flatten().map(|&it| it.to_owned()).collect()
+        };
+        let second = last.filter(|_| self.doubles_separator() && !is_wordpiece);
+        let single = frame(&[first, Some("$A"), last]);
+        let pair = frame(&[first, Some("$A"), last, second, Some("$B"), last]);
+        let fits = |step: &Value| match kind(step) {
+            "TemplateProcessing" => {
+                spelt(&step["single"]) == single && (!reads_pairs || spelt(&step["pair"]) == pair)
+            }
+            "RobertaProcessing" => !(reads_pairs && is_wordpiece),
+            _ => true,
+        };
+        let steps = steps(&self.post_processor, "processors");
+        if steps.into_iter().all(fits) && (!is_wordpiece || first.and(last).is_some()) {
+            return Ok(());
+        }
+        let stated = &self.post_processor;
+        Err(neutral::refusal("tokenizer.json", "post_processor", stated))
+    }
+
+    /// Whether it composes a letter and its combining accents into one character.
+    pub fn composes(&self) -> bool {
+        self.normalizers().iter().any(|step| kind(step) == "NFC")
+    }
+
+    pub fn truncates_start(&self) -> bool {
+        self.truncation["direction"] == "Left"
     }
 
     /// Whether the second text of a pair gets another segment type.

@@ -3,10 +3,12 @@
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::folder::{Folder, read_json};
 use super::format::Float;
 use super::metadata::Metadata;
+use super::neutral::{self, Neutral};
 use super::tensors::Tensors;
 use crate::SourceError;
 
@@ -45,11 +47,47 @@ struct Saved {
     scale_factor: Option<NonZeroU32>,
 }
 
+/// The steps of transformers' image processor that llama.cpp always takes. 1 is Lanczos.
+const STEPS: &Neutral = &[
+    ("do_image_splitting", &["true"]),
+    ("do_resize", &["true"]),
+    ("resample", &["1"]),
+];
+
+/// With the defaults that transformers gives absent keys.
 #[derive(Deserialize)]
+#[serde(default)]
 struct Preprocessor {
-    image_mean: [f32; 3],
-    image_std: [f32; 3],
+    do_normalize: bool,
+    do_rescale: bool,
+    rescale_factor: f32,
+    image_mean: Channels,
+    image_std: Channels,
     size: Size,
+    /// Of a tile.
+    max_image_size: Size,
+}
+
+impl Default for Preprocessor {
+    fn default() -> Self {
+        let size = |longest_edge| Size { longest_edge };
+        Self {
+            do_normalize: true,
+            do_rescale: true,
+            rescale_factor: 1.0 / 255.0,
+            image_mean: Channels::All(0.5),
+            image_std: Channels::All(0.5),
+            size: size(4 * 364),
+            max_image_size: size(364),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged)]
+enum Channels {
+    All(f32),
+    Each([f32; 3]),
 }
 
 #[derive(Deserialize)]
@@ -57,11 +95,32 @@ struct Size {
     longest_edge: u32,
 }
 
+impl Preprocessor {
+    /// The mean and the deviation that have the same effect on llama.cpp's pixels, which run from 0 to 1.
+    fn normalization(&self) -> [[f32; 3]; 2] {
+        let range = if self.do_rescale {
+            self.rescale_factor * 255.0
+        } else {
+            255.0
+        };
+        let stated = match self.do_normalize {
+            true => [self.image_mean, self.image_std],
+            false => [Channels::All(0.0), Channels::All(1.0)],
+        };
+        stated.map(|channels| match channels {
+            Channels::All(value) => [value / range; 3],
+            Channels::Each(values) => values.map(|value| value / range),
+        })
+    }
+}
+
 pub(super) struct Vision {
     tower: Tower,
     /// So many patches a side become one cell.
     merged: u32,
     preprocessor: Preprocessor,
+    /// The same as it was saved, and the file that it is in.
+    saved: (Value, &'static str),
 }
 
 impl Vision {
@@ -88,11 +147,30 @@ impl Vision {
                 "its picture encoder's sizes do not divide",
             ));
         }
+        // transformers 5 saves it inside the processor's file.
+        let (joint, own) = ("processor_config.json", "preprocessor_config.json");
+        let saved = match folder.json(joint)?.get("image_processor") {
+            Some(settings) => (settings.clone(), joint),
+            None => (read_json(&folder.path(own))?, own),
+        };
+        let preprocessor = Preprocessor::deserialize(&saved.0)
+            .map_err(|error| SourceError::damaged(&folder.path(saved.1), error))?;
         Ok(Self {
             tower,
             merged,
-            preprocessor: read_json(&folder.path("preprocessor_config.json"))?,
+            preprocessor,
+            saved,
         })
+    }
+
+    /// Refuses a processor that cuts or scales pictures otherwise than llama.cpp.
+    pub fn check_behaviour(&self) -> Result<(), SourceError> {
+        let (settings, file) = &self.saved;
+        let tile = self.preprocessor.max_image_size.longest_edge;
+        if tile != self.tower.image_size {
+            return Err(neutral::refusal(file, "max_image_size", &tile.into()));
+        }
+        neutral::require(file, settings, STEPS)
     }
 
     /// `text_width` is the language model's.
@@ -118,11 +196,9 @@ impl Vision {
             metadata.set_own(&format!("vision.{key}"), value);
         }
         metadata.set_own("vision.attention.layer_norm_epsilon", tower.layer_norm_eps);
-        metadata.set_list(
-            "clip.vision.image_mean",
-            preprocessor.image_mean.into_iter(),
-        );
-        metadata.set_list("clip.vision.image_std", preprocessor.image_std.into_iter());
+        let [mean, deviation] = preprocessor.normalization();
+        metadata.set_list("clip.vision.image_mean", mean.into_iter());
+        metadata.set_list("clip.vision.image_std", deviation.into_iter());
         metadata
     }
 

@@ -1,10 +1,10 @@
 //! The tokens in `tokenizer.json`, as GGUF spells and scores them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::metadata::Metadata;
 use super::pretokenizer::Pipeline;
@@ -24,17 +24,25 @@ enum TokenType {
 #[derive(Deserialize)]
 pub(super) struct Saved {
     #[serde(default)]
-    added_tokens: Vec<AddedToken>,
+    pub added_tokens: Vec<AddedToken>,
     pub model: Model,
     #[serde(flatten)]
     pub pipeline: Pipeline,
 }
 
 #[derive(Deserialize)]
-struct AddedToken {
+pub(super) struct AddedToken {
     id: u32,
-    content: String,
-    special: bool,
+    pub content: String,
+    pub special: bool,
+    #[serde(default)]
+    pub single_word: bool,
+    #[serde(default)]
+    pub lstrip: bool,
+    #[serde(default)]
+    pub rstrip: bool,
+    #[serde(default)]
+    normalized: bool,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +58,9 @@ pub(super) struct Model {
     pub byte_fallback: bool,
     #[serde(default)]
     pub ignore_merges: bool,
+    dropout: Option<f64>,
+    end_of_word_suffix: Option<String>,
+    max_input_chars_per_word: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +70,32 @@ pub(super) enum Merge {
     Pair(String, String),
 }
 
+impl AddedToken {
+    /// Whether it would also match other spellings, once a text has been lowercased.
+    pub fn ignores_case(&self) -> bool {
+        let has_case = |letter: char| letter.is_lowercase() || letter.is_uppercase();
+        self.normalized && !self.special && self.content.contains(has_case)
+    }
+
+    pub fn refusal(&self, behaviour: &str) -> SourceError {
+        SourceError::unsupported(format!(
+            "importing the added token {:?}, which {behaviour},",
+            self.content
+        ))
+    }
+}
+
 impl Model {
+    /// Those that llama.cpp has no key for.
+    pub fn options(&self) -> Value {
+        json!({
+            "continuing_subword_prefix": self.continuing_subword_prefix,
+            "dropout": self.dropout,
+            "end_of_word_suffix": self.end_of_word_suffix,
+            "max_input_chars_per_word": self.max_input_chars_per_word,
+        })
+    }
+
     /// A Unigram model's tokens, each with its score.
     pub fn scored(&self) -> Option<&Vec<Value>> {
         self.vocab.as_array()
@@ -127,6 +163,33 @@ impl Vocabulary {
             }
         }
         Ok(Self(tokens))
+    }
+
+    /// transformers also adds the tokens that only its own settings list, by their ids.
+    pub fn add_missing(&mut self, listed: &Value) {
+        let spellings: HashSet<_> = self.0.iter().map(|(token, _)| token.as_str()).collect();
+        let missing = |(id, token): (&String, &Value)| {
+            let content = token["content"]
+                .as_str()
+                .filter(|it| !spellings.contains(it))?;
+            let kind = match token["special"] == true {
+                true => TokenType::Control,
+                false => TokenType::UserDefined,
+            };
+            Some((id.parse().ok()?, (content.to_owned(), kind)))
+        };
+        let listed = listed.as_object().into_iter().flatten();
+        for (id, token) in listed.filter_map(missing).collect::<Vec<(usize, _)>>() {
+            if let Some(slot @ (_, TokenType::Unused)) = self.0.get_mut(id) {
+                *slot = token;
+            }
+        }
+    }
+
+    /// Whether a token has SentencePiece's sign for a space past its start.
+    pub fn spans_words(&self) -> bool {
+        let spans = |token: &str| token.chars().skip(1).any(|character| character == '▁');
+        (self.0.iter()).any(|(token, kind)| *kind == TokenType::Normal && spans(token))
     }
 
     pub fn id(&self, token: Option<&str>) -> Option<u32> {

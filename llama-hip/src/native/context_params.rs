@@ -54,6 +54,8 @@ pub(crate) enum Pooled {
     By(Pooling),
     /// One for each of a classifier's labels.
     Scores,
+    /// One vector for each token.
+    PerToken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,6 +157,7 @@ impl ContextParams {
             embeddings: matches!(self.purpose, Purpose::Embed { .. }),
             pooling_type: match pooling {
                 Pooled::AsTrained => raw::LLAMA_POOLING_TYPE_UNSPECIFIED,
+                Pooled::PerToken => raw::LLAMA_POOLING_TYPE_NONE,
                 Pooled::Scores => raw::LLAMA_POOLING_TYPE_RANK,
                 Pooled::By(Pooling::Mean) => raw::LLAMA_POOLING_TYPE_MEAN,
                 Pooled::By(Pooling::First) => raw::LLAMA_POOLING_TYPE_CLS,

@@ -8,6 +8,7 @@ mod batch;
 mod budget;
 mod context;
 mod context_params;
+mod embedding;
 mod grammar;
 mod library;
 mod locks;

@@ -1,10 +1,10 @@
 //! Which of the GGUF files in a repository or folder make up the model that was asked for.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::{fs, io};
 
 use crate::SourceError;
-use crate::gguf::PROJECTOR_ENDING;
 
 /// What llama.cpp calls the heads that draft tokens for a model, and lie beside it.
 const HEADS: [&str; 4] = ["mtp", "dflash", "eagle3", "dspark"];
@@ -80,23 +80,11 @@ impl<'a> Ggufs<'a> {
         likeliest((self.0.iter()).filter(|gguf| gguf.role <= least && gguf.has_label(label)))
     }
 
-    /// The projector for the model at this path: the nearest to it, and then the one of the usual precision.
-    #[cfg(feature = "hub")]
-    pub fn projector_for(&self, model: &str) -> Option<&'a str> {
-        let folder = |path: &str| path.rsplit_once('/').map(|(folder, _)| folder.to_owned());
+    pub fn projectors(&self) -> impl Iterator<Item = &Gguf<'a>> {
         let is_projector = |gguf: &&Gguf<'a>| {
-            gguf.parts[0].to_ascii_lowercase().contains("mmproj") && gguf.role == Role::Other
+            gguf.role == Role::Other && gguf.parts[0].to_ascii_lowercase().contains("mmproj")
         };
-        let rank = |gguf: &&Gguf<'a>| {
-            let precision = ["F16", "BF16", "Q8_0", "F32"]
-                .iter()
-                .position(|label| gguf.has_label(label));
-            (
-                folder(gguf.parts[0]) != folder(model),
-                precision.unwrap_or(usize::MAX),
-            )
-        };
-        Some(self.0.iter().filter(is_projector).min_by_key(rank)?.parts[0])
+        self.0.iter().filter(is_projector)
     }
 
     /// The models and the drafts.
@@ -149,8 +137,41 @@ impl Gguf<'_> {
     }
 }
 
-pub(super) fn projector_beside(model: &Path) -> Option<PathBuf> {
-    Some(model.with_extension("").with_extension(PROJECTOR_ENDING)).filter(|path| path.is_file())
+/// The names of a folder's files, in order.
+pub(super) fn files_in(folder: &Path) -> io::Result<Vec<String>> {
+    let mut files: Vec<_> = (fs::read_dir(folder)?.flatten())
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        // macOS leaves a `._NAME` beside each file on a foreign disk.
+        .filter(|name| !name.starts_with('.') && folder.join(name).is_file())
+        .collect();
+    files.sort();
+    Ok(files)
+}
+
+/// The one whose name the others only add words before its label to, if there is one: `Compact`
+/// means `M-Compact` and not `M-I-Compact`, which has a label of its own.
+#[cfg(feature = "hub")]
+pub(super) fn plainest<'g, 'a>(matches: Vec<&'g Gguf<'a>>) -> Vec<&'g Gguf<'a>> {
+    let words_of = |gguf: &Gguf<'a>| -> Vec<&'a str> {
+        let name = gguf.parts[0].rsplit('/').next().unwrap_or_default();
+        let stem = split_name(name).map_or(&name[..name.len() - ".gguf".len()], |it| it.0);
+        stem.split(['-', '.']).collect()
+    };
+    let is_variant = |plain: &[&str], other: &[&str]| {
+        let shared = plain.iter().zip(other).take_while(|(a, b)| a == b).count();
+        other.len() > plain.len()
+            && (1..plain.len()).contains(&shared)
+            && other.ends_with(&plain[shared..])
+    };
+    let plain = matches.iter().min_by_key(|gguf| words_of(gguf).len());
+    let is_plainest = |plain: &&&Gguf<'a>| {
+        (matches.iter())
+            .all(|it| it.parts == plain.parts || is_variant(&words_of(plain), &words_of(it)))
+    };
+    match plain.filter(is_plainest) {
+        Some(&plain) => vec![plain],
+        None => matches,
+    }
 }
 
 fn likeliest<'g, 'a>(ggufs: impl Iterator<Item = &'g Gguf<'a>> + Clone) -> Vec<&'g Gguf<'a>> {
@@ -187,12 +208,12 @@ fn mentions_draft(text: &str) -> bool {
     words(&text.to_ascii_lowercase()).any(|word| word == "draft" || HEADS.contains(&word))
 }
 
-fn is_quantization(word: &str) -> bool {
+pub(super) fn is_quantization(word: &str) -> bool {
     let bits = word.trim_start_matches(['i', 't']).strip_prefix('q');
     bits.is_some_and(|bits| bits.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric())
 }
 
@@ -212,7 +233,7 @@ fn parts<'a>(file: &'a str, present: &HashSet<&'a str>) -> Option<Vec<&'a str>> 
     (index == 1 && count > 0).then(|| (1..=count).map(part).collect())?
 }
 
-fn split_name(file: &str) -> Option<(&str, u16, u16)> {
+pub(super) fn split_name(file: &str) -> Option<(&str, u16, u16)> {
     let (rest, count) = file.strip_suffix(".gguf")?.rsplit_once("-of-")?;
     let (stem, index) = rest.rsplit_once('-')?;
     Some((stem, index.parse().ok()?, count.parse().ok()?))

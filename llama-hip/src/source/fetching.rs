@@ -10,7 +10,7 @@ use std::str::FromStr;
 use super::hub;
 use super::name::Name;
 use super::settings::{self, Settings};
-use super::{choice, folder, ollama};
+use super::{folder, ollama, projector};
 use crate::gguf::ModelDefaults;
 use crate::store::Reporter;
 use crate::{FetchProgress, ModelInfo, SourceError};
@@ -127,7 +127,8 @@ impl Source {
 
     /// Its header and files, if those need no download and no import.
     pub fn find(&self) -> Result<Found, SourceError> {
-        let offline = self.clone().offline(true);
+        let mut offline = self.clone().offline(true);
+        offline.settings.only_looks = true;
         let located = offline.locate(cfg!(feature = "pictures"), &mut |_| ControlFlow::Break(()));
         let (path, projector) = located.map_err(|error| match error {
             SourceError::Cancelled | SourceError::Offline { .. } => SourceError::NotFetched {
@@ -182,8 +183,8 @@ impl Source {
                 });
             }
         };
-        let projector = projector.or_else(|| choice::projector_beside(&model));
-        Ok((model, projector.filter(|_| wants_projector)))
+        let projector = wants_projector.then(|| projector.or_else(|| projector::beside(&model)));
+        Ok((model, projector.flatten()))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::choice::Ggufs;
+use super::choice::{self, Ggufs};
 use super::importer;
 use super::settings::Settings;
 use crate::SourceError;
@@ -18,13 +18,7 @@ pub(super) fn find(
     let cannot_read = SourceError::io("read", folder);
     let absolute = fs::canonicalize(folder).map_err(&cannot_read)?;
     let title = absolute.file_name().unwrap_or_default().to_string_lossy();
-    let mut files: Vec<_> = (fs::read_dir(folder).map_err(&cannot_read)?.flatten())
-        .filter(|entry| entry.path().is_file())
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        // macOS leaves a `._NAME` beside each file on a foreign disk.
-        .filter(|name| !name.starts_with('.'))
-        .collect();
-    files.sort();
+    let files = choice::files_in(folder).map_err(&cannot_read)?;
     let files: Vec<_> = files.iter().map(String::as_str).collect();
     let ggufs = Ggufs::among(&files);
     let place = folder.display().to_string();
@@ -39,12 +33,10 @@ pub(super) fn find(
             Ok(importer) if files.iter().any(|file| file.ends_with(".safetensors")) => {
                 return importer.import(folder, reporter);
             }
-            Ok(importer) => {
-                if let Some(imported) = importer.find(folder) {
-                    return Ok(imported);
-                }
+            Ok(importer) if importer.find(folder).is_some() => {
+                return importer.import(folder, reporter);
             }
-            Err(_) => {}
+            Ok(_) | Err(_) => {}
         }
     } else if ggufs.is_empty() {
         return Err(SourceError::NotAModelFolder {

@@ -12,7 +12,9 @@ pub(super) fn new(
     quantization: Option<&str>,
     settings: &Settings,
 ) -> Result<Importer, SourceError> {
-    Importer::new(title, quantization, settings.import_cache()?)
+    let mut importer = Importer::new(title, quantization, settings.import_cache()?)?;
+    importer.upgrades = !settings.only_looks;
+    Ok(importer)
 }
 
 #[cfg(not(feature = "import"))]
@@ -58,6 +60,19 @@ mod absent {
         }
 
         pub fn check_settings(&self, _: &Path) -> Result<(), SourceError> {
+            match *self {}
+        }
+
+        pub fn is_checked(&self, _: &Path) -> bool {
+            match *self {}
+        }
+
+        pub fn upgrade(
+            &self,
+            _: PathBuf,
+            _: &Path,
+            _: &mut Reporter<'_>,
+        ) -> Result<PathBuf, SourceError> {
             match *self {}
         }
 

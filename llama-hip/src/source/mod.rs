@@ -11,6 +11,7 @@ mod importer;
 mod installed;
 mod name;
 mod ollama;
+mod projector;
 mod settings;
 mod word;
 

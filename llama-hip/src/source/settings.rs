@@ -16,6 +16,9 @@ pub(crate) struct Settings {
     pub offline: Option<bool>,
     pub import_cache: Option<PathBuf>,
     pub ollama_store: Option<PathBuf>,
+    /// Leaves an earlier release's import as it is.
+    #[cfg_attr(not(feature = "import"), allow(dead_code))]
+    pub only_looks: bool,
 }
 
 #[derive(Clone)]
@@ -87,20 +90,22 @@ impl Settings {
             let path = folder("HF_TOKEN_PATH").or_else(|| Some(Self::hub_home()?.join("token")))?;
             std::fs::read_to_string(path).ok()
         };
+        let implicit =
+            || (variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN"))).or_else(saved);
         let token = self
             .token
             .clone()
             .map(|token| token.0)
-            .or_else(|| variable("HF_TOKEN"))
-            .or_else(saved)?;
+            .or_else(|| (!is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")).then(implicit)?)?;
         Some(Token(unquote(&token).to_owned())).filter(|token| !token.0.is_empty())
     }
 
     pub fn is_offline(&self) -> bool {
-        let is_set =
-            |value: String| matches!(&*value.to_ascii_lowercase(), "1" | "on" | "yes" | "true");
-        self.offline
-            .unwrap_or_else(|| variable("HF_HUB_OFFLINE").is_some_and(is_set))
+        let name = match variable("HF_HUB_OFFLINE") {
+            Some(_) => "HF_HUB_OFFLINE",
+            None => "TRANSFORMERS_OFFLINE",
+        };
+        self.offline.unwrap_or_else(|| is_on(name))
     }
 
     pub fn hub_cache(&self) -> Result<PathBuf, crate::SourceError> {
@@ -119,6 +124,12 @@ impl Settings {
 #[cfg(feature = "hub")]
 fn variable(name: &str) -> Option<String> {
     Some(unquote(&env::var(name).ok()?).to_owned()).filter(|value| !value.is_empty())
+}
+
+#[cfg(feature = "hub")]
+fn is_on(name: &str) -> bool {
+    variable(name)
+        .is_some_and(|it| matches!(&*it.to_ascii_lowercase(), "1" | "on" | "yes" | "true"))
 }
 
 fn folder(name: &str) -> Option<PathBuf> {

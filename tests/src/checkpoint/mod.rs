@@ -114,6 +114,29 @@ impl Checkpoint {
         Some(this)
     }
 
+    /// An Idefics3 around the `llama3` model, as transformers 4 saves it.
+    pub fn seeing() -> Self {
+        let mut this = Self::named("llama3").expect("a known name");
+        let config = json!({
+            "model_type": "idefics3", "text_config": this.json("config.json"),
+            "vision_config": {
+                "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1,
+                "num_attention_heads": 2, "image_size": 32, "patch_size": 8,
+            },
+        });
+        this.files.extend(tensors::files(&config, Dtype::F16, 1));
+        this.files
+            .insert("config.json".into(), config.to_string().into());
+        this.edit(
+            "preprocessor_config.json",
+            json!({
+                "image_mean": [0.5, 0.5, 0.5], "image_std": [0.25, 0.25, 0.25],
+                "size": { "longest_edge": 64 }, "max_image_size": { "longest_edge": 32 },
+            }),
+        );
+        this
+    }
+
     /// The contents of a JSON file, or null.
     pub fn json(&self, file: &str) -> Value {
         self.files.get(file).map_or(Value::Null, |bytes| {

@@ -17,10 +17,10 @@ type Tensor = (String, Vec<u64>);
 
 /// The files of the weights that a `config.json` implies.
 pub(super) fn files(config: &Value, dtype: Dtype, shards: usize) -> Vec<(String, Vec<u8>)> {
-    let tensors = if config["model_type"] == "bert" {
-        encoder(config)
-    } else {
-        decoder(config)
+    let tensors = match config["model_type"].as_str() {
+        Some("bert") => encoder(config),
+        Some("idefics3") => seeing(config),
+        _ => decoder(config),
     };
     if shards == 1 {
         return vec![("model.safetensors".into(), serialize(&tensors, dtype))];
@@ -131,6 +131,46 @@ fn encoder(config: &Value) -> Vec<Tensor> {
         add("output.LayerNorm", &[width]);
     }
     tensors.extend(module("pooler.dense".into(), &[width, width], true));
+    tensors
+}
+
+fn seeing(config: &Value) -> Vec<Tensor> {
+    let keys = [
+        "hidden_size",
+        "intermediate_size",
+        "image_size",
+        "patch_size",
+    ];
+    let [width, feed_forward, side, patch] = sizes(&config["vision_config"], keys);
+    let [text_width] = sizes(&config["text_config"], ["hidden_size"]);
+    let mut tensors = decoder(&config["text_config"]);
+    let mut add = |name: &str, shape: &[u64], bias| {
+        tensors.extend(module(format!("model.vision_model.{name}"), shape, bias))
+    };
+    add(
+        "embeddings.patch_embedding",
+        &[width, 3, patch, patch],
+        true,
+    );
+    add(
+        "embeddings.position_embedding",
+        &[(side / patch).pow(2), width],
+        false,
+    );
+    for name in ["q", "k", "v", "out"] {
+        add(
+            &format!("encoder.layers.0.self_attn.{name}_proj"),
+            &[width, width],
+            true,
+        );
+    }
+    add("encoder.layers.0.layer_norm1", &[width], true);
+    add("encoder.layers.0.layer_norm2", &[width], true);
+    add("encoder.layers.0.mlp.fc1", &[feed_forward, width], true);
+    add("encoder.layers.0.mlp.fc2", &[width, feed_forward], true);
+    add("post_layernorm", &[width], true);
+    let connector = "model.connector.modality_projection.proj".into();
+    tensors.extend(module(connector, &[text_width, 4 * width], false));
     tensors
 }
 

@@ -140,6 +140,37 @@ fn a_text_in_pieces_has_the_vector_that_it_has_in_one_batch() {
 }
 
 #[test]
+fn a_pooling_after_the_prompt_is_that_of_the_tokens_there_even_in_pieces() {
+    let [skipping, whole] = ["pools_after_prompt", "keeps_length"].map(|flag| {
+        let causal = Synthetic::llama().set(&format!("general.embedding.{flag}"), true);
+        crate::support::load_exact(causal.set("llama.pooling_type", 1u32), on_cpu())
+    });
+    let vector = |model: &llama_hip::Model, options: EmbedOptions, text: &str| {
+        let mut embeddings = model.embed_with([text], &options).unwrap();
+        (
+            embeddings.vectors.remove(0),
+            embeddings.token_counts[0] as f32,
+        )
+    };
+    // Each digit is a token, and a batch has 512.
+    for (prompt, text) in [(3, 4), (500, 30), (520, 30)] {
+        let (prompt, text) = ("12".repeat(300)[..prompt].to_owned(), "7".repeat(text));
+        let (all, count) = vector(&whole, EmbedOptions::new().prompt(&prompt), &text);
+        let (lead, lead_count) = vector(&whole, EmbedOptions::new(), &prompt);
+        let rest = all
+            .iter()
+            .zip(lead)
+            .map(|(all, lead)| all * count - lead * lead_count);
+        let (found, _) = vector(&skipping, EmbedOptions::new().prompt(&prompt), &text);
+        assert!(
+            cosine(&found, &rest.collect::<Vec<_>>()) > 0.999,
+            "{}",
+            prompt.len()
+        );
+    }
+}
+
+#[test]
 fn a_long_text_changes_no_other_texts_vector() {
     let long = "a b ".repeat(400);
     for synthetic in [

@@ -49,6 +49,40 @@ fn a_draft_head_comes_only_when_it_is_named() {
 }
 
 #[test]
+fn a_label_that_ends_a_longer_one_means_its_own_file() {
+    for (label, plain, longer_label) in [
+        (":Compact", "M-Compact.gguf", "I-Compact"),
+        (":q4_k_m", "M-Q4_K_M.gguf", "UD-Q4_K_M"),
+        ("", "M-Q4_K_M.gguf", "i1-Q4_K_M"),
+    ] {
+        let longer = format!("M-{longer_label}.gguf");
+        let hub = hub_with(&[plain, &longer]);
+        let path = hub.source(label).fetch().unwrap();
+        assert!(path.ends_with(plain));
+        let other = hub.source(&format!(":{longer_label}")).fetch().unwrap();
+        assert!(other.ends_with(&longer));
+        assert_eq!(hub.source(label).offline(true).fetch().unwrap(), path);
+    }
+}
+
+#[test]
+fn offline_a_label_is_sought_in_every_snapshot_and_a_tie_is_named() {
+    let hub = hub_with(&[
+        "M-Compact.gguf",
+        "M-I-Compact.gguf",
+        "a-Q8_0.gguf",
+        "b-Q8_0.gguf",
+    ]);
+    let path = hub.source(":Compact").fetch().unwrap();
+    hub.change("README.md", b"news".into());
+    for name in [":I-Compact", "/a-Q8_0.gguf", "/b-Q8_0.gguf"] {
+        hub.source(name).fetch().unwrap();
+    }
+    assert_eq!(hub.source(":Compact").offline(true).fetch().unwrap(), path);
+    assert_refused(hub.source(":Q8_0").offline(true).fetch(), "several files");
+}
+
+#[test]
 fn a_named_file_is_that_file_and_no_other() {
     let hub = hub_with(&["big-m.gguf", "m.gguf", "sub/a #1.gguf", "x-other.gguf"]);
     for (suffix, file) in [

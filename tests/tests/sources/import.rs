@@ -25,6 +25,10 @@ impl Saved {
         self.0.path().join("我的 model")
     }
 
+    pub fn cache(&self) -> PathBuf {
+        self.0.path().to_owned()
+    }
+
     /// With a suffix such as `:Q8_0`.
     pub fn source(&self, suffix: &str) -> Source {
         Source::parse(format!("{}{suffix}", self.folder().display()))
@@ -47,14 +51,14 @@ pub fn checkpoint(name: &str) -> Checkpoint {
     Checkpoint::named(name).unwrap()
 }
 
-fn import(checkpoint: &Checkpoint) -> Result<ModelInfo, SourceError> {
+pub fn import(checkpoint: &Checkpoint) -> Result<ModelInfo, SourceError> {
     let saved = Saved::new(checkpoint);
     let result = saved.source("").fetch();
     assert_eq!(saved.cached_files(), usize::from(result.is_ok()));
     Ok(ModelInfo::read(result?)?)
 }
 
-fn edited(name: &str, file: &str, change: Value) -> Result<ModelInfo, SourceError> {
+pub fn edited(name: &str, file: &str, change: Value) -> Result<ModelInfo, SourceError> {
     let mut checkpoint = checkpoint(name);
     checkpoint.edit(file, change);
     import(&checkpoint)
@@ -101,6 +105,25 @@ fn a_cancelled_import_leaves_nothing() {
         Err(SourceError::Cancelled)
     ));
     assert_eq!(saved.cached_files(), 0);
+}
+
+#[test]
+fn what_a_killed_import_left_goes_with_the_next() {
+    let saved = Saved::new(&checkpoint("qwen3"));
+    let imports = saved.cache().join("v1");
+    fs::create_dir(&imports).unwrap();
+    for name in [
+        "killed-1.converting",
+        "killed-1.quantizing",
+        "live-2.converting",
+    ] {
+        fs::write(imports.join(name), "GGUF").unwrap();
+    }
+    let lock = fs::File::create(imports.join("live-2.lock")).unwrap();
+    lock.lock().unwrap();
+    saved.source("").fetch().unwrap();
+    assert!(imports.join("live-2.converting").exists());
+    assert_eq!(saved.cached_files(), 2);
 }
 
 #[test]

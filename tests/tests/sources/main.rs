@@ -10,13 +10,29 @@ mod metadata;
 mod names;
 mod ollama;
 mod probe;
+mod projectors;
 mod recovery;
+mod settings;
 mod transformers;
+mod upgrades;
 mod validation;
 mod variables;
 mod waiting;
 
 use std::fmt::{Debug, Display};
+
+use llama_hip::{Device, GenerateOptions, Model, ModelOptions, Output, ToSource};
+
+/// Reads the weights, since Windows can neither replace nor delete a file that is mapped.
+fn load(source: impl ToSource) -> Model {
+    let options = ModelOptions::new().device(Device::Cpu).threads(1);
+    options.mmap(false).load(source).unwrap()
+}
+
+fn complete(model: &Model, options: GenerateOptions) -> Output {
+    let reply = model.complete("the cat", &options).unwrap();
+    reply.finish().unwrap()
+}
 
 /// Asserts an error whose cause has these words, and that ends with a fix.
 #[track_caller]

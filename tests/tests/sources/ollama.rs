@@ -1,15 +1,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use llama_hip::{Source, SourceError};
+use llama_hip::{GenerateOptions, Source, SourceError};
 use serde_json::json;
 use tempfile::TempDir;
 use tests::Synthetic;
 
-use crate::assert_refused;
 use crate::hub::GGUF;
 use crate::hub_server::sha256;
 use crate::probe::Probe;
+use crate::{assert_refused, complete, load};
 
 const QWEN: &str = "registry.ollama.ai/library/qwen3/latest";
 
@@ -103,6 +103,68 @@ fn the_newer_layout_comes_first_and_its_lists_give_the_llama_cpp_weights() {
     assert_eq!(fetch(&store, "qwen3").unwrap(), ggml_weights);
     tag_v2(store.path(), &json!({ "manifests": [mlx] }));
     assert_refused(fetch(&store, "qwen3"), "no local GGUF weights");
+}
+
+/// The tiny model, created with these layers.
+fn created(store: &TempDir, layers: &[(&str, String)]) -> Source {
+    pull(store.path(), QWEN, &["model"]);
+    let layer = |kind: &str, bytes: &[u8]| {
+        let (digest, _) = add_blob(store.path(), bytes);
+        json!({ "mediaType": format!("application/vnd.ollama.image.{kind}"), "digest": digest })
+    };
+    let layers = layers
+        .iter()
+        .map(|(kind, text)| layer(kind, text.as_bytes()));
+    let layers: Vec<_> = layers.chain([layer("model", &GGUF)]).collect();
+    tag_v2(store.path(), &json!({ "layers": layers }));
+    Source::parse("ollama:qwen3")
+        .unwrap()
+        .ollama_store(store.path())
+}
+
+#[test]
+fn a_modelfiles_parameters_apply_where_the_caller_sets_none() {
+    let store = tempfile::tempdir().unwrap();
+    let with = |params: serde_json::Value| created(&store, &[("params", params.to_string())]);
+    let (plain, unset) = (load(created(&store, &[])), GenerateOptions::new);
+    let stated = json!({
+        "temperature": 2, "top_k": 9, "top_p": 0.9, "min_p": 0.01, "seed": 7, "num_predict": 24,
+        "repeat_penalty": 1.5, "repeat_last_n": 8, "presence_penalty": 1, "frequency_penalty": 0.5,
+        "num_ctx": 300, "num_gpu": 1, "mirostat": 0,
+    });
+    let same = (unset()
+        .temperature(2.0)
+        .top_k(9)
+        .top_p(0.9)
+        .min_p(0.01)
+        .seed(7))
+    .max_tokens(24)
+    .repeat_penalty(1.5)
+    .penalty_window(8)
+    .presence_penalty(1.0)
+    .frequency_penalty(0.5);
+    let model = load(with(stated));
+    assert_eq!(model.context_size(), 300);
+    let expected = complete(&plain, same.clone()).tokens;
+    assert_eq!(complete(&model, unset()).tokens, expected);
+    let own = complete(&model, unset().seed(8).max_tokens(30)).tokens;
+    assert_eq!(own, complete(&plain, same.seed(8).max_tokens(30)).tokens);
+
+    let greedy = || unset().temperature(0.0).max_tokens(40);
+    let text = complete(&plain, greedy()).text;
+    let (place, stop) = text
+        .char_indices()
+        .rfind(|it| it.1.is_ascii_graphic())
+        .unwrap();
+    let model = load(with(
+        json!({ "stop": [stop], "num_ctx": 1 << 20, "num_predict": -1 }),
+    ));
+    assert_eq!(model.context_size(), plain.context_size());
+    assert!(complete(&model, greedy()).text.len() <= place);
+    assert_eq!(complete(&model, greedy().stop("never said")).text, text);
+
+    assert_refused(with(json!({ "typical_p": 0.5 })).find(), "typical_p");
+    assert_refused(with(json!({ "top_k": "many" })).find(), "expected i64");
 }
 
 #[test]

@@ -31,9 +31,16 @@ impl Probe {
         let mut command = Command::new(env!("CARGO_BIN_EXE_probe"));
         for (name, _) in std::env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
-            if ["HF_", "HUGGINGFACE_", "_PROXY", "XDG_", "OLLAMA_"]
-                .iter()
-                .any(|part| upper.contains(part))
+            if [
+                "HF_",
+                "HUGGING",
+                "TRANSFORMERS_",
+                "_PROXY",
+                "XDG_",
+                "OLLAMA_",
+            ]
+            .iter()
+            .any(|part| upper.contains(part))
             {
                 command.env_remove(name);
             }

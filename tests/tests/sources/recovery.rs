@@ -15,7 +15,7 @@ use crate::hub_server::{Fault, Hub};
 use crate::import::{Saved, checkpoint};
 
 /// Fails if anything is downloaded or imported.
-fn found(source: Source) -> PathBuf {
+pub fn found(source: Source) -> PathBuf {
     let fetched = source.fetch_with_progress(|progress| match progress.total {
         0 => ControlFlow::Continue(()),
         _ => panic!("{progress:?}"),
@@ -27,12 +27,12 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).unwrap().map(|it| it.unwrap().path())
 }
 
-fn snapshot(hub: &Hub) -> PathBuf {
+pub fn snapshot(hub: &Hub) -> PathBuf {
     entries(&hub.folder().join("snapshots")).next().unwrap()
 }
 
 /// Deletes the files with this in their names, and what they link to.
-fn delete(folder: &Path, part: &str) {
+pub fn delete(folder: &Path, part: &str) {
     for file in entries(folder).filter(|file| file.to_string_lossy().contains(part)) {
         fs::remove_file(file.canonicalize().unwrap()).unwrap();
     }

@@ -1,6 +1,6 @@
 //! Imported models against what transformers computes from the same files.
 
-use llama_hip::{Device, GenerateOptions, Model, ModelInfo, ModelOptions, Token};
+use llama_hip::{GenerateOptions, Model, ModelInfo, Token};
 use serde::Deserialize;
 
 use crate::import::{Saved, checkpoint};
@@ -31,11 +31,7 @@ fn expected(name: &str) -> (String, Case) {
 }
 
 fn load(saved: &Saved, suffix: &str) -> Model {
-    ModelOptions::new()
-        .device(Device::Cpu)
-        .threads(1)
-        .load(saved.source(suffix).fetch().unwrap())
-        .unwrap()
+    crate::load(saved.source(suffix))
 }
 
 /// The largest difference in log-probability among transformers' likeliest next tokens.

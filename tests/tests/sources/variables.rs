@@ -57,6 +57,25 @@ fn the_token_that_a_login_saved_is_used() {
 }
 
 #[test]
+fn the_hubs_older_variables_apply_too() {
+    let hub = hub();
+    hub.state().token = Some("hf_secret");
+    let ask = |name: &str, value: &str| {
+        Probe::fetching(&[
+            ("HF_ENDPOINT", &hub.url),
+            ("HF_HOME", &hub.home.path()),
+            ("HUGGING_FACE_HUB_TOKEN", &"hf_secret"),
+            (name, &value),
+        ])
+        .ask(MODEL)
+    };
+    assert_refused(ask("TRANSFORMERS_OFFLINE", "1"), "turned off");
+    assert_refused(ask("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"), "answered 401");
+    assert_refused(ask("HF_TOKEN", "hf_other"), "answered 401");
+    ask("HF_TOKEN", "").unwrap();
+}
+
+#[test]
 fn a_proxy_is_used_unless_the_host_is_exempt() {
     let (hub, proxy) = (hub(), hub());
     let fetch = |exempt: &str| {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use tempfile::TempDir;
+use ggml_hip_layout::scratch::Scratch;
 
 use super::listing::RemoteFile;
 use crate::SourceError;
@@ -48,8 +48,8 @@ impl Cache {
     }
 
     /// A folder that is deleted when it is dropped.
-    pub fn scratch(&self) -> Result<TempDir, SourceError> {
-        (fs::create_dir_all(&self.locks).and_then(|()| TempDir::new_in(&self.locks)))
+    pub fn scratch(&self) -> Result<Scratch, SourceError> {
+        (fs::create_dir_all(&self.locks).and_then(|()| Scratch::folder(&self.locks)))
             .map_err(SourceError::io("create", &self.locks))
     }
 

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use super::choice::Ggufs;
 use super::hub_name::HubName;
+use super::projector;
 use super::settings::Settings;
 use crate::SourceError;
 use crate::store::Reporter;
@@ -85,5 +86,5 @@ pub(super) fn projector_of(model: &Path) -> Option<PathBuf> {
     let files = cache::files(snapshot);
     let files: Vec<_> = files.iter().map(String::as_str).collect();
     let model = ggml_hip_layout::files::slashed(model.strip_prefix(snapshot).ok()?);
-    Some(snapshot.join(Ggufs::among(&files).projector_for(&model)?))
+    Some(snapshot.join(projector::in_repository(&Ggufs::among(&files), &model)?))
 }

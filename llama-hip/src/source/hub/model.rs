@@ -1,7 +1,7 @@
 //! Which of a repository's files make up the model that was asked for.
 
 use crate::SourceError;
-use crate::source::choice::{Gguf, Ggufs};
+use crate::source::choice::{Gguf, Ggufs, plainest};
 use crate::source::hub_name::HubName;
 
 pub(super) const CONFIG: &str = "config.json";
@@ -14,11 +14,21 @@ const SETTINGS: [&str; 6] = [
     "modules.json",
     "sentence_bert_config.json",
 ];
-/// The first release fetched none of these.
-pub(super) const LATER_SETTINGS: [&str; 3] = [
-    "chat_template.json",
-    "config_sentence_transformers.json",
-    "preprocessor_config.json",
+/// What each release began to fetch, the latest first. An import is remembered by the checksums of
+/// the files that its release knew.
+const LATER_SETTINGS: [&[&str]; 2] = [
+    &[
+        "adapter_config.json",
+        "additional_chat_templates/default.jinja",
+        "additional_chat_templates/tool_use.jinja",
+        "processor_config.json",
+        "special_tokens_map.json",
+    ],
+    &[
+        "chat_template.json",
+        "config_sentence_transformers.json",
+        "preprocessor_config.json",
+    ],
 ];
 /// Without a quantisation, the first of these that the repository has.
 const PREFERRED: [&str; 9] = [
@@ -38,11 +48,7 @@ pub(super) enum Model<'a> {
 impl<'a> Model<'a> {
     pub fn choose(name: &HubName, files: &[&'a str]) -> Result<Self, SourceError> {
         let ggufs = Ggufs::among(files);
-        let matches = match (&name.file, &name.quantization) {
-            (Some(file), _) => ggufs.with_file(file),
-            (_, Some(label)) => ggufs.labelled(label),
-            _ => preferred(ggufs.models()),
-        };
+        let matches = matches(name, &ggufs);
         if matches.is_empty() {
             if let Some(model) = Self::safetensors(files).filter(|_| name.file.is_none()) {
                 return Ok(model);
@@ -60,6 +66,10 @@ impl<'a> Model<'a> {
         }
         let wanted = name.file.as_deref().or(name.quantization.as_deref());
         (ggufs.only(matches, &name.repository, wanted)).map(Self::Gguf)
+    }
+
+    pub fn is_ambiguous(name: &HubName, files: &[&'a str]) -> bool {
+        matches(name, &Ggufs::among(files)).len() > 1
     }
 
     pub fn files(&self) -> Vec<&'a str> {
@@ -95,20 +105,38 @@ impl<'a> Model<'a> {
     }
 }
 
+/// Those of `files` that each earlier release fetched, the latest first.
+pub(super) fn fetched_earlier<'a>(files: &[&'a str]) -> [Vec<&'a str>; 2] {
+    let mut files = files.to_vec();
+    LATER_SETTINGS.map(|added| {
+        files.retain(|file| !added.contains(file));
+        files.clone()
+    })
+}
+
 fn is_shard(file: &str) -> bool {
     file.starts_with("model") && file.ends_with(".safetensors") && !file.contains('/')
 }
 
 fn is_setting(file: &str) -> bool {
     SETTINGS.contains(&file)
-        || LATER_SETTINGS.contains(&file)
+        || LATER_SETTINGS.iter().any(|added| added.contains(&file))
         || file.ends_with("_Pooling/config.json")
+}
+
+fn matches<'g, 'a>(name: &HubName, ggufs: &'g Ggufs<'a>) -> Vec<&'g Gguf<'a>> {
+    match (&name.file, &name.quantization) {
+        (Some(file), _) => ggufs.with_file(file),
+        (_, Some(label)) => plainest(ggufs.labelled(label)),
+        _ => preferred(ggufs.models()),
+    }
 }
 
 fn preferred<'g, 'a>(mut models: Vec<&'g Gguf<'a>>) -> Vec<&'g Gguf<'a>> {
     let is_offered = |label: &&str| models.iter().any(|model| model.has_label(label));
     if let Some(label) = PREFERRED.into_iter().find(is_offered) {
         models.retain(|model| model.has_label(label));
+        return plainest(models);
     }
     models
 }

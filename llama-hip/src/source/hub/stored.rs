@@ -1,5 +1,6 @@
 //! What this machine has of a model: its snapshots, and imports that may outlive them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::cache::{self, Cache};
@@ -57,18 +58,38 @@ impl<'a> Stored<'a> {
         let importer = self.importer().ok().filter(|_| self.name.file.is_none());
         let is_final = reporter.is_some();
         let (mut found, mut fault) = (None, None);
-        for snapshot in self.cache.snapshots() {
-            let files = cache::files(&snapshot);
+        let with_files = |snapshot: PathBuf| (cache::files(&snapshot), snapshot);
+        let snapshots = Vec::from_iter(self.cache.snapshots().into_iter().map(with_files));
+        // Each snapshot has only the files that were fetched while it was the newest.
+        let held = snapshots.iter().flat_map(|(files, _)| files);
+        let held = Vec::from_iter(BTreeSet::from_iter(held.map(String::as_str)));
+        let labelled = match (&self.name.quantization, Model::choose(self.name, &held)) {
+            (Some(_), Ok(Model::Gguf(parts))) => Some(parts),
+            _ => None,
+        };
+        for (files, snapshot) in &snapshots {
             let files: Vec<_> = files.iter().map(String::as_str).collect();
             let model = Model::choose(self.name, &files);
             let is_safetensors = matches!(model, Ok(Model::Safetensors { .. }));
             let opened = if let Ok(Model::Gguf(parts)) = model {
+                if labelled.as_ref().is_some_and(|meant| *meant != parts) {
+                    continue;
+                }
                 let path = snapshot.join(parts[0]);
                 ModelInfo::read(&path).map(|_| path).map_err(Into::into)
             } else if let Some(reporter) = reporter.take_if(|_| is_safetensors) {
-                (self.importer()).and_then(|importer| importer.import(&snapshot, reporter))
-            } else if let Some(path) = importer.as_ref().and_then(|it| it.find(&snapshot)) {
-                Ok(path)
+                (self.importer()).and_then(|importer| importer.import(snapshot, reporter))
+            } else if let Some(importer) = &importer
+                && let Some(path) = importer.find(snapshot)
+            {
+                match reporter.as_deref_mut() {
+                    Some(reporter) => importer.import(snapshot, reporter),
+                    None => Ok(path),
+                }
+            } else if let Err(error) = model
+                && Model::is_ambiguous(self.name, &files)
+            {
+                Err(error)
             } else {
                 continue;
             };

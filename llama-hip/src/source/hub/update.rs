@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::listing::{Listing, RemoteFile};
-use super::model::{CONFIG, LATER_SETTINGS, Model};
+use super::model::{CONFIG, Model, fetched_earlier};
 use super::stored::Stored;
 use super::{checksum, download};
 use crate::source::choice::Ggufs;
 use crate::source::importer::Importer;
+use crate::source::projector;
 use crate::store::{Reporter, files};
 use crate::{ModelInfo, SourceError};
 
@@ -63,7 +64,7 @@ impl Update<'_> {
             ModelInfo::read(&path)?;
         }
         let paths: Vec<_> = self.listing.files.keys().map(String::as_str).collect();
-        let projector = Ggufs::among(&paths).projector_for(parts[0]);
+        let projector = projector::in_repository(&Ggufs::among(&paths), parts[0]);
         if let Some(projector) = projector.filter(|_| self.stored.wants_projector) {
             match self.fill_snapshot(&[projector], reporter) {
                 Err(SourceError::Cancelled) => return Err(SourceError::Cancelled),
@@ -88,29 +89,32 @@ impl Update<'_> {
             })
         };
         let (contents, is_whole) = (name_of(all), self.missing(all).is_empty());
-        // The first release's import serves, if a new one would take a download of the weights.
-        let (earlier, earlier_settings) = (without_later(all), without_later(settings));
         let lacks_weights = !self.missing(&all[settings.len()..]).is_empty();
-        let recall_earlier = || lacks_weights.then(|| importer.recall(&name_of(&earlier)))?;
-        let recalled = (!is_whole)
-            .then(|| importer.recall(&contents).or_else(recall_earlier))
-            .flatten();
-        let path = match recalled {
-            Some(path) => path,
-            None => {
-                if !is_whole {
-                    // An import from a snapshot that lacks settings may be another model.
-                    if lacks_weights
-                        && self.missing(&earlier_settings).is_empty()
-                        && let Some(path) = importer.find(&self.snapshot)
-                    {
-                        return Ok(path);
-                    }
-                    self.check(&importer, settings, reporter)?;
+        let recalled = (!is_whole).then(|| importer.recall(&contents)).flatten();
+        // An earlier release's import has the same tensors, which spares a download of the weights.
+        let recall_earlier = || {
+            let mut earlier = fetched_earlier(all).into_iter().filter(|_| lacks_weights);
+            earlier.find_map(|files| importer.recall(&name_of(&files)))
+        };
+        let path = if let Some(path) = recalled.clone().filter(|it| importer.is_checked(it)) {
+            path
+        } else if let Some(path) = recalled.or_else(recall_earlier) {
+            self.fill_snapshot(settings, reporter)?;
+            importer.upgrade(path, &self.snapshot, reporter)?
+        } else {
+            if !is_whole {
+                // An import from a snapshot that lacks settings may be another model.
+                let [.., first_settings] = fetched_earlier(settings);
+                if lacks_weights
+                    && self.missing(&first_settings).is_empty()
+                    && importer.find(&self.snapshot).is_some()
+                {
+                    return importer.import(&self.snapshot, reporter);
                 }
-                self.fill_snapshot(all, reporter)?;
-                importer.import(&self.snapshot, reporter)?
+                self.check(&importer, settings, reporter)?;
             }
+            self.fill_snapshot(all, reporter)?;
+            importer.import(&self.snapshot, reporter)?
         };
         importer.remember(&contents, &path);
         importer.remember(&self.stored.origin(), &path);
@@ -188,12 +192,4 @@ impl Update<'_> {
         }
         Ok(is_any)
     }
-}
-
-fn without_later<'a>(paths: &[&'a str]) -> Vec<&'a str> {
-    (paths
-        .iter()
-        .copied()
-        .filter(|path| !LATER_SETTINGS.contains(path)))
-    .collect()
 }

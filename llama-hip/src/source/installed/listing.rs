@@ -7,10 +7,10 @@ use ggml_hip_layout::files::file_name;
 use super::entry::{Installed, Origin};
 use crate::SourceError;
 use crate::import::{self, Import};
-use crate::source::choice::{Ggufs, projector_beside};
+use crate::source::choice::Ggufs;
 use crate::source::hub::{self, Held};
-use crate::source::ollama;
 use crate::source::settings::Settings;
+use crate::source::{ollama, projector};
 
 /// The downloads, the imports and Ollama's models, by name. What else the hub's own tools have put
 /// in their cache is left out.
@@ -91,7 +91,7 @@ fn downloads(held: &Held) -> Vec<Installed> {
                 .parts
                 .iter()
                 .copied()
-                .chain(ggufs.projector_for(gguf.parts[0]));
+                .chain(projector::in_repository(&ggufs, gguf.parts[0]));
             models.push(Installed {
                 name,
                 origin: Origin::Download,
@@ -110,6 +110,6 @@ fn title(import: &Path) -> String {
 fn with_projector(import: &Path) -> Vec<PathBuf> {
     [import.to_owned()]
         .into_iter()
-        .chain(projector_beside(import))
+        .chain(projector::of_import(import))
         .collect()
 }
