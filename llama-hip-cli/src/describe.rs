@@ -21,6 +21,7 @@ pub struct Description {
     /// Of all its files.
     pub bytes: u64,
     pub modified: SystemTime,
+    pub template: Option<String>,
     pub info: ModelInfo,
 }
 
@@ -41,6 +42,7 @@ impl Description {
         Ok(Self {
             bytes: sizes.sum(),
             modified: path.metadata()?.modified()?,
+            template: info.chat_template().map(Into::into),
             info,
             projector,
             path,
@@ -60,8 +62,7 @@ impl Description {
     /// In Ollama's words, and by what its template mentions.
     pub fn abilities(&self) -> Vec<&'static str> {
         let (info, embeds) = (&self.info, is_made_to_embed(&self.info));
-        let mentions =
-            |word| !embeds && info.chat_template().is_some_and(|text| text.contains(word));
+        let mentions = |word| !embeds && self.template.iter().any(|text| text.contains(word));
         let ranks = own(info, "pooling_type") == Some(MetadataValue::Integer(RANK_POOLING));
         let fills_gaps = ["fim_pre", "prefix"].iter().any(|name| {
             info.get(&format!("tokenizer.ggml.{name}_token_id"))

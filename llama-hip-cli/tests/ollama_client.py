@@ -76,6 +76,10 @@ def check_models(client: ollama.Client) -> None:
     shown = client.show("chat")
     assert shown.details and shown.details.parameter_size == "135M", shown
     assert shown.modelinfo and shown.modelinfo["llama.context_length"] == 8192, shown
+    assert shown.parameters and shown.parameters.split() == ["num_ctx", "8192"], shown
+    assert shown.capabilities and "tools" in shown.capabilities, shown
+    assert client.pull("chat").status == "success"
+    assert [line.status for line in client.pull("chat", stream=True)] == ["success"]
     assert client.show("embed").capabilities == ["embedding"]
 
     assert client.generate("embed", keep_alive=0).done_reason == "unload"

@@ -108,10 +108,17 @@ def check_responses(client: openai.OpenAI, model: str) -> None:
     parsed = client.responses.parse(model=model, input=question, text_format=Capital).output_parsed
     assert parsed and parsed.city == "Tokyo", parsed
 
+    after = client.responses.create(
+        model=model, input="And of France?", previous_response_id=whole.id, max_output_tokens=16
+    )
+    assert after.usage and whole.usage, after
+    assert after.usage.input_tokens > whole.usage.input_tokens, after
+    assert client.responses.retrieve(whole.id).output_text == whole.output_text
+    client.responses.delete(whole.id)
     try:
         client.responses.create(model=model, input=question, previous_response_id=whole.id)
     except openai.BadRequestError as error:
-        assert "keeps no state" in error.message and error.param == "previous_response_id", error
+        assert error.code == "previous_response_not_found", error
     else:
         raise AssertionError("expected a refusal")
 

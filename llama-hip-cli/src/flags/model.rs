@@ -36,7 +36,7 @@ pub struct LoadFlags {
 
     /// The most tokens in a prompt and its answer [default: as many as fit].
     #[arg(short, long, value_name = "TOKENS")]
-    ctx: Option<usize>,
+    pub ctx: Option<usize>,
 
     /// Threads that compute on the CPU [default: one for each core].
     #[arg(short, long, value_name = "N")]

@@ -148,12 +148,14 @@ pub fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Str
 
 /// A number, or the -1 by which llama.cpp's and vLLM's users leave one unset.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(try_from = "f64", into = "f64")]
+#[serde(try_from = "f64", into = "i64")]
 struct Count(Option<usize>);
 
-impl From<Count> for f64 {
+impl From<Count> for i64 {
     fn from(count: Count) -> Self {
-        count.0.map_or(-1.0, |count| count as f64)
+        count
+            .0
+            .map_or(-1, |count| count.try_into().unwrap_or(Self::MAX))
     }
 }
 

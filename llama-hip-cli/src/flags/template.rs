@@ -34,6 +34,13 @@ impl TemplateFlags {
         self.template.is_some()
     }
 
+    /// The Jinja text that `--template` names.
+    pub fn text(&self) -> Result<Option<String>> {
+        let file = self.template.as_deref().map(input::file).transpose()?;
+        let options = ChatOptions::new().with(file, ChatOptions::template);
+        Ok(options.template_text().map(Into::into))
+    }
+
     pub fn options(&self) -> Result<ChatOptions> {
         let mut variables = BTreeMap::new();
         for (name, value) in &self.variables {

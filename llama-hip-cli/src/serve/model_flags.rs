@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::flags::{LoadFlags, SamplingFlags, TemplateFlags, size};
 
 /// Far enough to mean never, and near enough to add to any instant.
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+pub const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Each model")]

@@ -1,5 +1,7 @@
 //! What every API's request becomes, and what a worker reports of it.
 
+use std::collections::HashMap;
+
 use llama_hip::{Event, Message, Output, Token};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -12,6 +14,7 @@ use crate::flags::SamplingFlags;
 pub enum Task {
     Generate(Box<Generation>),
     Count(Chat),
+    Inspect(Inspection),
     Embed(Embedding),
     Rerank(Reranking),
 }
@@ -29,9 +32,10 @@ pub struct Settings {
     pub form: Option<Form>,
     pub logprobs: Option<usize>,
     /// `None` bans the token.
-    pub biases: Vec<(Token, Option<f32>)>,
-    /// Only control tokens are taken, at which a reply ends anyway.
+    pub biases: Vec<(Piece, Option<f32>)>,
+    /// Only control tokens are taken.
     pub stop_tokens: Vec<Token>,
+    pub shows_control_tokens: bool,
     /// The answers to each prompt, beyond the first.
     pub extra_copies: usize,
 }
@@ -45,14 +49,23 @@ pub enum Input {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Prompt {
-    Text(String),
     Tokens(Vec<Token>),
-    /// A client's own rendering of a template, which it has said to hold control tokens.
+    /// Text in which a spelling such as `<|im_start|>` is that control token.
     Markup(String),
+    /// Tokens among markup.
+    Mixed(Vec<Piece>),
     Gap {
         before: String,
         after: String,
     },
+}
+
+/// A token, or markup for the worker to tokenize.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Piece {
+    Token(Token),
+    Text(String),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -117,6 +130,28 @@ pub struct Reranking {
     pub truncates: bool,
 }
 
+/// What needs only a model's vocabulary or template.
+#[derive(Serialize, Deserialize)]
+pub enum Inspection {
+    Tokenize(Tokenization),
+    Detokenize(Vec<Token>),
+    ApplyTemplate {
+        chat: Chat,
+        add_generation_prompt: bool,
+    },
+}
+
+/// In the names of llama-server's `/tokenize`.
+#[derive(Serialize, Deserialize)]
+pub struct Tokenization {
+    pub content: String,
+    #[serde(default)]
+    pub add_special: bool,
+    pub parse_special: Option<bool>,
+    #[serde(default)]
+    pub with_pieces: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     /// A generation has been rendered, compiled and queued, so it will not be refused.
@@ -133,6 +168,7 @@ pub enum Report {
     /// Some of an embedding's vectors, ahead of the rest in `Measured`.
     Vectors(Vec<Vec<f32>>),
     Measured(Measured),
+    Inspected(Inspected),
     Failed(ApiError),
 }
 
@@ -144,6 +180,27 @@ pub struct Measured {
     pub scores: Vec<f32>,
     /// The scores, from 0 to 1.
     pub relevance: Vec<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Inspected {
+    pub text: String,
+    pub tokens: Vec<Token>,
+    /// The bytes of each of those tokens, if they were asked for.
+    pub spellings: HashMap<Token, Vec<u8>>,
+}
+
+impl Task {
+    pub fn chat_mut(&mut self) -> Option<&mut Chat> {
+        match self {
+            Self::Count(chat) | Self::Inspect(Inspection::ApplyTemplate { chat, .. }) => Some(chat),
+            Self::Generate(generation) => match &mut generation.input {
+                Input::Chat(chat) => Some(chat),
+                Input::Prompt(_) | Input::Prompts(_) => None,
+            },
+            Self::Inspect(_) | Self::Embed(_) | Self::Rerank(_) => None,
+        }
+    }
 }
 
 impl Generation {

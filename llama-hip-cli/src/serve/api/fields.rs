@@ -45,6 +45,15 @@ impl Fields {
         value.filter(|value| !value.is_null())
     }
 
+    /// Keeps a field from later readers.
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        self.0.as_object_mut()?.remove(name)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.0[name] = value.into();
+    }
+
     /// Refuses a feature that the server lacks, unless its value asks for nothing.
     pub fn refuse(&self, name: &str, neutral: impl Into<Value>) -> Result<(), ApiError> {
         let neutral = neutral.into();

@@ -11,7 +11,7 @@ use crate::serve::error::ApiError;
 use crate::serve::fleet::{Exchange, Fleet, Served};
 use crate::serve::http::Body;
 use crate::serve::record::Record;
-use crate::serve::task::{Measured, Report, Task};
+use crate::serve::task::{Inspected, Inspection, Measured, Report, Task};
 use crate::serve::wire::encode;
 
 pub struct Incoming {
@@ -81,14 +81,33 @@ impl Incoming {
             Ok((target.exchange(&task), kept))
         });
         let (mut exchange, kept) = reading.await?;
-        match exchange.next().await? {
-            Report::Measured(measured) => Ok((measured, exchange.model().name().into(), kept)),
-            _ => Err(ApiError::internal(Problem::new(
-                "the model answered another task",
-                "ask again",
-            ))),
+        let measured = measured(&mut exchange).await?;
+        Ok((measured, exchange.model().name().into(), kept))
+    }
+
+    pub async fn inspect(
+        self,
+        read: impl FnOnce(Fields) -> Result<Inspection, ApiError> + Send + 'static,
+    ) -> Result<Inspected, ApiError> {
+        let reading =
+            self.read(|fields, target| Ok(target.exchange(&Task::Inspect(read(fields)?))));
+        match reading.await?.next().await? {
+            Report::Inspected(inspected) => Ok(inspected),
+            _ => Err(another_task()),
         }
     }
+}
+
+/// The result of a task that embeds, ranks or counts.
+pub async fn measured(exchange: &mut Exchange) -> Result<Measured, ApiError> {
+    match exchange.next().await? {
+        Report::Measured(measured) => Ok(measured),
+        _ => Err(another_task()),
+    }
+}
+
+fn another_task() -> ApiError {
+    ApiError::internal(Problem::new("the model answered another task", "ask again"))
 }
 
 impl Target {

@@ -1,4 +1,4 @@
-//! `/v1/rerank`, as Cohere's and Jina's clients use it.
+//! `/v1/rerank`, as the clients of Cohere, Jina and Text Embeddings Inference use it.
 
 use axum::Json;
 use serde::Deserialize;
@@ -16,11 +16,14 @@ struct Request {
     #[serde(alias = "texts")]
     documents: Vec<Document>,
     top_n: Option<usize>,
-    #[serde(default)]
+    #[serde(default, alias = "return_text")]
     return_documents: bool,
     #[serde(default)]
     raw_scores: bool,
     truncate: Option<bool>,
+    /// Text Embeddings Inference, whose requests have `texts`, answers with a bare array.
+    #[serde(skip)]
+    wants_array: bool,
 }
 
 #[derive(Deserialize)]
@@ -49,22 +52,34 @@ pub async fn answer(request: Incoming) -> Result<Json<Value>, ApiError> {
     );
     let result = |(index, score): (usize, f32)| {
         // Their clients compare it with thresholds between 0 and 1.
-        let relevance = if request.raw_scores {
-            score.into()
-        } else {
-            1.0 / (1.0 + f64::from(-score).exp())
+        let relevance = match request.raw_scores {
+            true => Some(score.into()),
+            false => measured.relevance.get(index).copied(),
         };
-        let mut result = json!({"index": index, "relevance_score": relevance});
+        let (score_key, text_key) = match request.wants_array {
+            true => ("score", "text"),
+            false => ("relevance_score", "document"),
+        };
+        let mut result = json!({"index": index, score_key: relevance});
         if request.return_documents {
-            result["document"] = json!({"text": request.documents.get(index).map(Document::text)});
+            let text = json!(request.documents.get(index).map(Document::text));
+            result[text_key] = if request.wants_array {
+                text
+            } else {
+                json!({"text": text})
+            };
         }
         result
     };
+    let results = Value::from_iter(ranked.into_iter().map(result));
+    if request.wants_array {
+        return Ok(Json(results));
+    }
     Ok(Json(json!({
         "id": format!("rerank-{}", Answer::new(&model).id),
         "model": model,
         "object": "list",
-        "results": Vec::from_iter(ranked.into_iter().map(result)),
+        "results": results,
         "usage": {"prompt_tokens": measured.tokens, "total_tokens": measured.tokens},
     })))
 }
@@ -73,7 +88,10 @@ fn read(fields: Fields) -> Result<(Task, Request), ApiError> {
     fields
         .refuse("rank_fields", json!(["text"]))
         .or(fields.refuse("rank_fields", Value::Null))?;
-    let request: Request = fields.read()?;
+    let request = Request {
+        wants_array: fields.get("texts").is_some(),
+        ..fields.read()?
+    };
     let task = Reranking {
         query: request.query.clone(),
         texts: fields::bounded(

@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fields::{Fields, is_empty};
+use super::{form, prompts};
 use crate::flags::SamplingFlags;
 use crate::serve::error::ApiError;
-use crate::serve::task::Settings;
+use crate::serve::task::{Generation, Input, Piece, Settings};
 
 /// Each is off at 0 and below.
 const LACKING_AMOUNTS: &[&str] = &[
@@ -52,6 +53,14 @@ const LACKING_FEATURES: &[&str] = &[
     "truncate_prompt_tokens",
 ];
 
+/// Our sampling steps, in their order: llama-server's name and letter, and the value that turns each off.
+const STEPS: [(&str, char, u8); 4] = [
+    ("top_k", 'k', 0),
+    ("top_p", 'p', 1),
+    ("min_p", 'm', 0),
+    ("temperature", 't', 1),
+];
+
 #[derive(Deserialize)]
 struct Stops {
     #[serde(default)]
@@ -61,6 +70,12 @@ struct Stops {
 /// Those that every API has.
 pub fn read(fields: &mut Fields) -> Result<Settings, ApiError> {
     refuse_lacking(fields)?;
+    follow_samplers(fields)?;
+    read_known(fields)
+}
+
+/// For an API whose own server skips the fields that it does not know.
+pub fn read_known(fields: &mut Fields) -> Result<Settings, ApiError> {
     fields.merge("n_predict", "max_tokens", -1)?;
     fields.merge("repetition_penalty", "repeat_penalty", 1)?;
     fields.merge("repeat_last_n", "penalty_window", 64)?;
@@ -78,7 +93,27 @@ pub fn read(fields: &mut Fields) -> Result<Settings, ApiError> {
     })
 }
 
-pub fn extra_copies(fields: &mut Fields) -> Result<usize, ApiError> {
+/// Those of OpenAI's and llama-server's paths. `input` also gives the alternatives of each log-probability.
+pub fn generation(
+    fields: &mut Fields,
+    input: impl FnOnce(&Fields) -> Result<(Input, Option<usize>), ApiError>,
+) -> Result<Generation, ApiError> {
+    let (settings, extra_copies) = (read(fields)?, extra_copies(fields)?);
+    let (form, (input, logprobs)) = (form::read(fields)?, input(fields)?);
+    // For a chat, vLLM's clients send it so that calls and reasoning are parsed, as they are here anyway.
+    let shows_control_tokens = !matches!(input, Input::Chat(_))
+        && fields.get("skip_special_tokens") == Some(&Value::Bool(false));
+    let settings = Settings {
+        form,
+        logprobs,
+        extra_copies,
+        shows_control_tokens,
+        ..settings
+    };
+    Ok(Generation { input, settings })
+}
+
+fn extra_copies(fields: &mut Fields) -> Result<usize, ApiError> {
     fields.merge("n_cmpl", "n", 1)?;
     let whole = |count: &Value| {
         count
@@ -96,36 +131,67 @@ pub fn extra_copies(fields: &mut Fields) -> Result<usize, ApiError> {
     Ok(copies - 1)
 }
 
-/// OpenAI's map from ids, or llama-server's pairs, in which `false` bans a token.
-fn biases(fields: &Fields) -> Result<Vec<(Token, Option<f32>)>, ApiError> {
-    let pair = |token: Option<Token>, bias: &Value| match bias {
-        Value::Bool(false) => Some((token?, None)),
+/// OpenAI's map from ids, or llama-server's pairs. There `false` bans, and a text stands for its tokens.
+fn biases(fields: &Fields) -> Result<Vec<(Piece, Option<f32>)>, ApiError> {
+    let pair = |piece: Option<Piece>, bias: &Value| match bias {
+        Value::Bool(false) => Some((piece?, None)),
         bias => Some((
-            token?,
+            piece?,
             Some(bias.as_f64().filter(|bias| bias.abs() <= 100.0)? as f32),
         )),
     };
-    let biases = match fields.get("logit_bias").filter(|biases| !is_empty(biases)) {
+    let key = |key: &str| match key.trim().parse::<i128>() {
+        Ok(id) => id.try_into().ok().map(Piece::Token),
+        Err(_) => Some(Piece::Text(key.into())),
+    };
+    let biases: Option<Vec<_>> = match fields.get("logit_bias").filter(|biases| !is_empty(biases)) {
         None => Some(Vec::new()),
         Some(Value::Object(map)) => map
             .iter()
-            .map(|(token, bias)| pair(token.trim().parse().ok(), bias))
+            .map(|(name, bias)| pair(key(name), bias))
             .collect(),
         Some(Value::Array(pairs)) => pairs
             .iter()
-            .map(|it| pair(Token::deserialize(&it[0]).ok(), &it[1]))
+            .map(|it| pair(Piece::deserialize(&it[0]).ok(), &it[1]))
             .collect(),
         Some(_) => None,
     };
-    biases.ok_or_else(|| {
-        let fix =
-            r#"send this model's token ids, as in {"1234": -100}; `llama-hip tokenize` gives them"#;
+    let biases = biases.ok_or_else(|| {
         ApiError::invalid(
             "logit_bias",
             "it does not map token ids to numbers from -100 to 100",
-            fix,
+            r#"send this model's token ids, as in {"1234": -100}; /tokenize gives them"#,
         )
-    })
+    })?;
+    prompts::check_texts("logit_bias", biases.iter().map(|(piece, _)| piece))?;
+    Ok(biases)
+}
+
+/// llama-server's `samplers` lists the steps to take, by name or in a string of letters.
+fn follow_samplers(fields: &mut Fields) -> Result<(), ApiError> {
+    let Some(samplers) = fields.remove("samplers").filter(|list| !is_empty(list)) else {
+        return Ok(());
+    };
+    let places = STEPS.map(|(name, letter, _)| match &samplers {
+        Value::Array(names) => names.iter().position(|it| it == name),
+        // Some clients write the command line's `top_k;top_p`.
+        Value::String(names) if names.contains(['_', ';']) => names.find(name),
+        letters => letters.as_str()?.find(letter),
+    });
+    if !places.iter().flatten().is_sorted() {
+        return Err(ApiError::invalid(
+            "samplers",
+            "it changes the order of the steps",
+            "send top_k, top_p, min_p and temperature in that order",
+        ));
+    }
+    let is_greedy = fields.get("temperature").and_then(Value::as_f64) == Some(0.0);
+    for ((field, _, off), place) in STEPS.into_iter().zip(places) {
+        if place.is_none() && !is_greedy {
+            fields.set(field, off);
+        }
+    }
+    Ok(())
 }
 
 fn refuse_lacking(fields: &Fields) -> Result<(), ApiError> {

@@ -1,11 +1,76 @@
 //! The tasks that need only a model's vocabulary or template.
 
-use llama_hip::Cancel;
+use llama_hip::{Cancel, Model, Token};
 
 use super::loaded::Loaded;
+use super::options;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Report, Task};
+use crate::serve::task::{Inspected, Inspection, Report, Task, Tokenization};
 
-pub fn answer(_: &Loaded, _: Task, _: &Cancel) -> Result<Report, ApiError> {
-    Err(ApiError::no_such_path())
+/// A token's id is shorter than its text can be, so a request's size does not bound its answer's.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+pub fn answer(loaded: &Loaded, task: Task, cancel: &Cancel) -> Result<Report, ApiError> {
+    let Task::Inspect(inspection) = task else {
+        return Err(ApiError::no_such_path());
+    };
+    inspect(loaded, inspection, cancel).map(Report::Inspected)
+}
+
+fn inspect(
+    loaded: &Loaded,
+    inspection: Inspection,
+    cancel: &Cancel,
+) -> Result<Inspected, ApiError> {
+    let model = &loaded.model;
+    let text = match inspection {
+        Inspection::Tokenize(request) => return tokenize(model, &request),
+        Inspection::Detokenize(tokens) => detokenize(model, &tokens)?,
+        Inspection::ApplyTemplate {
+            chat,
+            add_generation_prompt,
+        } => {
+            let generate = loaded.defaults().cancel(cancel);
+            let (messages, options, _) = options::chat(chat, loaded.template.clone(), generate);
+            model.apply_template(&messages, &options, add_generation_prompt)?
+        }
+    };
+    Ok(Inspected {
+        text,
+        ..Inspected::default()
+    })
+}
+
+fn tokenize(model: &Model, request: &Tokenization) -> Result<Inspected, ApiError> {
+    let mut tokens = match request.parse_special {
+        Some(false) => model.tokenize(&request.content)?,
+        _ => model.tokenize_markup(&request.content)?,
+    };
+    if request.add_special {
+        let (first, last) = model.special_tokens();
+        tokens = first.into_iter().chain(tokens).chain(last).collect();
+    }
+    let mut inspected = Inspected {
+        tokens,
+        ..Inspected::default()
+    };
+    if request.with_pieces {
+        for &token in &inspected.tokens {
+            inspected
+                .spellings
+                .insert(token, model.token_bytes(token)?.into());
+        }
+    }
+    Ok(inspected)
+}
+
+fn detokenize(model: &Model, tokens: &[Token]) -> Result<String, ApiError> {
+    let lengths = tokens
+        .iter()
+        .map(|&token| model.token_bytes(token).map(<[u8]>::len));
+    if lengths.sum::<llama_hip::Result<usize>>()? > MAX_TEXT_BYTES {
+        let cause = format!("their text is longer than {} MiB", MAX_TEXT_BYTES >> 20);
+        return Err(ApiError::invalid("tokens", cause, "send them in parts"));
+    }
+    Ok(model.detokenize(tokens)?)
 }

@@ -1,5 +1,7 @@
 //! A task's settings, laid over the model's own, in the library's terms.
 
+use std::collections::BTreeMap;
+
 use llama_hip::{
     ChatOptions, Constraint, Engine, GenerateOptions, Message, Model, Overflow, Token, Tool,
     ToolChoice,
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::flags::Builder;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Calling, Chat, Definition, Form, Prompt, Settings};
+use crate::serve::task::{Calling, Chat, Definition, Form, Piece, Prompt, Settings};
 
 /// All but the sampling, which each copy has for itself.
 pub fn generate(
@@ -16,23 +18,33 @@ pub fn generate(
     model: &Model,
     defaults: GenerateOptions,
 ) -> Result<GenerateOptions, ApiError> {
-    check_stop_tokens(&settings.stop_tokens, model)?;
     Ok(defaults
+        .skip_special_tokens(!settings.shows_control_tokens)
         .with(
             settings.form.as_ref().map(constraint).transpose()?,
             GenerateOptions::constraint,
         )
         .with(settings.logprobs, GenerateOptions::logprobs)
-        .with(&settings.biases, |options, &(token, bias)| {
-            options.logit_bias(token, bias.unwrap_or(f32::NEG_INFINITY))
-        }))
+        .with(stops(&settings.stop_tokens, model)?, GenerateOptions::stop)
+        .with(
+            biases(&settings.biases, model)?,
+            |options, (token, bias)| options.logit_bias(token, bias),
+        ))
 }
 
-pub fn prompt<'a>(prompt: &'a Prompt, _model: &Model) -> Result<llama_hip::Prompt<'a>, ApiError> {
+pub fn prompt<'a>(prompt: &'a Prompt, model: &Model) -> Result<llama_hip::Prompt<'a>, ApiError> {
     Ok(match prompt {
-        Prompt::Text(text) => text.into(),
         Prompt::Tokens(tokens) => tokens.into(),
         Prompt::Markup(text) => llama_hip::Prompt::markup(text),
+        Prompt::Mixed(pieces) => {
+            // As in llama-server, only a prompt that starts with text gets the opening token.
+            let starts_with_text = matches!(pieces.first(), Some(Piece::Text(_)));
+            let mut all = Vec::from_iter(model.special_tokens().0.filter(|_| starts_with_text));
+            for piece in pieces {
+                all.extend(tokens(piece, model)?);
+            }
+            all.into()
+        }
         Prompt::Gap { before, after } => llama_hip::Prompt::infill(before, after),
     })
 }
@@ -95,18 +107,44 @@ fn constraint(form: &Form) -> llama_hip::Result<Constraint> {
     }
 }
 
-/// vLLM's clients list the control tokens that end a turn, at which a reply ends here unasked.
-fn check_stop_tokens(tokens: &[Token], model: &Model) -> Result<(), ApiError> {
-    for &token in tokens {
-        let text = model.detokenize(&[token])?;
-        if model.tokenize_markup(&text)? == model.tokenize(&text)? {
-            let cause = format!("token {token} is the text {text:?}");
-            return Err(ApiError::invalid(
-                "stop_token_ids",
-                cause,
-                "send that text in `stop`",
-            ));
+fn tokens(piece: &Piece, model: &Model) -> llama_hip::Result<Vec<Token>> {
+    match piece {
+        Piece::Token(token) => Ok(vec![*token]),
+        Piece::Text(text) => model.tokenize_markup(text),
+    }
+}
+
+/// One for each token, however often it is named.
+fn biases(
+    named: &[(Piece, Option<f32>)],
+    model: &Model,
+) -> llama_hip::Result<BTreeMap<Token, f32>> {
+    let mut sums = BTreeMap::<Token, f32>::new();
+    for (piece, bias) in named {
+        for token in tokens(piece, model)? {
+            let sum = sums.entry(token).or_default();
+            *sum = match bias {
+                Some(bias) if sum.is_finite() => (*sum + bias).clamp(-100.0, 100.0),
+                _ => f32::NEG_INFINITY,
+            };
         }
     }
-    Ok(())
+    Ok(sums)
+}
+
+/// A control token's spelling stops a reply at that token. A word's would also stop it amid others.
+fn stops(tokens: &[Token], model: &Model) -> Result<Vec<String>, ApiError> {
+    let spelling = |&token: &Token| {
+        let text = model.detokenize(&[token])?;
+        if model.tokenize_markup(&text)? != model.tokenize(&text)? {
+            return Ok(text);
+        }
+        let cause = format!("token {token} is the text {text:?}");
+        Err(ApiError::invalid(
+            "stop_token_ids",
+            cause,
+            "send that text in `stop`",
+        ))
+    };
+    tokens.iter().map(spelling).collect()
 }

@@ -1,5 +1,9 @@
 //! The endpoints' answers.
 
+mod histories;
+mod llama_server;
+mod ollama;
+
 use serde_json::{Value, json};
 use tests::{Synthetic, TOOL_TEMPLATE, smollm2};
 
@@ -162,6 +166,19 @@ fn log_probabilities_come_in_each_endpoints_form() {
     assert!(
         last["logprob"].as_f64().unwrap() > last["top_logprobs"][1]["logprob"].as_f64().unwrap()
     );
+
+    request["stream"] = true.into();
+    request["grammar"] = r#"root ::= [a-z]+"#.into();
+    let chunks = server.post(CHAT, &request).chunks();
+    assert!(chunks.len() > 3);
+    for choice in chunks[1..chunks.len() - 1]
+        .iter()
+        .map(|chunk| &chunk["choices"][0])
+    {
+        let entries = choice["logprobs"]["content"].as_array().unwrap();
+        let spelt = String::from_iter(entries.iter().map(|entry| entry["token"].as_str().unwrap()));
+        assert_eq!(choice["delta"]["content"], spelt);
+    }
 
     let request = json!({"prompt": "hello", "max_tokens": 2, "logprobs": 1});
     let logprobs = server.post(COMPLETIONS, &request).json()["choices"][0]["logprobs"].take();

@@ -1,4 +1,4 @@
-//! `n`, `logit_bias` and `suffix`.
+//! `n`, `logit_bias`, `samplers`, `suffix`, and control tokens in completions.
 
 use serde_json::{Value, json};
 use tests::Synthetic;
@@ -76,6 +76,11 @@ fn a_bias_forces_or_bans_a_token() {
         "catcat"
     );
     assert_eq!(text(json!([[cat, false], [dog, 50]])), "dogdog");
+    assert_eq!(text(json!({"dog": 100})), "dogdog");
+    assert_eq!(
+        text(json!([["cat", 90], [cat, 90], ["dog", false], [dog, 100]])),
+        "catcat"
+    );
 }
 
 #[test]
@@ -111,6 +116,11 @@ fn a_suffix_goes_between_the_models_own_tokens() {
         server.post("/api/generate", &request).json()["response"],
         texts(&expected)[0]
     );
+    let infill = json!({"input_prefix": "c", "prompt": "at", "input_suffix": "dog"});
+    assert_eq!(
+        server.post("/infill", &infill).json()["content"],
+        texts(&expected)[0]
+    );
     request["prompt"] = json!(["a", "b"]);
     server
         .post(COMPLETIONS, &request)
@@ -118,12 +128,83 @@ fn a_suffix_goes_between_the_models_own_tokens() {
 }
 
 #[test]
-fn a_raw_prompt_is_markup_after_one_opening_token() {
+fn a_completions_prompt_is_markup_after_one_opening_token() {
     let model = Synthetic::sentencepiece_llama().file();
     let server = Server::start(&model, &["-n1"]);
-    let count = |prompt: &str| {
-        let request = json!({"prompt": prompt, "raw": true, "stream": false});
-        server.post("/api/generate", &request).json()["prompt_eval_count"].take()
+    for (path, count) in [
+        ("/api/generate", "/prompt_eval_count"),
+        (COMPLETIONS, "/usage/prompt_tokens"),
+        ("/completion", "/tokens_evaluated"),
+    ] {
+        for prompt in ["</s>", "<s></s>"] {
+            let request = json!({"prompt": prompt, "raw": true, "stream": false});
+            assert_eq!(
+                server.post(path, &request).json().pointer(count).unwrap(),
+                2,
+                "{path}"
+            );
+        }
+    }
+    for (prompt, count) in [(json!(["</s>", 2]), 3), (json!([2, "</s>"]), 2)] {
+        let answer = server
+            .post("/completion", &json!({"prompt": prompt}))
+            .json();
+        assert_eq!(answer["tokens_evaluated"], count);
+    }
+    let long = json!({"prompt": [2, "e".repeat(65 << 10)]});
+    server.post("/completion", &long).is_refused(400, "64 KiB");
+}
+
+#[test]
+fn a_control_token_stops_a_reply_or_shows_in_it_when_that_is_asked() {
+    let (model, spelling) = (Synthetic::llama(), "<|im_start|>");
+    let token = model.tokens().iter().position(|token| token == spelling);
+    let server = Server::tiny(model, &["-n2"]);
+    let choice = |field: &str, value: Value| {
+        let request = json!({"prompt": "hi", "logit_bias": [[token, 100]], field: value});
+        let choice = server.post(COMPLETIONS, &request).json()["choices"][0].take();
+        json!([choice["text"], choice["finish_reason"]])
     };
-    assert_eq!(["</s>", "<s></s>"].map(count), [2, 2]);
+    assert_eq!(choice("stop", json!(null)), json!(["", "length"]));
+    assert_eq!(choice("stop", json!(spelling)), json!(["", "stop"]));
+    assert_eq!(
+        choice("stop_token_ids", json!([token])),
+        json!(["", "stop"])
+    );
+    assert_eq!(
+        choice("skip_special_tokens", json!(false)),
+        json!([spelling.repeat(2), "length"])
+    );
+}
+
+#[test]
+fn a_list_of_samplers_turns_the_others_off_and_cannot_reorder_them() {
+    let server = Server::tiny(Synthetic::llama(), &["-n8", "--ignore-eos", "--seed=1"]);
+    let ask = |top_k: usize, samplers: Value| {
+        let request =
+            json!({"prompt": "hi", "temperature": 5, "top_k": top_k, "samplers": samplers});
+        server.post(COMPLETIONS, &request)
+    };
+    let choices = |top_k, samplers| ask(top_k, samplers).json()["choices"].take();
+    let (greedy, free) = (choices(1, json!(null)), choices(0, json!(null)));
+    assert_ne!(greedy, free);
+    let usual = json!([
+        "penalties",
+        "dry",
+        "top_k",
+        "typ_p",
+        "top_p",
+        "min_p",
+        "xtc",
+        "temperature"
+    ]);
+    for all in [
+        usual,
+        json!("edkypmxt"),
+        json!("top_k;top_p;min_p;temperature"),
+    ] {
+        assert_eq!(choices(1, all), greedy);
+    }
+    assert_eq!(choices(1, json!(["top_p", "min_p", "temperature"])), free);
+    ask(1, json!(["temperature", "top_k"])).is_refused(400, "order");
 }

@@ -32,6 +32,12 @@ fn documents_come_best_first_with_the_scores_of_the_command() {
     assert_eq!(results[0]["document"]["text"], texts[1]);
     assert!((0.5..1.0).contains(&results[0]["relevance_score"].as_f64().unwrap()));
 
+    let bare = json!({"query": query, "texts": texts, "top_n": 1, "return_text": true});
+    assert_eq!(
+        server.post("/rerank", &bare).json(),
+        json!([{"index": 1, "score": results[0]["relevance_score"], "text": texts[1]}])
+    );
+
     request["raw_scores"] = true.into();
     let raw = server.post("/v2/rerank", &request).json()["results"][0]["relevance_score"]
         .as_f64()
@@ -60,6 +66,14 @@ fn a_vector_is_shortened_and_an_embedder_ranks_nothing() {
         server.post("/api/embed", &request).json()["embeddings"][0],
         vector
     );
+    let parts = json!({"content": [{"type": "text", "text": "c"}, {"type": "text", "text": "at"}]});
+    for content in [json!("cat"), json!({"prompt_string": "cat"}), parts] {
+        let request = json!({"content": content, "dimensions": 8});
+        assert_eq!(
+            server.post("/embedding", &request).json(),
+            json!([{"index": 0, "embedding": [vector]}])
+        );
+    }
     server
         .post("/v1/rerank", &json!({"query": "a", "documents": ["b"]}))
         .is_refused(400, "rerank");

@@ -8,17 +8,20 @@ use llama_hip::{Event, FinishReason, Output, TokenLogprobs, ToolCall};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::keep_alive::KeepAlive;
 use super::request;
 use crate::serve::api::delivery::Delivery;
 use crate::serve::api::endpoint::{Answer, Chunk, Endpoint, Framing};
 use crate::serve::api::fields::{Fields, is_empty};
+use crate::serve::api::logprobs::Held;
 use crate::serve::api::request::{Incoming, Target};
 use crate::serve::api::tools::arguments_object;
 use crate::serve::error::{ApiError, Dialect};
-use crate::serve::model_flags::duration;
 use crate::serve::task::Generation;
 
-struct Lines<const IS_CHAT: bool>;
+struct Lines<const IS_CHAT: bool> {
+    held: Held,
+}
 
 enum Wish<E> {
     Generate(Box<Delivery<E>>),
@@ -46,29 +49,28 @@ impl<const IS_CHAT: bool> Lines<IS_CHAT> {
     /// A request with none of `inputs` loads the model, or with a `keep_alive` of 0 unloads it.
     async fn answer(request: Incoming, inputs: &'static [&str]) -> Result<Response, ApiError> {
         let reading = request.read(|fields, target| {
-            if !inputs
-                .iter()
-                .all(|name| fields.get(name).is_none_or(is_empty))
-            {
-                return Ok(Wish::Generate(
-                    Delivery::<Self>::new(fields, target)?.into(),
-                ));
-            }
-            let stay = fields
-                .get("keep_alive")
-                .map(|time| time.as_str().map_or_else(|| time.to_string(), Into::into));
-            let is_leaving =
-                stay.is_some_and(|time| duration(&time).is_ok_and(|time| time.is_zero()));
-            Ok(if is_leaving {
+            let keep_alive = KeepAlive::read(&fields, &target.model)?;
+            let has_input = |name: &&str| fields.get(name).is_some_and(|input| !is_empty(input));
+            let wish = if inputs.iter().any(has_input) {
+                Wish::Generate(Delivery::<Self>::new(fields, target)?.into())
+            } else if keep_alive.is_zero() {
                 Wish::Unload(target)
             } else {
                 Wish::Load(target)
-            })
+            };
+            Ok((wish, keep_alive))
         });
-        let (model, reason) = match reading.await? {
-            Wish::Generate(delivery) => return delivery.send().await,
+        let (wish, keep_alive) = reading.await?;
+        let (model, reason) = match wish {
+            Wish::Generate(delivery) => {
+                let response = delivery.send().await;
+                keep_alive.apply();
+                return response;
+            }
             Wish::Load(Target { fleet, model, .. }) => {
-                fleet.preload(&model).await.map(|()| (model, "load"))?
+                fleet.preload(&model).await?;
+                keep_alive.apply();
+                (model, "load")
             }
             Wish::Unload(Target { fleet, model, .. }) => {
                 fleet.unload(&model).await;
@@ -122,7 +124,9 @@ impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
             } else {
                 request::prompt(fields)
             }?,
-            Self,
+            Self {
+                held: Held::default(),
+            },
         ))
     }
 
@@ -134,15 +138,16 @@ impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
     }
 
     fn event(&mut self, answer: &Answer, _: usize, event: Event, out: &mut Chunk) {
-        match event {
-            Event::Text(text) => out.line(&Self::fields(answer, &text, "", &[])),
-            Event::Reasoning(text) => out.line(&Self::fields(answer, "", &text, &[])),
-            Event::Logprobs(entry) => out.line(&Self::described(
-                answer,
-                Self::fields(answer, "", "", &[]),
-                &[entry],
-            )),
-            _ => {}
+        let line = match event {
+            Event::Text(text) => Some(Self::fields(answer, &text, "", &[])),
+            Event::Reasoning(text) => Some(Self::fields(answer, "", &text, &[])),
+            Event::Logprobs(entry) => {
+                (self.held.add(0, entry)).then(|| Self::fields(answer, "", "", &[]))
+            }
+            _ => None,
+        };
+        if let Some(line) = line {
+            out.line(&Self::described(answer, line, &self.held.take(0)));
         }
     }
 
@@ -151,7 +156,8 @@ impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
         if !output.tool_calls.is_empty() {
             out.line(&Self::fields(answer, "", "", &output.tool_calls));
         }
-        out.line(&done(Self::fields(answer, "", "", &[]), answer, &output));
+        let last = done(Self::fields(answer, "", "", &[]), answer, &output);
+        out.line(&Self::described(answer, last, &self.held.take(0)));
     }
 
     fn fail(&mut self, _: &Answer, error: &ApiError, out: &mut Chunk) {
@@ -171,6 +177,14 @@ fn done(mut line: Value, answer: &Answer, output: &Output) -> Value {
     .into();
     line["prompt_eval_count"] = usage.prompt_tokens.into();
     line["eval_count"] = usage.generated_tokens.into();
+    for (name, count) in [
+        ("omitted_messages", usage.omitted_messages),
+        ("omitted_bytes", usage.omitted_bytes),
+    ] {
+        if count > 0 {
+            line[name] = count.into();
+        }
+    }
     for (name, time) in [
         ("total_duration", total),
         (

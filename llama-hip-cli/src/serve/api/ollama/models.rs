@@ -1,19 +1,19 @@
-//! `/api/tags`, `/api/show` and `/api/ps`. None of them loads a model.
+//! `/api/tags`, `/api/show`, `/api/ps` and `/api/pull`. None of them loads a model.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use axum::Json;
 use axum::extract::State;
-use llama_hip::{MetadataValue, Source};
+use axum::http::header;
+use axum::response::IntoResponse;
+use llama_hip::MetadataValue;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
 
 use crate::describe::{Description, rounded};
-use crate::problem::Problem;
+use crate::serve::api::catalog::{self, describe};
 use crate::serve::api::request::Incoming;
-use crate::serve::blocking::blocking;
 use crate::serve::error::ApiError;
 use crate::serve::fleet::{Fleet, Served};
 
@@ -41,9 +41,9 @@ pub async fn loaded(State(fleet): State<Arc<Fleet>>) -> Result<Json<Value>, ApiE
         let bytes = link.memory().bytes;
         entry["size"] = bytes.into();
         entry["size_vram"] = ((bytes as f64 * link.card.offloaded) as u64).into();
-        entry["context_length"] = link.card.context_size.into();
-        entry["expires_at"] =
-            date(SystemTime::now() + model.idle_timeout.unwrap_or(CENTURY).saturating_sub(idle));
+        entry["context_length"] = catalog::context_size(model).into();
+        let stay = link.keep_alive().or(model.idle_timeout).unwrap_or(CENTURY);
+        entry["expires_at"] = date(SystemTime::now() + stay.saturating_sub(idle));
         Some(entry)
     };
     listing(move || {
@@ -58,8 +58,7 @@ pub async fn loaded(State(fleet): State<Arc<Fleet>>) -> Result<Json<Value>, ApiE
 
 pub async fn show(request: Incoming) -> Result<Json<Value>, ApiError> {
     let showing = request.read(|_, target| {
-        let model = describe(&target.model)
-            .map_err(|error| ApiError::unavailable(Problem::new(error.to_string(), "")))?;
+        let model = describe(&target.model)?;
         let mut metadata = Map::from_iter(
             model
                 .info
@@ -71,39 +70,47 @@ pub async fn show(request: Incoming) -> Result<Json<Value>, ApiError> {
             "general.parameter_count".into(),
             model.info.parameter_count().into(),
         );
+        // Clients size their prompts by either, so both say what is served.
+        let mut parameters = String::new();
+        if let Some(tokens) = catalog::context_size(&target.model) {
+            let key = format!("{}.context_length", model.info.architecture());
+            metadata.insert(key, tokens.into());
+            parameters = format!("{:30} {tokens}", "num_ctx");
+        }
         Ok(Json(json!({
             "details": details(Some(&model)),
             "model_info": metadata,
             "capabilities": model.abilities(),
-            "template": model.info.chat_template().unwrap_or_default(),
+            "template": model.template.unwrap_or_default(),
+            "system": model.info.defaults().system.as_deref().unwrap_or_default(),
             "modelfile": "",
-            "parameters": "",
+            "parameters": parameters,
             "modified_at": date(model.modified),
         })))
     });
     showing.await
 }
 
-/// One at a time, since each reads every model's header.
+/// Clients pull a model to be sure that it is there. Nothing is downloaded for a request.
+pub async fn pull(request: Incoming) -> Result<impl IntoResponse, ApiError> {
+    let finding = request.read(|fields, target| {
+        describe(&target.model)?;
+        Ok(match fields.get("stream") {
+            Some(Value::Bool(false)) => "application/json",
+            _ => "application/x-ndjson",
+        })
+    });
+    let content_type = finding.await?;
+    Ok((
+        [(header::CONTENT_TYPE, content_type)],
+        format!("{}\n", json!({"status": "success"})),
+    ))
+}
+
 async fn listing(
     entries: impl FnOnce() -> Vec<Value> + Send + 'static,
 ) -> Result<Json<Value>, ApiError> {
-    static READER: Semaphore = Semaphore::const_new(1);
-    let turn = READER.acquire().await;
-    blocking(move || {
-        let _turn = turn;
-        Ok(Json(json!({"models": entries()})))
-    })
-    .await
-}
-
-fn describe(model: &Served) -> anyhow::Result<Description> {
-    let (worker, mut description) = (
-        &model.spec.worker,
-        Description::read(&Source::parse(&model.spec.worker.model)?)?,
-    );
-    description.projector = worker.flags.loading.choose_projector(description.projector);
-    Ok(description)
+    catalog::in_turn(move || Ok(Json(json!({"models": entries()})))).await
 }
 
 /// A model that cannot be read is listed all the same, and a request for it learns why.

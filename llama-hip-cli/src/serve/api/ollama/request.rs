@@ -6,10 +6,11 @@ use llama_hip::{Message, Role, ToolCall};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::serve::api::content::{self, Piece};
+use crate::serve::api::content::{self, Piece, Unreadable};
 use crate::serve::api::fields::Fields;
+use crate::serve::api::openai::turn::{Call, calls};
 use crate::serve::api::settings;
-use crate::serve::api::tools::{Function, Invocation};
+use crate::serve::api::tools::Function;
 use crate::serve::error::ApiError;
 use crate::serve::task::{Chat, Definition, Form, Generation, Input, Prompt, Reasoning, Settings};
 
@@ -52,20 +53,17 @@ struct Turn {
     tool_call_id: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Call {
-    id: Option<String>,
-    function: Invocation,
-}
-
 pub fn chat(fields: &Fields) -> Result<Generation, ApiError> {
     let mut request: Request = fields.read()?;
     let (settings, messages) = (
         request.settings()?,
-        messages(std::mem::take(&mut request.messages))?,
+        messages(
+            std::mem::take(&mut request.messages),
+            !request.tools.is_empty(),
+        )?,
     );
     Ok(Generation {
-        input: request.into_chat(messages),
+        input: request.into_chat(messages, num_ctx(fields)?),
         settings,
     })
 }
@@ -80,6 +78,10 @@ pub fn prompt(fields: &Fields) -> Result<Generation, ApiError> {
     if request.raw || !request.suffix.is_empty() {
         fields.refuse("images", Value::Null)?;
     }
+    if request.raw {
+        (fields.refuse("system", Value::Null))
+            .map_err(|error| error.with_fix("write it into the raw prompt"))?;
+    }
     let input = if !request.suffix.is_empty() {
         Input::Prompt(Prompt::Gap {
             before: prompt,
@@ -89,15 +91,32 @@ pub fn prompt(fields: &Fields) -> Result<Generation, ApiError> {
         Input::Prompt(Prompt::Markup(prompt))
     } else {
         let system = (!request.system.is_empty()).then(|| Message::system(&request.system));
-        let user = message(Role::User, &request.images, prompt, "images")?;
-        request.into_chat(system.into_iter().chain([user]).collect())
+        let user = message(
+            Role::User,
+            &request.images,
+            prompt,
+            "images",
+            Unreadable::Refused,
+        )?;
+        request.into_chat(system.into_iter().chain([user]).collect(), num_ctx(fields)?)
     };
     Ok(Generation { input, settings })
 }
 
+/// The context that the client counts on.
+pub fn num_ctx(fields: &Fields) -> Result<Option<usize>, ApiError> {
+    const NAME: &str = "options.num_ctx";
+    let tokens = |value: &Value| value.as_f64().map(|tokens| tokens as usize);
+    let wrong = || ApiError::invalid(NAME, "it is not a number", "send a number of tokens");
+    fields
+        .get(NAME)
+        .map(|value| tokens(value).ok_or_else(wrong))
+        .transpose()
+}
+
 impl Request {
     fn settings(&mut self) -> Result<Settings, ApiError> {
-        let mut options = self.options.clone();
+        let mut options = std::mem::take(&mut self.options);
         // Ollama takes 0, -1 and -2 for no limit.
         let limit = options
             .remove("num_predict")
@@ -118,7 +137,11 @@ impl Request {
                 ));
             }
         };
-        let settings = settings::read(&mut options.into()).map_err(|error| error.at("options"))?;
+        // Ollama skips the options that it does not know, such as `mirostat`. We lack one that it has.
+        let mut options = Fields::from(options);
+        let settings = (options.refuse("typical_p", 1))
+            .and_then(|()| settings::read_known(&mut options))
+            .map_err(|error| error.at("options"))?;
         Ok(Settings {
             form,
             logprobs: self.logprobs.then_some(self.top_logprobs),
@@ -126,17 +149,13 @@ impl Request {
         })
     }
 
-    fn into_chat(self, messages: Vec<Message>) -> Input {
+    fn into_chat(self, messages: Vec<Message>, expected_context: Option<usize>) -> Input {
         Input::Chat(Chat {
             continues_last: content::ends_amid_answer(&messages),
             messages,
             tools: self.tools.into_iter().map(|tool| tool.function).collect(),
             drops_oldest: self.truncate.unwrap_or(true),
-            expected_context: self
-                .options
-                .get("num_ctx")
-                .and_then(Value::as_f64)
-                .map(|tokens| tokens as usize),
+            expected_context,
             reasoning: match self.think {
                 None => Reasoning::default(),
                 Some(Think::Switch(is_on)) => Reasoning {
@@ -154,7 +173,8 @@ impl Request {
 }
 
 /// A result that has no id answers the oldest open call, or the oldest of its tool.
-fn messages(turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
+fn messages(turns: Vec<Turn>, has_tools: bool) -> Result<Vec<Message>, ApiError> {
+    let count = turns.len();
     let (mut messages, mut open) = (Vec::new(), VecDeque::<ToolCall>::new());
     for (index, turn) in turns.into_iter().enumerate() {
         let role =
@@ -169,19 +189,11 @@ fn messages(turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
             turn.images.unwrap_or_default(),
             turn.content.unwrap_or_default(),
         );
-        let mut message = message(role, &images, text, &format!("messages[{index}].images"))?;
+        let unreadable = Unreadable::of(index + 1 == count && role == Role::User, has_tools);
+        let param = format!("messages[{index}].images");
+        let mut message = message(role, &images, text, &param, unreadable)?;
         message.reasoning = turn.thinking.unwrap_or_default();
-        let numbered = |(place, call): (usize, Call)| {
-            call.function
-                .into_call(call.id.unwrap_or_else(|| format!("c{index:04}n{place:03}")))
-        };
-        message.tool_calls = turn
-            .tool_calls
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .map(numbered)
-            .collect();
+        message.tool_calls = calls(index, turn.tool_calls);
         match role {
             Role::Assistant => open = message.tool_calls.clone().into(),
             Role::Tool => {
@@ -201,11 +213,18 @@ fn messages(turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
 }
 
 /// Pictures come first, as in Ollama.
-fn message(role: Role, images: &[String], text: String, param: &str) -> Result<Message, ApiError> {
+fn message(
+    role: Role,
+    images: &[String],
+    text: String,
+    param: &str,
+    unreadable: Unreadable,
+) -> Result<Message, ApiError> {
     let pictures = images
         .iter()
         .enumerate()
-        .map(|(index, data)| Piece::picture(data, format_args!("{param}[{index}]")));
+        .map(|(index, data)| Piece::picture(data, format_args!("{param}[{index}]")))
+        .map(|picture| unreadable.settle(picture));
     let pieces: Result<Vec<_>, _> = pictures.chain([Ok(Piece::Text(text))]).collect();
     Ok(content::message(role, pieces?))
 }

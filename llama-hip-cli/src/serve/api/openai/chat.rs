@@ -24,7 +24,11 @@ impl Style for ChatCompletion {
     const CHUNK_OBJECT: &str = "chat.completion.chunk";
 
     fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
-        request::read(fields)
+        let (chat, logprobs) = request::read(fields)?;
+        if !chat.continues_last {
+            fields.refuse("add_generation_prompt", true)?;
+        }
+        Ok((Input::Chat(chat), logprobs))
     }
 
     fn whole(output: &Output) -> Value {
@@ -49,7 +53,7 @@ impl Style for ChatCompletion {
     }
 
     fn opening() -> Option<Value> {
-        Some(json!({"delta": {"role": "assistant", "content": ""}}))
+        Some(json!({"delta": {"role": "assistant", "content": null}}))
     }
 
     fn chunk(event: Event) -> Option<Value> {

@@ -9,10 +9,13 @@ use serde_json::{Value, json};
 
 use crate::serve::api::endpoint::{Answer, Chunk, Endpoint};
 use crate::serve::api::fields::Fields;
-use crate::serve::api::logprobs::Spellings;
-use crate::serve::api::{form, settings};
+use crate::serve::api::logprobs::{Held, Spellings};
+use crate::serve::api::{settings, timings};
 use crate::serve::error::{ApiError, Dialect};
-use crate::serve::task::{Generation, Input, Settings};
+use crate::serve::task::{Generation, Input};
+
+/// Changes with the release, and so whenever the same seed may give another answer.
+pub const FINGERPRINT: &str = concat!("llama-hip-", env!("CARGO_PKG_VERSION"));
 
 /// What tells a chat from a completion.
 pub trait Style: Send + 'static {
@@ -45,6 +48,8 @@ pub struct Choices<S> {
     count: usize,
     copies: usize,
     wants_usage: bool,
+    wants_logprobs: bool,
+    held: Held,
     /// For each choice, the characters of the tokens that have been described.
     offsets: HashMap<usize, usize>,
     finished: BTreeMap<usize, Usage>,
@@ -68,6 +73,7 @@ struct Whole<L> {
     envelope: Value,
     choices: Vec<Choice<L>>,
     usage: Value,
+    timings: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -79,22 +85,14 @@ struct Choice<L> {
 
 impl<S: Style> Endpoint for Choices<S> {
     fn read(fields: &mut Fields) -> Result<(Generation, Self), ApiError> {
-        let (settings, extra_copies) = (settings::read(fields)?, settings::extra_copies(fields)?);
         let wants_usage = fields.read::<Request>()?.stream_options.include_usage == Some(true);
-        let (form, (input, logprobs)) = (form::read(fields)?, S::read(fields)?);
-        let generation = Generation {
-            input,
-            settings: Settings {
-                form,
-                logprobs,
-                extra_copies,
-                ..settings
-            },
-        };
+        let generation = settings::generation(fields, S::read)?;
         let choices = Self {
             count: generation.choices(),
             copies: generation.settings.copies(),
             wants_usage,
+            wants_logprobs: generation.settings.logprobs.is_some(),
+            held: Held::default(),
             offsets: HashMap::new(),
             finished: BTreeMap::new(),
             style: PhantomData,
@@ -112,6 +110,7 @@ impl<S: Style> Endpoint for Choices<S> {
             envelope: Self::envelope(answer, S::OBJECT),
             choices: choices.collect(),
             usage: self.usage(&Vec::from_iter(outputs.iter().map(|output| output.usage))),
+            timings: outputs.first().map(|first| timings::describe(&first.usage)),
         }
     }
 
@@ -123,34 +122,28 @@ impl<S: Style> Endpoint for Choices<S> {
 
     fn event(&mut self, answer: &Answer, index: usize, event: Event, out: &mut Chunk) {
         let choice = match event {
-            Event::Logprobs(entry) => {
-                let (offset, mut choice) = (self.offsets.entry(index).or_default(), S::blank());
-                let length = answer.spellings.text(entry.token).chars().count();
-                choice["logprobs"] = json!(S::logprobs(&answer.spellings, &[entry], *offset));
-                *offset += length;
-                Some(choice)
-            }
+            Event::Logprobs(entry) => self.held.add(index, entry).then(S::blank),
             event => S::chunk(event),
         };
         if let Some(choice) = choice {
-            out.data(&Self::wrap(answer, vec![numbered(choice, index, None)]));
+            out.data(&self.chunk(answer, choice, index, None));
         }
     }
 
     fn end(&mut self, answer: &Answer, index: usize, output: Output, out: &mut Chunk) {
-        out.data(&Self::wrap(
-            answer,
-            vec![numbered(S::blank(), index, Some(&output))],
-        ));
+        let mut last = self.chunk(answer, S::blank(), index, Some(&output));
         self.finished.insert(index, output.usage);
         if self.finished.len() < self.count {
-            return;
+            return out.data(&last);
         }
+        let usages = Vec::from_iter(self.finished.values().copied());
         if self.wants_usage {
-            let mut last = Self::wrap(answer, Vec::new());
-            last["usage"] = self.usage(&Vec::from_iter(self.finished.values().copied()));
             out.data(&last);
+            last = Self::wrap(answer, Vec::new());
+            last["usage"] = self.usage(&usages);
         }
+        last["timings"] = usages.first().map(timings::describe).into();
+        out.data(&last);
         out.text("data: [DONE]\n\n");
     }
 
@@ -166,7 +159,26 @@ impl<S: Style> Choices<S> {
             "object": object,
             "created": answer.created,
             "model": answer.model,
+            "system_fingerprint": FINGERPRINT,
         })
+    }
+
+    /// Of one choice, with the log-probabilities that have waited for it.
+    fn chunk(
+        &mut self,
+        answer: &Answer,
+        mut choice: Value,
+        index: usize,
+        finished: Option<&Output>,
+    ) -> Value {
+        let entries = self.held.take(index);
+        if self.wants_logprobs && (finished.is_none() || !entries.is_empty()) {
+            let offset = self.offsets.entry(index).or_default();
+            choice["logprobs"] = json!(S::logprobs(&answer.spellings, &entries, *offset));
+            let length = |entry: &TokenLogprobs| answer.spellings.text(entry.token).chars().count();
+            *offset += entries.iter().map(length).sum::<usize>();
+        }
+        Self::wrap(answer, vec![numbered(choice, index, finished)])
     }
 
     fn wrap(answer: &Answer, choices: Vec<Value>) -> Value {

@@ -1,14 +1,15 @@
 //! `/v1/completions`
 
-use llama_hip::{Event, Output, Token, TokenLogprobs};
+use llama_hip::{Event, Output, TokenLogprobs};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::choices::Style;
 use crate::serve::api::fields::Fields;
 use crate::serve::api::logprobs::{Lazy, Spellings};
+use crate::serve::api::prompts::Prompts;
 use crate::serve::error::ApiError;
-use crate::serve::task::{self, Input};
+use crate::serve::task::{Input, Prompt};
 
 #[derive(Deserialize)]
 pub struct Completion {
@@ -17,23 +18,6 @@ pub struct Completion {
     suffix: String,
     logprobs: Option<usize>,
     top_logprobs: Option<usize>,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "expected a string, an array of token ids, or an array of either"
-)]
-enum Prompts {
-    One(Prompt),
-    Many(Vec<Prompt>),
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Prompt {
-    Text(String),
-    Tokens(Vec<Token>),
 }
 
 #[derive(Serialize)]
@@ -58,13 +42,25 @@ impl Style for Completion {
             logprobs,
             top_logprobs,
         } = fields.read()?;
-        let input = match (prompt, suffix.is_empty()) {
-            (Prompts::One(prompt), true) => Input::Prompt(prompt.into()),
-            (Prompts::Many(prompts), true) => {
-                Input::Prompts(prompts.into_iter().map(Into::into).collect())
-            }
-            (prompt, false) => Input::Prompt(task::Prompt::Gap {
-                before: prompt.only_text()?,
+        // In this API such a list holds several prompts, so a number in it is a mistake.
+        if prompt.is_mixed() {
+            let fix = "send either, or send the mixture to /completion";
+            return Err(ApiError::invalid(
+                "prompt",
+                "it mixes texts and token ids",
+                fix,
+            ));
+        }
+        let input = match suffix.is_empty() {
+            true => prompt.into_input()?,
+            false => Input::Prompt(Prompt::Gap {
+                before: prompt.into_text().ok_or_else(|| {
+                    ApiError::invalid(
+                        "suffix",
+                        "it needs one prompt, of text",
+                        "send `prompt` as a string",
+                    )
+                })?,
                 after: suffix,
             }),
         };
@@ -112,31 +108,5 @@ impl Style for Completion {
 
     fn blank() -> Value {
         json!({"text": "", "logprobs": null})
-    }
-}
-
-impl Prompts {
-    fn only_text(self) -> Result<String, ApiError> {
-        let only = match self {
-            Self::One(prompt) => Some(prompt),
-            Self::Many(mut prompts) => prompts.pop().filter(|_| prompts.is_empty()),
-        };
-        match only {
-            Some(Prompt::Text(text)) => Ok(text),
-            _ => Err(ApiError::invalid(
-                "suffix",
-                "it needs one prompt, of text",
-                "send `prompt` as a string",
-            )),
-        }
-    }
-}
-
-impl From<Prompt> for task::Prompt {
-    fn from(prompt: Prompt) -> Self {
-        match prompt {
-            Prompt::Text(text) => Self::Text(text),
-            Prompt::Tokens(tokens) => Self::Tokens(tokens),
-        }
     }
 }

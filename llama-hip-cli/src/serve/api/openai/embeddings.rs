@@ -16,13 +16,45 @@ use crate::serve::task::{Embedding, Measured, Task};
 
 #[derive(Deserialize)]
 struct Request {
-    #[serde(deserialize_with = "crate::flags::one_or_more")]
-    input: Vec<String>,
+    input: Texts,
     encoding_format: Option<Encoding>,
     dimensions: Option<usize>,
     truncate: Option<Truncate>,
     /// vLLM's: a length, or -1 for the model's window.
     truncate_prompt_tokens: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or an array of strings")]
+enum Texts {
+    Many(Vec<Text>),
+    One(Text),
+}
+
+/// The objects are llama-server's.
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+enum Text {
+    Plain(String),
+    Wrapped { prompt_string: String },
+    Parts { content: Vec<Part> },
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: String,
+}
+
+impl From<Text> for String {
+    fn from(text: Text) -> Self {
+        match text {
+            Text::Plain(text)
+            | Text::Wrapped {
+                prompt_string: text,
+            } => text,
+            Text::Parts { content } => content.into_iter().map(|part| part.text).collect(),
+        }
+    }
 }
 
 /// The clients of Cohere and NVIDIA name the side.
@@ -37,7 +69,7 @@ enum Truncate {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Encoding {
+pub enum Encoding {
     Float,
     Base64,
 }
@@ -96,7 +128,7 @@ pub async fn answer(request: Incoming) -> Result<Response, ApiError> {
     .await
 }
 
-fn read(fields: Fields) -> Result<(Task, Option<Encoding>), ApiError> {
+pub fn read(fields: Fields) -> Result<(Task, Option<Encoding>), ApiError> {
     fields.refuse("normalize", true)?;
     fields.refuse("embd_normalize", 2)?;
     fields.refuse("add_special_tokens", true)?;
@@ -111,7 +143,11 @@ fn read(fields: Fields) -> Result<(Task, Option<Encoding>), ApiError> {
         ));
     }
     let request: Request = fields.read()?;
-    if request.input.is_empty() {
+    let texts = match request.input {
+        Texts::One(text) => vec![text.into()],
+        Texts::Many(texts) => texts.into_iter().map(Into::into).collect(),
+    };
+    if texts.is_empty() {
         return Err(ApiError::invalid(
             "input",
             "it has 0 texts",
@@ -120,7 +156,7 @@ fn read(fields: Fields) -> Result<(Task, Option<Encoding>), ApiError> {
     }
     let most_tokens = request.truncate_prompt_tokens.map(usize::try_from);
     let task = Embedding {
-        texts: fields::bounded("input", request.input)?,
+        texts: fields::bounded("input", texts)?,
         truncates: match request.truncate {
             None => most_tokens.map(|_| true),
             Some(Truncate::End) => Some(true),

@@ -4,10 +4,12 @@ mod chat;
 mod choices;
 mod completions;
 pub mod embeddings;
+mod input_tokens;
 pub mod models;
-mod request;
-mod turn;
+pub(super) mod request;
+pub(super) mod turn;
 
 pub use self::chat::ChatCompletion;
-pub use self::choices::Choices;
+pub use self::choices::{Choices, FINGERPRINT};
 pub use self::completions::Completion;
+pub use self::input_tokens::input_tokens;

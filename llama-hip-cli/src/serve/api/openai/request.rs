@@ -8,7 +8,7 @@ use crate::serve::api::fields::Fields;
 use crate::serve::api::reasoning;
 use crate::serve::api::tools::{self, Function, Name};
 use crate::serve::error::ApiError;
-use crate::serve::task::{Calling, Chat, Definition, Input};
+use crate::serve::task::{Calling, Chat, Definition};
 
 #[derive(Deserialize)]
 struct Request {
@@ -41,7 +41,7 @@ struct Allowed {
     tools: Vec<Function<Name>>,
 }
 
-pub fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
+pub fn read(fields: &Fields) -> Result<(Chat, Option<usize>), ApiError> {
     fields.refuse("functions", json!([]))?;
     fields.refuse("modalities", json!(["text"]))?;
     for name in ["audio", "chat_template", "documents", "web_search_options"] {
@@ -52,7 +52,7 @@ pub fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
         reasoning: reasoning::read(fields)?,
         continues_last: request.continue_final_message
             || request.messages.last().is_some_and(Turn::is_unfinished),
-        messages: turn::messages(request.messages)?,
+        messages: turn::messages(request.messages, !request.tools.is_empty())?,
         tools: request
             .tools
             .into_iter()
@@ -62,8 +62,10 @@ pub fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
         variables: reasoning::variables(fields)?,
         ..Chat::default()
     };
-    if !chat.continues_last {
-        fields.refuse("add_generation_prompt", true)?;
+    if request.continue_final_message {
+        (fields.refuse("add_generation_prompt", false)).map_err(|error| {
+            error.with_fix("leave it out, or leave out `continue_final_message`")
+        })?;
     }
     match request.tool_choice {
         None => {}
@@ -80,8 +82,5 @@ pub fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
         }
     }
     let wants_logprobs = request.logprobs.unwrap_or(request.top_logprobs > 0);
-    Ok((
-        Input::Chat(chat),
-        wants_logprobs.then_some(request.top_logprobs),
-    ))
+    Ok((chat, wants_logprobs.then_some(request.top_logprobs)))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use llama_hip::{Message, Role};
+use llama_hip::{Message, Role, ToolCall};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::serve::api::content::{self, Parts, Piece};
+use crate::serve::api::content::{self, Parts, Piece, Unreadable};
 use crate::serve::api::fields::is_empty;
 use crate::serve::api::tools::Invocation;
 use crate::serve::error::ApiError;
@@ -46,12 +46,27 @@ enum Address {
 }
 
 #[derive(Deserialize)]
-struct Call {
-    id: String,
+pub struct Call {
+    id: Option<String>,
     function: Invocation,
 }
 
-pub fn messages(turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
+/// Those of the message at `index`. One that has no id gets its place as one.
+pub fn calls(index: usize, calls: Option<Vec<Call>>) -> Vec<ToolCall> {
+    let numbered = |(place, call): (usize, Call)| {
+        let id = call.id.filter(|id| !id.is_empty());
+        (call.function).into_call(id.unwrap_or_else(|| format!("c{index:04}n{place:03}")))
+    };
+    calls
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .map(numbered)
+        .collect()
+}
+
+pub fn messages(turns: Vec<Turn>, has_tools: bool) -> Result<Vec<Message>, ApiError> {
+    let count = turns.len();
     let assistants = turns.iter().filter(|turn| turn.role == RoleName::Assistant);
     let assistants: HashSet<_> = assistants.filter_map(|turn| turn.name.as_ref()).collect();
     let names_assistants = assistants.len() > 1;
@@ -66,7 +81,12 @@ pub fn messages(turns: Vec<Turn>) -> Result<Vec<Message>, ApiError> {
                 return Err(ApiError::invalid(param, "it is not supported", fix));
             }
         }
-        turn.into_message(index, names_assistants)
+        let is_last_question = index + 1 == count && turn.role == RoleName::User;
+        turn.into_message(
+            index,
+            names_assistants,
+            Unreadable::of(is_last_question, has_tools),
+        )
     };
     turns.into_iter().enumerate().map(convert).collect()
 }
@@ -78,7 +98,12 @@ impl Turn {
         is_set("prefix") || is_set("partial")
     }
 
-    fn into_message(self, index: usize, names_assistants: bool) -> Result<Message, ApiError> {
+    fn into_message(
+        self,
+        index: usize,
+        names_assistants: bool,
+        unreadable: Unreadable,
+    ) -> Result<Message, ApiError> {
         // Templates have no place for a speaker's name, so it opens the text. A lone assistant would
         // only copy its own into the answer, and a tool's is known from the call.
         let (role, shows_name) = match self.role {
@@ -91,7 +116,7 @@ impl Turn {
             shows_name && !["", "system", "user"].contains(&name.to_lowercase().as_str())
         });
         let piece = |(place, part): (usize, Part)| {
-            part.into_piece(format_args!("messages[{index}].content[{place}]"))
+            unreadable.settle(part.into_piece(format_args!("messages[{index}].content[{place}]")))
         };
         let mut pieces = self
             .content
@@ -119,8 +144,7 @@ impl Turn {
         let reasoning = thoughts.find_map(|text| text.filter(|text| !text.is_empty()));
         message.reasoning = reasoning.unwrap_or_default().into();
         message.tool_call_id = self.tool_call_id;
-        let calls = self.tool_calls.into_iter().flatten();
-        message.tool_calls = calls.map(|call| call.function.into_call(call.id)).collect();
+        message.tool_calls = calls(index, self.tool_calls);
         Ok(message)
     }
 }
