@@ -17,7 +17,7 @@ pub fn answer(loaded: &Loaded, task: Task, cancel: &Cancel) -> Result<Report, Ap
     inspect(loaded, inspection, cancel).map(Report::Inspected)
 }
 
-fn inspect(
+pub fn inspect(
     loaded: &Loaded,
     inspection: Inspection,
     cancel: &Cancel,
