@@ -83,13 +83,16 @@ impl Unreadable {
     }
 
     pub fn settle(self, piece: Result<Piece, ApiError>) -> Result<Piece, ApiError> {
-        match piece {
-            Err(error) if self == Self::Noted => Ok(Piece::Text(format!(
-                "[An attachment cannot be shown. {}]",
-                error.problem.message
-            ))),
-            piece => piece,
-        }
+        let error = match piece {
+            Err(error) if self == Self::Noted => error,
+            piece => return piece,
+        };
+        // Its place in the request means nothing to the model, and may change from turn to turn.
+        let place = format!("`{}`: ", error.param.unwrap_or_default());
+        let cause = error.problem.message.trim_start_matches(&place);
+        Ok(Piece::Text(format!(
+            "[An attachment cannot be shown: {cause}]"
+        )))
     }
 }
 

@@ -4,20 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use llama_hip::{Message, Role};
 
-use crate::serve::task::{Chat, Input, Task};
+use crate::serve::task::{Chat, Task};
 
 const UNSEEN: &str = "[A picture cannot be shown, as this model does not see pictures]";
 const NO_RESULT: &str = "[The call has given no result]";
 const STRAY_RESULT: &str = "The result of an earlier tool call:\n";
 
 pub fn mend(task: &mut Task, sees_pictures: bool) {
-    let chat = match task {
-        Task::Count(chat) => chat,
-        Task::Generate(generation) => match &mut generation.input {
-            Input::Chat(chat) => chat,
-            _ => return,
-        },
-        _ => return,
+    let Some(chat) = task.chat_mut() else {
+        return;
     };
     if !sees_pictures {
         note_pictures(chat);
@@ -135,7 +130,7 @@ mod tests {
 
     /// Few ids, so that they repeat and go missing. Each message has a text of its own.
     fn histories() -> impl Strategy<Value = Vec<Message>> {
-        let message = (0..4, prop::collection::vec("[abc]", 0..3));
+        let message = (0..4usize, prop::collection::vec("[abc]", 0..3));
         prop::collection::vec(message, 0..10).prop_map(|all| {
             let message = |(index, (role, ids)): (usize, (usize, Vec<String>))| {
                 let role = [Role::System, Role::User, Role::Assistant, Role::Tool][role];

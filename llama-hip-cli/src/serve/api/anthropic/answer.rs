@@ -135,7 +135,13 @@ fn content(Block { kind, text }: &Block, signature: &str) -> Value {
         Kind::Reasoning => json!({"type": "thinking", "thinking": text, "signature": signature}),
         Kind::Text => json!({"type": "text", "text": text}),
         Kind::Call { id, name } => {
-            json!({"type": "tool_use", "id": id, "name": name, "input": arguments_object(text).unwrap_or_default()})
+            let input = match arguments_object(text) {
+                Some(arguments) => arguments.into(),
+                None if text.is_empty() => json!({}),
+                // A limit has cut it off. The library shows such a call to the model in this form too.
+                None => json!({"arguments": text}),
+            };
+            json!({"type": "tool_use", "id": id, "name": name, "input": input})
         }
     }
 }

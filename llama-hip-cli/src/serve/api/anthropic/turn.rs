@@ -72,6 +72,7 @@ pub fn messages(
     }
     reader.instructions = usize::from(!reader.draft.is_empty());
     let last_question = turns.iter().rposition(|turn| turn.role == RoleName::User);
+    let mut follows_picture = false;
     for (index, turn) in turns.iter().enumerate() {
         let role = match turn.role {
             RoleName::User => Role::User,
@@ -81,7 +82,9 @@ pub fn messages(
         if turn.clear_at.as_deref() == Some("next_user_message") && Some(index) < last_question {
             continue;
         }
-        if role != reader.draft.role {
+        // A picture that was refused must not become a part of the next question.
+        if role != reader.draft.role || follows_picture {
+            follows_picture = false;
             reader.begin(role);
         }
         let is_last_question = role == Role::User && index + 1 == turns.len();
@@ -94,6 +97,7 @@ pub fn messages(
         for (block, param) in blocks {
             let unreadable = Unreadable::of(is_last_question, !reader.toolbox.is_empty());
             reader.add(block, &param, unreadable)?;
+            follows_picture |= matches!(reader.draft.pieces.last(), Some(Piece::Picture(_)));
         }
     }
     reader.begin(Role::User);
