@@ -17,7 +17,7 @@ use crate::serve::memory::{
     BODIES, JsonSize, MAX_TEXT_BYTES, MIB, PARSING, Reservation, SMALL_BYTES,
 };
 
-/// For paths that take pictures. Only the worker knows which bytes are one, and it checks the rest.
+/// For paths that take pictures. What only looks like one is refused by the worker.
 const MAX_BYTES: usize = 48 * MIB;
 const PICTURE_PATHS: &[&str] = &[
     "/v1/chat/",
@@ -69,8 +69,7 @@ impl<S: Sync> FromRequest<S> for Body {
 
         let is_small = bytes.len() <= SMALL_BYTES;
         let admit = move || {
-            let size = JsonSize::of(&bytes);
-            size.check()?;
+            let size = JsonSize::within_limits(&bytes)?;
             let parsed = bytes.len() + size.structure;
             let needs_room = !is_small || size.structure > 4 * SMALL_BYTES;
             guard.admit(

@@ -124,6 +124,7 @@ fn close_slowest(clients: &mut HashMap<Id, (Client, AbortHandle)>) {
         && since.elapsed() >= CROWDED_TIME
         && let Some((_, task)) = clients.remove(&id)
     {
+        tracing::debug!("{MAX_CONNECTIONS} connections are open, so the slowest is closed");
         task.abort();
     }
 }

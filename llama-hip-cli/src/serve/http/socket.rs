@@ -73,6 +73,10 @@ impl AsyncWrite for Socket {
             Box::pin(sleep(this.patience))
         });
         ready!(stall.as_mut().poll(context));
+        tracing::warn!(
+            "a client has read nothing for {:?}, and is cut off",
+            this.patience
+        );
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

@@ -5,6 +5,20 @@ use crate::serve::error::ApiError;
 
 /// No number, and few words, are this long.
 const BASE64_RUN: usize = 60;
+/// The words after which the APIs have Base64: keys, and the end of a data URL's head.
+const BEFORE_BASE64: &[&str] = &[
+    "audio_url",
+    "base64",
+    "data",
+    "encrypted_content",
+    "file_data",
+    "image_url",
+    "images",
+    "result",
+    "signature",
+    "url",
+];
+const LONGEST_KEY: usize = 20;
 /// A parsed value or key, and the first allocation of an array or object.
 const VALUE_BYTES: usize = 80;
 const CONTAINER_BYTES: usize = 320;
@@ -13,7 +27,7 @@ const MAX_STRUCTURE_BYTES: usize = 64 * MIB;
 
 #[derive(Debug, Default)]
 pub struct JsonSize {
-    /// The bytes that are not Base64, and so certainly no picture.
+    /// The bytes that are certainly no picture or other file.
     pub text: usize,
     /// The memory that it takes once parsed, beside that of its strings. `[[0],[0],…]` takes a
     /// hundred times its length.
@@ -22,20 +36,36 @@ pub struct JsonSize {
 
 impl JsonSize {
     pub fn of(json: &[u8]) -> Self {
-        let (mut size, mut run) = (Self::default(), 0);
+        Self::scan(json, usize::MAX)
+    }
+
+    /// Reads no further than it takes to refuse it.
+    pub fn within_limits(json: &[u8]) -> Result<Self, ApiError> {
+        let size = Self::scan(json, MAX_TEXT_BYTES);
+        size.check().map(|()| size)
+    }
+
+    fn scan(json: &[u8], most_text: usize) -> Self {
+        let (mut size, mut run, mut may_be_file) = (Self::default(), 0, false);
         let (mut in_string, mut is_escaped) = (false, false);
-        let short = |run| if run < BASE64_RUN { run } else { 0 };
-        for &byte in json {
+        for (at, &byte) in json.iter().enumerate() {
             match byte {
                 // Either alphabet, and the escapes of `/` and of line breaks.
                 b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'+' | b'/' | b'-' | b'_' | b'\\'
                     if in_string =>
                 {
-                    run += 1
+                    run += 1;
+                    size.text += usize::from(!may_be_file || run < BASE64_RUN);
                 }
-                _ => size.text += 1 + short(std::mem::take(&mut run)),
+                _ => {
+                    if run <= LONGEST_KEY {
+                        may_be_file = announces_base64(&json[at - run..at]).unwrap_or(may_be_file);
+                    }
+                    (size.text, run) = (size.text + 1, 0);
+                }
             }
             match byte {
+                _ if size.text > most_text => break,
                 _ if is_escaped => is_escaped = false,
                 b'\\' => is_escaped = true,
                 b'"' => in_string = !in_string,
@@ -45,7 +75,6 @@ impl JsonSize {
                 _ => {}
             }
         }
-        size.text += short(run);
         size
     }
 
@@ -64,12 +93,22 @@ impl JsonSize {
     }
 }
 
+/// `None` where there is no word. In JSON that is itself in a string, a backslash follows each key.
+fn announces_base64(word: &[u8]) -> Option<bool> {
+    let word = word.strip_suffix(b"\\").unwrap_or(word);
+    (!word.is_empty()).then(|| {
+        BEFORE_BASE64
+            .iter()
+            .any(|known| known.as_bytes().eq_ignore_ascii_case(word))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -85,11 +124,18 @@ mod tests {
         }
 
         #[test]
-        fn base64_is_no_text(triples in prop::collection::vec(any::<[u8; 3]>(), 20..99)) {
+        fn base64_is_text_only_where_no_file_can_stand(triples in prop::collection::vec(any::<[u8; 3]>(), 60..99)) {
             let bytes = triples.concat();
-            let escaped = BASE64_STANDARD.encode(&bytes).replace('/', "\\/") + "\\r\\n";
-            for data in [escaped, BASE64_URL_SAFE.encode(&bytes)] {
-                prop_assert_eq!(JsonSize::of(format!("[\"{data}\"]").as_bytes()).text, 4);
+            for data in [BASE64_STANDARD.encode(&bytes) + "\r\n", BASE64_URL_SAFE.encode(&bytes)] {
+                let text = |json: Value| JsonSize::of(json.to_string().replace('/', "\\/").as_bytes()).text;
+                let files = [
+                    json!({"images": [data, data]}),
+                    json!({"a": format!("data:image/png;base64,{data}")}),
+                    json!({"content": json!({"data": data.trim()}).to_string()}),
+                ];
+                prop_assert!(files.into_iter().all(|json| text(json) < 3 * BASE64_RUN));
+                let prompt = json!({"data": 1, "prompt": data});
+                prop_assert!(text(prompt) > data.len());
             }
         }
     }

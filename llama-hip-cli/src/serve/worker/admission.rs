@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use llama_hip::{Cancel, Message};
+use llama_hip::Cancel;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::history;
@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::serve::blocking::blocking;
 use crate::serve::error::ApiError;
 use crate::serve::memory::{JsonSize, PREPARING, Reservation, SMALL_BYTES};
-use crate::serve::task::{Input, Task};
+use crate::serve::task::Task;
 
 /// The most that a byte takes while it is parsed, or marked, rendered and tokenized.
 const COST_OF_BYTE: usize = 80;
@@ -81,9 +81,10 @@ pub async fn admit(loaded: &Arc<Loaded>, payload: Bytes) -> Result<(Task, Turn),
 
 /// Also gives the size of all that is no picture.
 fn read(payload: &[u8]) -> Result<(Task, JsonSize), ApiError> {
-    let task = serde_json::from_slice(payload)
+    let mut task: Task = serde_json::from_slice(payload)
         .map_err(|error| ApiError::malformed(&format!("cannot be passed on: {error}")))?;
-    let pictures = messages(&task).iter().flat_map(|message| &message.pictures);
+    let messages = task.chat_mut().map_or(&[][..], |chat| &chat.messages);
+    let pictures = messages.iter().flat_map(|message| &message.pictures);
     let base64 = pictures.map(|(_, picture)| picture.bytes().len().div_ceil(3) * 4);
     let text = payload.len().saturating_sub(base64.sum());
     let mut size = JsonSize {
@@ -92,22 +93,9 @@ fn read(payload: &[u8]) -> Result<(Task, JsonSize), ApiError> {
     };
     size.check()?;
     // Arguments are JSON in a string, and are parsed too.
-    let calls = messages(&task)
-        .iter()
-        .flat_map(|message| &message.tool_calls);
+    let calls = messages.iter().flat_map(|message| &message.tool_calls);
     let jsons = calls.map(|call| call.arguments.as_bytes()).chain([payload]);
     size.structure = jsons.map(|json| JsonSize::of(json).structure).sum();
     size.check()?;
     Ok((task, JsonSize { text, ..size }))
-}
-
-fn messages(task: &Task) -> &[Message] {
-    match task {
-        Task::Count(chat) => &chat.messages,
-        Task::Generate(generation) => match &generation.input {
-            Input::Chat(chat) => &chat.messages,
-            _ => &[],
-        },
-        _ => &[],
-    }
 }

@@ -142,12 +142,9 @@ async fn perform(
             }))
             .await
         }
-        #[allow(unreachable_patterns)]
-        task => {
-            (turn.run(loaded, |loaded, cancel| {
-                inspection::answer(loaded, task, cancel)
-            }))
-            .await
+        Task::Inspect(inspection) => {
+            let inspect = |loaded: &_, cancel: &_| inspection::inspect(loaded, inspection, cancel);
+            turn.run(loaded, inspect).await.map(Report::Inspected)
         }
     }
 }

@@ -57,6 +57,7 @@ pub fn carrying(text: &str) -> Vec<(&'static str, Value)> {
             CHAT,
             json!({"messages": [user], "chat_template_kwargs": {"a": text}}),
         ),
+        ("/tokenize", json!({"content": text})),
         ("/v1/rerank", json!({"query": text, "documents": ["a"]})),
     ]
 }
@@ -64,8 +65,9 @@ pub fn carrying(text: &str) -> Vec<(&'static str, Value)> {
 #[test]
 fn a_long_word_is_text_on_every_route_and_in_every_field() {
     let server = Server::tiny(Synthetic::llama(), &[]);
-    // It starts as a PNG does in Base64.
-    for (path, request) in carrying(&format!("iVBORw0KGgo{}", "e".repeat(9 << 19))) {
+    let word = "e".repeat(9 << 19);
+    let disguised = carrying(&format!("data:image/png;base64,iVBORw0KGgo{word}"));
+    for (path, request) in carrying(&word).into_iter().chain(disguised) {
         let answer = server.post(path, &request);
         assert!(
             answer.status == 413 && answer.body.contains("4 MiB"),

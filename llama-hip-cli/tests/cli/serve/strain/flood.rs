@@ -108,72 +108,76 @@ fn wait_until_idle(server: &Server) {
     }
 }
 
-#[test]
-#[ignore = "a measurement, which prints the server's memory"]
-fn unread_answers() {
+/// Sends `count` requests for so many answers of so many tokens, and reads none.
+fn leave_unread(count: usize, choices: usize, tokens: usize, stream: bool) {
     allow_many_files();
-    let model = || {
-        Synthetic::llama()
-            .layers(1)
-            .width(64)
-            .context_length(10_240)
-    };
-    let request = |choices: usize, tokens: usize, stream: bool| {
-        let messages = json!([{"role": "user", "content": "hi"}]);
-        let body = json!({"messages": messages, "n": choices, "top_logprobs": 20, "max_tokens": tokens, "stream": stream});
-        post(CHAT, body)
-    };
-    for (name, request, count, together) in [
-        (
-            "10 streams of 68 answers of 10,240 tokens",
-            request(68, 10_240, true),
-            10,
-            1,
-        ),
-        ("9,600 streams of 16 tokens", request(1, 16, true), 9600, 32),
-        ("960 streams of 200 tokens", request(1, 200, true), 960, 32),
-        (
-            "68 answers of 10,240 tokens, not streamed",
-            request(68, 10_240, false),
-            1,
-            1,
-        ),
-        (
-            "20 of 8 answers of 1,024 tokens, not streamed",
-            request(8, 1024, false),
-            20,
-            1,
-        ),
-    ] {
-        let server = Server::tiny(model(), &["--ctx=10240", "--ignore-eos"]);
-        measure(name, &server, || {
-            let round = |_| {
-                let clients = send_at_once(&server, &request, together);
-                wait_until_idle(&server);
-                clients
-            };
-            (0..count / together).flat_map(round).collect()
-        });
-    }
+    let model = Synthetic::llama()
+        .layers(1)
+        .width(64)
+        .context_length(10_240);
+    let server = Server::tiny(model, &["--ctx=10240", "--ignore-eos"]);
+    let messages = json!([{"role": "user", "content": "hi"}]);
+    let body = json!({"messages": messages, "n": choices, "top_logprobs": 20, "max_tokens": tokens, "stream": stream});
+    let (request, together) = (post(CHAT, body), if choices == 1 { 32 } else { 1 });
+    let name = format!("{count} times {choices} of {tokens} tokens, stream: {stream}");
+    measure(&name, &server, || {
+        let round = |_| {
+            let clients = send_at_once(&server, &request, together);
+            wait_until_idle(&server);
+            clients
+        };
+        (0..count / together).flat_map(round).collect()
+    });
+}
+
+/// Sends `count` requests at once for each field that can carry `text`.
+fn fill_each_field(text: &str, count: usize) {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    let name = format!(
+        "{count} times {} KiB of {text:.9}… in each field",
+        text.len() >> 10
+    );
+    measure(&name, &server, || {
+        let round = |(path, body): (_, Value)| {
+            let request = post(path, body.to_string().replace("TEXT", text));
+            send_at_once(&server, &request, count)
+        };
+        carrying("TEXT").into_iter().flat_map(round).collect()
+    });
 }
 
 #[test]
 #[ignore = "a measurement, which prints the server's memory"]
-fn long_words() {
-    for (name, bytes, count) in [
-        ("470 MiB in each field", 470 * MIB, 1),
-        ("ten of 47 MiB in each field", 47 * MIB, 10),
-        ("ten of 3.9 MiB in each field", 39 * MIB / 10, 10),
-    ] {
-        let server = Server::tiny(Synthetic::llama(), &[]);
-        measure(name, &server, || {
-            let round = |(path, body): (_, Value)| {
-                let body = body.to_string().replace("LONG", &"e".repeat(bytes));
-                send_at_once(&server, &post(path, body), count)
-            };
-            carrying("LONG").into_iter().flat_map(round).collect()
-        });
-    }
+fn large_unread_streams() {
+    leave_unread(10, 68, 10_240, true);
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn many_unread_streams() {
+    leave_unread(9600, 1, 8, true);
+    leave_unread(9600, 1, 200, true);
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn unread_whole_answers() {
+    leave_unread(1, 68, 10_240, false);
+    leave_unread(20, 8, 1024, false);
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn words_past_the_limit() {
+    fill_each_field(&"e".repeat(470 * MIB), 1);
+    fill_each_field(&"e".repeat(47 * MIB), 10);
+}
+
+#[test]
+#[ignore = "a measurement, which prints the server's memory"]
+fn words_that_reach_the_worker() {
+    fill_each_field(&"e".repeat(39 * MIB / 10), 10);
+    fill_each_field(&format!("base64,{}", "e".repeat(47 * MIB)), 10);
 }
 
 #[test]
