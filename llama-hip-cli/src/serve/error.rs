@@ -28,6 +28,8 @@ pub struct ApiError {
     pub problem: Problem,
     pub param: Option<String>,
     retry_seconds: Option<u64>,
+    /// The tokens of an input that is too long, and their limit.
+    overflow: Option<Box<[usize; 2]>>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +48,7 @@ impl ApiError {
             problem: Problem::new(shortened(message), fix),
             param: None,
             retry_seconds: None,
+            overflow: None,
         }
     }
 
@@ -61,6 +64,7 @@ impl ApiError {
         let problem = self.problem.about(format_args!("`{param}`"));
         Self {
             param: Some(shortened(param)),
+            overflow: self.overflow,
             ..Self::new(status, &self.code, problem)
         }
     }
@@ -175,12 +179,13 @@ impl ApiError {
                 json!({"error": {"message": message, "type": kind, "param": self.param, "code": self.code}})
             }
             Dialect::Anthropic => {
-                // Its agents shorten their history when they read these words.
-                let opening = if self.code == TOO_LONG {
-                    "prompt is too long: "
-                } else {
-                    ""
-                };
+                // Its agents read these words, and shorten their history by the difference.
+                let opening = self
+                    .overflow
+                    .as_deref()
+                    .map_or(String::new(), |[tokens, limit]| {
+                        format!("prompt is too long: {tokens} tokens > {limit} maximum. ")
+                    });
                 json!({"type": "error", "error": {"type": kind, "message": format!("{opening}{message}")}})
             }
             Dialect::Ollama => json!({"error": message}),
@@ -196,14 +201,22 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (bad, unavailable) = (StatusCode::BAD_REQUEST, StatusCode::SERVICE_UNAVAILABLE);
         match error {
-            Error::TooLong { limit, index, .. } => {
+            Error::TooLong {
+                tokens,
+                limit,
+                index,
+                ..
+            } => {
                 // LiteLLM and other clients know an overflow by OpenAI's words, and not by its code.
                 let opening = format!("This model's maximum context length is {limit} tokens");
                 let mut problem = Problem::from(error).about(opening);
                 if index.is_none() {
                     problem.fix = "shorten the prompt, or serve with a larger --ctx".into();
                 }
-                Self::new(bad, TOO_LONG, problem)
+                Self {
+                    overflow: Some([tokens, limit].into()),
+                    ..Self::new(bad, TOO_LONG, problem)
+                }
             }
             Error::InvalidInput { .. }
             | Error::UnknownToken { .. }

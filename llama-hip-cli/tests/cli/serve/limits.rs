@@ -77,6 +77,16 @@ fn a_long_word_is_text_on_every_route_and_in_every_field() {
 }
 
 #[test]
+fn anthropics_clients_are_told_by_how_much_a_prompt_is_too_long() {
+    let server = Server::tiny(Synthetic::llama(), &["--ctx=256"]);
+    let request = json!({"messages": [{"role": "user", "content": "hello ".repeat(300)}]});
+    let count = server.post("/v1/messages/count_tokens", &request).json()["input_tokens"].take();
+    let refusal = server.post("/v1/messages", &request).body;
+    let opening = format!("\"prompt is too long: {count} tokens > 256 maximum. ");
+    assert!(refusal.contains(&opening), "{refusal}");
+}
+
+#[test]
 fn json_that_would_swell_is_refused_before_it_is_parsed() {
     let server = Server::tiny(Synthetic::llama(), &[]);
     let swelling = format!("{{\"a\": [{}0]}}", "[0],".repeat(200_000));
