@@ -15,6 +15,7 @@ usage: bench -m MODEL [OPTION]...
   -t N               threads (the physical cores)
   -fa on|off|auto    flash attention (auto)
   --rpc HOST:PORT,.. also use these RPC servers
+  --rpc-auth off     use no key with them, as llama-bench does
   -r N               repetitions (5)
   -o md|json         the output's form (md)
   --real CASE,...    real generation in place of tg: default, top-p, penalties, json-string, json-keys
@@ -74,6 +75,9 @@ impl Arguments {
                 }
                 ("-t" | "--threads", _) => parsed.options = parsed.options.threads(number(&value)?),
                 ("-rpc" | "--rpc", _) => parsed.options = parsed.options.rpc(value.split(',')),
+                ("--rpc-auth", "off") => {
+                    parsed.options = parsed.options.rpc_auth(llama_hip::RpcAuth::Off)
+                }
                 ("-fa" | "--flash-attn", "auto") => {}
                 ("-fa" | "--flash-attn", "on" | "1" | "off" | "0") => {
                     parsed.options = parsed
