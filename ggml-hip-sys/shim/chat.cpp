@@ -1,11 +1,11 @@
 #include "grammar.h"
 #include "guard.h"
+#include "reply_format.h"
 
 #include "chat.h"
-#include "reasoning-budget.h"
 
 #include <algorithm>
-#include <climits>
+#include <optional>
 
 using namespace lh;
 
@@ -18,10 +18,12 @@ struct lh_turn {
     const llama_vocab * vocab;
     common_chat_session session;
     common_params_sampling sampling;
+    std::optional<reply_format> format;
     std::string prompt;
     std::string settings;
+    common_chat_input reply;
+    common_chat_msg parsed;
     std::vector<lh_tool_call> tool_calls;
-    common_chat_msg previewed;
     // The lazy grammar applies from the first token, so the reply is nothing but calls.
     bool calls_at_once = false;
     bool finished = false;
@@ -56,7 +58,8 @@ template <typename Items> common_json json_list(const Items & items) {
     return list;
 }
 
-lh_reply lend(lh_turn & turn, const common_chat_msg & message) {
+lh_reply lend(lh_turn & turn, common_chat_msg parsed) {
+    const auto & message = turn.parsed = std::move(parsed);
     turn.tool_calls.clear();
     for (const auto & call : message.tool_calls) {
         turn.tool_calls.push_back({ borrow(call.id), borrow(call.name), borrow(call.arguments) });
@@ -64,8 +67,7 @@ lh_reply lend(lh_turn & turn, const common_chat_msg & message) {
     return { borrow(message.content), borrow(message.reasoning_content), turn.tool_calls.data(), turn.tool_calls.size() };
 }
 
-// Upstream's grammar for a required call allows any text before it, which may go on without end.
-// Where the model has no reasoning to do first, the grammar of an optional call is stricter.
+// Where the model has no reasoning to do first, a required call is an optional one that starts at once.
 bool start_with_call(lh_turn & turn, const lh_template & chat_template, common_chat_templates_inputs inputs) {
     if (inputs.tool_choice != COMMON_CHAT_TOOL_CHOICE_REQUIRED) {
         return false;
@@ -94,7 +96,13 @@ bool start_with_call(lh_turn & turn, const lh_template & chat_template, common_c
 llama_sampler * lazy_rules(const lh_turn & turn) {
     std::vector<std::string> patterns;
     llama_tokens tokens;
+    const auto & opener = turn.format->call_opener();
     for (const auto & trigger : turn.sampling.grammar_triggers) {
+        // Where a line break must follow the tag, the tag alone is only a mention.
+        if (opener == trigger.value + "\n") {
+            patterns.push_back(regex_escape(opener));
+            continue;
+        }
         switch (trigger.type) {
             case COMMON_GRAMMAR_TRIGGER_TYPE_TOKEN:        tokens.push_back(trigger.token); break;
             case COMMON_GRAMMAR_TRIGGER_TYPE_WORD:         patterns.push_back(regex_escape(trigger.value)); break;
@@ -106,20 +114,8 @@ llama_sampler * lazy_rules(const lh_turn & turn) {
     for (const auto & pattern : patterns) {
         pointers.push_back(pattern.c_str());
     }
-    return llama_sampler_init_grammar_lazy_patterns(turn.vocab, turn.session.grammar().c_str(), "root", pointers.data(),
+    return llama_sampler_init_grammar_lazy_patterns(turn.vocab, turn.format->grammar().c_str(), "root", pointers.data(),
                                                     pointers.size(), tokens.data(), tokens.size());
-}
-
-llama_sampler * reasoning_tracker(const lh_turn & turn) {
-    const auto & start = turn.session.thinking_start_tag();
-    std::vector<llama_tokens> ends;
-    for (const auto & tag : turn.session.thinking_end_tags()) {
-        ends.push_back(common_tokenize(turn.vocab, tag, false, true));
-    }
-    if (start.empty() || ends.empty()) {
-        return nullptr;
-    }
-    return common_reasoning_budget_init(turn.vocab, { common_tokenize(turn.vocab, start, false, true) }, ends, {}, INT_MAX);
 }
 
 // A reply's grammar begins at the opening that the template wrote for it, such as "<|im_start|>assistant\n".
@@ -135,8 +131,13 @@ void accept_opening(const lh_turn & turn, llama_sampler * sampler) {
 
 lh_template * lh_template_new(const llama_model * model, lh_text source) {
     return guard([&] {
-        auto templates = common_chat_templates_init(model, copy(source));
-        return new lh_template{ llama_model_get_vocab(model), std::move(templates) };
+        require(source.size, "the chat template is empty");
+        const auto * vocab = llama_model_get_vocab(model);
+        const auto spell = [&](llama_token token) { return token == LLAMA_TOKEN_NULL ? "" : common_token_to_piece(vocab, token); };
+        // Given the model, upstream would strip the opening token from each prompt. But tokenizers treat
+        // the text after that token differently from the very start of a text.
+        auto templates = common_chat_templates_init(nullptr, copy(source), spell(llama_vocab_bos(vocab)), spell(llama_vocab_eos(vocab)));
+        return new lh_template{ vocab, std::move(templates) };
     });
 }
 
@@ -161,6 +162,7 @@ lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request) {
             turn->session = { chat_template->templates.get(), turn->vocab, inputs };
         }
         turn->session.apply_sampling(turn->sampling);
+        turn->format.emplace(turn->session, inputs, turn->vocab, turn->sampling.grammar_lazy);
         turn->prompt = turn->session.prompt().str();
 
         auto settings = common_json::object();
@@ -168,7 +170,7 @@ lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request) {
         settings["visible_tokens"] = json_list(turn->sampling.preserved_tokens);
         settings["opening"] = turn->session.generation_prompt();
         settings["reasoning_start"] = turn->session.thinking_start_tag();
-        settings["reasoning_ends"] = json_list(turn->session.thinking_end_tags());
+        settings["reasoning_end"] = turn->format->reasoning_end();
         turn->settings = settings.dump_safe();
         return turn.release();
     });
@@ -189,7 +191,7 @@ lh_text lh_turn_settings(const lh_turn * turn) {
 bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
     return guard([&] {
         *grammar = nullptr;
-        const auto & gbnf = turn->session.grammar();
+        const auto & gbnf = turn->format->grammar();
         if (gbnf.empty()) {
             return true;
         }
@@ -199,9 +201,9 @@ bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
         require(made->rules.get(), "the tools' parameters give no valid grammar");
         if (!turn->sampling.grammar_lazy) {
             accept_opening(*turn, made->rules.get());
-        } else if (auto * tracker = lazy ? reasoning_tracker(*turn) : nullptr) {
-            made->reasoning.reset(tracker);
-            accept_opening(*turn, tracker);
+        } else if (lazy) {
+            made->reasoning = { turn->vocab, turn->session.generation_prompt(), turn->session.thinking_start_tag(),
+                                turn->format->reasoning_end() };
         }
         made->awaits_text = turn->calls_at_once ? turn->vocab : nullptr;
         *grammar = made.release();
@@ -211,12 +213,12 @@ bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
 
 bool lh_turn_call_grammar(const lh_turn * turn, lh_grammar ** grammar) {
     return guard([&] {
-        const auto & gbnf = turn->session.grammar();
+        const auto & gbnf = turn->format->grammar();
         *grammar = nullptr;
         if (!gbnf.empty() && turn->sampling.grammar_lazy) {
             llama_sampler_ptr rules(llama_sampler_init_grammar(turn->vocab, gbnf.c_str(), "root"));
             require(rules.get(), "the tools' parameters give no valid grammar");
-            *grammar = new lh_grammar{ std::move(rules), nullptr };
+            *grammar = new lh_grammar{ std::move(rules) };
         }
         return true;
     });
@@ -229,7 +231,8 @@ bool lh_turn_feed(lh_turn * turn, lh_text text, const llama_token * tokens, bool
         common_chat_input chunk;
         chunk.text = copy(text);
         chunk.tokens.assign(tokens, tokens + text.size);
-        *reply = lend(*turn, last ? turn->session.finish(chunk) : turn->session.feed(chunk));
+        turn->reply.append(chunk);
+        *reply = lend(*turn, turn->format->parse(turn->reply, last));
         return true;
     });
 }
@@ -237,9 +240,9 @@ bool lh_turn_feed(lh_turn * turn, lh_text text, const llama_token * tokens, bool
 bool lh_turn_preview(lh_turn * turn, lh_text text, lh_reply * reply) {
     return guard([&] {
         require(!turn->finished, "the reply has ended");
-        auto session = turn->session;
-        turn->previewed = session.feed(common_chat_input_tokenize(turn->vocab, copy(text)));
-        *reply = lend(*turn, turn->previewed);
+        auto longer = turn->reply;
+        longer.append(common_chat_input_tokenize(turn->vocab, copy(text)));
+        *reply = lend(*turn, turn->format->parse_strictly(longer));
         return true;
     });
 }

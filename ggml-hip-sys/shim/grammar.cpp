@@ -1,25 +1,43 @@
 #include "grammar.h"
 #include "guard.h"
 
-#include "reasoning-budget.h"
+#include "common.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 using namespace lh;
 
-namespace {
-
-bool applies(const lh_grammar & grammar) {
-    if (!grammar.reasoning) {
-        return true;
+reasoning_tracker::reasoning_tracker(const llama_vocab * vocab, const std::string & opening, std::string start_tag,
+                                     std::string end_tag) :
+    vocab(vocab), start(std::move(start_tag)), end(std::move(end_tag)) {
+    if (!start.empty() && !end.empty()) {
+        const auto opened = opening.rfind(start);
+        const auto closed = opening.find(end, opened == std::string::npos ? 0 : opened);
+        phase = closed != std::string::npos ? after : opened != std::string::npos ? inside : before;
     }
-    const auto state = common_reasoning_budget_get_state(grammar.reasoning.get());
-    return state == REASONING_BUDGET_IDLE || state == REASONING_BUDGET_DONE;
 }
 
+void reasoning_tracker::accept(llama_token token) {
+    if (phase == after) {
+        return;
+    }
+    text += common_token_to_piece(vocab, token);
+    if (phase == before) {
+        text.erase(0, text.find_first_not_of(" \t\r\n"));
+        phase = string_starts_with(text, start) ? inside : string_starts_with(start, text) ? before : after;
+    }
+    if (phase == inside) {
+        phase = text.find(end) == std::string::npos ? inside : after;
+        text.erase(0, text.size() - std::min(text.size(), end.size()));
+    }
+}
+
+namespace {
+
 void apply(lh_grammar & grammar, llama_token_data * candidates, size_t count) {
-    if (applies(grammar)) {
+    if (!grammar.reasoning.is_inside()) {
         llama_token_data_array array{ candidates, count, -1, false };
         llama_sampler_apply(grammar.rules.get(), &array);
     }
@@ -36,7 +54,7 @@ lh_grammar * lh_grammar_new(const llama_vocab * vocab, const char * gbnf) {
     return guard([&] {
         require(*gbnf != '\0', "the grammar is empty");
         llama_sampler_ptr rules(require(llama_sampler_init_grammar(vocab, gbnf, "root"), "it is not valid GBNF"));
-        return new lh_grammar{ std::move(rules), nullptr };
+        return new lh_grammar{ std::move(rules) };
     });
 }
 
@@ -72,19 +90,11 @@ bool lh_grammar_accept(lh_grammar * grammar, llama_token token) {
         if (grammar->awaits_text && !string_strip(common_token_to_piece(grammar->awaits_text, token)).empty()) {
             grammar->awaits_text = nullptr;
         }
-        const bool applied = applies(*grammar);
-        if (grammar->reasoning) {
-            llama_sampler_accept(grammar->reasoning.get(), token);
-        }
-        if (applied) {
+        const bool was_reasoning = grammar->reasoning.is_inside();
+        grammar->reasoning.accept(token);
+        // The token that ends the reasoning may also begin a call.
+        if (!was_reasoning || !grammar->reasoning.is_inside()) {
             llama_sampler_accept(grammar->rules.get(), token);
-        } else if (applies(*grammar)) {
-            // In some formats, what ends the reasoning is the opening of a tool call.
-            if (const auto * ending = common_reasoning_budget_get_end_match(grammar->reasoning.get())) {
-                for (const auto end_token : *ending) {
-                    llama_sampler_accept(grammar->rules.get(), end_token);
-                }
-            }
         }
         return true;
     });

@@ -149,7 +149,6 @@ typedef struct lh_template lh_template;
 // One rendered prompt, and the parser for the reply to it.
 typedef struct lh_turn lh_turn;
 
-// An empty `source` means the model's own template.
 LH_API lh_template * lh_template_new(const struct llama_model * model, lh_text source);
 LH_API void lh_template_free(lh_template * chat_template);
 LH_API bool lh_template_supports_tools(const lh_template * chat_template, bool * supported);
@@ -161,7 +160,7 @@ LH_API lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request)
 LH_API void lh_turn_free(lh_turn * turn);
 LH_API lh_text lh_turn_prompt(const lh_turn * turn);
 // A JSON object: `stops` (strings), `visible_tokens` (control tokens that the parser must see), `opening` (the
-// end of the prompt that belongs to the reply), `reasoning_start` and `reasoning_ends` (tags).
+// end of the prompt that belongs to the reply), `reasoning_start` and `reasoning_end` (tags, or empty).
 LH_API lh_text lh_turn_settings(const lh_turn * turn);
 // Sets `grammar` to one that keeps tool calls well-formed, or to NULL if the turn needs none.
 LH_API bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar);

@@ -15,15 +15,15 @@ use crate::{Error, Message, Result, Token};
 const THOUGHT: &str = "Zq7thought";
 const ANSWER: &str = "Zq7answer";
 
-/// What the shim says of a turn's format. The first release's gives only the first two fields.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// What the shim says of a turn's format.
+#[derive(Deserialize)]
 pub(super) struct Settings {
     pub(super) stops: Vec<String>,
     pub(super) visible_tokens: Vec<Token>,
     opening: String,
     reasoning_start: String,
-    reasoning_ends: Vec<String>,
+    /// Empty if the format has no reasoning.
+    reasoning_end: String,
 }
 
 impl Settings {
@@ -71,7 +71,7 @@ impl<'a> Frame<'a> {
                 })
         };
 
-        let start = &settings.reasoning_start;
+        let (start, end) = (&settings.reasoning_start, &settings.reasoning_end);
         let openers = [
             String::new(),
             start.clone(),
@@ -79,12 +79,12 @@ impl<'a> Frame<'a> {
             format!("\n{start}"),
         ];
         let opener = (openers.into_iter())
-            .filter(|_| !settings.reasoning_ends.is_empty())
+            .filter(|_| !end.is_empty())
             .find(|opener| leads_to(opener, false));
         let reasoning = opener.and_then(|opener| {
             let closer = examples(THOUGHT)
                 .filter_map(|example| Some(example.rsplit_once(THOUGHT)?.1.to_owned()))
-                .chain(settings.reasoning_ends.iter().cloned())
+                .chain([end.clone()])
                 .find(|closer| leads_to(&format!("{opener}{THOUGHT}{closer}"), true))?;
             Some((opener, closer))
         });
@@ -92,12 +92,7 @@ impl<'a> Frame<'a> {
         // A header with empty reasoning in it is the last resort: not every model with the tags uses them.
         let (last_resorts, headers): (Vec<_>, Vec<_>) = examples("")
             .flat_map(|example| headers_in(&example, &settings.opening))
-            .partition(|header| {
-                settings
-                    .reasoning_ends
-                    .iter()
-                    .any(|end| header.contains(end))
-            });
+            .partition(|header| !end.is_empty() && header.contains(end));
         let empty_reasoning = reasoning
             .iter()
             .map(|(opener, closer)| format!("{opener}{closer}"));
@@ -139,15 +134,10 @@ impl<'a> Frame<'a> {
                 call,
             })
         };
-        let ends = &self.settings.reasoning_ends;
-        let reasoning = self.reasoning.as_ref().and_then(|(opener, closer)| {
-            let (at, end) = ends
-                .iter()
-                .filter_map(|end| Some((closer.find(end)?, end)))
-                .min()?;
-            Some((opener, closer, end, &closer[at + end.len()..]))
-        });
-        let Some((opener, closer, end, rest)) = reasoning else {
+        let end = &self.settings.reasoning_end;
+        let reasoning = (self.reasoning.as_ref())
+            .and_then(|(opener, closer)| Some((opener, closer, closer.split_once(end)?.1)));
+        let Some((opener, closer, rest)) = reasoning else {
             return Ok((fork_after("", &self.to_answer, call()?)?, None));
         };
         // A call comes where the answer's own header would, in a new message or after blank lines.
@@ -164,12 +154,8 @@ impl<'a> Frame<'a> {
             (true, true) => Fork::default(),
             (true, false) => fork_after("", &self.to_answer, call()?)?,
         };
-        let others = ends.iter().filter(|other| *other != end);
         let reasoning = Reasoning {
             end: end.clone(),
-            call_openers: others
-                .map(|tag| Ok((tag.clone(), tokens(tag)?.into())))
-                .collect::<Result<_>>()?,
             then: fork_after(&before_header(rest), header, call()?)?,
         };
         Ok((

@@ -49,7 +49,8 @@ impl Markers {
     ) -> Result<(Vec<Token>, Placed)> {
         let (tokenizer, prompt) = (model.tokenizer(), escaped_mark::unescape(prompt));
         let mut stretches = prompt.split(&self.secret);
-        let mut tokens = tokenizer.open(tokenizer.encode_markup(stretches.next().unwrap_or(""))?);
+        let mut tokens =
+            tokenizer.open(tokenizer.encode_within(stretches.next().unwrap_or(""), limit)?);
         let (mut pictures, mut is_shown) = (Vec::new(), vec![false; self.pictures.len()]);
         for stretch in stretches {
             if tokens.len() > limit {
@@ -66,7 +67,7 @@ impl Markers {
                 model.encoder()?.lay_out(&self.pictures[number])?,
             );
             tokens.extend(laid.tokens());
-            tokenizer.append_markup(text, &mut tokens)?;
+            tokenizer.append_within(text, &mut tokens, limit)?;
             pictures.push((start, laid));
             is_shown[number] = true;
         }

@@ -12,13 +12,14 @@ use crate::constraint::{Call, Check, Framed, Matcher, schema};
 use crate::generate::{
     Expected, Gallery, Job, Placed, Prepared, Reader, ReplyParser, Rules, check_length,
 };
+use crate::gguf::ModelDefaults;
 use crate::media::cells::is_cell;
 use crate::native::{Budget, Failure, Grammar, Turn};
 use crate::stack::on_deep_stack;
 use crate::template::{Compiled, Ending, Request};
 use crate::{
-    ChatOptions, Constraint, Error, GenerateOptions, Message, Model, Picture, Result, Token, Tool,
-    ToolChoice, json,
+    ChatOptions, Constraint, Error, GenerateOptions, Message, Model, Picture, Result, Role, Token,
+    Tool, ToolChoice, json,
 };
 
 const MAX_TOOLS: usize = 256;
@@ -87,18 +88,10 @@ impl Renderer {
         Tool::validate_all(&options.tools)?;
         (options.variables.values())
             .try_for_each(|value| json::check_limits("a template variable", value))?;
-        let compiled = model.templates().get(&options.template)?;
-        if !options.tools.is_empty()
-            && !compiled
-                .template
-                .supports_tools()
-                .map_err(Error::template)?
-        {
-            return Err(Error::Unsupported {
-                action: "call tools: its chat template has no place for them",
-                fix: "use a model trained for tools, or give a template that has",
-            });
-        }
+        let compiled = match options.tools.is_empty() {
+            true => model.templates().get(options.template_text())?,
+            false => model.templates().get_for_tools(options.template_text())?,
+        };
         let (mut callable, mut checks) = (Vec::new(), HashMap::new());
         for tool in &options.tools {
             let (parameters, check) = schema::for_tool(&tool.parameters)?;
@@ -149,6 +142,7 @@ impl Renderer {
                 "add one before asking for a reply",
             ));
         }
+        add_defaults(&mut messages, self.model.info().defaults());
         let mut ending = Ending::Open;
         if self.continues && ends_open(&messages) {
             let is_empty =
@@ -157,7 +151,7 @@ impl Renderer {
                 .pop_if(is_empty)
                 .map_or(Ending::Continued, |_| Ending::Open);
         }
-        Ok((self.compiled.adapt(messages), ending))
+        Ok((self.compiled.adapt(messages, &self.tools), ending))
     }
 
     /// Renders `messages` for a reply, if they fit a context of `limit`.
@@ -310,6 +304,19 @@ impl Renderer {
         let (fork, reasoning) = frame.forks(tokenizer, self.reasoning, call)?;
         Ok(Framed::bare(tokenizer, answer).starting_at(fork, reasoning))
     }
+}
+
+/// Puts the system prompt and the example messages that come with a model before a chat.
+fn add_defaults(messages: &mut Vec<Message>, defaults: &ModelDefaults) {
+    let leading = messages.iter().take_while(|it| it.role == Role::System);
+    let start = leading.count();
+    let system = defaults.system.iter().filter(|_| start == 0);
+    let examples = (defaults.messages.iter()).map(|(role, text)| match role.as_str() {
+        "system" => Message::system(text),
+        "assistant" => Message::assistant(text),
+        _ => Message::user(text),
+    });
+    messages.splice(start..start, system.map(Message::system).chain(examples));
 }
 
 fn compile_calls(

@@ -72,8 +72,6 @@ impl Call {
 /// How reasoning ends, and what may follow it.
 pub(crate) struct Reasoning {
     pub(crate) end: String,
-    /// Tags that end it by opening a call, each with its tokens.
-    pub(crate) call_openers: Vec<(String, Vec<Token>)>,
     pub(crate) then: Fork,
 }
 
@@ -190,26 +188,13 @@ impl Framed {
             }
         }
         let token = sampler.pick(logits).ok_or_else(Error::dead_end)?;
-        let mut reasoning = self.reasoning.take().ok_or_else(Error::dead_end)?;
+        let reasoning = self.reasoning.take().ok_or_else(Error::dead_end)?;
         tail.extend(self.tokenizer.piece(token));
         if String::from_utf8_lossy(&tail).contains(&reasoning.end) {
             self.phase = settled(reasoning.then);
             return Ok(token);
         }
-        let opener =
-            (reasoning.call_openers.iter()).find(|(tag, _)| tail.ends_with(tag.as_bytes()));
-        if let Some((_, tokens)) = opener
-            && let Some(Call { mut grammar, .. }) = reasoning.then.call.take()
-            && tokens
-                .iter()
-                .all(|&token| grammar.try_accept(token).unwrap_or(false))
-        {
-            self.phase = Phase::Call(grammar);
-            return Ok(token);
-        }
-        let tags = reasoning.call_openers.iter().map(|(tag, _)| tag);
-        let longest = tags.map(String::len).fold(reasoning.end.len(), usize::max);
-        tail.drain(..tail.len().saturating_sub(longest));
+        tail.drain(..tail.len().saturating_sub(reasoning.end.len()));
         (self.phase, self.reasoning) = (Phase::Reasoning(tail), Some(reasoning));
         Ok(token)
     }

@@ -90,6 +90,9 @@ pub struct Output {
     pub reasoning: String,
     /// The complete calls that the model made.
     pub tool_calls: Vec<ToolCall>,
+    /// The calls whose arguments are not JSON, mostly because the reply ended in the middle of them.
+    #[serde(default)]
+    pub incomplete_calls: Vec<ToolCall>,
     /// The generated tokens, without the one by which the model ended.
     pub tokens: Vec<Token>,
     /// The tokens that the model was given, with [`Picture::TOKEN`](crate::Picture::TOKEN) where it saw a picture.

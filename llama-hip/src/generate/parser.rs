@@ -8,7 +8,7 @@ use crate::constraint::Check;
 use crate::native::{ParsedReply, Turn};
 use crate::sample::Rng;
 use crate::text::Span;
-use crate::{Cancel, Error, Event, FinishReason, Output, Result, ToolCall};
+use crate::{Cancel, Error, Event, FinishReason, Output, Result, ToolCall, json};
 
 /// llama.cpp parses the whole reply each time. Waiting for it to grow by this fraction keeps the
 /// total work linear, and delays nothing in the first few kilobytes.
@@ -61,13 +61,8 @@ impl ReplyParser {
             return Ok(None);
         }
         let Span { text, starts } = std::mem::take(&mut self.unparsed);
-        // A reply that was cut short may not parse as a whole one, so its partial parse comes first.
-        let partial = self.turn.feed(&text, &starts, false);
-        let parsed = match finish {
-            None => partial,
-            Some(FinishReason::Stop) => self.turn.feed("", &[], true),
-            Some(_) => self.turn.feed("", &[], true).or(partial),
-        };
+        let is_last = finish.is_some();
+        let parsed = self.turn.feed(&text, &starts, is_last);
         let ParsedReply {
             text,
             reasoning,
@@ -79,11 +74,15 @@ impl ReplyParser {
         })?;
 
         let (given_reasoning, given_text) = &self.expected.given;
-        events.extend(
-            advance(&mut output.reasoning, after(given_reasoning, reasoning)).map(Event::Reasoning),
-        );
+        let reasoning = after(given_reasoning, reasoning);
+        events.extend(advance(&mut output.reasoning, reasoning, is_last).map(Event::Reasoning));
         if !self.expected.is_constrained {
-            events.extend(advance(&mut output.text, after(given_text, text)).map(Event::Text));
+            let text = after(given_text, text);
+            events.extend(advance(&mut output.text, text, is_last).map(Event::Text));
+        }
+        if is_last {
+            // What began as a call may have turned out to be text.
+            self.calls.truncate(tool_calls.len());
         }
         let most_calls = if self.expected.after_first_call.is_some() {
             1
@@ -110,10 +109,9 @@ impl ReplyParser {
                 });
                 self.calls.push(ToolCall::new(id, call.name, ""));
             }
-            events.extend(
-                advance(&mut self.calls[index].arguments, call.arguments)
-                    .map(|text| Event::ToolArguments { index, text }),
-            );
+            let arguments = json::repair_strings(&call.arguments);
+            let added = advance(&mut self.calls[index].arguments, arguments, is_last);
+            events.extend(added.map(|text| Event::ToolArguments { index, text }));
         }
         let is_complete =
             |call: &ToolCall| serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
@@ -124,7 +122,8 @@ impl ReplyParser {
             finish = Some(FinishReason::Stop);
         }
         if finish.is_some() {
-            output.tool_calls = self.calls.drain(..).filter(is_complete).collect();
+            (output.tool_calls, output.incomplete_calls) =
+                self.calls.drain(..).partition(is_complete);
             for call in &output.tool_calls {
                 let check = self.expected.checks.get(&call.name);
                 check.map_or(Ok(()), |check| check.verify(&call.arguments))?;
@@ -147,7 +146,11 @@ fn after(given: &str, parsed: String) -> String {
 }
 
 /// Replaces `shown` with `parsed`, and gives what that added to its end.
-fn advance(shown: &mut String, parsed: String) -> Option<String> {
+fn advance(shown: &mut String, parsed: String, is_last: bool) -> Option<String> {
+    // The parser holds back what may begin a marker, and must not give that twice.
+    if !is_last && shown.starts_with(&parsed) {
+        return None;
+    }
     let added = parsed
         .strip_prefix(shown.as_str())
         .filter(|added| !added.is_empty())

@@ -36,6 +36,7 @@ impl Reader {
             text: String::new(),
             reasoning: String::new(),
             tool_calls: Vec::new(),
+            incomplete_calls: Vec::new(),
             tokens: Vec::new(),
             logprobs: Vec::new(),
             // Until it ends by itself.

@@ -19,7 +19,6 @@ unsafe impl Send for Template {}
 unsafe impl Sync for Template {}
 
 impl Template {
-    /// An empty `source` means the model's own template.
     pub(crate) fn new(model: &Arc<Model>, source: &str) -> Result<Self, Failure> {
         // SAFETY: the model is live, and the shim copies the text.
         let pointer = model.native.pointer(|shim| unsafe {

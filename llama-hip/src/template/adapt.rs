@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::compiled::{Compiled, Form};
-use super::{Message, Role, ToolCall};
+use super::{Message, Role, Tool, ToolCall};
 
 impl Compiled {
-    pub(crate) fn adapt(&self, mut messages: Vec<Message>) -> Vec<Message> {
+    pub(crate) fn adapt(&self, mut messages: Vec<Message>, tools: &[Tool]) -> Vec<Message> {
         // Nothing can be learnt of a template that needs the caller's variables.
         if !self.shows(Form::Question) {
             return messages;
+        }
+        if !tools.is_empty() && !self.shows(Form::ToolList) && self.shows(Form::Call) {
+            list_tools(&mut messages, tools);
         }
         if messages
             .iter()
@@ -144,6 +147,16 @@ fn join(text: &mut String, more: &str) {
         text.push_str("\n\n");
     }
     text.push_str(more);
+}
+
+/// For a template that writes calls but leaves it to the system prompt to say which tools there are.
+fn list_tools(messages: &mut Vec<Message>, tools: &[Tool]) {
+    if !messages.first().is_some_and(is_system) {
+        messages.insert(0, Message::system(""));
+    }
+    let list = Value::from_iter(tools.iter().map(Tool::definition));
+    let text = format!("You can call these tools:\n{list}");
+    join(&mut messages[0].content, &text);
 }
 
 fn lone_call(call: ToolCall) -> Message {

@@ -1,8 +1,9 @@
-//! A model's compiled template.
+//! A model's compiled templates.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::compiled::Compiled;
+use super::amend;
+use super::compiled::{Compiled, Form};
 use crate::model::Weights;
 use crate::native::{self, Budget, Template};
 use crate::stack::on_deep_stack;
@@ -10,47 +11,95 @@ use crate::{Error, Result};
 
 const MAX_TEMPLATE: usize = 1 << 20;
 
+/// The template last used, by its source. Compiling one probes it with dozens of renderings.
+#[derive(Default)]
+struct Last(Mutex<Option<(String, Arc<Compiled>)>>);
+
+impl Last {
+    fn get_or(
+        &self,
+        source: &str,
+        compile: impl FnOnce() -> Result<Arc<Compiled>>,
+    ) -> Result<Arc<Compiled>> {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, template)) = last.as_ref().filter(|(cached, _)| cached == source) {
+            return Ok(Arc::clone(template));
+        }
+        Error::check_size("the chat template", source.len(), MAX_TEMPLATE)?;
+        let template = compile()?;
+        *last = Some((source.to_owned(), Arc::clone(&template)));
+        Ok(template)
+    }
+}
+
 pub(crate) struct Templates {
     model: Arc<native::Model>,
     own: Option<String>,
-    /// The one last used, by its source. Compiling one probes it with dozens of renderings.
-    last: Mutex<Option<(Option<String>, Arc<Compiled>)>>,
+    /// Some models have another for chats with tools.
+    own_for_tools: Option<String>,
+    last: Last,
+    last_for_tools: Last,
 }
 
 impl Templates {
     pub(crate) fn new(weights: &Weights) -> Self {
+        let for_tools = weights.info.get("tokenizer.chat_template.tool_use");
         Self {
             model: Arc::clone(&weights.native),
             own: weights.info.chat_template().map(str::to_owned),
-            last: Mutex::default(),
+            own_for_tools: for_tools.map(|text| text.to_string()),
+            last: Last::default(),
+            last_for_tools: Last::default(),
         }
     }
 
     /// No `source` means the model's own.
-    pub(crate) fn get(&self, source: &Option<String>) -> Result<Arc<Compiled>> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, template)) = last.as_ref().filter(|(cached, _)| cached == source) {
-            return Ok(Arc::clone(template));
-        }
-        // llama.cpp would fall back to ChatML without a word.
-        let text = source.as_deref().or(self.own.as_deref());
+    pub(crate) fn get(&self, source: Option<&str>) -> Result<Arc<Compiled>> {
+        let source = self.or_own(source)?;
+        self.last.get_or(source, || self.compile(source))
+    }
+
+    /// The same for a chat that offers tools.
+    pub(crate) fn get_for_tools(&self, source: Option<&str>) -> Result<Arc<Compiled>> {
+        let source = self.or_own(source.or(self.own_for_tools.as_deref()))?;
+        self.last_for_tools.get_or(source, || {
+            let compiled = self.get(Some(source))?;
+            if compiled
+                .template
+                .supports_tools()
+                .map_err(Error::template)?
+            {
+                Ok(compiled)
+            } else if compiled.shows(Form::ToolList) {
+                self.compile(&amend::with_calls(source))
+            } else {
+                Err(Error::Unsupported {
+                    action: "call tools: its chat template has no place for them",
+                    fix: "use a model trained for tools, or give a template that has",
+                })
+            }
+        })
+    }
+
+    fn or_own<'a>(&'a self, source: Option<&'a str>) -> Result<&'a str> {
+        let text = source.or(self.own.as_deref());
         let text = text.filter(|text| !text.trim().is_empty());
-        let text = text.ok_or_else(|| Error::Template {
+        text.ok_or_else(|| Error::Template {
             reason: "there is none".into(),
-        })?;
-        Error::check_size("the chat template", text.len(), MAX_TEMPLATE)?;
+        })
+    }
+
+    fn compile(&self, source: &str) -> Result<Arc<Compiled>> {
+        let source = amend::for_llama_cpp(source);
         let budget = Budget::to_prepare(None);
         let compile = || {
-            let template = Template::new(&self.model, source.as_deref().unwrap_or(""))
-                .map_err(Error::template)?;
+            let template = Template::new(&self.model, &source).map_err(Error::template)?;
             // llama.cpp tries the template out, and hides a failure of that.
             (!budget.is_spent())
                 .then_some(template)
                 .ok_or(Error::Cancelled)
         };
         let template = on_deep_stack(|| budget.spend("the chat template", compile))?;
-        let template = Arc::new(Compiled::new(template));
-        *last = Some((source.clone(), Arc::clone(&template)));
-        Ok(template)
+        Ok(Arc::new(Compiled::new(template)))
     }
 }

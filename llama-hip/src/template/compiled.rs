@@ -8,8 +8,10 @@ use super::request::Request;
 use super::{Message, Tool, ToolCall, ToolChoice};
 use crate::native::{Budget, Template};
 
+const TOOL: &str = "sampletool";
+
 /// Forms that real clients send, and that some templates refuse or silently drop a part of.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     Question,
     System,
@@ -20,6 +22,7 @@ pub(super) enum Form {
     AssistantFirst,
     RepeatedUser,
     RepeatedAssistant,
+    ToolList,
     Call,
     AnyCallId,
     ParallelCalls,
@@ -61,15 +64,20 @@ impl Compiled {
     /// Whether the prompt for an example has each of its texts, under the variables of `base`.
     /// `None` if the template refuses it.
     fn try_out(&self, form: Form, base: Request<'_>) -> Option<bool> {
-        let (messages, texts) = example(form);
+        let (messages, mut texts) = example(form);
+        texts.extend((form == Form::ToolList).then(|| TOOL.to_owned()));
         let parameters = json!({"type": "object", "properties": {"a": {"type": "string", "description": "a"}}, "required": ["a"]});
-        let tools = [Tool::new("f", "f", parameters)];
+        let tools = [Tool::new(TOOL, "f", parameters)];
         let has_calls = messages
             .iter()
             .any(|message| !message.tool_calls.is_empty());
         let request = Request {
             messages: &messages,
-            tools: if has_calls { &tools } else { base.tools },
+            tools: if has_calls || form == Form::ToolList {
+                &tools
+            } else {
+                base.tools
+            },
             tool_choice: ToolChoice::None,
             ..base
         };
@@ -87,7 +95,7 @@ fn example(form: Form) -> (Vec<Message>, Vec<String>) {
     // s system, u user, a assistant, e that with reasoning, r a result;
     // c a call, p two at once, t one with text, b one with both text and reasoning.
     let script = match form {
-        Form::Question => "u",
+        Form::Question | Form::ToolList => "u",
         Form::System => "su",
         Form::SeveralSystems => "ssu",
         Form::SystemBeforeResult => "sucr",
@@ -125,7 +133,7 @@ fn example(form: Form) -> (Vec<Message>, Vec<String>) {
             message.reasoning = "Because.".into();
         }
         let count = usize::from("cptb".contains(kind)) + usize::from(kind == 'p');
-        let call = |number| ToolCall::new(id(number), "f", json!({"a": text()}).to_string());
+        let call = |number| ToolCall::new(id(number), TOOL, json!({"a": text()}).to_string());
         message.tool_calls = calls.by_ref().take(count).map(call).collect();
         message
     };

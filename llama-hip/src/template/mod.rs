@@ -1,6 +1,7 @@
 //! Chat templates, and the messages and tools that they are given.
 
 mod adapt;
+mod amend;
 mod cache;
 mod compiled;
 mod effort;

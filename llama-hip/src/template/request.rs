@@ -40,10 +40,8 @@ impl Request<'_> {
     pub(crate) fn render(&self, template: &Template, budget: &Budget<'_>) -> Result<Turn> {
         let mut tool_names = HashMap::new();
         let messages = (self.messages.iter()).map(|message| self.message(message, &mut tool_names));
-        let tools = self.tools.iter().map(|tool| {
-            let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-            json!({"type": "function", "function": self.value(&function)})
-        });
+        let tools = (self.tools.iter())
+            .map(|tool| json!({"type": "function", "function": self.value(&tool.definition())}));
         let variables = self.variables.into_iter().flatten();
         let request = json!({
             "messages": messages.collect::<Value>(),

@@ -46,6 +46,10 @@ impl Tool {
         &self.name
     }
 
+    pub(super) fn definition(&self) -> Value {
+        json!({"name": self.name, "description": self.description, "parameters": self.parameters})
+    }
+
     pub(crate) fn validate_all(tools: &[Self]) -> Result<()> {
         let mut names = HashSet::new();
         for tool in tools {
@@ -89,7 +93,7 @@ pub enum ToolChoice {
     /// The model decides.
     #[default]
     Auto,
-    /// The reply begins with a call or, where the model may reason first, cannot end before one.
+    /// The reply is a call, after any reasoning.
     Required,
     /// The reply is text.
     None,

@@ -92,14 +92,22 @@ impl Program {
             markers.iter().filter(is_there).max_by_key(|it| it.len())
         };
         let new_length = |vocabulary: &Vocabulary, end: usize| {
-            (PIECE_BYTES.min(end)..=end).find(|&length| !vocabulary.has_piece(&text[..length]))
+            // llama.cpp gives some tags a meaning by their spelling alone.
+            let is_tag = |piece: &[u8]| piece.starts_with(b"<") && piece.ends_with(b">");
+            let is_new = |piece: &[u8]| !vocabulary.has_piece(piece) && !is_tag(piece);
+            (PIECE_BYTES.min(end)..=end).find(|&length| is_new(&text[..length]))
         };
         let (token, length) = match marker_at(0) {
             Some(marker) => (self.vocabulary.id(marker) as usize, marker.len()),
             None => {
                 let end = (1..text.len()).find(|&at| marker_at(at).is_some());
                 let end = end.unwrap_or(text.len());
-                let length = new_length(&self.vocabulary, end).unwrap_or(end);
+                let known = if self.vocabulary.has_piece(&text[..end]) {
+                    end
+                } else {
+                    1
+                };
+                let length = new_length(&self.vocabulary, end).unwrap_or(known);
                 (self.vocabulary.add_piece(&text[..length]), length)
             }
         };

@@ -15,7 +15,32 @@ use crate::support::{greedy, load};
 const NOT_FOR_CHAT: [&str; 3] = ["-tts", "-ASR", "translategemma"];
 
 /// Where a prompt is not Jinja's, by template and case, and why. No case stands for all with tools.
-const DIFFERENT: [(&str, &str, &str); 4] = [
+const DIFFERENT: [(&str, &str, &str); 9] = [
+    (
+        "LFM2.5-VL",
+        "reasoning",
+        "llama.cpp shows earlier reasoning",
+    ),
+    (
+        "LFM2.5-VL",
+        "text and call",
+        "llama.cpp shows the call's reasoning",
+    ),
+    (
+        "Distill-Qwen",
+        "",
+        "it lists no tools, so the system prompt does",
+    ),
+    (
+        "firefunction",
+        "",
+        "it lists no tools, so the system prompt does",
+    ),
+    (
+        "DeepSeek-V3.1",
+        "",
+        "it lists no tools, so the system prompt does",
+    ),
     (
         "functionary-medium-v3.1",
         "",
@@ -36,11 +61,6 @@ const DIFFERENT: [(&str, &str, &str); 4] = [
         "",
         "llama.cpp finds no place for tools, so they are refused",
     ),
-];
-/// llama.cpp cannot derive a grammar or a parser for these with tools, and the error says so.
-const REFUSED: [(&str, &str); 2] = [
-    ("LFM2.5-VL", "no valid grammar"),
-    ("DeepSeek-V3.2", "cannot be read"),
 ];
 
 struct Case {
@@ -246,7 +266,8 @@ impl Case {
     }
 }
 
-fn jinja(conversations: Value) -> Map<String, Value> {
+/// By name, the source of each template, and its prompts from Python's Jinja.
+pub fn chat_templates(conversations: Value) -> Map<String, Value> {
     let python = std::env::var_os("JINJA_PYTHON")
         .expect("JINJA_PYTHON should name a Python that has jinja2");
     let mut child = Command::new(python)
@@ -257,15 +278,17 @@ fn jinja(conversations: Value) -> Map<String, Value> {
         .spawn()
         .unwrap();
     serde_json::to_writer(child.stdin.take().unwrap(), &conversations).unwrap();
-    serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap()
+    let mut templates: Map<_, _> =
+        serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    templates.retain(|name, _| !NOT_FOR_CHAT.iter().any(|part| name.contains(part)));
+    templates
 }
 
 #[test]
 #[ignore = "needs JINJA_PYTHON, a Python with jinja2"]
 fn real_templates_lose_nothing_and_agree_with_jinja() {
     let (model, cases) = (load(&Synthetic::llama().context_length(1 << 15)), cases());
-    let mut templates = jinja(cases.iter().map(|case| case.variables(&model)).collect());
-    templates.retain(|name, _| !NOT_FOR_CHAT.iter().any(|part| name.contains(part)));
+    let templates = chat_templates(cases.iter().map(|case| case.variables(&model)).collect());
     let (mut faults, mut equal, mut adapted) = (Vec::new(), 0, 0);
     for (name, template) in &templates {
         let options = ChatOptions::new().template(template["source"].as_str().unwrap());
@@ -281,14 +304,7 @@ fn real_templates_lose_nothing_and_agree_with_jinja() {
                     && (only == case.name || only.is_empty() && case.has_tools())
             };
             let theirs = theirs.filter(|_| !DIFFERENT.iter().any(is_known));
-            let is_refused = |error: &Error| {
-                case.has_tools()
-                    && REFUSED.iter().any(|(template, cause)| {
-                        name.contains(template) && error.message().contains(cause)
-                    })
-            };
             let fault = match (case.prompt(&model, &options), theirs) {
-                (Err(error), _) if is_refused(&error) => continue,
                 (Err(error), _) => format!("is refused: {error}"),
                 (Ok(ours), _) if !case.is_whole_in(&ours) => format!("loses text: {ours:?}"),
                 (Ok(ours), _) if case.continues && !ours.ends_with(&text("two")) => {
