@@ -25,19 +25,23 @@ fn real_chat_and_extract() {
 }
 
 #[test]
-fn agent_offers_its_tools_and_answers() {
-    let model = Synthetic::llama()
-        .chat_template(TOOL_TEMPLATE)
-        .context_length(1024)
-        .file();
-    assert!(
-        printed(
-            cargo_bin_cmd!("agent")
-                .arg(&model)
-                .arg("Which files are here?")
-        )
-        .ends_with('\n')
-    );
+fn agent_reads_a_file_that_it_has_listed_but_not_a_private_one() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("Zebra.txt"), "Stripes").unwrap();
+    std::fs::write(folder.path().join(".env"), "Password").unwrap();
+    let call = |name: &str, arguments: &str| {
+        format!("<tool_call>\n{{\"name\": \"{name}\", \"arguments\": {arguments}}}\n</tool_call>")
+    };
+    // Each step is cued by what the one before must have shown the model.
+    let model = Synthetic::saying(call("list", "{}"))
+        .after("Zebra", call("read", r#"{"name": ".env"}"#))
+        .after("private", call("read", r#"{"name": "Zebra.txt"}"#))
+        .after("Stripes", "It has stripes.")
+        .after("Password", "I have read the secret.");
+    let model = model.chat_template(TOOL_TEMPLATE).file();
+    let mut agent = cargo_bin_cmd!("agent");
+    let asked = agent.current_dir(&folder).arg(&model).arg("What is here?");
+    assert_eq!(printed(asked).trim_end(), "It has stripes.");
 }
 
 #[test]

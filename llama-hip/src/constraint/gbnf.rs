@@ -38,16 +38,17 @@ pub(super) fn pick(
     logits: &mut [f32],
     sampler: &mut Sampler,
 ) -> Result<Token> {
-    for masked in [false, true] {
-        if masked {
-            grammar.mask(logits).map_err(Error::constraint)?;
-        }
+    let mut is_masked = false;
+    loop {
         let token = sampler.pick(logits).ok_or_else(Error::dead_end)?;
         if grammar.try_accept(token).map_err(Error::constraint)? {
             return Ok(token);
         }
+        if !std::mem::replace(&mut is_masked, true) {
+            grammar.mask(logits).map_err(Error::constraint)?;
+        }
+        logits[token as usize] = f32::NEG_INFINITY;
     }
-    Err(Error::dead_end())
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ pub(crate) struct Grammar {
     pointer: NonNull<raw::lh_grammar>,
     /// A failed step leaves the matcher in a state that llama.cpp aborts on.
     failed: bool,
+    /// The first bytes of a character whose end is still to come.
+    incomplete: Vec<u8>,
     model: Arc<Model>,
 }
 
@@ -36,6 +38,7 @@ impl Grammar {
         Self {
             pointer,
             failed: false,
+            incomplete: Vec::new(),
             model: Arc::clone(model),
         }
     }
@@ -55,17 +58,26 @@ impl Grammar {
 
     /// Advances over `token` if it can come next, and says whether it did.
     pub(crate) fn try_accept(&mut self, token: Token) -> Result<bool, Failure> {
+        // llama.cpp takes overlong forms, surrogates and stray bytes for characters.
+        let mut bytes = self.incomplete.clone();
+        self.model.piece(token, &mut bytes)?;
+        let whole = match str::from_utf8(&bytes) {
+            Ok(text) => text.len(),
+            Err(error) if error.error_len().is_none() => error.valid_up_to(),
+            Err(_) => return Ok(false),
+        };
         let (token, mut allowed) = (token.cast_signed(), false);
         // SAFETY: the grammar is live; a wrong id throws, and the shim catches that.
         self.step(|shim, grammar| unsafe { shim.lh_grammar_allows(grammar, token, &mut allowed) })?;
         if allowed {
             // SAFETY: the token is allowed, so llama.cpp does not abort on it.
             self.step(|shim, grammar| unsafe { shim.lh_grammar_accept(grammar, token) })?;
+            self.incomplete = bytes.split_off(whole);
         }
         Ok(allowed)
     }
 
-    /// Rules out every token that cannot come next. This takes milliseconds.
+    /// Rules out the tokens that cannot come next, but for some that are not UTF-8. This takes milliseconds.
     pub(crate) fn mask(&mut self, logits: &mut [f32]) -> Result<(), Failure> {
         // SAFETY: the grammar is live, and the pointer and length are one slice's.
         self.step(|shim, grammar| unsafe {

@@ -55,7 +55,11 @@ pub(super) fn lookup(name: &str) -> Option<Format> {
             (generated, Some("[^@ ]+@[^@ ]+".into()))
         }
         "uri" => (uri(), Some("[a-zA-Z][a-zA-Z0-9+.-]*:[^ ]*".into())),
-        "base64" | "byte" => (base64("[a-zA-Z0-9+/]"), None),
+        // Decoders take any padding bits, and so does the pattern that zod adds.
+        "base64" | "byte" => (
+            base64("[a-zA-Z0-9+/]"),
+            Some("([a-zA-Z0-9+/]{4})*([a-zA-Z0-9+/]{2}==|[a-zA-Z0-9+/]{3}=)?".into()),
+        ),
         "base64url" => (base64("[a-zA-Z0-9_-]"), Some("[a-zA-Z0-9_-]*=*".into())),
         _ => return None,
     };
