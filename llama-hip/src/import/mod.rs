@@ -310,6 +310,16 @@ impl Importer {
         Description::read(Folder(path), &self.title, self.format)?.check()
     }
 
+    /// Whether the model embeds, and the folder does not say how it pools.
+    pub fn guesses_pooling(&self, path: &Path) -> bool {
+        let embeds = |config: config::Config| {
+            config.architecture == config::Architecture::Bert
+                && config.addition == config::Addition::Nothing
+        };
+        !path.join("modules.json").exists()
+            && config::Config::read(&path.join("config.json")).is_ok_and(embeds)
+    }
+
     /// The stems of the imports, in any format, that were remembered under this origin; the latest last.
     pub fn stems_under(&self, origin: &str) -> Vec<String> {
         self.origins.of(origin)

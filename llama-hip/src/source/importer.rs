@@ -63,6 +63,14 @@ mod absent {
             match *self {}
         }
 
+        pub fn guesses_pooling(&self, _: &Path) -> bool {
+            match *self {}
+        }
+
+        pub fn stems_under(&self, _: &str) -> Vec<String> {
+            match *self {}
+        }
+
         pub fn is_checked(&self, _: &Path) -> bool {
             match *self {}
         }

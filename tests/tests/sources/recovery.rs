@@ -150,6 +150,21 @@ fn an_import_with_no_recorded_origin_is_found_too() {
 }
 
 #[test]
+fn offline_an_embedder_whose_pooling_was_never_downloaded_is_not_guessed_at() {
+    let hub = Hub::serving(checkpoint("bert").files);
+    hub.source("").fetch().unwrap();
+    fs::remove_dir_all(hub.home.path().join("models")).unwrap();
+    fs::remove_file(snapshot(&hub).join("modules.json")).unwrap();
+    assert_refused(hub.source("").offline(true).fetch(), "how the model pools");
+
+    let commit = snapshot(&hub).file_name().unwrap().to_owned();
+    let absent = hub.folder().join(".no_exist").join(commit);
+    fs::create_dir_all(&absent).unwrap();
+    fs::write(absent.join("modules.json"), "").unwrap();
+    hub.source("").offline(true).fetch().unwrap();
+}
+
+#[test]
 fn the_import_of_a_namesake_is_not_taken() {
     let cache = tempfile::tempdir().unwrap();
     let source = |saved: &Saved| saved.source("").import_cache(cache.path());

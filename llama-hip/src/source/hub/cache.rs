@@ -47,6 +47,16 @@ impl Cache {
         self.folder.join("snapshots").join(commit)
     }
 
+    /// Whether the hub's tools asked for this file of a snapshot, and found that there is none.
+    pub fn is_known_absent(&self, snapshot: &Path, file: &str) -> bool {
+        let commit = snapshot.file_name().unwrap_or_default();
+        self.folder
+            .join(".no_exist")
+            .join(commit)
+            .join(file)
+            .exists()
+    }
+
     /// A folder that is deleted when it is dropped.
     pub fn scratch(&self) -> Result<Scratch, SourceError> {
         (fs::create_dir_all(&self.locks).and_then(|()| Scratch::folder(&self.locks)))

@@ -50,6 +50,25 @@ impl<'a> Stored<'a> {
         format!("hf:{}@{revision}", self.name.repository)
     }
 
+    /// transformers downloads an embedder without the files that say how it pools, and a guess at
+    /// that would give other vectors.
+    fn import(&self, snapshot: &Path, reporter: &mut Reporter<'_>) -> Result<PathBuf, SourceError> {
+        const MODULES: &str = "modules.json";
+        let importer = self.importer()?;
+        let lacks_nothing = || {
+            // Only a download of the whole repository has this one.
+            snapshot.join(".gitattributes").exists()
+                || self.cache.is_known_absent(snapshot, MODULES)
+                || !importer.stems_under(&self.origin()).is_empty()
+                || importer.find(snapshot).is_some()
+        };
+        if importer.guesses_pooling(snapshot) && !lacks_nothing() {
+            let reason = "another tool left out this file, which says how the model pools, and the hub cannot be asked for it";
+            return Err(SourceError::damaged(&snapshot.join(MODULES), reason));
+        }
+        importer.import(snapshot, reporter)
+    }
+
     /// The newest sound copy, else the fault in the newest. Only with a reporter does it import.
     pub fn open(
         &self,
@@ -78,7 +97,7 @@ impl<'a> Stored<'a> {
                 let path = snapshot.join(parts[0]);
                 ModelInfo::read(&path).map(|_| path).map_err(Into::into)
             } else if let Some(reporter) = reporter.take_if(|_| is_safetensors) {
-                (self.importer()).and_then(|importer| importer.import(snapshot, reporter))
+                self.import(snapshot, reporter)
             } else if let Some(importer) = &importer
                 && let Some(path) = importer.find(snapshot)
             {
