@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(value_name = "TEXT", required = true, help_heading = None)]
     texts: Vec<String>,
 
-    /// Score the start of a text that is longer than the model's window, instead of failing.
+    /// Cut the longer of the query and a text to fit the model's window, instead of failing.
     #[arg(long, help_heading = None)]
     truncate: bool,
 }

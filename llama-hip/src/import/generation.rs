@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::folder::Folder;
+use super::folder::{Folder, read_json};
 use super::metadata::Metadata;
 use super::neutral::{self, Neutral};
 use crate::SourceError;
@@ -44,11 +44,12 @@ const SAMPLING: &Neutral = &[
 struct Saved {
     do_sample: Option<bool>,
     temperature: Option<f32>,
-    top_k: Option<i32>,
+    /// Counts are also saved as `50.0`.
+    top_k: Option<f64>,
     top_p: Option<f32>,
     min_p: Option<f32>,
     repetition_penalty: Option<f32>,
-    max_new_tokens: Option<u32>,
+    max_new_tokens: Option<f64>,
     stop_strings: Option<Stops>,
     suppress_tokens: Option<Vec<i32>>,
     bad_words_ids: Option<Vec<Vec<i32>>>,
@@ -81,15 +82,15 @@ impl Generation {
     pub fn describe(&self, folder: Folder<'_>, metadata: &mut Metadata) -> Result<(), SourceError> {
         let Self(settings, file) = self;
         let refuse = |key| Err(neutral::refusal(file, key, &settings[key]));
-        let mut saved = Saved::deserialize(settings)
-            .map_err(|error| SourceError::damaged(&folder.path(file), error))?;
+        // From the file again, so that an error names its line.
+        let mut saved: Saved = read_json(&folder.path(file))?;
         neutral::require(file, settings, DECODING)?;
         match saved.do_sample {
             Some(true) => {
                 neutral::require(file, settings, SAMPLING)?;
                 // What the file leaves out has transformers' default, and not llama.cpp's.
                 saved.temperature.get_or_insert(1.0);
-                saved.top_k.get_or_insert(50);
+                saved.top_k.get_or_insert(50.0);
                 saved.top_p.get_or_insert(1.0);
                 saved.min_p.get_or_insert(0.0);
             }
@@ -115,14 +116,14 @@ impl Generation {
             }
         }
         if let Some(count) = saved.top_k {
-            metadata.set("general.sampling.top_k", count);
+            metadata.set("general.sampling.top_k", count as i32);
         }
         if penalty.is_some() {
             // transformers penalises every token so far.
             metadata.set("general.sampling.penalty_last_n", -1i32);
         }
         if let Some(count) = saved.max_new_tokens {
-            metadata.set(keys::MAX_TOKENS, count);
+            metadata.set(keys::MAX_TOKENS, count as u32);
         }
 
         let stops = match saved.stop_strings {

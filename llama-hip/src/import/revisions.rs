@@ -16,6 +16,7 @@ pub(super) struct Revisions(pub PathBuf);
 
 impl Revisions {
     /// Whether it has been checked, against any settings.
+    #[cfg(feature = "hub")]
     pub fn is_checked(&self, import: &Path) -> bool {
         self.read(import).starts_with(&stamp(import))
     }
