@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use llama_hip::{GenerateOptions, Source, SourceError};
+use llama_hip::{ChatOptions, GenerateOptions, Message, Model, Source, SourceError};
 use serde_json::json;
 use tempfile::TempDir;
 use tests::Synthetic;
@@ -165,6 +165,44 @@ fn a_modelfiles_parameters_apply_where_the_caller_sets_none() {
 
     assert_refused(with(json!({ "typical_p": 0.5 })).find(), "typical_p");
     assert_refused(with(json!({ "top_k": "many" })).find(), "expected i64");
+}
+
+#[test]
+fn a_modelfiles_system_prompt_and_messages_go_before_a_chat() {
+    let store = tempfile::tempdir().unwrap();
+    let examples =
+        json!([{ "role": "user", "content": "Ahoy?" }, { "role": "assistant", "content": "Arr." }]);
+    let layers = [
+        ("system", "你是海盗".to_owned()),
+        ("messages", examples.to_string()),
+    ];
+    let plain = load(created(&store, &[]));
+    let source = created(&store, &layers);
+    assert_eq!(
+        source.find().unwrap().info.defaults().system.as_deref(),
+        Some("你是海盗")
+    );
+    let prompt = |model: &Model, messages: &[Message]| {
+        let options = ChatOptions::new().generate(GenerateOptions::new().max_tokens(1));
+        let mut chat = model.chat_with(options).unwrap();
+        messages
+            .iter()
+            .for_each(|message| chat.push(message.clone()));
+        let output = chat.send("Hi").unwrap().finish().unwrap();
+        assert_eq!(chat.messages().len(), messages.len() + 2);
+        model.detokenize(&output.prompt_tokens).unwrap()
+    };
+    let led = |system| {
+        [
+            Message::system(system),
+            Message::user("Ahoy?"),
+            Message::assistant("Arr."),
+        ]
+    };
+    let model = load(source);
+    assert_eq!(prompt(&model, &[]), prompt(&plain, &led("你是海盗")));
+    let own = [Message::system("Be brief")];
+    assert_eq!(prompt(&model, &own), prompt(&plain, &led("Be brief")));
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::fs;
 
 use llama_hip::{
-    EmbedOptions, FinishReason, GenerateOptions, MetadataValue, Model, ModelInfo, TextKind, Token,
+    ChatOptions, EmbedOptions, FinishReason, GenerateOptions, MetadataValue, Model, ModelInfo,
+    TextKind, Token,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -60,6 +61,26 @@ fn each_kind_of_tokenizer_gives_the_tokens_of_transformers() {
 }
 
 #[test]
+fn a_chat_has_a_leading_space_only_if_no_token_comes_before_it() {
+    let model = with("llama2", &[(TOKENIZER, json!({ "legacy": false }))]);
+    for (start, expected) in [("{{ bos_token }}", "<s>the cat"), ("", "<s> the cat")] {
+        let template = format!("{start}{{% for m in messages %}}{{{{ m.content }}}}{{% endfor %}}");
+        let options = ChatOptions::new().template(template);
+        let options = options.generate(GenerateOptions::new().max_tokens(1));
+        let output = model
+            .chat_with(options)
+            .unwrap()
+            .send("the cat")
+            .unwrap()
+            .finish();
+        assert_eq!(
+            model.detokenize(&output.unwrap().prompt_tokens).unwrap(),
+            expected
+        );
+    }
+}
+
+#[test]
 fn composing_forges_no_added_token_and_one_that_only_the_settings_list_is_added() {
     let id = checkpoint("qwen2").json("config.json")["vocab_size"]
         .as_u64()
@@ -103,7 +124,7 @@ fn a_folders_name_changes_no_token() {
 fn the_generation_config_gives_the_defaults() {
     let (plain, unset) = (with("qwen2", &[]), GenerateOptions::new);
     let sampling = json!({
-        "do_sample": true, "temperature": 1.5, "top_p": 0.8, "repetition_penalty": 1.3, "max_new_tokens": 90,
+        "do_sample": true, "temperature": 1.5, "top_p": 0.8, "repetition_penalty": 1.3, "max_new_tokens": 90.0,
     });
     let same = (unset().temperature(1.5).top_p(0.8).top_k(50).min_p(0.0))
         .repeat_penalty(1.3)
