@@ -36,7 +36,8 @@ impl From<&Output> for Blocks {
             (Kind::Reasoning, &output.reasoning),
             (Kind::Text, &output.text),
         ];
-        let calls = output.tool_calls.iter().map(|call| {
+        let calls = output.tool_calls.iter().chain(&output.incomplete_calls);
+        let calls = calls.map(|call| {
             (
                 Kind::Call {
                     id: call.id.clone(),

@@ -17,6 +17,7 @@ use crate::serve::task::{Calling, Chat, Form, Generation, Input, Reasoning};
 const SUMMARISE: &str = "Stop the work here, and write a summary that will replace this conversation. \
     Say what the user wants, what has been done and found, with the names of files and other details, and what remains to do. \
     Write only the summary.";
+const SUMMARY_TOKENS: usize = 8192;
 
 #[derive(Deserialize)]
 struct Request {
@@ -74,6 +75,11 @@ pub fn generation(fields: &mut Fields) -> Result<(Generation, Context), ApiError
     refuse_lacking(fields, &request)?;
     let previous = request.previous_response_id.filter(|id| !id.is_empty());
     let mut history = history(fields, request.instructions, previous.as_deref())?;
+    if history.wants_summary && !settings.sampling.limits_tokens() {
+        // Without a limit, a history that only just fits would leave no room for its summary.
+        let limit = Map::from_iter([("max_tokens".into(), SUMMARY_TOKENS.into())]);
+        settings = settings::read(&mut limit.into())?;
+    }
     let format = match &history.format {
         Some(format) => Some(parse(format, "text.format")?),
         None => request.text.and_then(|text| text.format),

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::problem::Problem;
 use crate::serve::error::ApiError;
+use crate::serve::memory::JsonSize;
 
 const CAPACITY: usize = 64 << 20;
 /// Of the stored items that one request names, since a small request could otherwise grow without end.
@@ -171,6 +172,8 @@ pub fn missing(status: StatusCode, code: &str, id: &str) -> ApiError {
 #[derive(Default)]
 pub struct Recall {
     size: usize,
+    /// It has the limits of a body too, since it is parsed as one is.
+    json: JsonSize,
 }
 
 impl Recall {
@@ -186,7 +189,8 @@ impl Recall {
         );
         while let Some(id) = next {
             let stored = get(id).ok_or_else(|| missing(&id.to_string()))?;
-            self.count(size(&stored.input) + size(&stored.output), PARAM)?;
+            self.count(&stored.input, PARAM)?;
+            self.count(&stored.output, PARAM)?;
             next = stored.previous;
             chain.push_front(stored);
         }
@@ -199,20 +203,24 @@ impl Recall {
         let (response, index) = Id::parse_item(id).ok_or_else(missing)?;
         let stored = get(response).ok_or_else(missing)?;
         let item = stored.output.get(index).ok_or_else(missing)?;
-        self.count(item.len(), param)?;
+        self.count(std::slice::from_ref(item), param)?;
         Ok(to_value(item))
     }
 
-    fn count(&mut self, size: usize, param: &str) -> Result<(), ApiError> {
-        self.size += size;
+    fn count(&mut self, items: &[Box<str>], param: &str) -> Result<(), ApiError> {
+        self.size += size(items);
+        let fix = "start a new conversation, or send its last turns in `input`";
         if self.size <= MAX_RECALLED {
-            return Ok(());
+            for size in items.iter().map(|item| JsonSize::of(item.as_bytes())) {
+                self.json.text += size.text;
+                self.json.structure += size.structure;
+            }
+            return (self.json.check()).map_err(|error| error.at(param).with_fix(fix));
         }
         let cause = format!(
             "the stored history is larger than {} MiB",
             MAX_RECALLED >> 20
         );
-        let fix = "start a new conversation, or send its last turns in `input`";
         Err(ApiError::invalid(param, cause, fix))
     }
 }
