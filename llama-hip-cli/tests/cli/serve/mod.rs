@@ -1,6 +1,7 @@
 //! `serve`, on a loopback port of its own for each test.
 
 mod access;
+mod agents;
 mod api;
 mod choices;
 mod clients;
