@@ -132,7 +132,8 @@ impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
 
     fn whole(&self, answer: &Answer, outputs: &[Output]) -> impl Serialize {
         outputs.first().map(|output| {
-            let line = Self::fields(answer, &output.text, &output.reasoning, &output.tool_calls);
+            let text = output.text.clone() + &cut_off_calls(output);
+            let line = Self::fields(answer, &text, &output.reasoning, &output.tool_calls);
             Self::described(answer, done(line, answer, output), &output.logprobs)
         })
     }
@@ -153,8 +154,9 @@ impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
 
     /// Calls come whole, since their arguments are an object.
     fn end(&mut self, answer: &Answer, _: usize, output: Output, out: &mut Chunk) {
-        if !output.tool_calls.is_empty() {
-            out.line(&Self::fields(answer, "", "", &output.tool_calls));
+        let text = cut_off_calls(&output);
+        if !output.tool_calls.is_empty() || !text.is_empty() {
+            out.line(&Self::fields(answer, &text, "", &output.tool_calls));
         }
         let last = done(Self::fields(answer, "", "", &[]), answer, &output);
         out.line(&Self::described(answer, last, &self.held.take(0)));
@@ -163,6 +165,12 @@ impl<const IS_CHAT: bool> Endpoint for Lines<IS_CHAT> {
     fn fail(&mut self, _: &Answer, error: &ApiError, out: &mut Chunk) {
         out.line(&error.body(Dialect::Ollama));
     }
+}
+
+/// They come as text, since a call here needs an object, and a client would run whatever stood in for it.
+fn cut_off_calls(output: &Output) -> String {
+    let spelt = |call: &ToolCall| format!("\n{}({}", call.name, call.arguments);
+    output.incomplete_calls.iter().map(spelt).collect()
 }
 
 /// Times are in nanoseconds. That of loading takes in any wait.

@@ -32,14 +32,16 @@ impl Style for ChatCompletion {
     }
 
     fn whole(output: &Output) -> Value {
-        let has_content = !output.text.is_empty() || output.tool_calls.is_empty();
+        // One that was cut off has the arguments that its stream would have given.
+        let calls = Vec::from_iter(output.tool_calls.iter().chain(&output.incomplete_calls));
+        let has_content = !output.text.is_empty() || calls.is_empty();
         let mut message =
             json!({"role": "assistant", "content": has_content.then_some(&output.text)});
         if !output.reasoning.is_empty() {
             message["reasoning_content"] = output.reasoning.as_str().into();
         }
-        if !output.tool_calls.is_empty() {
-            message["tool_calls"] = (output.tool_calls.iter())
+        if !calls.is_empty() {
+            message["tool_calls"] = (calls.iter())
                 .map(|call| tool_call(&call.id, &call.name, &call.arguments))
                 .collect();
         }

@@ -57,6 +57,60 @@ fn the_model_sees_a_call_that_was_cut_off_and_its_result() {
 }
 
 #[test]
+fn a_call_that_was_cut_off_is_in_the_answer_which_can_be_sent_back() {
+    let script =
+        "<tool_call>\n{\"name\": \"find\", \"arguments\": {\"q\": \"zebra\"}}\n</tool_call>";
+    let server = Server::tiny(Synthetic::saying(script).chat_template(TOOL_TEMPLATE), &[]);
+    let parameters = json!({"type": "object", "properties": {"q": {"type": "string"}}});
+    let mut request = json!({
+        "messages": [{"role": "user", "content": "a"}], "stream": false,
+        "tools": [{"type": "function", "function": {"name": "find", "parameters": parameters}}],
+    });
+    let length = server.post(CHAT, &request).json()["usage"]["completion_tokens"].take();
+    // The longest reply that does not yet close the string.
+    let cut = (1..length.as_u64().unwrap()).rev().find_map(|limit| {
+        request["max_tokens"] = limit.into();
+        let choice = server.post(CHAT, &request).json()["choices"][0].take();
+        let sent = choice["message"]["tool_calls"][0]["function"]["arguments"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        (!sent.contains("a\"")).then_some((limit, choice, sent))
+    });
+    let (limit, choice, sent) = cut.unwrap();
+    assert!(
+        sent.contains("ze") && choice["finish_reason"] == "length",
+        "{choice}"
+    );
+
+    request["options"] = json!({"num_predict": limit});
+    let expected = json!({"role": "assistant", "content": format!("\nfind({sent}")});
+    assert_eq!(server.post(OLLAMA, &request).json()["message"], expected);
+    request["stream"] = true.into();
+    assert!(
+        server
+            .post(OLLAMA, &request)
+            .body
+            .contains(&expected["content"].to_string())
+    );
+    assert_eq!(
+        server
+            .post(CHAT, &request)
+            .streamed("/delta/tool_calls/0/function/arguments"),
+        sent
+    );
+
+    request["messages"] =
+        json!([request["messages"][0], choice["message"], {"role": "user", "content": "b"}]);
+    assert_eq!(
+        server
+            .post(CHAT, &request)
+            .streamed("/delta/tool_calls/0/function/name"),
+        "find"
+    );
+}
+
+#[test]
 fn an_earlier_picture_that_cannot_be_read_becomes_a_note_and_a_new_one_is_refused() {
     let server = server(TOOL_TEMPLATE);
     let part = json!({"type": "image_url", "image_url": {"url": "AAAA"}});
