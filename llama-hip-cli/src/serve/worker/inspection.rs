@@ -5,17 +5,10 @@ use llama_hip::{Cancel, Model, Token};
 use super::loaded::Loaded;
 use super::options;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Inspected, Inspection, Report, Task, Tokenization};
+use crate::serve::task::{Inspected, Inspection, Tokenization};
 
 /// A token's id is shorter than its text can be, so a request's size does not bound its answer's.
 const MAX_TEXT_BYTES: usize = 16 << 20;
-
-pub fn answer(loaded: &Loaded, task: Task, cancel: &Cancel) -> Result<Report, ApiError> {
-    let Task::Inspect(inspection) = task else {
-        return Err(ApiError::no_such_path());
-    };
-    inspect(loaded, inspection, cancel).map(Report::Inspected)
-}
 
 pub fn inspect(
     loaded: &Loaded,
