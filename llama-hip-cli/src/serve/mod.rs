@@ -34,6 +34,7 @@ use crate::problem::Problem;
 const ASYNC_THREADS: usize = 2;
 
 pub fn run(args: Args, matches: &ArgMatches) -> Result<()> {
+    memory::return_large_blocks();
     let roster = Roster::read(args, matches)?;
     let (host, port) = (roster.args.host.clone(), roster.args.port);
     let listener = TcpListener::bind((host.trim_matches(['[', ']']), port)).map_err(|error| {

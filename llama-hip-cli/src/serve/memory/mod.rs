@@ -36,3 +36,14 @@ pub static TASKS: Pool = Pool::new(MAX_TEXT_BYTES, 64 * MIB, 144 * MIB);
 pub static OUTPUT: Outboxes = Outboxes::new(192 * MIB, 16 * MIB);
 /// Reading a task, rendering it and tokenizing it.
 pub static PREPARING: Pool = Pool::new(8 * MIB, 64 * MIB, 320 * MIB);
+
+/// Has large blocks go back to the system when they are freed. Otherwise glibc keeps them, apart for
+/// each thread, and the server holds several times what is counted here.
+pub fn return_large_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code, reason = "it has no safe wrapper")]
+    // SAFETY: it takes no pointer, and is called before the server starts its threads.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, MIB as libc::c_int);
+    }
+}
