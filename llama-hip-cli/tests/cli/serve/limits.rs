@@ -74,6 +74,20 @@ fn a_long_word_is_text_on_every_route_and_in_every_field() {
             "{path}: {answer:#?}"
         );
     }
+    // The count in the error shows that little or nothing was tokenized.
+    for (path, request) in carrying(&"\u{e9}".repeat(1 << 19)).into_iter().take(6) {
+        let answer = server.post(path, &request);
+        let count = answer
+            .body
+            .split("at least ")
+            .nth(1)
+            .and_then(|it| it.split(' ').next());
+        let count: usize = count.expect(&answer.body).parse().unwrap();
+        assert!(
+            answer.status == 400 && count < 1 << 17,
+            "{path}: {answer:#?}"
+        );
+    }
 }
 
 #[test]
