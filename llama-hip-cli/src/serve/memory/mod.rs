@@ -7,7 +7,7 @@
 //! | Each of 960 connections, with two buffers and a small request | 192 |
 //! | Stored responses | 64 |
 //! | In all | 1,024 |
-//! | [`PREPARING`], in each worker | 384 |
+//! | [`PREPARING`], in each worker | 512 |
 
 mod json_size;
 mod outbox;
@@ -35,7 +35,7 @@ pub static TASKS: Pool = Pool::new(MAX_TEXT_BYTES, 64 * MIB, 144 * MIB);
 /// What models have said and clients have not yet read.
 pub static OUTPUT: Outboxes = Outboxes::new(192 * MIB, 16 * MIB);
 /// Reading a task, rendering it and tokenizing it.
-pub static PREPARING: Pool = Pool::new(8 * MIB, 64 * MIB, 320 * MIB);
+pub static PREPARING: Pool = Pool::new(8 * MIB, 64 * MIB, 448 * MIB);
 
 /// Has large blocks go back to the system when they are freed. Otherwise glibc keeps them, apart for
 /// each thread, and the server holds several times what is counted here.

@@ -15,7 +15,7 @@ use crate::serve::memory::{JsonSize, PREPARING, Reservation, SMALL_BYTES};
 use crate::serve::task::Task;
 
 /// The most that a byte takes while it is parsed, or marked, rendered and tokenized.
-const COST_OF_BYTE: usize = 80;
+const COST_OF_BYTE: usize = 112;
 /// How often a JSON value is copied on its way through a template.
 const COPIES_OF_VALUE: usize = 4;
 /// A task is spelt a little differently from its body, which was within the limit.
