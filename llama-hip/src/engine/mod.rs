@@ -5,6 +5,7 @@ mod agent;
 mod conversation;
 mod handle;
 mod history;
+mod relay;
 mod response;
 mod worker;
 

@@ -10,9 +10,10 @@ use std::task::{Context, Poll, ready};
 use flume::r#async::RecvStream;
 use futures_core::{FusedStream, Stream};
 
+use super::relay::Relay;
 use super::worker::{Place, Worker};
 use crate::background::CancelOnDrop;
-use crate::generate::{Events, Prepared, Reader, Update};
+use crate::generate::{Events, Prepared};
 use crate::native::Teardown;
 use crate::{Error, Event, Message, Output, Reply, Result};
 
@@ -39,7 +40,6 @@ use crate::{Error, Event, Message, Output, Reply, Result};
 /// ```
 #[must_use = "dropping a response cancels its request"]
 pub struct Response {
-    /// The last is [`Event::Done`], or an error.
     events: flume::Receiver<Result<Event>>,
     stream: RecvStream<'static, Result<Event>>,
     queued: flume::Receiver<Infallible>,
@@ -55,7 +55,7 @@ pub struct Response {
 }
 
 impl Response {
-    /// Queues the job. Its reply is parsed and checked on a thread of its own, as both can be slow.
+    /// Queues the job.
     pub(super) fn start(
         worker: &Arc<Teardown<Worker>>,
         place: Place,
@@ -65,17 +65,11 @@ impl Response {
         job.pick_aside()?;
         let cancel = CancelOnDrop(Some(job.cancel().clone()));
         let prompt_tokens = job.sequence().len();
-        let (subscription, (sender, events)) = (worker.submit(place, job), flume::unbounded());
-        let thread = std::thread::Builder::new().name("llama-hip reply".into());
-        let spawned = thread.spawn(move || {
-            relay(&subscription.updates, reader, &sender);
-            drop(subscription.reading);
-        });
-        spawned.map_err(Error::no_thread)?;
+        let (relay, events) = Relay::new(reader);
         Ok(Self {
             stream: events.clone().into_stream(),
             events,
-            queued: subscription.queued,
+            queued: worker.submit(place, job, relay),
             prompt_tokens,
             read: Message::assistant(""),
             output: None,
@@ -148,21 +142,6 @@ impl Response {
 
 fn is_before_end(event: &Result<Event>) -> bool {
     !matches!(event, Ok(Event::Done(_)))
-}
-
-/// Makes events of a job's updates.
-fn relay(updates: &flume::Receiver<Update>, mut reader: Reader, to: &flume::Sender<Result<Event>>) {
-    let last = loop {
-        while reader.needs_update() {
-            reader.absorb(updates.recv().ok());
-        }
-        match reader.next_event() {
-            Some(Ok(event)) => _ = to.send(Ok(event)),
-            Some(Err(error)) => break Err(error),
-            None => break reader.finish().map(Box::new).map(Event::Done),
-        }
-    };
-    let _ = to.send(last);
 }
 
 impl Events for Response {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::relay::{self, Relay};
 use crate::generate::{Batcher, Job, Update, is_last};
 use crate::{Error, Result};
 
@@ -15,12 +16,10 @@ use crate::{Error, Result};
 const GATHERING: Duration = Duration::from_millis(1);
 
 pub(super) struct Worker {
-    /// These three are `None` only while dropping.
+    /// Both are `None` only while dropping.
     requests: Option<flume::Sender<Request>>,
-    thread: Option<JoinHandle<()>>,
-    reading: Option<flume::Sender<Infallible>>,
-    /// Closed once every clone of `reading` is gone.
-    readers: flume::Receiver<Infallible>,
+    /// The scheduler's, and the one that it passes updates to.
+    threads: Option<[JoinHandle<()>; 2]>,
     taken: Arc<AtomicUsize>,
     places: usize,
 }
@@ -35,17 +34,9 @@ impl Drop for Place {
 }
 
 struct Client {
-    /// Unbounded, but no reply outgrows its context.
-    updates: flume::Sender<Update>,
-    place: Place,
-}
-
-impl Client {
-    fn end(self, last: Update) {
-        // First, so that whoever sees the end finds the place free.
-        drop(self.place);
-        let _ = self.updates.send(last);
-    }
+    relay: Relay,
+    /// Given back before the last update is passed on, so that whoever sees the end finds it free.
+    _place: Place,
 }
 
 struct Request {
@@ -55,43 +46,30 @@ struct Request {
     queued: flume::Sender<Infallible>,
 }
 
-/// What the engine tells of a request.
-pub(super) struct Subscription {
-    pub(super) updates: flume::Receiver<Update>,
-    /// Closed when the request leaves the queue.
-    pub(super) queued: flume::Receiver<Infallible>,
-    /// The worker's drop waits for this, since a reader holds the model.
-    pub(super) reading: Option<flume::Sender<Infallible>>,
-}
-
 impl Worker {
     pub(super) fn spawn(batcher: Batcher, slots: usize, places: usize) -> Result<Self> {
-        let (requests, incoming) = flume::unbounded();
+        let ((requests, incoming), (outgoing, steps)) = (flume::unbounded(), flume::unbounded());
         let scheduler = Scheduler {
             batcher,
             clients: (0..slots).map(|_| None).collect(),
             waiting: VecDeque::new(),
             most_running: 0,
+            updates: Vec::new(),
         };
-        let thread = std::thread::Builder::new()
-            .name("llama-hip engine".into())
-            .spawn(move || scheduler.run(&incoming))
-            .map_err(Error::no_thread)?;
-        let (reading, readers) = flume::bounded(0);
+        let named = |name: &str| std::thread::Builder::new().name(name.into());
+        let relaying = named("llama-hip reply").spawn(move || relay::run(&steps));
+        let relaying = relaying.map_err(Error::no_thread)?;
+        let running = named("llama-hip engine").spawn(move || scheduler.run(&incoming, &outgoing));
         Ok(Self {
             requests: Some(requests),
-            thread: Some(thread),
-            reading: Some(reading),
-            readers,
+            threads: Some([running.map_err(Error::no_thread)?, relaying]),
             taken: Arc::default(),
             places,
         })
     }
 
     pub(super) fn is_running(&self) -> bool {
-        self.thread
-            .as_ref()
-            .is_some_and(|thread| !thread.is_finished())
+        !self.threads.iter().flatten().any(JoinHandle::is_finished)
     }
 
     pub(super) fn reserve(&self) -> Result<Place> {
@@ -103,35 +81,37 @@ impl Worker {
             .map_err(|_| Error::QueueFull { limit: self.places })
     }
 
-    pub(super) fn submit(&self, place: Place, job: Job) -> Subscription {
-        let ((sender, updates), (is_queued, queued)) = (flume::unbounded(), flume::bounded(0));
+    /// The channel closes when the request leaves the queue.
+    pub(super) fn submit(
+        &self,
+        place: Place,
+        job: Job,
+        relay: Relay,
+    ) -> flume::Receiver<Infallible> {
+        let (queued, is_queued) = flume::bounded(0);
+        let client = Client {
+            relay,
+            _place: place,
+        };
         if let Some(requests) = &self.requests {
-            // If the thread has died, the reader finds its channel closed, and reports that.
+            // If the thread has died, the response finds its channel closed, and reports that.
             let _ = requests.send(Request {
                 job,
-                client: Client {
-                    updates: sender,
-                    place,
-                },
-                queued: is_queued,
+                client,
+                queued,
             });
         }
-        Subscription {
-            updates,
-            queued,
-            reading: self.reading.clone(),
-        }
+        is_queued
     }
 }
 
 impl Drop for Worker {
     /// Waits for the threads, so that their memory is free and nothing computes while the process exits.
     fn drop(&mut self) {
-        (self.requests, self.reading) = (None, None);
-        if let Some(thread) = self.thread.take() {
+        self.requests = None;
+        for thread in self.threads.take().into_iter().flatten() {
             let _ = thread.join();
         }
-        let _ = self.readers.recv();
     }
 }
 
@@ -142,10 +122,16 @@ struct Scheduler {
     waiting: VecDeque<Request>,
     /// Since it was last idle.
     most_running: usize,
+    /// Not yet passed on.
+    updates: Vec<(Relay, Update)>,
 }
 
 impl Scheduler {
-    fn run(mut self, incoming: &flume::Receiver<Request>) {
+    fn run(
+        mut self,
+        incoming: &flume::Receiver<Request>,
+        outgoing: &flume::Sender<Vec<(Relay, Update)>>,
+    ) {
         loop {
             if self.batcher.is_idle() && self.waiting.is_empty() {
                 let Ok(request) = incoming.recv() else { return };
@@ -156,14 +142,22 @@ impl Scheduler {
             }
             self.waiting.extend(incoming.try_iter());
             self.admit();
+            self.pass_on(outgoing);
             self.most_running = self.most_running.max(self.clients.iter().flatten().count());
             for (slot, update) in self.batcher.step() {
-                if let Some(client) = self.clients[slot].take_if(|_| is_last(&update)) {
-                    client.end(update);
-                } else if let Some(client) = &self.clients[slot] {
-                    let _ = client.updates.send(update);
-                }
+                let relay = self.clients[slot]
+                    .as_ref()
+                    .map(|client| client.relay.clone());
+                self.clients[slot].take_if(|_| is_last(&update));
+                self.updates.extend(relay.map(|relay| (relay, update)));
             }
+            self.pass_on(outgoing);
+        }
+    }
+
+    fn pass_on(&mut self, outgoing: &flume::Sender<Vec<(Relay, Update)>>) {
+        if !self.updates.is_empty() {
+            let _ = outgoing.send(std::mem::take(&mut self.updates));
         }
     }
 
@@ -171,12 +165,12 @@ impl Scheduler {
     fn admit(&mut self) {
         for mut request in std::mem::take(&mut self.waiting) {
             if let Some(last) = request.job.interruption() {
-                request.client.end(Ok(last));
+                self.updates.push((request.client.relay, Ok(last)));
             } else if let Some(slot) = self.batcher.best_slot(&request.job) {
                 drop(request.queued);
                 match self.batcher.start(slot, request.job) {
                     Ok(()) => self.clients[slot] = Some(request.client),
-                    Err(error) => request.client.end(Err(error)),
+                    Err(error) => self.updates.push((request.client.relay, Err(error))),
                 }
             } else {
                 self.waiting.push_back(request);
