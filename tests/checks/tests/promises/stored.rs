@@ -106,6 +106,31 @@ fn an_imported_model() {
 
 #[test]
 #[ignore = "builds the release"]
+fn an_imported_model_that_lacks_its_defaults_gets_them_without_its_safetensors() {
+    let [folder, home] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let checkpoint = Checkpoint::named("qwen2").unwrap();
+    checkpoint.write(folder.path()).unwrap();
+    let defaults = json!({"do_sample": false, "max_new_tokens": 3}).to_string();
+    fs::write(folder.path().join("generation_config.json"), defaults).unwrap();
+    let at_home = |tree: &Tree, subcommand| {
+        let mut command = tree.llama_hip(subcommand);
+        (command.arg(folder.path()).env_clear()).env("HOME", home.path());
+        command
+    };
+    let run = ["--json", "--raw", "--ignore-eos", "hello"];
+    let path = at_home(&RELEASE, "pull").text();
+    let released = (at_home(&RELEASE, "run").args(GREEDY).args(run).arg("-n3")).json();
+
+    fs::remove_file(folder.path().join("model.safetensors")).unwrap();
+    assert_eq!(at_home(&OURS, "pull").text(), path);
+    assert_eq!(
+        at_home(&OURS, "run").args(run).json()["tokens"],
+        released["tokens"]
+    );
+}
+
+#[test]
+#[ignore = "builds the release"]
 fn a_bundle_and_its_manifest() {
     let (model, dir) = (Synthetic::llama().file(), tempfile::tempdir().unwrap());
     let (first, second) = (dir.path().join("first"), dir.path().join("second"));

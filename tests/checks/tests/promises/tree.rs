@@ -8,7 +8,7 @@ use std::{env, fs};
 use checks::workspace;
 use serde_json::Value;
 
-const RELEASE_COMMIT: &str = "3ce872a";
+const RELEASE_COMMIT: &str = "8cd63f5";
 
 pub static RELEASE: LazyLock<Tree> = LazyLock::new(Tree::release);
 pub static OURS: LazyLock<Tree> = LazyLock::new(|| Tree::new(workspace().into(), target().into()));
