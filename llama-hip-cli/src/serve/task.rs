@@ -114,13 +114,20 @@ pub enum Form {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Embedding {
-    pub texts: Vec<String>,
+    pub texts: Vec<Passage>,
     /// `None` leaves it to the model's settings.
     pub truncates: Option<bool>,
     /// A length that the client wants each text cut to.
     pub most_tokens: Option<usize>,
     pub kind: Option<KindName>,
     pub dimensions: Option<usize>,
+}
+
+/// One input to embed or to rerank.
+#[derive(Serialize, Deserialize)]
+pub enum Passage {
+    Text(String),
+    Tokens(Vec<Token>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -216,5 +223,25 @@ impl Generation {
 impl Settings {
     pub fn copies(&self) -> usize {
         self.extra_copies.saturating_add(1)
+    }
+}
+
+impl Passage {
+    pub fn all(texts: Vec<String>) -> Vec<Self> {
+        texts.into_iter().map(Self::Text).collect()
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Tokens(_) => None,
+        }
+    }
+
+    pub fn tokens(&self) -> Option<&[Token]> {
+        match self {
+            Self::Text(_) => None,
+            Self::Tokens(tokens) => Some(tokens),
+        }
     }
 }

@@ -35,6 +35,19 @@ pub(super) fn single(
     window.check([first, kept, last].concat(), index, truncate)
 }
 
+/// Tokens to embed as they are, but for their length.
+pub(super) fn given(
+    model: &Model,
+    index: usize,
+    tokens: &[Token],
+    truncate: bool,
+) -> Result<Vec<Token>> {
+    model.tokenizer().check(tokens)?;
+    let window = Window::of(model);
+    let kept = window.keep(tokens, if truncate { window.size } else { usize::MAX });
+    window.check(kept.to_vec(), index, truncate)
+}
+
 /// A query, and what surrounds it and each text that is scored against it.
 pub(super) struct Pair<'a> {
     model: &'a Model,

@@ -116,11 +116,11 @@ impl Model {
     pub fn check_rerank(
         &self,
         query: &str,
-        texts: &[String],
+        texts: impl IntoIterator<Item: AsRef<str>>,
         options: &RerankOptions,
     ) -> Result<()> {
         self.labels()?;
-        self.framed(texts.iter().map(|text| (query, text)), options)
+        self.framed(texts.into_iter().map(|text| (query, text)), options)
             .try_for_each(|tokens| tokens.map(drop))
     }
 

@@ -112,9 +112,35 @@ impl Model {
         texts: impl IntoIterator<Item: AsRef<str>>,
         options: &EmbedOptions,
     ) -> Result<Embeddings> {
+        self.embed_framed(self.prompted(texts, options), options)
+    }
+
+    /// Embeds lists of tokens exactly as they are: with no prompt, and none of the
+    /// [special tokens](Self::special_tokens) added.
+    pub fn embed_tokens(
+        &self,
+        lists: impl IntoIterator<Item: AsRef<[Token]>>,
+        options: &EmbedOptions,
+    ) -> Result<Embeddings> {
+        let given = |(index, list): (usize, _)| {
+            framing::given(
+                self,
+                index,
+                AsRef::<[Token]>::as_ref(&list),
+                options.truncate,
+            )
+        };
+        self.embed_framed((0..).zip(lists).map(given), &options.clone().prompt(""))
+    }
+
+    fn embed_framed(
+        &self,
+        texts: impl Iterator<Item = Result<Vec<Token>>>,
+        options: &EmbedOptions,
+    ) -> Result<Embeddings> {
         let (started, reduction) = (Instant::now(), self.reduction(options)?);
         let dimensions = self.dimensions(options)?;
-        let texts: Vec<_> = self.prompted(texts, options).collect::<Result<_>>()?;
+        let texts: Vec<_> = texts.collect::<Result<_>>()?;
         let vectors = embedder::run(self, &texts, reduction, &options.cancel)?;
         let finish = match self.info().get(KEEPS_LENGTH) {
             Some(MetadataValue::Bool(true)) => <[f32]>::to_vec,
@@ -132,7 +158,11 @@ impl Model {
 
     /// For `llama-hip serve`: fails as embedding would for its input, and computes nothing.
     #[doc(hidden)]
-    pub fn check_embed(&self, texts: &[String], options: &EmbedOptions) -> Result<()> {
+    pub fn check_embed(
+        &self,
+        texts: impl IntoIterator<Item: AsRef<str>>,
+        options: &EmbedOptions,
+    ) -> Result<()> {
         self.reduction(options)?;
         self.dimensions(options)?;
         (self.prompted(texts, options)).try_for_each(|tokens| tokens.map(drop))

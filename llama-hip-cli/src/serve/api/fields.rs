@@ -92,7 +92,7 @@ impl Fields {
 }
 
 /// Refuses more texts than one request may have embedded or ranked.
-pub fn bounded(name: &str, texts: Vec<String>) -> Result<Vec<String>, ApiError> {
+pub fn bounded<T>(name: &str, texts: Vec<T>) -> Result<Vec<T>, ApiError> {
     match texts.len() {
         ..=MAX_TEXTS => Ok(texts),
         count => Err(ApiError::invalid(

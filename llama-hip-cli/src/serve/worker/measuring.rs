@@ -11,7 +11,7 @@ use super::options;
 use super::texts::{Manner, Texts};
 use crate::problem::Problem;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Chat, Embedding, Measured, Report, Reranking};
+use crate::serve::task::{Chat, Embedding, Measured, Passage, Report, Reranking};
 
 pub fn count(loaded: &Loaded, chat: Chat, cancel: &Cancel) -> Result<Report, ApiError> {
     let generate = loaded.defaults().cancel(cancel);
@@ -35,6 +35,7 @@ pub async fn embed(
         check_lengths(&request, &loaded.model)?;
         let manner = Manner::Embed {
             truncates: request.truncates.unwrap_or(loaded.truncate),
+            is_tokenized: request.texts[0].tokens().is_some(),
             kind: request.kind,
             dimensions: request.dimensions,
         };
@@ -52,7 +53,13 @@ pub async fn rerank(
     let manner = Manner::Rerank {
         truncates: request.truncates,
     };
-    let texts = move |_: &Loaded| Ok(Texts::new(manner, request.query, request.texts));
+    let texts = move |_: &Loaded| {
+        Ok(Texts::new(
+            manner,
+            request.query,
+            Passage::all(request.texts),
+        ))
+    };
     measure(loaded, texts, "documents", turn, reporter).await
 }
 
@@ -114,8 +121,12 @@ fn check_lengths(request: &Embedding, model: &Model) -> Result<(), ApiError> {
     let Some(most) = request.most_tokens.filter(|&most| most < window) else {
         return Ok(());
     };
-    for (index, text) in request.texts.iter().enumerate() {
-        if model.tokenize(text)?.len() > most {
+    for (index, passage) in request.texts.iter().enumerate() {
+        let length = match passage {
+            Passage::Text(text) => model.tokenize(text)?.len(),
+            Passage::Tokens(tokens) => tokens.len(),
+        };
+        if length > most {
             let cause = format!("input[{index}] is longer, and can only be cut to {window} tokens");
             return Err(ApiError::invalid(
                 "truncate_prompt_tokens",

@@ -6,13 +6,15 @@ use llama_hip::{Cancel, EmbedOptions, Error, Model, RerankOptions, Result};
 
 use crate::embed::KindName;
 use crate::flags::Builder;
-use crate::serve::task::Measured;
+use crate::serve::task::{Measured, Passage};
 
 /// Only texts that agree in this share a batch.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
     Embed {
         truncates: bool,
+        /// The passages are tokens, and not texts.
+        is_tokenized: bool,
         kind: Option<KindName>,
         dimensions: Option<usize>,
     },
@@ -30,7 +32,7 @@ pub struct Texts {
     pub manner: Manner,
     /// Empty for an embedding.
     query: Arc<str>,
-    texts: Vec<String>,
+    texts: Vec<Passage>,
     /// The first one's place in its request.
     first_index: usize,
 }
@@ -42,6 +44,7 @@ impl Manner {
                 truncates,
                 kind,
                 dimensions,
+                ..
             } => Options::Embed(
                 EmbedOptions::new()
                     .cancel(cancel)
@@ -57,7 +60,7 @@ impl Manner {
 }
 
 impl Texts {
-    pub fn new(manner: Manner, query: String, texts: Vec<String>) -> Self {
+    pub fn new(manner: Manner, query: String, texts: Vec<Passage>) -> Self {
         Self {
             manner,
             query: query.into(),
@@ -75,8 +78,12 @@ impl Texts {
         self.texts.iter().map(|text| self.bytes_of(text)).sum()
     }
 
-    fn bytes_of(&self, text: &str) -> usize {
-        self.query.len() + text.len() + 1
+    fn bytes_of(&self, passage: &Passage) -> usize {
+        let own = match passage {
+            Passage::Text(text) => text.len(),
+            Passage::Tokens(tokens) => size_of_val(&tokens[..]),
+        };
+        self.query.len() + own + 1
     }
 
     /// Takes texts until they have `bytes`, or are `count`.
@@ -101,7 +108,8 @@ impl Texts {
     pub fn check(&self, model: &Model, cancel: &Cancel) -> Result<()> {
         let (Manner::Embed { truncates, .. } | Manner::Rerank { truncates }) = self.manner;
         let may_fail_late = !truncates && self.len() > 1;
-        let texts = if may_fail_late { &self.texts[..] } else { &[] };
+        let texts = self.texts.iter().filter(|_| may_fail_late);
+        let texts = texts.filter_map(Passage::text);
         match self.manner.options(cancel) {
             Options::Embed(options) => model.check_embed(texts, &options),
             Options::Rerank(options) => model.check_rerank(&self.query, texts, &options),
@@ -123,11 +131,19 @@ impl Texts {
 
 /// Gives a result for each of `all`, which have one manner.
 pub fn measure(model: &Model, all: &[&Texts], cancel: &Cancel) -> Result<Vec<Measured>> {
-    let pairs = (all.iter()).flat_map(|it| it.texts.iter().map(|text| (&it.query, text)));
+    let passages = (all.iter()).flat_map(|it| it.texts.iter().map(|text| (&it.query, text)));
+    let pairs = (passages.clone()).filter_map(|(query, passage)| Some((query, passage.text()?)));
     let mut joined = Measured::default();
     let mut token_counts = match all[0].manner.options(cancel) {
         Options::Embed(options) => {
-            let embeddings = model.embed_with(pairs.map(|(_, text)| text), &options)?;
+            let embeddings = if let Manner::Embed {
+                is_tokenized: true, ..
+            } = all[0].manner
+            {
+                model.embed_tokens(passages.filter_map(|(_, it)| it.tokens()), &options)?
+            } else {
+                model.embed_with(pairs.map(|(_, text)| text), &options)?
+            };
             joined.vectors = embeddings.vectors;
             embeddings.token_counts
         }

@@ -209,8 +209,25 @@ fn a_text_too_long_to_embed_is_named_or_truncated() {
     ] {
         assert_eq!(post(&strict, field, value).json()["data"], cut);
     }
+}
+
+#[test]
+fn token_ids_are_embedded_as_they_are_unless_they_are_openais() {
+    let server = Server::tiny(Synthetic::encoder(), &[]);
+    let embed = |input: &_| server.post(EMBEDDINGS, &json!({"input": input}));
+    let tokenizing = json!({"content": "a cat", "add_special": true});
+    let ids = server.post("/tokenize", &tokenizing).json()["tokens"].take();
+    assert_eq!(embed(&ids).json(), embed(&json!("a cat")).json());
+    assert_eq!(embed(&json!([ids, [7]])).json()["data"][1]["index"], 1);
+    embed(&json!([[7], [1 << 30]])).is_refused(400, "outside the vocabulary");
+    embed(&json!([[7], vec![7; 200]])).is_refused(400, "`input[1]`");
+
     for ids in [json!([9, 8]), json!([[9, 8], [7]])] {
-        let refused = strict.post(EMBEDDINGS, &json!({"input": ids}));
+        let (client, body) = (
+            ("User-Agent", "OpenAI/Python 3.76.1"),
+            json!({"input": ids}),
+        );
+        let refused = server.send("POST", EMBEDDINGS, &[client], body.to_string().as_bytes());
         refused.is_refused(400, "check_embedding_ctx_length=False");
     }
 }

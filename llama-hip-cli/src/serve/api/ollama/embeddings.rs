@@ -15,7 +15,7 @@ use crate::serve::api::request::{Incoming, measured};
 use crate::serve::blocking::blocking;
 use crate::serve::error::ApiError;
 use crate::serve::fleet::Served;
-use crate::serve::task::{Embedding, Measured, Task};
+use crate::serve::task::{Embedding, Measured, Passage, Task};
 
 #[derive(Deserialize)]
 struct Request {
@@ -98,7 +98,7 @@ fn read(fields: &Fields, is_cramped: bool) -> Result<Task, ApiError> {
         request.input.clear();
     }
     let task = Embedding {
-        texts: fields::bounded("input", request.input)?,
+        texts: Passage::all(fields::bounded("input", request.input)?),
         truncates: Some(request.truncate != Some(false) && !is_cramped),
         dimensions: request.dimensions.filter(|&count| count > 0),
         ..Embedding::default()

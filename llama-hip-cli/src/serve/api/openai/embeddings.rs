@@ -1,9 +1,11 @@
 //! `/v1/embeddings`
 
 use axum::Json;
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use llama_hip::Token;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -12,7 +14,7 @@ use crate::serve::api::fields::{self, Fields};
 use crate::serve::api::request::Incoming;
 use crate::serve::blocking::blocking;
 use crate::serve::error::ApiError;
-use crate::serve::task::{Embedding, Measured, Task};
+use crate::serve::task::{Embedding, Measured, Passage, Task};
 
 #[derive(Deserialize)]
 struct Request {
@@ -25,10 +27,15 @@ struct Request {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a string or an array of strings")]
+#[serde(
+    untagged,
+    expecting = "expected a string, an array of strings, or token ids"
+)]
 enum Texts {
     Many(Vec<Text>),
     One(Text),
+    Tokens(Vec<Token>),
+    ManyTokens(Vec<Vec<Token>>),
 }
 
 /// The objects are llama-server's.
@@ -97,7 +104,23 @@ enum Vector {
     Base64(String),
 }
 
-pub async fn answer(request: Incoming) -> Result<Response, ApiError> {
+pub async fn answer(headers: HeaderMap, request: Incoming) -> Result<Response, ApiError> {
+    let client = headers
+        .get(header::USER_AGENT)
+        .map(|name| name.to_str().unwrap_or_default());
+    let is_openais = client.is_some_and(|name| name.contains("OpenAI/"));
+    let read = move |fields: Fields| {
+        // LangChain tokenizes for OpenAI's models, and its ids would spell another text here.
+        let first = fields.get("input").map_or(&Value::Null, |input| &input[0]);
+        if is_openais && (first.is_number() || first[0].is_number()) {
+            return Err(ApiError::invalid(
+                "input",
+                "it has token ids from OpenAI's client, which are most likely not this model's",
+                "send text; give LangChain's OpenAIEmbeddings check_embedding_ctx_length=False",
+            ));
+        }
+        read(fields)
+    };
     let (
         Measured {
             vectors, tokens, ..
@@ -133,19 +156,12 @@ pub fn read(fields: Fields) -> Result<(Task, Option<Encoding>), ApiError> {
     fields.refuse("embd_normalize", 2)?;
     fields.refuse("add_special_tokens", true)?;
     fields.refuse("truncation_side", "right")?;
-    // They are most likely OpenAI's ids, which here would spell another text.
-    let first = fields.get("input").map_or(&Value::Null, |input| &input[0]);
-    if first.is_number() || first[0].is_number() {
-        return Err(ApiError::invalid(
-            "input",
-            "it has token ids, in place of a string or an array of strings",
-            "send text; give LangChain's OpenAIEmbeddings check_embedding_ctx_length=False",
-        ));
-    }
     let request: Request = fields.read()?;
     let texts = match request.input {
-        Texts::One(text) => vec![text.into()],
-        Texts::Many(texts) => texts.into_iter().map(Into::into).collect(),
+        Texts::One(text) => vec![Passage::Text(text.into())],
+        Texts::Many(texts) => Passage::all(texts.into_iter().map(Into::into).collect()),
+        Texts::Tokens(tokens) => vec![Passage::Tokens(tokens)],
+        Texts::ManyTokens(lists) => lists.into_iter().map(Passage::Tokens).collect(),
     };
     if texts.is_empty() {
         return Err(ApiError::invalid(
