@@ -44,7 +44,7 @@ impl Piece {
             return Ok(Self::Text(text.into_owned()));
         }
         let picture = Picture::from_bytes(bytes).map(Self::Picture);
-        picture.map_err(|_| unsupported("a binary file", param))
+        picture.map_err(|_| unsupported("a binary file, or text that is not UTF-8", param))
     }
 }
 
