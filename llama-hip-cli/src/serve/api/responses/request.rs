@@ -142,7 +142,9 @@ fn history(
     );
     (history.toolbox).define_all(field(fields, "tools"), Origin::Request, "tools")?;
     match previous {
-        None => drop(fields.read::<Required>()?),
+        None => {
+            fields.read::<Required>()?;
+        }
         Some(id) => {
             for stored in history.recall.chain(id)? {
                 for item in stored.input.iter().chain(&*stored.output) {
