@@ -27,7 +27,7 @@ pub struct ApiError {
     pub code: String,
     pub problem: Problem,
     pub param: Option<String>,
-    retry_seconds: Option<u64>,
+    retry_seconds: Option<u16>,
     /// The tokens of an input that is too long, and their limit.
     overflow: Option<Box<[usize; 2]>>,
 }
@@ -123,7 +123,7 @@ impl ApiError {
     }
 
     pub fn retry_after(mut self, pause: Duration) -> Self {
-        self.retry_seconds = Some(pause.as_secs() + 1);
+        self.retry_seconds = Some((pause.as_secs() + 1).try_into().unwrap_or(u16::MAX));
         self
     }
 

@@ -121,7 +121,7 @@ const CANCELLED: &str = "Error: the call was cancelled, and has no result";
 /// It calls `lamp` twice, and says "Done." once it has any result.
 fn calling_twice() -> Model {
     let call = "<tool_call>\n{\"name\": \"lamp\", \"arguments\": {\"on\": true}}\n</tool_call>";
-    let scripted = Synthetic::saying(&[call, call].join("\n"))
+    let scripted = Synthetic::saying([call, call].join("\n"))
         .after("cancelled", "Done.")
         .after("shines", "Done.");
     load_with(&scripted.chat_template(TOOL_TEMPLATE), on_cpu())

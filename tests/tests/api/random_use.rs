@@ -13,7 +13,7 @@ use crate::support::{in_child, letters, on_cpu, seed};
 
 enum Object {
     Model(Model),
-    Session(Session),
+    Session(Box<Session>),
     Chat(Box<Chat>),
     Engine(Engine),
     Reply(Reply<'static>),
@@ -53,7 +53,7 @@ fn act(
         letters(*rng.pick(&[0, 1, 3, 9, 20, 97])),
     );
     match (object, rng.below(5)) {
-        (Object::Model(model), 0) => return Ok(Some(Object::Session(model.session()?))),
+        (Object::Model(model), 0) => return Ok(Some(Object::Session(model.session()?.into()))),
         (Object::Model(model), 1) => return Ok(Some(Object::Chat(Box::new(model.chat()?)))),
         (Object::Model(model), 2) => {
             return Ok(Some(Object::Engine(Engine::new(
