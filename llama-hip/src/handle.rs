@@ -11,7 +11,7 @@ use crate::model::{self, Lease, Loaded, MemoryPlan, Weights};
 use crate::native::{ContextParams, Native, Teardown, finish_teardown};
 use crate::template::Templates;
 use crate::text::Tokenizer;
-use crate::{Error, ModelInfo, ModelOptions, Placement, Result, ToSource, Token};
+use crate::{Error, ModelInfo, ModelOptions, Picture, Placement, Result, ToSource, Token};
 
 /// A model's weights, loaded once and shared by everything that is made from them.
 ///
@@ -180,6 +180,12 @@ impl Model {
     /// Whether messages may hold [pictures](crate::Picture).
     pub fn sees_pictures(&self) -> bool {
         self.0.encoder.is_some()
+    }
+
+    /// For `llama-hip serve`: whether a request has lately failed because `picture` could not be decoded.
+    #[doc(hidden)]
+    pub fn has_refused(&self, picture: &Picture) -> bool {
+        (self.0.encoder.as_ref()).is_some_and(|encoder| encoder.has_refused(picture))
     }
 
     /// The number of threads that compute on the CPU.

@@ -36,9 +36,13 @@ pub(crate) type Encoding = Receiver<Result<(Encoded, bool)>>;
 /// By digest, the least recently used first.
 type Kept = Mutex<VecDeque<([u8; 32], Encoded)>>;
 
+/// How many pictures that could not be decoded are remembered.
+const MOST_DAMAGED: usize = 1024;
+
 pub(crate) struct Encoder {
     projector: Arc<Projector>,
     kept: Arc<Kept>,
+    damaged: Arc<Mutex<VecDeque<[u8; 32]>>>,
     lane: Lane,
 }
 
@@ -47,8 +51,13 @@ impl Encoder {
         Self {
             projector: Arc::clone(projector),
             kept: Arc::default(),
+            damaged: Arc::default(),
             lane: Lane::default(),
         }
+    }
+
+    pub(crate) fn has_refused(&self, picture: &Picture) -> bool {
+        lock(&self.damaged).contains(picture.digest())
     }
 
     pub(crate) fn lay_out(&self, picture: &Picture) -> Result<Laid> {
@@ -67,9 +76,16 @@ impl Encoder {
             let _ = done.send(Ok((encoded, false)));
             return Ok(encoding);
         }
+        let damaged = Arc::clone(&self.damaged);
         self.lane.push(move || {
+            let remember = |_: &Error| {
+                let mut damaged = lock(&damaged);
+                damaged.push_front(*picture.digest());
+                damaged.truncate(MOST_DAMAGED);
+            };
+            let decode = || pixels::decode(picture.bytes()).inspect_err(remember);
             let encode = || {
-                let encoded = encode(&projector, &picture, &cancel)?;
+                let encoded = encode(&projector, picture.size(), decode, &cancel)?;
                 keep(&kept, &picture, &encoded);
                 Ok((encoded, true))
             };
@@ -97,14 +113,19 @@ impl Drop for Encoder {
     }
 }
 
-fn encode(projector: &Arc<Projector>, picture: &Picture, cancel: &Cancel) -> Result<Encoded> {
+fn encode(
+    projector: &Arc<Projector>,
+    size: (u32, u32),
+    decode: impl FnOnce() -> Result<Vec<u8>>,
+    cancel: &Cancel,
+) -> Result<Encoded> {
     let go_on = || {
         (!cancel.is_cancelled())
             .then_some(())
             .ok_or(Error::Cancelled)
     };
     go_on()?;
-    let cut = projector.cut(picture.size(), Some(&pixels::decode(picture.bytes())?));
+    let cut = projector.cut(size, Some(&decode()?));
     let cut = cut.map_err(unusable)?;
     let blame = |failure: Failure| match failure.is_out_of_memory {
         true => unusable(failure),

@@ -63,11 +63,11 @@ pub async fn admit(loaded: &Arc<Loaded>, payload: Bytes) -> Result<(Task, Turn),
         ))
     })?;
     let memory = PREPARING.reserve(payload.len() * COST_OF_BYTE).await;
-    let sees_pictures = loaded.model.sees_pictures();
+    let model = loaded.model.clone();
     let (task, size) = blocking(move || {
         let _memory = memory;
         let (mut task, size) = read(&payload)?;
-        history::mend(&mut task, sees_pictures);
+        history::mend(&mut task, &model);
         Ok((task, size))
     })
     .await?;

@@ -2,38 +2,44 @@
 
 use std::collections::{HashMap, HashSet};
 
-use llama_hip::{Message, Role};
+use llama_hip::{Message, Model, Picture, Role};
 
 use crate::serve::task::{Chat, Task};
 
 const UNSEEN: &str = "[A picture cannot be shown, as this model does not see pictures]";
+const DAMAGED: &str = "[A picture cannot be shown, as its file is damaged]";
 const NO_RESULT: &str = "[The call has given no result]";
 const STRAY_RESULT: &str = "The result of an earlier tool call:\n";
 
-pub fn mend(task: &mut Task, sees_pictures: bool) {
+pub fn mend(task: &mut Task, model: &Model) {
     let Some(chat) = task.chat_mut() else {
         return;
     };
-    if !sees_pictures {
-        note_pictures(chat);
-    }
+    note_pictures(chat, |picture| match model.sees_pictures() {
+        true => model.has_refused(picture).then_some(DAMAGED),
+        false => Some(UNSEEN),
+    });
     chat.messages = pair_results(std::mem::take(&mut chat.messages));
 }
 
 /// A picture that a person has just sent is left to be refused, since they can take it back.
 /// An agent, which is known by its tools, has already stored it.
-fn note_pictures(chat: &mut Chat) {
+fn note_pictures(chat: &mut Chat, note: impl Fn(&Picture) -> Option<&'static str>) {
     let asks = chat.messages.last().is_some_and(|it| it.role == Role::User);
     let history = chat.messages.len() - usize::from(asks && chat.tools.is_empty());
     for message in chat.messages[..history].iter_mut() {
-        if message.pictures.is_empty() {
+        if message.pictures.iter().all(|(_, it)| note(it).is_none()) {
             continue;
         }
         let (text, mut done) = (std::mem::take(&mut message.content), 0);
-        for (place, _) in message.pictures.drain(..) {
+        for (place, picture) in std::mem::take(&mut message.pictures) {
             let before = text.get(done..place).unwrap_or_default();
-            message.content.extend([before, UNSEEN]);
+            message.content += before;
             done += before.len();
+            match note(&picture) {
+                Some(note) => message.content += note,
+                None => message.pictures.push((message.content.len(), picture)),
+            }
         }
         message.content += &text[done..];
     }

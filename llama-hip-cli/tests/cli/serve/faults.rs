@@ -101,7 +101,10 @@ fn a_request_that_fails_as_it_runs_restarts_nothing() {
         }
         server.post(CHAT, &request).is_refused(400, "");
     }
-    server.ask("any");
+    // An agent has stored that picture, and its session must go on.
+    let history = json!([{"role": "user", "content": parts}, {"role": "assistant", "content": "?"}, {"role": "user", "content": "Well?"}]);
+    let answer = server.post(CHAT, &json!({"messages": history, "max_tokens": 1}));
+    assert_eq!(answer.json()["usage"]["completion_tokens"], 1);
     assert_eq!(server.worker(0), worker);
     let mut stream = vec![0; 50_000];
     running.read_exact(&mut stream).unwrap();
