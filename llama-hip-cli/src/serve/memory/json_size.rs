@@ -1,6 +1,6 @@
 //! What JSON will cost, found without parsing it.
 
-use super::{MAX_TEXT_BYTES, MIB};
+use super::sizes::{MAX_TEXT_BYTES, MIB};
 use crate::serve::error::ApiError;
 
 /// No number, and few words, are this long.

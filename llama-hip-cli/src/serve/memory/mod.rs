@@ -12,19 +12,14 @@
 mod json_size;
 mod outbox;
 mod pool;
+mod sizes;
 
 pub use self::json_size::JsonSize;
 use self::outbox::Outboxes;
 pub use self::outbox::{Outbox, OutboxSender};
 use self::pool::Pool;
 pub use self::pool::Reservation;
-
-pub const MIB: usize = 1 << 20;
-
-/// The most that a request may have, beside its pictures.
-pub const MAX_TEXT_BYTES: usize = 4 * MIB;
-/// A request up to this size counts as part of its connection, so no other can keep it out.
-pub const SMALL_BYTES: usize = 64 << 10;
+pub use self::sizes::{MAX_TEXT_BYTES, MIB, SMALL_BYTES};
 
 /// A body from its first bytes on, and then what is kept of it until its answer has been sent.
 pub static BODIES: Pool = Pool::new(MAX_TEXT_BYTES, 64 * MIB, 144 * MIB);

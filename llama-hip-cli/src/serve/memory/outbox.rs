@@ -11,7 +11,7 @@ use std::task::{Poll, Waker};
 use axum::http::StatusCode;
 use bytes::Bytes;
 
-use super::MIB;
+use super::sizes::MIB;
 use crate::problem::Problem;
 use crate::serve::error::ApiError;
 use crate::serve::wire::Frame;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::MIB;
+use super::sizes::MIB;
 use crate::problem::Problem;
 use crate::serve::error::ApiError;
 
