@@ -55,7 +55,7 @@ impl Style for ChatCompletion {
     }
 
     fn opening() -> Option<Value> {
-        Some(json!({"delta": {"role": "assistant", "content": null}}))
+        Some(json!({"delta": {"role": "assistant", "content": ""}}))
     }
 
     fn chunk(event: Event) -> Option<Value> {
