@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use llama_hip::{
     ChatOptions, Constraint, Error, FinishReason, Message, Model, Role, Tool, ToolCall,
@@ -268,6 +269,9 @@ impl Case {
 
 /// By name, the source of each template, and its prompts from Python's Jinja.
 pub fn chat_templates(conversations: Value) -> Map<String, Value> {
+    // The first call fetches them.
+    static FOLDER: Mutex<()> = Mutex::new(());
+    let _fetching = FOLDER.lock();
     let python = std::env::var_os("JINJA_PYTHON")
         .expect("JINJA_PYTHON should name a Python that has jinja2");
     let mut child = Command::new(python)

@@ -10,7 +10,9 @@ use std::net::TcpStream;
 use serde_json::json;
 use tests::Synthetic;
 
-use super::server::{CHAT, COMPLETIONS, Server, endless, eventually};
+#[cfg(unix)]
+use super::server::eventually;
+use super::server::{CHAT, COMPLETIONS, Server, endless};
 
 #[test]
 fn a_silent_stream_gets_comment_lines() {

@@ -45,6 +45,10 @@ fn api(tree: &Tree) -> BTreeSet<String> {
     let mut libraries = Vec::new();
     for package in &tree.packages {
         let name = package["name"].as_str().unwrap();
+        // The other crates pin this one exactly, and no user names it.
+        if name == "ggml-hip-build" {
+            continue;
+        }
         let features = package["features"].as_object().unwrap().keys();
         lines.extend(features.map(|feature| format!("{name}: feature {feature}")));
         let defaults = list(&package["features"]["default"]);

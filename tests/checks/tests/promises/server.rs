@@ -275,5 +275,9 @@ fn the_requests_fields() {
         }
     }
     assert!(promised.contains("/v1/completions reads /min_p"));
+    // Any value is taken back here, so no refusal can show it. The server's own tests see it in the prompt.
+    assert!(
+        promised.remove("/v1/chat/completions reads /messages/1/tool_calls/0/function/arguments")
+    );
     assert_kept(&promised, &kept);
 }

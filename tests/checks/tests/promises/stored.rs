@@ -121,7 +121,10 @@ fn an_imported_model_that_lacks_its_defaults_gets_them_without_its_safetensors()
     let path = at_home(&RELEASE, "pull").text();
     let released = (at_home(&RELEASE, "run").args(GREEDY).args(run).arg("-n3")).json();
 
-    fs::remove_file(folder.path().join("model.safetensors")).unwrap();
+    let mut weights = checks::files(folder.path());
+    weights.retain(|file| file.extension().is_some_and(|it| it == "safetensors"));
+    assert!(!weights.is_empty());
+    weights.iter().try_for_each(fs::remove_file).unwrap();
     assert_eq!(at_home(&OURS, "pull").text(), path);
     assert_eq!(
         at_home(&OURS, "run").args(run).json()["tokens"],
