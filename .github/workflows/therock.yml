@@ -34,7 +34,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/llama-hip/lib
-          key: native-${{ hashFiles('.github/actions/**', 'ggml-hip-build/src/**', 'ggml-hip-layout/src/pin.rs', 'ggml-hip-sys/**') }}
+          key: native-${{ hashFiles('.github/actions/**', 'internal/ggml-hip-build/src/**', 'internal/ggml-hip-layout/src/pin.rs', 'ggml-hip-sys/**') }}
           restore-keys: native-
 
       - name: Report what was found

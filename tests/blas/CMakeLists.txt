@@ -5,7 +5,7 @@ set(GPU_LANGUAGE HIP CACHE STRING "HIP or CUDA")
 project(blas-check CXX ${GPU_LANGUAGE})
 
 set(CMAKE_${GPU_LANGUAGE}_STANDARD 17)
-set(blas "${CMAKE_CURRENT_LIST_DIR}/../../ggml-hip-sys/blas")
+set(blas "${CMAKE_CURRENT_LIST_DIR}/../../ggml-hip-sys/native/blas")
 set_source_files_properties(check.cu "${blas}/blas.cu" PROPERTIES LANGUAGE ${GPU_LANGUAGE})
 
 if (GPU_LANGUAGE STREQUAL "CUDA")

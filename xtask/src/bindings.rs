@@ -59,7 +59,7 @@ mod generate {
         "include/llama.h",
     ];
 
-    const SHIM: &str = "shim/shim.h";
+    const SHIM: &str = "native/shim/shim.h";
 
     /// The name and text of each generated file.
     pub fn files(sys: &Path, source: &Path) -> Result<[(&'static str, String); 5]> {
@@ -95,7 +95,7 @@ mod generate {
             .generate()?;
 
         let extra = |name: &str, table| {
-            builder(&format!("extras/{name}.h"), table)
+            builder(&format!("native/extras/{name}.h"), table)
                 .allowlist_file(format!(".*extras.{name}.h"))
                 .allowlist_recursively(false)
                 .raw_line("use super::*;")

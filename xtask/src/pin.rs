@@ -15,7 +15,7 @@ use crate::util;
 /// Pin another llama.cpp, and regenerate the bindings (needs libclang).
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The version of the carrier crate, which ggml-hip-layout/src/pin.rs names.
+    /// The version of the carrier crate, which internal/ggml-hip-layout/src/pin.rs names.
     version: String,
     /// llama.cpp's commit, if the carrier's README does not give it.
     #[arg(long)]
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<()> {
         commit.context("the carrier's README names no commit\nfix: give it with --commit")?;
 
     let sys = util::workspace().join("ggml-hip-sys");
-    let file = util::workspace().join("ggml-hip-layout/src/pin.rs");
+    let file = util::workspace().join("internal/ggml-hip-layout/src/pin.rs");
     let mut text = fs::read_to_string(&file)?;
     for (name, value) in [
         ("VERSION", &*version),

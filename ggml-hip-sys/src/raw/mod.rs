@@ -1,4 +1,4 @@
-//! Raw bindings: [`Llama`] holds the functions of `llama.h`, and [`Shim`] those of `shim/shim.h`.
+//! Raw bindings: [`Llama`] holds the functions of `llama.h`, and [`Shim`] those of `native/shim/shim.h`.
 //!
 //! A C++ exception that reaches Rust ends the process, so where both have a function, call the
 //! shim's. The items here follow the pinned llama.cpp, and change when the pin moves.

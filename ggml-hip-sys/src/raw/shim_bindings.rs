@@ -2,7 +2,6 @@
 
 use super::*;
 
-pub const LH_ABI_VERSION: u32 = 1;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct lh_text {
@@ -106,7 +105,6 @@ impl Default for lh_reply {
 }
 pub struct Shim {
     __library: ::libloading::Library,
-    pub lh_abi_version: unsafe extern "C" fn() -> u32,
     pub lh_ggml_anchor: unsafe extern "C" fn() -> *const ::std::os::raw::c_void,
     pub lh_last_error: unsafe extern "C" fn() -> *const ::std::os::raw::c_char,
     pub lh_last_error_is_out_of_memory: unsafe extern "C" fn() -> bool,
@@ -121,7 +119,7 @@ pub struct Shim {
     pub lh_backend_load: unsafe extern "C" fn(path: *const ::std::os::raw::c_char) -> bool,
     pub lh_device_count: unsafe extern "C" fn() -> usize,
     pub lh_device_get: unsafe extern "C" fn(index: usize, device: *mut lh_device) -> bool,
-    pub lh_device_self_test: unsafe extern "C" fn(device: ggml_backend_dev_t) -> bool,
+    pub lh_device_smoke_test: unsafe extern "C" fn(device: ggml_backend_dev_t) -> bool,
     pub lh_device_largest_tensor:
         unsafe extern "C" fn(device: ggml_backend_dev_t, bytes: *mut u64) -> bool,
     pub lh_cpu_repacks: unsafe extern "C" fn(type_: ggml_type) -> bool,
@@ -276,7 +274,6 @@ impl Shim {
         L: Into<::libloading::Library>,
     {
         let __library = library.into();
-        let lh_abi_version = unsafe { __library.get(b"lh_abi_version\0") }.map(|sym| *sym)?;
         let lh_ggml_anchor = unsafe { __library.get(b"lh_ggml_anchor\0") }.map(|sym| *sym)?;
         let lh_last_error = unsafe { __library.get(b"lh_last_error\0") }.map(|sym| *sym)?;
         let lh_last_error_is_out_of_memory =
@@ -287,8 +284,8 @@ impl Shim {
         let lh_backend_load = unsafe { __library.get(b"lh_backend_load\0") }.map(|sym| *sym)?;
         let lh_device_count = unsafe { __library.get(b"lh_device_count\0") }.map(|sym| *sym)?;
         let lh_device_get = unsafe { __library.get(b"lh_device_get\0") }.map(|sym| *sym)?;
-        let lh_device_self_test =
-            unsafe { __library.get(b"lh_device_self_test\0") }.map(|sym| *sym)?;
+        let lh_device_smoke_test =
+            unsafe { __library.get(b"lh_device_smoke_test\0") }.map(|sym| *sym)?;
         let lh_device_largest_tensor =
             unsafe { __library.get(b"lh_device_largest_tensor\0") }.map(|sym| *sym)?;
         let lh_cpu_repacks = unsafe { __library.get(b"lh_cpu_repacks\0") }.map(|sym| *sym)?;
@@ -342,7 +339,6 @@ impl Shim {
         let lh_turn_preview = unsafe { __library.get(b"lh_turn_preview\0") }.map(|sym| *sym)?;
         Ok(Shim {
             __library,
-            lh_abi_version,
             lh_ggml_anchor,
             lh_last_error,
             lh_last_error_is_out_of_memory,
@@ -352,7 +348,7 @@ impl Shim {
             lh_backend_load,
             lh_device_count,
             lh_device_get,
-            lh_device_self_test,
+            lh_device_smoke_test,
             lh_device_largest_tensor,
             lh_cpu_repacks,
             lh_threadpool_new,
@@ -395,9 +391,6 @@ impl Shim {
             lh_turn_preview,
         })
     }
-    pub unsafe fn lh_abi_version(&self) -> u32 {
-        unsafe { (self.lh_abi_version)() }
-    }
     pub unsafe fn lh_ggml_anchor(&self) -> *const ::std::os::raw::c_void {
         unsafe { (self.lh_ggml_anchor)() }
     }
@@ -431,8 +424,8 @@ impl Shim {
     pub unsafe fn lh_device_get(&self, index: usize, device: *mut lh_device) -> bool {
         unsafe { (self.lh_device_get)(index, device) }
     }
-    pub unsafe fn lh_device_self_test(&self, device: ggml_backend_dev_t) -> bool {
-        unsafe { (self.lh_device_self_test)(device) }
+    pub unsafe fn lh_device_smoke_test(&self, device: ggml_backend_dev_t) -> bool {
+        unsafe { (self.lh_device_smoke_test)(device) }
     }
     pub unsafe fn lh_device_largest_tensor(
         &self,

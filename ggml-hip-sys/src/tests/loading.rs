@@ -386,11 +386,8 @@ fn listed_and_dropped_in_modules_load_but_no_part_on_demand_or_of_a_later_role()
 
 #[test]
 #[cfg_attr(windows, ignore = "needs the stand-ins")]
-fn a_manifest_without_parts_loads_and_its_missing_module_is_reported() {
+fn a_missing_module_is_reported() {
     let installed = Installed::new(&Kernels::FLAT);
-    edit_manifest(&installed.dir, |json| {
-        json.as_object_mut().unwrap().remove("parts").unwrap();
-    });
     assert_rocm_is_from(&installed.run(), &installed.rocm);
     fs::remove_file(installed.library("ggml-hip")).unwrap();
     assert_says(&installed.run(), &["module hip: cannot read", "1 passed"]);

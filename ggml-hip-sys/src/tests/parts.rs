@@ -7,7 +7,7 @@ use ggml_hip_layout::folder;
 use serde_json::{Value, json};
 
 use super::bundling::program;
-use super::fixtures::{Kernels, WindowsBuild, edit_manifest, listing, pe, sorted, write};
+use super::fixtures::{Kernels, WindowsBuild, edit_manifest, pe, sorted, write};
 use crate::bundle::Bundle;
 
 /// A line for each part: its path, its role, and a module's back end.
@@ -88,22 +88,6 @@ fn parts_on_demand_or_of_a_later_role_and_dropped_in_modules_are_bundled() {
         !listed.iter().any(|part| part.contains("blas")),
         "{listed:?}"
     );
-}
-
-#[test]
-fn a_manifest_without_parts_gives_the_same_bundle() {
-    let windows = WindowsBuild::new(&Kernels::MULTI_ARCH);
-    let dir = windows.stage().unwrap().dir;
-    let (program, out) = program(&windows);
-    let bundle = || {
-        Bundle::new(&program).write(&out).unwrap();
-        (listing(&out), parts(&out.join("bin")))
-    };
-    let expected = bundle();
-    edit_manifest(&dir, |json| {
-        json.as_object_mut().unwrap().remove("parts").unwrap();
-    });
-    assert_eq!(bundle(), expected);
 }
 
 #[test]

@@ -96,7 +96,7 @@ impl Native {
 
     pub(crate) fn self_test(self, device: &BackendDevice) -> Result<(), Failure> {
         // SAFETY: devices are never freed.
-        self.check(|shim| unsafe { shim.lh_device_self_test(device.handle.0) })
+        self.check(|shim| unsafe { shim.lh_device_smoke_test(device.handle.0) })
     }
 
     /// In bytes. `None` if only its memory limits a tensor.

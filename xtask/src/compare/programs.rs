@@ -105,7 +105,7 @@ pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
         .iter()
         .filter(|flag| flag.starts_with("-DGGML_"))
         .filter(|flag| !flag.starts_with("-DGGML_HIP") && !flag.starts_with("-DGGML_VULKAN"));
-    let mut cmake = cmake::Config::new(util::workspace().join("ggml-hip-sys/cmake"));
+    let mut cmake = cmake::Config::new(util::workspace().join("ggml-hip-sys/native/cmake"));
     for flag in ggml {
         cmake.configure_arg(flag);
     }

@@ -1,4 +1,4 @@
-//! The parts of llama.cpp's tokenizers that `ggml-hip-sys/wrap/tokenizer` replaces.
+//! The parts of llama.cpp's tokenizers that `ggml-hip-sys/native/wrap/tokenizer` replaces.
 
 mod implied;
 mod like_upstream;

@@ -1,0 +1,77 @@
+//! A folder of our libraries: a run-time folder's `bin`, a bundle's, or one that the user names.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::error::Error;
+use crate::manifest::{self, Manifest};
+use crate::os::{CORE, Os, SHIM};
+use crate::part::{Part, Role};
+use crate::{files, variable};
+
+pub fn holds_libraries(dir: &Path, os: Os) -> bool {
+    dir.join(os.file_name(SHIM)).is_file()
+}
+
+/// The folder that a value of `LLAMA_HIP_LIB_DIR` means, which may be a bundle or its `bin`.
+pub fn named(value: &OsStr, os: Os) -> Result<PathBuf, Error> {
+    let dir = variable::folder(value, None).unwrap_or_default();
+    let dir = std::path::absolute(&dir).unwrap_or(dir);
+    [dir.clone(), dir.join("bin")]
+        .into_iter()
+        .find(|candidate| holds_libraries(candidate, os))
+        .ok_or_else(|| {
+            Error::new(
+                format!(
+                    "LLAMA_HIP_LIB_DIR is {}, which does not hold {}",
+                    dir.display(),
+                    os.file_name(SHIM)
+                ),
+                "unset it, or set it to the folder of a bundle or of another build's libraries",
+            )
+        })
+}
+
+pub fn read_manifest(dir: &Path) -> Result<Option<Manifest>, Error> {
+    let path = dir.join(manifest::FILE_NAME);
+    match std::fs::read(&path) {
+        Ok(json) => Manifest::parse(&json)
+            .map(Some)
+            .map_err(|cause| Error::damaged(&path, cause)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::read(&path)(cause)),
+    }
+}
+
+pub fn write_manifest(dir: &Path, manifest: &Manifest) -> Result<(), Error> {
+    let path = dir.join(manifest::FILE_NAME);
+    let json =
+        serde_json::to_vec_pretty(manifest).map_err(|error| Error::write(&path)(error.into()))?;
+    files::write(&path, &json)
+}
+
+/// What `dir` holds, by path: the parts that its manifest lists, and the modules put there since.
+///
+/// A part that has gone stays listed, to be reported. Only a CPU back end may be removed.
+pub fn parts(dir: &Path, os: Os, manifest: Option<&Manifest>) -> Vec<Part> {
+    let mut parts = manifest.map_or(Vec::new(), |manifest| manifest.parts.clone());
+    let mut names: Vec<_> = files::list(dir)
+        .iter()
+        .map(|path| files::file_name(path))
+        .collect();
+    if manifest.is_none() {
+        names.extend(CORE.map(|stem| os.file_name(stem)));
+    }
+    parts.retain(|part| part.role != Role::Cpu || dir.join(&part.path).exists());
+    for path in names {
+        let is_listed = parts
+            .iter()
+            .any(|part| part.path.eq_ignore_ascii_case(&path));
+        let role =
+            Role::of_library(&path, os).filter(|role| !is_listed && *role != Role::Dependency);
+        parts.extend(role.map(|role| Part { path, role }));
+    }
+    parts.sort_by(|a, b| a.path.cmp(&b.path));
+    parts
+}
