@@ -1,6 +1,7 @@
-//! Runs each program of docs/guide.md.
+//! Runs each program of docs/guide.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use assert_cmd::cargo::cargo_bin_cmd;
@@ -86,20 +87,45 @@ impl Drop for Service {
     }
 }
 
+/// Also gives its address, and a client.
+fn start(program: &str, model: &Path) -> (Service, String, ureq::Agent) {
+    let mut command = Command::new(program);
+    command.arg(model).arg("127.0.0.1:0").stdout(Stdio::piped());
+    let mut service = Service(command.spawn().unwrap());
+    let mut lines = BufReader::new(service.0.stdout.take().unwrap()).lines();
+    let client = ureq::Agent::config_builder().proxy(None).build();
+    (service, lines.next().unwrap().unwrap(), client.into())
+}
+
+#[test]
+fn mount_answers_beside_the_applications_routes_and_keeps_its_guards() {
+    let model = Synthetic::saying("Hello.")
+        .chat_template(TOOL_TEMPLATE)
+        .file();
+    let (_service, address, client) = start(env!("CARGO_BIN_EXE_mount"), &model);
+    let own = client
+        .get(&address)
+        .call()
+        .unwrap()
+        .into_body()
+        .read_to_string();
+    assert_eq!(own.unwrap(), "My application");
+
+    let request = r#"{"messages": [{"role": "user", "content": "Hi"}], "temperature": 0}"#;
+    for path in ["v1/chat/completions", "chat/completions"] {
+        let post = || client.post(format!("{address}/llm/{path}"));
+        let answer: Value =
+            serde_json::from_reader(post().send(request).unwrap().into_body().into_reader())
+                .unwrap();
+        assert_eq!(answer["choices"][0]["message"]["content"], "Hello.");
+        let foreign = post().header("Origin", "https://example.com").send(request);
+        assert!(matches!(foreign, Err(ureq::Error::StatusCode(403))));
+    }
+}
+
 #[test]
 fn real_service_streams_keeps_conversations_and_cancels_on_disconnect() {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_service"));
-    command
-        .arg(real::smollm2())
-        .arg("127.0.0.1:0")
-        .stdout(Stdio::piped());
-    let mut service = Service(command.spawn().unwrap());
-    let address = BufReader::new(service.0.stdout.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
-    let client: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let (_service, address, client) = start(env!("CARGO_BIN_EXE_service"), &real::smollm2());
     let say = |name: &str, text: &str| {
         let body = client
             .post(format!("{address}/{name}"))

@@ -8,10 +8,10 @@ use std::{env, fs, io};
 use anyhow::Result;
 use ggml_hip_layout::{cache, files, usage};
 use indicatif::HumanBytes;
+use llama_hip::Diagnostic;
 use serde::Serialize;
 
 use crate::output;
-use crate::problem::Problem;
 
 const DAY: u64 = 24 * 60 * 60;
 /// Where a folder goes in one step, so that nobody finds half of it.
@@ -53,7 +53,7 @@ struct Entry {
 pub fn run(args: Args) -> Result<()> {
     let root = cache::root(|name| env::var_os(name), env::home_dir().as_deref());
     let root = root.ok_or_else(|| {
-        Problem::new(
+        Diagnostic::new(
             "there is no home folder to hold the cache",
             "set LLAMA_HIP_CACHE to the cache's folder",
         )
@@ -111,9 +111,9 @@ fn discard(folder: &Path, limit: Duration, bin: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
-fn cannot_remove(path: &Path) -> impl FnOnce(io::Error) -> Problem {
+fn cannot_remove(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
     move |error| {
-        Problem::new(
+        Diagnostic::new(
             format!("cannot remove {}: {error}", path.display()),
             "close the programs that use it, or run this as the cache's owner",
         )

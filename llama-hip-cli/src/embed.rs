@@ -1,8 +1,9 @@
 use anyhow::Result;
 use clap::ValueEnum;
+use llama_hip::Builder;
 use llama_hip::{EmbedOptions, Pooling, TextKind};
 
-use crate::flags::{Builder, ModelFlags};
+use crate::flags::ModelFlags;
 use crate::{input, interrupt, output};
 
 /// Print a JSON array with one normalised vector for each text.
@@ -36,13 +37,10 @@ pub struct Args {
     dimensions: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum KindName {
-    #[serde(alias = "search_query")]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum KindName {
     Query,
     #[value(alias = "passage")]
-    #[serde(alias = "passage", alias = "search_document")]
     Document,
 }
 

@@ -1,20 +1,19 @@
 //! Text from files and standard input.
 
-use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use ggml_hip_layout::text::{self, MAX_BYTES};
+use llama_hip::Diagnostic;
 
-use crate::problem::{Problem, WrongCall};
+use crate::usage_error::UsageError;
 
 /// The argument that stands for standard input.
 pub const DASH: &str = "-";
-const MAX_BYTES: usize = 16 << 20;
-
 /// All of standard input.
 pub fn stdin() -> Result<String> {
-    read(Ok(io::stdin().lock()), "standard input")
+    Ok(text::read(Ok(io::stdin().lock()), "standard input")?)
 }
 
 /// Warns if text is waiting on standard input, and says whether it did.
@@ -26,7 +25,7 @@ pub fn warn_of_unread_text() -> bool {
         let cause = "the text on standard input is not read";
         tracing::warn!(
             "{}",
-            Problem::new(cause, "to use it, add `-` as the last argument")
+            Diagnostic::new(cause, "to use it, add `-` as the last argument")
         );
     }
     has_text
@@ -41,12 +40,12 @@ fn waiting_bytes() -> io::Result<u64> {
 #[cfg(windows)]
 fn waiting_bytes() -> io::Result<u64> {
     let handle = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
-    Ok(File::from(handle).metadata()?.len())
+    Ok(std::fs::File::from(handle).metadata()?.len())
 }
 
 /// All of a file.
 pub fn file(path: &Path) -> Result<String> {
-    read(File::open(path), &path.display().to_string())
+    Ok(text::read_file(path)?)
 }
 
 /// The lines of standard input, each as soon as it is there.
@@ -55,7 +54,7 @@ pub fn lines() -> impl Iterator<Item = Result<String>> {
         let (mut line, mut stdin) = (Vec::new(), io::stdin().lock().take(MAX_BYTES as u64 + 1));
         match stdin.read_until(b'\n', &mut line) {
             Ok(0) => None,
-            result => Some(read(
+            result => Some(text::read(
                 result.map(|_| line.as_slice()),
                 "a line of standard input",
             )),
@@ -71,7 +70,7 @@ pub fn texts(mut texts: Vec<String>, result: &str) -> Result<Vec<String>> {
     };
     ensure!(
         !texts[at + 1..].iter().any(|text| text == DASH),
-        WrongCall(Problem::new(
+        UsageError(Diagnostic::new(
             "standard input can be read only once",
             "give one `-`"
         ))
@@ -80,7 +79,7 @@ pub fn texts(mut texts: Vec<String>, result: &str) -> Result<Vec<String>> {
     let (blank, lines): (Vec<_>, Vec<_>) = piped.lines().partition(|line| line.trim().is_empty());
     ensure!(
         !lines.is_empty(),
-        Problem::new("standard input has no text", "give one text on each line")
+        Diagnostic::new("standard input has no text", "give one text on each line")
     );
     if !blank.is_empty() {
         tracing::warn!(
@@ -100,35 +99,6 @@ pub fn prompt(text: &str) -> String {
         text.truncate(content + spaces);
     }
     text
-}
-
-fn read(source: io::Result<impl Read>, name: &str) -> Result<String> {
-    let mut bytes = Vec::new();
-    source
-        .and_then(|source| source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| {
-            Problem::new(
-                format!("cannot read {name}: {error}"),
-                "give a readable text file",
-            )
-        })?;
-    ensure!(
-        bytes.len() <= MAX_BYTES,
-        Problem::new(
-            format!("{name} is longer than {} MiB", MAX_BYTES >> 20),
-            "split it"
-        )
-    );
-    // This follows a byte-order mark, so it also reads the UTF-16 that PowerShell's `>` writes.
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(
-        !is_malformed,
-        Problem::new(
-            format!("{name} is not valid {}", encoding.name()),
-            "save it as UTF-8"
-        )
-    );
-    Ok(text.into_owned())
 }
 
 #[cfg(test)]

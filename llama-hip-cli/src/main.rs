@@ -3,7 +3,6 @@
 mod bundle;
 mod cache;
 mod completions;
-mod describe;
 mod doctor;
 mod embed;
 mod flags;
@@ -13,7 +12,6 @@ mod list;
 mod log;
 mod output;
 mod overwrite;
-mod problem;
 mod progress;
 mod pull;
 mod remove;
@@ -23,6 +21,7 @@ mod run;
 mod serve;
 mod show;
 mod tokenize;
+mod usage_error;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -51,8 +50,9 @@ enum Command {
     Show(show::Args),
     Remove(remove::Args),
     Serve(Box<serve::Args>),
+    /// Run one model for `serve`.
     #[command(hide = true)]
-    Worker(Box<serve::WorkerArgs>),
+    Worker,
     RpcServer(rpc_server::Args),
     Doctor(doctor::Args),
     Bundle(bundle::Args),
@@ -75,7 +75,7 @@ fn main() -> ExitCode {
         Command::Show(args) => show::run(args),
         Command::Remove(args) => remove::run(args),
         Command::Serve(args) => serve::run(*args, typed),
-        Command::Worker(args) => serve::worker::run(*args),
+        Command::Worker => serve::run_worker(),
         Command::RpcServer(args) => rpc_server::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Bundle(args) => bundle::run(args),
@@ -88,7 +88,11 @@ fn main() -> ExitCode {
         Err(error) => {
             // `eprintln!` would panic on a closed pipe.
             let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::from(if error.is::<flags::WrongCall>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<usage_error::UsageError>() {
+                2
+            } else {
+                1
+            })
         }
     }
 }

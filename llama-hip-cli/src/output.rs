@@ -4,9 +4,8 @@ use std::fmt;
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
+use llama_hip::Diagnostic;
 use serde::Serialize;
-
-use crate::problem::Problem;
 
 /// The reader has all that it wants, as `head` does. That ends the program, and is no failure.
 #[derive(Debug)]
@@ -26,7 +25,7 @@ pub fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
         .and_then(|()| stdout.flush())
         .map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => anyhow!(ClosedPipe),
-            _ => anyhow!(Problem::new(
+            _ => anyhow!(Diagnostic::new(
                 format!("cannot write the result: {error}"),
                 "send it somewhere else"
             )),

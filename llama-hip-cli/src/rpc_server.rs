@@ -1,7 +1,8 @@
 use anyhow::Result;
+use llama_hip::Builder;
 use llama_hip::{RpcAuth, RpcServer};
 
-use crate::flags::{BackendName, Builder, DeviceName, size};
+use crate::flags::{BackendName, DeviceName, size};
 
 /// Lend this machine's GPUs, or its CPU, to a model that another loads with --rpc.
 ///

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use llama_hip::Source;
+use llama_hip_models::Description;
 use serde_json::{Value, json};
 
-use crate::describe::{Description, rounded};
 use crate::flags::ModelName;
 use crate::output;
 
@@ -23,8 +23,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let name = args.model.name;
-    let model = Description::read(&Source::parse(&name)?)
-        .or_else(|error| Description::read(&Source::parse(listed_path(&name).ok_or(error)?)?))?;
+    let found = (Source::parse(&name)?.find())
+        .or_else(|error| Source::parse(listed_path(&name).ok_or(error)?)?.find())?;
+    let model = Description::of(found)?;
     let info = &model.info;
     let mut facts = json!({
         "name": info.name(),
@@ -35,7 +36,7 @@ pub fn run(args: Args) -> Result<()> {
         "layers": info.layer_count(),
         "embedding_length": info.embedding_length(),
         "vocabulary_size": info.vocabulary_size(),
-        "abilities": model.abilities(),
+        "abilities": model.capabilities(),
         "bytes": model.bytes,
         "path": model.path.to_string_lossy(),
         "projector": model.projector.as_ref().map(|path| path.to_string_lossy()),
@@ -44,8 +45,8 @@ pub fn run(args: Args) -> Result<()> {
         facts["template"] = info.chat_template().into();
         return output::json(&facts);
     }
-    facts["parameters"] = rounded(info.parameter_count()).into();
-    facts["abilities"] = model.abilities().join(", ").into();
+    facts["parameters"] = model.parameter_size().into();
+    facts["abilities"] = model.capabilities().join(", ").into();
     facts["bytes"] = HumanBytes(model.bytes).to_string().into();
     let line = |(name, value): (&String, &Value)| {
         // A file's own text must not drive the terminal.

@@ -16,9 +16,9 @@ struct Backlog {
 
 /// Runs its tasks one after another, on a thread that lives only while there are some.
 #[derive(Clone, Default)]
-pub(crate) struct Lane(Arc<(Mutex<Backlog>, Condvar)>);
+pub(crate) struct SerialExecutor(Arc<(Mutex<Backlog>, Condvar)>);
 
-impl Lane {
+impl SerialExecutor {
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
         lock(&self.0.0)
     }
@@ -26,8 +26,10 @@ impl Lane {
     pub(crate) fn push(&self, task: impl FnOnce() + Send + 'static) -> Result<()> {
         let mut backlog = self.backlog();
         if !backlog.has_thread {
-            let (lane, thread) = (self.clone(), std::thread::Builder::new());
-            let spawned = thread.name("llama-hip".into()).spawn(move || lane.drain());
+            let (executor, thread) = (self.clone(), std::thread::Builder::new());
+            let spawned = thread
+                .name("llama-hip".into())
+                .spawn(move || executor.drain());
             spawned.map_err(Error::no_thread)?;
             backlog.has_thread = true;
         }
@@ -59,7 +61,7 @@ impl Lane {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mailbox = Arc::new(Mutex::new((None, Waker::noop().clone())));
-        let (theirs, mut abandoned) = (Arc::clone(&mailbox), CancelOnDrop(Some(cancel)));
+        let (theirs, mut abandoned) = (Arc::clone(&mailbox), CancelOnDrop::new(cancel));
         self.push(move || {
             let outcome = catch_unwind(AssertUnwindSafe(work));
             let (_, waker) =
@@ -72,16 +74,31 @@ impl Lane {
             outcome.take().map_or(Poll::Pending, Poll::Ready)
         });
         let outcome = outcome.await;
-        abandoned.0 = None;
+        abandoned.is_armed = false;
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }
 
-pub(crate) struct CancelOnDrop(pub(crate) Option<Cancel>);
+/// Raises the flag when it is dropped, as when a future is.
+pub(crate) struct CancelOnDrop {
+    pub(crate) flag: Cancel,
+    is_armed: bool,
+}
+
+impl CancelOnDrop {
+    pub(crate) fn new(flag: Cancel) -> Self {
+        Self {
+            flag,
+            is_armed: true,
+        }
+    }
+}
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(Cancel::cancel);
+        if self.is_armed {
+            self.flag.cancel();
+        }
     }
 }
 

@@ -19,8 +19,8 @@
 //!
 //! The build finds the GPU, and compiles llama.cpp for it: with HIP where ROCm is installed, and else
 //! with Vulkan, which needs only the driver. `GGML_GPU_TARGETS=gfx1103` or `GGML_VULKAN=on` chooses
-//! instead; the `ggml-hip-sys` crate lists the build's variables. A GPU is checked before its first
-//! model. A model that cannot use one runs on the CPU, and [`Model::placement`] says why.
+//! instead; the `ggml-hip-sys` crate lists the build's variables. A GPU must pass a self-test before its
+//! first model. A model that cannot use one runs on the CPU, and [`Model::placement`] says why.
 //!
 //! | To | Use |
 //! |---|---|
@@ -61,6 +61,7 @@
 //! model or make a context.
 
 mod background;
+mod builder;
 mod cancel;
 mod chat;
 mod constraint;
@@ -70,24 +71,27 @@ mod embed;
 mod engine;
 mod error;
 mod generate;
-mod gguf;
-mod handle;
-#[cfg(feature = "import")]
-mod import;
-mod json;
+mod load;
 mod media;
 #[cfg(doctest)]
 mod misuse;
 mod model;
+mod model_options;
 mod native;
+mod os_path;
+mod plan;
 mod sample;
 mod session;
 mod source;
-mod stack;
-mod store;
 mod template;
 mod text;
+mod weights;
+#[cfg(feature = "worker")]
+#[doc(hidden)]
+pub mod worker;
 
+#[doc(hidden)]
+pub use builder::Builder;
 pub use cancel::Cancel;
 pub use chat::{Chat, ChatOptions, Overflow};
 pub use constraint::Constraint;
@@ -99,20 +103,26 @@ pub use device::{RpcAuth, RpcServer, remote_devices, remote_devices_with};
 pub use embed::{EmbedOptions, Embeddings, Ranking, RerankOptions, TextKind};
 #[cfg(feature = "engine")]
 pub use engine::{Conversation, Engine, EngineOptions, Response};
-pub use error::{CpuReason, Error, Fit, GgufError, Result, Shortfall, SourceError};
+pub use error::{CpuReason, Error, Fit, Result, Shortfall};
 pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
 pub use ggml_hip_sys::LoadError;
-pub use gguf::{MetadataList, MetadataValue, ModelDefaults, ModelInfo};
-pub use handle::Model;
+#[doc(inline)]
+pub use llama_hip_models::{
+    FetchProgress, FetchStage, Found, GgufError, MetadataList, MetadataValue, ModelDefaults,
+    ModelInfo, SourceError,
+};
+#[cfg(all(feature = "hub", feature = "import"))]
+#[doc(inline)]
+pub use llama_hip_models::{Installed, Origin, Removal, installed};
 pub use media::Picture;
-pub use model::ModelOptions;
+pub use model::Model;
+pub use model_options::ModelOptions;
 pub use native::{KvCache, Pooling};
+#[doc(inline)]
+pub use rocm_locate::Diagnostic;
 pub use sample::TokenLogprobs;
 pub use session::Session;
-pub use source::{Found, Source, ToSource};
-#[cfg(all(feature = "hub", feature = "import"))]
-pub use source::{Installed, Origin, Removal, installed};
-pub use store::{FetchProgress, FetchStage};
+pub use source::{Source, ToSource};
 pub use template::{Message, Role, Tool, ToolCall, ToolChoice};
 
 /// A token's id in a model's vocabulary.

@@ -48,7 +48,7 @@
 //!
 //! ```compile_fail,E0373
 //! let label = String::from("loading");
-//! let options = llama_hip::ModelOptions::new().on_progress(|_| println!("{label}"));
+//! let options = llama_hip::ModelOptions::new().on_stage(|_| println!("{label}"));
 //! ```
 //!
 //! Batches, sequence ids, logit indices, fitting margins and tensor overrides cannot be reached:

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::generate::{Batcher, Prepared, Retention, Snapshot};
+use crate::generate::{Batcher, CacheRetention, PreparedJob, SequenceSnapshot};
 use crate::{Error, GenerateOptions, Model, Prompt, Reply, Result};
 
 /// A context for raw completions. It remembers its last prompt and reply, and evaluates only the
@@ -40,16 +40,16 @@ impl Model {
         prompt: impl Into<Prompt<'a>>,
         options: &GenerateOptions,
     ) -> Result<Reply<'static>> {
-        let batcher = Batcher::new(self, self.plan().context, Retention::Nothing)?;
+        let batcher = Batcher::new(self, self.plan().context, CacheRetention::Nothing)?;
         let prepared = prompt.into().prepare(self, options, batcher.limit())?;
         Reply::start(batcher, prepared)
     }
 
-    /// A context for many completions, which evaluates a shared start only once.
+    /// A context for many completions, which evaluates a shared prefix only once.
     pub fn session(&self) -> Result<Session> {
         Ok(Session {
             model: self.clone(),
-            batcher: Batcher::new(self, self.plan().context, Retention::Checkpoints)?,
+            batcher: Batcher::new(self, self.plan().context, CacheRetention::Checkpoints)?,
         })
     }
 }
@@ -89,15 +89,15 @@ impl Session {
         self.batcher.drop_jobs().clear(0);
     }
 
-    pub(crate) fn start(&mut self, prepared: Prepared) -> Result<Reply<'_>> {
+    pub(crate) fn start(&mut self, prepared: PreparedJob) -> Result<Reply<'_>> {
         Reply::start(&mut self.batcher, prepared)
     }
 
-    pub(crate) fn save(&mut self) -> Option<Snapshot> {
+    pub(crate) fn save(&mut self) -> Option<SequenceSnapshot> {
         self.batcher.drop_jobs().save(0)
     }
 
-    pub(crate) fn restore(&mut self, snapshot: Snapshot) {
+    pub(crate) fn restore(&mut self, snapshot: SequenceSnapshot) {
         self.batcher.drop_jobs().restore(0, snapshot);
     }
 }

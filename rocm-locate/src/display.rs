@@ -19,7 +19,7 @@ impl Display for Report {
             let is_shown_below = |problem: &&Problem| {
                 self.problems()
                     .iter()
-                    .any(|shown| shown.message.ends_with(&problem.message))
+                    .any(|shown| shown.diagnostic.cause.ends_with(&problem.diagnostic.cause))
             };
             install
                 .problems()

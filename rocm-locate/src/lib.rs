@@ -44,7 +44,10 @@
 //! `cli` (default) builds the binary. `serde` makes the [`Report`] serialisable. A build script
 //! needs neither.
 
+#[doc(hidden)]
+pub mod child;
 mod diagnosis;
+mod diagnostic;
 mod display;
 mod environment;
 mod gpu;
@@ -60,6 +63,7 @@ mod serialize;
 mod target;
 mod version;
 
+pub use diagnostic::Diagnostic;
 pub use environment::{Environment, Shell};
 pub use gpu::{Gpu, GpuSource, Gpus, Memory, PciAddress};
 pub use host::{Arch, Host, Os};

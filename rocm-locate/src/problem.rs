@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Os;
+use crate::{Diagnostic, Os};
 
 /// What a [`Problem`] is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -80,8 +80,8 @@ pub enum Severity {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Problem {
-    pub(crate) message: String,
-    pub(crate) fix: String,
+    #[cfg_attr(feature = "serde", serde(flatten))]
+    pub(crate) diagnostic: Diagnostic,
     kind: ProblemKind,
     severity: Severity,
 }
@@ -93,8 +93,7 @@ impl Problem {
         fix: impl Into<String>,
     ) -> Self {
         Self {
-            message: message.into(),
-            fix: fix.into(),
+            diagnostic: Diagnostic::new(message, fix),
             kind,
             severity: Severity::Error,
         }
@@ -118,12 +117,12 @@ impl Problem {
 
     /// What is wrong.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.diagnostic.cause
     }
 
     /// What to do about it, on this operating system and for this install.
     pub fn fix(&self) -> &str {
-        &self.fix
+        &self.diagnostic.fix
     }
 
     /// What it is about. Match on this, as the wording may change.
@@ -139,11 +138,17 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\nfix: {}", self.message, self.fix)
+        self.diagnostic.fmt(f)
     }
 }
 
 impl std::error::Error for Problem {}
+
+impl From<Problem> for Diagnostic {
+    fn from(problem: Problem) -> Self {
+        problem.diagnostic
+    }
+}
 
 /// Joins items with commas, for a message.
 pub(crate) fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {

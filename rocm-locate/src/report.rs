@@ -167,16 +167,16 @@ fn failure(
                 .find(|problem| problem.is_error())?
                 .clone();
             if let Origin::Named(variable) = &best.origin {
-                problem.message = format!(
+                problem.diagnostic.cause = format!(
                     "{variable} names an install that cannot be used: {}",
-                    problem.message
+                    problem.diagnostic.cause
                 );
             }
             problem
         }
     };
     if let Some(usable) = installs.iter().find(|install| install.is_usable()) {
-        problem.fix += &format!(
+        problem.diagnostic.fix += &format!(
             "; without the variable, {} would be used",
             usable.root.display()
         );

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use crate::{Checkpoint, Gguf, Rng, WeightType};
 use serde_json::{Value, json};
+
+use crate::{Gguf, HfModel, Rng, WeightType};
 
 /// The edges of integers, llama.cpp's limits, and the bits of -1.0, infinity and NaN.
 const WORDS: [u32; 20] = [
@@ -146,8 +147,8 @@ fn scramble(bytes: &mut Vec<u8>, within: Range<usize>, rng: &mut Rng) {
     }
 }
 
-/// One of the checkpoint's files, with a fault in its JSON or cut short.
-pub fn checkpoint_file<'a>(sound: &'a Checkpoint, rng: &mut Rng) -> (&'a str, Vec<u8>) {
+/// One of the hf_model's files, with a fault in its JSON or cut short.
+pub fn checkpoint_file<'a>(sound: &'a HfModel, rng: &mut Rng) -> (&'a str, Vec<u8>) {
     let (name, bytes) = sound
         .files
         .iter()

@@ -1,8 +1,8 @@
 //! End-to-end tests and the synthetic model generator.
 
-mod checkpoint;
 pub mod damage;
 mod drawing;
+mod hf_model;
 #[cfg(feature = "product")]
 pub mod real;
 mod reference;
@@ -10,8 +10,8 @@ mod rng;
 mod synthetic;
 mod templates;
 
-pub use checkpoint::Checkpoint;
 pub use drawing::{drawn, sign};
+pub use hf_model::HfModel;
 #[cfg(feature = "product")]
 pub use real::{minilm, smollm2};
 pub use reference::{

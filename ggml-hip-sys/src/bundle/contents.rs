@@ -11,12 +11,13 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use ggml_hip_layout::binary::Binary;
+use ggml_hip_layout::error::cannot_read;
 use ggml_hip_layout::files::{self, Entry, file_name, slashed};
 use ggml_hip_layout::imports::{Closure, Library, Walk, system32};
 use ggml_hip_layout::manifest::{Cpu, Hip, Manifest, Rocm};
 use ggml_hip_layout::os::stem;
 use ggml_hip_layout::part::{self, BIN, HIP, Part, Role, VULKAN};
-use ggml_hip_layout::{Error, Os, folder, kernels};
+use ggml_hip_layout::{Diagnostic, Os, folder, kernels};
 use rocm_locate::Gfx;
 
 use super::licenses;
@@ -27,11 +28,11 @@ pub(super) struct Contents {
     pub manifest: Manifest,
     pub system_libraries: BTreeSet<String>,
     pub symbol_versions: BTreeSet<String>,
-    pub warnings: Vec<Error>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Contents {
-    pub fn add_extra(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
+    pub fn add_extra(&mut self, from: &Path, to: &Path) -> Result<(), Diagnostic> {
         let is_inside = to
             .components()
             .all(|part| matches!(part, Component::Normal(_)));
@@ -46,7 +47,7 @@ impl Contents {
                 from.display(),
                 to.display()
             );
-            return Err(Error::new(
+            return Err(Diagnostic::new(
                 cause,
                 "give each file a relative path of its own",
             ));
@@ -63,7 +64,7 @@ impl Contents {
         dir: &Path,
         manifest: Manifest,
         with_rocm: bool,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, Diagnostic> {
         let mut contents = Self {
             files: Vec::new(),
             warnings: warnings_about(&manifest),
@@ -87,7 +88,7 @@ impl Contents {
             contents.system_libraries.clear();
             contents.add(
                 walk(
-                    &[std::path::absolute(program).map_err(Error::read(program))?],
+                    &[std::path::absolute(program).map_err(cannot_read(program))?],
                     &ours,
                 )?,
                 in_bin,
@@ -158,7 +159,7 @@ impl Contents {
         Ok(contents)
     }
 
-    fn add_file(&mut self, path: &Path, to: PathBuf) -> Result<Binary, Error> {
+    fn add_file(&mut self, path: &Path, to: PathBuf) -> Result<Binary, Diagnostic> {
         let binary = Binary::read(path)?;
         self.symbol_versions
             .extend(binary.symbol_versions.iter().cloned());
@@ -170,14 +171,19 @@ impl Contents {
     }
 
     /// Adds a binary, and leaves its imports to the other machine.
-    fn add_alone(&mut self, path: &Path, to: PathBuf) -> Result<(), Error> {
+    fn add_alone(&mut self, path: &Path, to: PathBuf) -> Result<(), Diagnostic> {
         let imports = self.add_file(path, to)?.imports;
         self.system_libraries.extend(imports);
         Ok(())
     }
 
     /// Adds a part, and those of its imports that are `listed`. The others are the other machine's.
-    fn add_with_listed(&mut self, dir: &Path, part: &Part, listed: &[Part]) -> Result<(), Error> {
+    fn add_with_listed(
+        &mut self,
+        dir: &Path,
+        part: &Part,
+        listed: &[Part],
+    ) -> Result<(), Diagnostic> {
         if self.files.iter().any(|file| file.to == part.place()) {
             return Ok(());
         }
@@ -245,7 +251,7 @@ impl Contents {
             .iter()
             .filter(|target| !served.iter().any(|gpu| target.runs_on(gpu)))
         {
-            self.warnings.push(Error::new(
+            self.warnings.push(Diagnostic::new(
                 format!("this rocBLAS has no kernels for {target}, so the program will not use such a GPU"),
                 "build with GGML_HIP_BLAS=builtin, or against a ROCm that has them; `llama-hip doctor` lists each install's targets",
             ));
@@ -262,7 +268,7 @@ impl Contents {
             self.files.extend(texts);
         }
         if !unknown.is_empty() {
-            self.warnings.push(Error::new(
+            self.warnings.push(Diagnostic::new(
                 format!("no licence text was found for {}", unknown.join(", ")),
                 "add the texts to `licenses` before you distribute the bundle",
             ));
@@ -270,12 +276,12 @@ impl Contents {
     }
 }
 
-fn warnings_about(manifest: &Manifest) -> Vec<Error> {
+fn warnings_about(manifest: &Manifest) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     if let Cpu::Native { features } = manifest.cpu()
         && !features.is_empty()
     {
-        warnings.push(Error::new(
+        warnings.push(Diagnostic::new(
             format!(
                 "this is a `native` CPU build, which runs only on processors with {}",
                 features.join(", ")
@@ -286,7 +292,7 @@ fn warnings_about(manifest: &Manifest) -> Vec<Error> {
     if let Hip::Absent { reason, fix } = &manifest.build.hip
         && !manifest.has_module(VULKAN)
     {
-        warnings.push(Error::new(
+        warnings.push(Diagnostic::new(
             format!("the bundle has no HIP module: {reason}"),
             fix,
         ));

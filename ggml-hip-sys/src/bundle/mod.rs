@@ -17,18 +17,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ggml_hip_layout::binary::Binary;
+use ggml_hip_layout::error::cannot_write;
 use ggml_hip_layout::manifest::Manifest;
 use ggml_hip_layout::record::{MARKER, Record};
 use ggml_hip_layout::scratch::Scratch;
-use ggml_hip_layout::{Error as Failure, files, folder};
+use ggml_hip_layout::{Diagnostic, files, folder};
 
 use self::contents::Contents;
 pub use self::report::Report;
 
 /// Why a bundle could not be made. It displays as the cause, then a line with the fix.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(Failure);
+#[derive(Debug)]
+pub struct Error(Diagnostic);
 
 impl Error {
     /// What went wrong.
@@ -41,6 +41,8 @@ impl Error {
         &self.0.fix
     }
 }
+
+ggml_hip_layout::error_like_diagnostic!(Error, 0);
 
 /// A bundle that is yet to be written.
 #[derive(Debug, Clone)]
@@ -80,11 +82,11 @@ impl Bundle {
         self.write_to(out.as_ref()).map_err(Error)
     }
 
-    fn write_to(&self, out: &Path) -> Result<Report, Failure> {
+    fn write_to(&self, out: &Path) -> Result<Report, Diagnostic> {
         let out = out
             .canonicalize()
             .or_else(|_| std::path::absolute(out))
-            .map_err(Failure::write(out))?;
+            .map_err(cannot_write(out))?;
         let (dir, manifest) = self.find_libraries()?;
         check_replaceable(&out)?;
         let mut contents = Contents::gather(&self.program, &dir, manifest, self.with_rocm)?;
@@ -95,31 +97,31 @@ impl Bundle {
         let parent = out.parent().unwrap_or(&out);
         let scratch = fs::create_dir_all(parent)
             .and_then(|()| Scratch::folder(parent))
-            .map_err(Failure::write(parent))?;
+            .map_err(cannot_write(parent))?;
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
         for entry in &contents.files {
             let to = new.join(&entry.to);
             fs::create_dir_all(to.parent().unwrap_or(&new))
                 .and_then(|()| files::copy(&entry.from, &to))
-                .map_err(Failure::write(&out.join(&entry.to)))?;
+                .map_err(cannot_write(&out.join(&entry.to)))?;
         }
         folder::write_manifest(&new.join("bin"), &contents.manifest)?;
         let report = Report::write(&new, contents)?;
 
         if out.exists() {
-            files::rename(&out, &old).map_err(Failure::write(&out))?;
+            files::rename(&out, &old).map_err(cannot_write(&out))?;
         }
         files::rename(&new, &out)
             .inspect_err(|_| drop(files::rename(&old, &out)))
-            .map_err(Failure::write(&out))?;
+            .map_err(cannot_write(&out))?;
         Ok(report)
     }
 
     /// The folder that the program itself would load from, were no variable set.
-    fn find_libraries(&self) -> Result<(PathBuf, Manifest), Failure> {
+    fn find_libraries(&self) -> Result<(PathBuf, Manifest), Diagnostic> {
         let program = &self.program;
         let bytes = fs::read(program).map_err(|error| {
-            Failure::new(
+            Diagnostic::new(
                 format!("cannot read {}: {error}", program.display()),
                 "name the program's executable, such as target/release/NAME",
             )
@@ -128,7 +130,7 @@ impl Bundle {
         let record = memchr::memmem::find_iter(&bytes, MARKER)
             .find_map(|start| Record::decode(&bytes[start..]));
         let record = record.ok_or_else(|| {
-            Failure::new(
+            Diagnostic::new(
                 format!("{} holds no build record", program.display()),
                 "name a program that uses llama-hip, before any packer has compressed it",
             )
@@ -143,7 +145,7 @@ impl Bundle {
             .chain([record.dir.clone()])
             .find(|dir| folder::holds_libraries(dir, os));
         let dir = dir.ok_or_else(|| {
-            Failure::new(
+            Diagnostic::new(
                 format!(
                     "the libraries of {} are no longer in {}",
                     program.display(),
@@ -154,7 +156,7 @@ impl Bundle {
         })?;
         match folder::read_manifest(&dir)? {
             Some(manifest) => Ok((dir, manifest)),
-            None => Err(Failure::new(
+            None => Err(Diagnostic::new(
                 format!("{} has no manifest that says what it holds", dir.display()),
                 "build the program again without LLAMA_HIP_LIB_DIR",
             )),
@@ -163,9 +165,9 @@ impl Bundle {
 }
 
 /// Refuses a folder that holds anything but the files of an earlier bundle, such as a model.
-fn check_replaceable(out: &Path) -> Result<(), Failure> {
+fn check_replaceable(out: &Path) -> Result<(), Diagnostic> {
     let in_the_way = |path: &Path| {
-        Failure::new(
+        Diagnostic::new(
             format!(
                 "{} is in the way, and is no part of an earlier bundle",
                 path.display()

@@ -6,7 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use ggml_hip_layout::Error;
+use ggml_hip_layout::Diagnostic;
+use ggml_hip_layout::error::{cannot_read, cannot_write};
 use ggml_hip_layout::files::{self, hex, slashed};
 use ggml_hip_layout::manifest::{Cpu, Hip, Manifest};
 use serde::{Deserialize, Serialize};
@@ -45,10 +46,10 @@ struct Listed {
 
 impl Report {
     /// Describes the finished folder `dir`, and puts both files in it.
-    pub(super) fn write(dir: &Path, contents: Contents) -> Result<Self, Error> {
+    pub(super) fn write(dir: &Path, contents: Contents) -> Result<Self, Diagnostic> {
         let mut files = Vec::new();
         for file in files::tree(dir, Path::new("")) {
-            let (size, sha256) = hash(&file.from).map_err(Error::read(&file.from))?;
+            let (size, sha256) = hash(&file.from).map_err(cannot_read(&file.from))?;
             files.push(Listed {
                 path: slashed(&file.to),
                 size,
@@ -67,13 +68,17 @@ impl Report {
                 versions: newest(&contents.symbol_versions),
                 libraries: contents.system_libraries,
             },
-            warnings: contents.warnings.iter().map(Error::to_string).collect(),
+            warnings: contents
+                .warnings
+                .iter()
+                .map(Diagnostic::to_string)
+                .collect(),
             files,
         };
         let write = |name, text: io::Result<String>| {
             let path = dir.join(name);
             text.and_then(|text| fs::write(&path, text))
-                .map_err(Error::write(&path))
+                .map_err(cannot_write(&path))
         };
         write(
             JSON,

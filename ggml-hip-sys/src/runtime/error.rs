@@ -1,15 +1,15 @@
 use std::path::{Path, PathBuf};
 
-use ggml_hip_layout::Error;
+use ggml_hip_layout::Diagnostic;
 
 /// Why a native library could not be loaded. It displays as the cause, then a line with the fix.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{cause}\nfix: {fix}")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LoadError {
     kind: LoadErrorKind,
-    cause: String,
-    fix: String,
+    diagnostic: Diagnostic,
 }
+
+ggml_hip_layout::error_like_diagnostic!(LoadError, diagnostic);
 
 /// The kinds of [`LoadError`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,13 +35,13 @@ impl LoadError {
     ) -> Self {
         Self {
             kind,
-            cause: cause.into(),
-            fix: fix.into(),
+            diagnostic: Diagnostic::new(cause, fix),
         }
     }
 
-    pub(super) fn unloadable(error: Error) -> Self {
-        Self::new(LoadErrorKind::Unloadable, error.cause, error.fix)
+    pub(super) fn unloadable(diagnostic: Diagnostic) -> Self {
+        let kind = LoadErrorKind::Unloadable;
+        Self { kind, diagnostic }
     }
 
     pub(super) fn other_build(dir: &Path, sign: &str) -> Self {
@@ -76,12 +76,12 @@ impl LoadError {
 
     /// What went wrong.
     pub fn cause(&self) -> &str {
-        &self.cause
+        &self.diagnostic.cause
     }
 
     /// What to do about it.
     pub fn fix(&self) -> &str {
-        &self.fix
+        &self.diagnostic.fix
     }
 }
 

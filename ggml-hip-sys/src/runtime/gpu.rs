@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ggml_hip_layout::imports::Closure;
 use ggml_hip_layout::manifest::Manifest;
 use ggml_hip_layout::part::{HIP, Part, Role, VULKAN};
-use ggml_hip_layout::{Error, Os, folder};
+use ggml_hip_layout::{Diagnostic, Os, folder};
 
 use super::error::{LoadError, LoadErrorKind};
 use super::{hip, library, system};
@@ -72,7 +72,7 @@ impl ModulePlan {
 
     /// # Safety
     /// No other call into llama.cpp may be running.
-    pub(super) unsafe fn load(&self, shim: &Shim, refusal: Option<Error>) -> Module {
+    pub(super) unsafe fn load(&self, shim: &Shim, refusal: Option<Diagnostic>) -> Module {
         // SAFETY: passed on to the caller.
         let (first, loaded, end) = unsafe {
             (

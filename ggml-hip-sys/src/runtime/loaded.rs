@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::{env, fmt, fs};
 
 use ggml_hip_layout::manifest::{Build, Cpu, Hip, Manifest};
-use ggml_hip_layout::{Error, Os, folder, pin, usage};
+use ggml_hip_layout::{Diagnostic, Os, folder, pin, usage};
 
 use super::error::{LoadError, LoadErrorKind};
 use super::gpu::{self, Module, ModulePlan};
@@ -147,7 +147,7 @@ impl Runtime {
     /// As for [`Self::load_gpu_modules`].
     pub unsafe fn load_gpu_modules_unless(
         &self,
-        refusal: impl Fn(&ModulePlan) -> Option<Error>,
+        refusal: impl Fn(&ModulePlan) -> Option<Diagnostic>,
     ) -> &[Module] {
         // SAFETY: passed on to the caller.
         let load = |plan: &ModulePlan| unsafe { plan.load(self.shim(), refusal(plan)) };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ggml_hip_build::assemble::{self, Inputs, Staged};
 use ggml_hip_layout::manifest::{Blas, BlasKind, Build, Cpu, Hip, Rocm};
 use ggml_hip_layout::part::Role;
-use ggml_hip_layout::{Error, Os, files};
+use ggml_hip_layout::{Diagnostic, Os, files};
 use tempfile::TempDir;
 
 pub fn temp_dir() -> TempDir {
@@ -237,13 +237,13 @@ impl WindowsBuild {
         Self { temp, sdk, build }
     }
 
-    pub fn stage(&self) -> Result<Staged, Error> {
+    pub fn stage(&self) -> Result<Staged, Diagnostic> {
         stage_in(self.temp.path(), &self.build)
     }
 }
 
 /// Stages the libraries in `core` and `hip` of `dir`, and all in its `on-demand`, into its `run`.
-pub fn stage_in(dir: &Path, build: &Build) -> Result<Staged, Error> {
+pub fn stage_in(dir: &Path, build: &Build) -> Result<Staged, Diagnostic> {
     let libraries = ["core", "hip"]
         .into_iter()
         .flat_map(|name| files::list(&dir.join(name)));

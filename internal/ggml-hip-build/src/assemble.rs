@@ -14,12 +14,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use ggml_hip_layout::error::{cannot_read, cannot_write};
 use ggml_hip_layout::files::{self, Entry, file_name, hex};
 use ggml_hip_layout::imports::{self, Walk};
 use ggml_hip_layout::manifest::{self, Build, Hip, Manifest};
 use ggml_hip_layout::part::{self, BIN, HIP, Part, Role, VULKAN};
 use ggml_hip_layout::record::Record;
-use ggml_hip_layout::{Error, Os, folder, kernels, os, usage};
+use ggml_hip_layout::{Diagnostic, Os, folder, kernels, os, usage};
 use sha2::{Digest, Sha256};
 
 /// The crate that carries these headers has no licence file for them.
@@ -46,10 +47,10 @@ pub struct Staged {
 }
 
 impl Staged {
-    fn new(record: Record, watched: Vec<PathBuf>) -> Result<Self, Error> {
+    fn new(record: Record, watched: Vec<PathBuf>) -> Result<Self, Diagnostic> {
         let encoded = record
             .encode()
-            .map_err(|error| Error::write(&record.dir)(error.into()))?;
+            .map_err(|error| cannot_write(&record.dir)(error.into()))?;
         Ok(Self {
             dir: record.dir,
             record: encoded,
@@ -67,7 +68,7 @@ impl Staged {
 }
 
 /// Makes the run-time folder, or mends it.
-pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
+pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Diagnostic> {
     let mut build = inputs.build.clone();
     let in_bin = |from: &Path| Entry {
         to: Path::new(BIN).join(file_name(from)),
@@ -116,11 +117,11 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
     part::list_the_rest(&mut parts, &entries);
     let manifest = Manifest::new(identify(&build, &parts, &entries)?, build, parts);
     let root = inputs.folders.join(manifest.id());
-    let root = std::path::absolute(&root).map_err(Error::write(&root))?;
+    let root = std::path::absolute(&root).map_err(cannot_write(&root))?;
     let dir = root.join(BIN);
 
     let _held = usage::hold(&root);
-    let _lock = lock(&root).map_err(Error::write(&root))?;
+    let _lock = lock(&root).map_err(cannot_write(&root))?;
     for entry in &entries {
         files::link(&entry.from, &root.join(&entry.to))?;
     }
@@ -149,7 +150,7 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Error> {
 }
 
 /// Records the ready-built libraries that `LLAMA_HIP_LIB_DIR` names.
-pub fn prebuilt(dir: &Path, target: &str) -> Result<Staged, Error> {
+pub fn prebuilt(dir: &Path, target: &str) -> Result<Staged, Diagnostic> {
     let os = Os::of_target(target);
     let dir = folder::named(dir.as_os_str(), os)?;
     let manifest = folder::read_manifest(&dir)?;
@@ -161,11 +162,11 @@ pub fn prebuilt(dir: &Path, target: &str) -> Result<Staged, Error> {
     Staged::new(Record { dir, manifest }, vec![watched])
 }
 
-fn identify(build: &Build, parts: &[Part], entries: &[Entry]) -> Result<String, Error> {
+fn identify(build: &Build, parts: &[Part], entries: &[Entry]) -> Result<String, Diagnostic> {
     let mut hash = Sha256::new();
     hash.update(serde_json::to_vec(&(build, parts)).unwrap_or_default());
     for Entry { from, .. } in entries {
-        let metadata = fs::metadata(from).map_err(Error::read(from))?;
+        let metadata = fs::metadata(from).map_err(cannot_read(from))?;
         let modified = metadata
             .modified()
             .ok()
@@ -186,7 +187,7 @@ fn lock(root: &Path) -> std::io::Result<File> {
 
 /// Keeps the licences of what is compiled into our libraries, for bundles made after the sources
 /// are gone.
-fn write_licenses(source: &Path, dir: &Path) -> Result<(), Error> {
+fn write_licenses(source: &Path, dir: &Path) -> Result<(), Diagnostic> {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     let texts = [
         (source.join("LICENSE"), "llama.cpp/LICENSE"),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ggml_hip_layout::{cache, files, usage};
 
 use crate::env::Env;
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Diagnostic, IoContext, Result};
 use crate::tree::{self, Tree};
 
 /// Part of every key, so that a new layout never reads an old one's entries.
@@ -27,7 +27,7 @@ impl Cache {
         env.folder_setting(cache::VARIABLE)?;
         let root = cache::root(|name| env.get(name).map(Into::into), env.home().as_deref());
         let root = root.ok_or_else(|| {
-            Error::new(
+            Diagnostic::new(
                 "there is no home folder to hold the build cache",
                 "set LLAMA_HIP_CACHE to a writable folder",
             )

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::env::Env;
-use crate::error::{Error, IoContext, Result, interruption};
+use crate::error::{Diagnostic, IoContext, Result, interruption};
 use crate::jobserver::{self, Client};
 use crate::log::Log;
 use crate::plan::{self, Plan, cmake_path};
@@ -30,7 +30,7 @@ pub struct Build<'a> {
 pub enum Compiled {
     Whole,
     /// The files may still compile one by one, as upstream builds them.
-    JoinedUnitFailed(Error),
+    JoinedUnitFailed(Diagnostic),
 }
 
 impl Build<'_> {
@@ -149,7 +149,7 @@ impl Build<'_> {
         } else {
             "unset LLAMA_CPP_SRC to use the pinned llama.cpp; if it is not set, report this as a bug"
         };
-        Err(Error::new(
+        Err(Diagnostic::new(
             format!("this llama.cpp has no CMake option {}", ignored.join(", ")),
             fix,
         ))
@@ -163,7 +163,7 @@ impl Build<'_> {
                 (entry(cache, &name), self.plan.options.get(&name))
                 && Path::new(used) != Path::new(chosen)
             {
-                return Err(Error::new(
+                return Err(Diagnostic::new(
                     format!(
                         "CMake passed over {package} in {chosen} and took {used}, which mixes two ROCm installs"
                     ),
@@ -225,7 +225,7 @@ impl Build<'_> {
             .keys()
             .find(|name| !bin.join(name).is_file())
         {
-            return Err(Error::new(
+            return Err(Diagnostic::new(
                 format!(
                     "the build finished, but made no {absent} (log: {})",
                     self.log.path().display()

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ggml_hip_layout::variable;
 
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct Env {
@@ -53,7 +53,7 @@ impl Env {
         };
         let path = variable::folder(value.as_ref(), self.home().as_deref()).unwrap_or_default();
         if !path.is_absolute() {
-            return Err(Error::new(
+            return Err(Diagnostic::new(
                 format!(
                     "{name}={value} is relative, and Cargo runs a build script in another folder"
                 ),

@@ -4,22 +4,22 @@ use std::io;
 use std::path::Path;
 use std::process::ExitStatus;
 
-pub use ggml_hip_layout::Error;
+pub use ggml_hip_layout::Diagnostic;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, Diagnostic>;
 
 pub const DISK_FULL_FIX: &str =
     "free some space, or set LLAMA_HIP_CACHE to a folder on another disk; the build then resumes";
 
 const INTERRUPTED_FIX: &str = "build again, which resumes";
 
-pub fn interruption(how: &str, log: &Path) -> Error {
+pub fn interruption(how: &str, log: &Path) -> Diagnostic {
     let cause = format!("the build was interrupted: {how} (log: {})", log.display());
-    Error::new(cause, INTERRUPTED_FIX)
+    Diagnostic::new(cause, INTERRUPTED_FIX)
 }
 
 /// An interruption says nothing of this machine, so the build must not fall back to less after one.
-pub fn is_interruption(error: &Error) -> bool {
+pub fn is_interruption(error: &Diagnostic) -> bool {
     error.fix == INTERRUPTED_FIX
 }
 
@@ -50,7 +50,8 @@ impl<T> IoContext<T> for io::Result<T> {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => DISK_FULL_FIX,
                 _ => "check that path and its permissions; LLAMA_HIP_CACHE moves the cache folder",
             };
-            Error::new(format!("cannot {verb} {}: {error}", path.display()), fix)
+            Diagnostic::new(format!("cannot {verb} {}: {error}", path.display()), fix)
+                .with_source(error)
         })
     }
 }

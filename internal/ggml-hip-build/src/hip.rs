@@ -10,7 +10,7 @@ use rocm_locate::{Gfx, Host, Install, Problem, ProblemKind};
 use crate::blas;
 use crate::cache::Cache;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 use crate::part::Part;
 use crate::plan::{Plan, cmake_path};
 use crate::settings::{BlasMode, Mode, Settings};
@@ -31,14 +31,14 @@ pub struct Hip {
 pub enum Decision {
     Build(Box<Hip>),
     /// The reason is recorded, and shown when the program runs on the CPU.
-    Skip(Error),
+    Skip(Diagnostic),
 }
 
 impl Decision {
-    pub fn skip(why: Error) -> Self {
+    pub fn skip(why: Diagnostic) -> Self {
         // Cargo cannot watch for an install that does not exist yet, but it sees the variable change.
         let fix = format!("{}; then build again with GGML_HIP=on", why.fix);
-        Self::Skip(Error::new(why.cause, fix))
+        Self::Skip(Diagnostic::new(why.cause, fix))
     }
 
     pub fn hip(&self) -> Option<&Hip> {
@@ -51,7 +51,7 @@ impl Decision {
 
 pub fn decide(settings: &Settings, target: &Target, host: &Host) -> Result<Decision> {
     if settings.hip == Mode::Off {
-        return Ok(Decision::Skip(Error::new(
+        return Ok(Decision::Skip(Diagnostic::new(
             "the build had GGML_HIP=off",
             "build again with GGML_HIP=on",
         )));
@@ -62,7 +62,7 @@ pub fn decide(settings: &Settings, target: &Target, host: &Host) -> Result<Decis
         Err(why) => why,
     };
     match demand {
-        Some(demand) => Err(Error::new(
+        Some(demand) => Err(Diagnostic::new(
             format!("{demand}, but {}", why.cause),
             format!(
                 "{}; or set GGML_HIP=off, with GGML_VULKAN=on to use a GPU with its driver alone",
@@ -73,7 +73,7 @@ pub fn decide(settings: &Settings, target: &Target, host: &Host) -> Result<Decis
             && host.requested_targets()?.is_none()
             && host.gpus().is_known_to_be_empty() =>
         {
-            Ok(Decision::Skip(Error::new(
+            Ok(Decision::Skip(Diagnostic::new(
                 "no AMD GPU was found",
                 "there is nothing to install; for a GPU of another make or in another machine, build with GGML_VULKAN=on",
             )))
@@ -94,7 +94,7 @@ pub fn demand(settings: &Settings, host: &Host) -> Result<Option<&'static str>> 
 
 fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {
     if target.is_windows() && !target.is_msvc() {
-        return Err(Error::new(
+        return Err(Diagnostic::new(
             format!(
                 "ROCm for Windows needs the MSVC toolchain, and the build was for {}",
                 target.triple
@@ -103,7 +103,7 @@ fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {
         ));
     }
     if target.is_cross() {
-        return Err(Error::new(
+        return Err(Diagnostic::new(
             format!(
                 "the HIP module cannot be cross-compiled from {} to {}",
                 target.host, target.triple
@@ -129,13 +129,13 @@ fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {
             .iter()
             .find(about_gpus)
             .map_or("no AMD GPU was found", Problem::message);
-        return Err(Error::new(
+        return Err(Diagnostic::new(
             format!("there was no GPU target to build for: {why}"),
             "name the GPU in GGML_GPU_TARGETS, as in gfx1103 or \"RX 7800 XT\"",
         ));
     }
     if let Some(generic) = report.targets().iter().find(|it| !kernels::is_sound(it)) {
-        return Err(Error::new(
+        return Err(Diagnostic::new(
             format!(
                 "code for {generic} would be wrong: llama.cpp chooses its kernels by the exact target"
             ),
@@ -288,7 +288,7 @@ impl Hip {
     fn part<'a>(&self, path: Option<&'a Path>, what: &str) -> Result<&'a Path> {
         let root = self.install.root().display();
         path.ok_or_else(|| {
-            Error::new(
+            Diagnostic::new(
                 format!("the ROCm in {root} has no {what}"),
                 "install it again",
             )
@@ -298,7 +298,7 @@ impl Hip {
     fn compiler(&self, env: &Env, path: Option<&Path>) -> Result<Compiler> {
         let path = self.part(path, "clang")?.to_owned();
         let version = tools::compiler_version(env, &path).ok_or_else(|| {
-            Error::new(
+            Diagnostic::new(
                 format!("ROCm's compiler {} does not run", path.display()),
                 "run it with --version to see why; installing ROCm again usually mends it",
             )

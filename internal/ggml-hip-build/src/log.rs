@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use ggml_hip_layout::files;
 
-use crate::error::{DISK_FULL_FIX, Error, IoContext, Result, interruption, was_stopped};
+use crate::error::{DISK_FULL_FIX, Diagnostic, IoContext, Result, interruption, was_stopped};
 use crate::tree;
 
 /// How many lines of an error are quoted, and how much of each.
@@ -123,14 +123,14 @@ impl Log {
     }
 
     /// The error for a failed step. `otherwise` is the fix when the output suggests none.
-    pub fn failure(&self, step: &str, outcome: &Outcome, otherwise: &str) -> Error {
+    pub fn failure(&self, step: &str, outcome: &Outcome, otherwise: &str) -> Diagnostic {
         let fix = outcome.shortage().unwrap_or(otherwise);
         let cause = format!(
             "{step} failed (log: {})\n{}",
             self.path.display(),
             first_error(&outcome.text)
         );
-        Error::new(cause, fix)
+        Diagnostic::new(cause, fix)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::assemble::{self, Staged};
 use crate::cache::Cache;
 use crate::cpu;
 use crate::env::Env;
-use crate::error::{Error, Result, is_interruption};
+use crate::error::{Diagnostic, Result, is_interruption};
 use crate::headers;
 use crate::hip::{self, Decision, Hip};
 use crate::jobserver::Client;
@@ -296,11 +296,11 @@ impl Work<'_> {
 
     /// Records why there is no Vulkan module either. Tells the user if that leaves a GPU here idle,
     /// and returns the same words for Cargo, which shows them only for a crate in the workspace.
-    fn explain_cpu(&mut self, vulkan_failure: Option<Error>) -> Option<String> {
+    fn explain_cpu(&mut self, vulkan_failure: Option<Diagnostic>) -> Option<String> {
         let Decision::Skip(why) = &mut self.decision else {
             return None;
         };
-        if let Some(Error { cause, fix }) = vulkan_failure {
+        if let Some(Diagnostic { cause, fix, .. }) = vulkan_failure {
             why.cause += &format!("; and the Vulkan module could not be built: {cause}");
             why.fix = format!(
                 "for Vulkan, {fix}; then build again with GGML_VULKAN=on\nfor HIP, {}",

@@ -2,7 +2,7 @@
 
 use rocm_locate::PackageManager::{self, Apt, Dnf, Emerge, Nix, Pacman, Zypper};
 
-use crate::error::Error;
+use crate::error::Diagnostic;
 use crate::target::Target;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ const WINGET: [&str; 4] = [
     "Python.Python.3.13",
 ];
 
-pub fn explain(missing: &[Missing], target: &Target, own: Option<PackageManager>) -> Error {
+pub fn explain(missing: &[Missing], target: &Target, own: Option<PackageManager>) -> Diagnostic {
     let mut packages: Vec<Package> = missing.iter().map(|tool| tool.0).collect();
     packages.dedup();
     let pick = |names: [&str; 4], separator| {
@@ -61,7 +61,7 @@ pub fn explain(missing: &[Missing], target: &Target, own: Option<PackageManager>
         commands.push(format!("with Python: pip install {wheels}"));
     }
     let list = String::from_iter(missing.iter().map(|tool| format!("\n  - {}", tool.1)));
-    Error::new(
+    Diagnostic::new(
         format!("building llama.cpp needs tools that were not found:{list}"),
         format!("install them with one of\n  {}", commands.join("\n  ")),
     )

@@ -11,7 +11,7 @@ use rocm_locate::PackageManager;
 use crate::cache::{self, Cache, Entry};
 use crate::cmake::{Build, Compiled};
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 use crate::headers;
 use crate::jobserver::{self, Client};
 use crate::log::Log;
@@ -155,7 +155,7 @@ impl Builder<'_> {
             match build.compile(self.report_every, progress)? {
                 Compiled::Whole => return Ok(()),
                 Compiled::JoinedUnitFailed(error) if !is_joined => return Err(error),
-                Compiled::JoinedUnitFailed(Error { cause, .. }) => {
+                Compiled::JoinedUnitFailed(Diagnostic { cause, .. }) => {
                     (self.tell)(&format!(
                         "{cause}\nthat was several files joined to save time; compiling them one by one from now on"
                     ));
@@ -215,7 +215,7 @@ impl Builder<'_> {
         if self.target.host_is_windows()
             && folder.to_string_lossy().chars().count() > LONGEST_WINDOWS_FOLDER
         {
-            return Err(Error::new(
+            return Err(Diagnostic::new(
                 format!(
                     "paths under {} would pass Windows' limit of 260 characters",
                     folder.display()

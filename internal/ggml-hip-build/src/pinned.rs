@@ -7,7 +7,7 @@ use ggml_hip_layout::pin;
 
 use crate::cache::Cache;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 use crate::fetch;
 use crate::tree::Tree;
 
@@ -145,7 +145,7 @@ impl Pinned {
         self.download(env, self.version, download_from)?;
         present().ok_or_else(|| {
             let unpacked = self.unpacked_name();
-            Error::new(
+            Diagnostic::new(
                 format!("Cargo's download of {unpacked} does not match the pinned checksum of {}", self.name),
                 format!("delete {unpacked} from Cargo's registry/cache and registry/src folders, and build again"),
             )
@@ -156,7 +156,7 @@ impl Pinned {
     pub fn download(&self, env: &Env, version: &str, folder: &Path) -> Result<()> {
         let Self { name, carrier, .. } = self;
         fetch::download(env, carrier, version, folder).map_err(|said| {
-            Error::new(
+            Diagnostic::new(
                 format!(
                     "Cargo could not download {name} (in the crate {carrier} {version}):\n{said}"
                 ),

@@ -8,7 +8,7 @@ use ggml_hip_layout::part::Role;
 
 use crate::cpu;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 use crate::part::Part;
 use crate::pinned::Pinned;
 use crate::settings::{CpuMode, Options, Settings};
@@ -280,7 +280,7 @@ pub fn cmake_path(path: &Path) -> Result<String> {
         .to_str()
         .filter(|text| !text.contains([';', '"', '$', '`', '#', '\n']));
     let text = text.ok_or_else(|| {
-        Error::new(
+        Diagnostic::new(
             format!(
                 "CMake cannot use the path {}: it is not Unicode, or holds one of ; \" $ ` #",
                 path.display()

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rocm_locate::PackageManager;
 
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 use crate::hip::Hip;
 use crate::log::{Log, first_error};
 use crate::native::Builder;
@@ -39,7 +39,7 @@ const TARGET_REJECTED: [&str; 3] = [
 pub enum Verdict {
     Works,
     /// An older MSVC toolset may work.
-    ToolsetTooNew(Error),
+    ToolsetTooNew(Diagnostic),
 }
 
 pub fn check(builder: &Builder<'_>, hip: &Hip, plan: &Plan) -> Result<Verdict> {
@@ -81,7 +81,7 @@ pub fn check(builder: &Builder<'_>, hip: &Hip, plan: &Plan) -> Result<Verdict> {
     }
 
     let explained = |cause: String, fix: &str| {
-        Error::new(format!("{cause}\n{}", first_error(&outcome.text)), fix)
+        Diagnostic::new(format!("{cause}\n{}", first_error(&outcome.text)), fix)
     };
     if let Some(studio) = plan
         .studio

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 
 /// CMake definitions, by name.
 pub type Options = BTreeMap<String, String>;
@@ -70,8 +70,8 @@ impl Settings {
     }
 }
 
-fn unknown(name: &str, value: &str, choices: &str) -> Error {
-    Error::new(
+fn unknown(name: &str, value: &str, choices: &str) -> Diagnostic {
+    Diagnostic::new(
         format!("{name}={value} is not a known value"),
         format!("set {name} to {choices}"),
     )
@@ -80,7 +80,7 @@ fn unknown(name: &str, value: &str, choices: &str) -> Error {
 /// Parses `-DNAME=VALUE` arguments, in each of the spellings that CMake takes.
 pub fn definitions(text: &str) -> Result<Options> {
     let malformed = |what: &str| {
-        Error::new(
+        Diagnostic::new(
             format!("GGML_CMAKE_ARGS holds {what}"),
             "write it as -DNAME=VALUE -DOTHER=VALUE, with quotes around a value that has spaces",
         )
@@ -102,7 +102,7 @@ pub fn definitions(text: &str) -> Result<Options> {
         .ok_or_else(|| malformed(&format!("`{word}`, which is not a CMake definition")))?;
         let name = name.split_once(':').map_or(name, |(name, _type)| name);
         if let Some(fix) = reserved(name) {
-            return Err(Error::new(
+            return Err(Diagnostic::new(
                 format!("GGML_CMAKE_ARGS cannot set {name}"),
                 fix,
             ));

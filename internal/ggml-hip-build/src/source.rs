@@ -10,7 +10,7 @@ use ggml_hip_layout::pin;
 
 use crate::cache::{self, Cache};
 use crate::env::Env;
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Diagnostic, IoContext, Result};
 use crate::pinned::Pinned;
 use crate::tree::{self, Tree};
 
@@ -37,7 +37,7 @@ impl Source {
             return Ok(Self::pinned(crate_dir, project));
         };
         if !folder.join("include/llama.h").is_file() {
-            return Err(Error::new(
+            return Err(Diagnostic::new(
                 format!("LLAMA_CPP_SRC={} has no include/llama.h", folder.display()),
                 "set it to the top folder of a llama.cpp tree, or unset it to use the pinned one",
             ));
@@ -153,7 +153,7 @@ fn check_headers(folder: &Path, hashes: &Path) -> Result<()> {
     if changed.is_empty() {
         return Ok(());
     }
-    Err(Error::new(
+    Err(Diagnostic::new(
         format!(
             "in LLAMA_CPP_SRC={}, these headers differ from those that the bindings were made from: {}",
             folder.display(),

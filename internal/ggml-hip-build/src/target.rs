@@ -3,7 +3,7 @@
 use ggml_hip_layout::Os;
 
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Result};
 
 #[derive(Debug, Clone)]
 pub struct Target {
@@ -34,7 +34,7 @@ impl Target {
         if !features.split(',').any(|feature| feature == "crt-static") {
             return Ok(());
         }
-        Err(Error::new(
+        Err(Diagnostic::new(
             format!(
                 "this build for {} links the C runtime statically, but llama.cpp is loaded as \
                  shared libraries, which need the shared one",

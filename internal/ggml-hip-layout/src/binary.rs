@@ -7,7 +7,8 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::read::pe::ImageNtHeaders;
 use object::{Endianness, FileKind, LittleEndian as LE, ReadCache, ReadRef, elf, pe};
 
-use crate::error::Error;
+use crate::Diagnostic;
+use crate::error::{cannot_read, damaged};
 use crate::os::Os;
 
 type Parsed<T> = Result<T, Box<dyn std::error::Error>>;
@@ -31,16 +32,16 @@ pub struct Binary {
 }
 
 impl Binary {
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let file = File::open(path).map_err(Error::read(path))?;
-        let size = file.metadata().map_err(Error::read(path))?.len();
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        let file = File::open(path).map_err(cannot_read(path))?;
+        let size = file.metadata().map_err(cannot_read(path))?.len();
         let data = &ReadCache::new(file);
         match FileKind::parse(data) {
             Ok(FileKind::Elf64) => Self::elf(data, size, path.parent().unwrap_or(path)),
             Ok(FileKind::Pe64) => Self::pe(data, size),
             _ => Err("it is no 64-bit Linux or Windows binary".into()),
         }
-        .map_err(|cause| Error::damaged(path, cause))
+        .map_err(|cause| damaged(path, cause))
     }
 
     fn new(os: Os, machine: u16) -> Self {

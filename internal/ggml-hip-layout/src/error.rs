@@ -1,59 +1,45 @@
-//! A failure or a warning, as its cause and what to do about it.
+//! The failures that any step can have with a file.
 
 use std::path::Path;
 use std::{fmt, io};
 
-/// It displays as the cause, then a line with the fix.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Error {
-    pub cause: String,
-    pub fix: String,
+use rocm_locate::Diagnostic;
+
+pub fn cannot_read(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+    move |error| {
+        let cause = format!("cannot read {}: {error}", path.display());
+        Diagnostic::new(cause, "restore the file, or rebuild the program").with_source(error)
+    }
 }
 
-impl Error {
-    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            fix: fix.into(),
+pub fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+    const FIX: &str = "check the disk's free space and the folder's permissions, and close programs that use the folder";
+    move |error| {
+        Diagnostic::new(format!("cannot write {}: {error}", path.display()), FIX).with_source(error)
+    }
+}
+
+pub(crate) fn damaged(path: &Path, how: impl fmt::Display) -> Diagnostic {
+    Diagnostic::new(
+        format!("{} is damaged: {how}", path.display()),
+        "rebuild the program, or reinstall ROCm if the file belongs to it",
+    )
+}
+
+/// Makes a type display as the [`Diagnostic`] in its `$field`, and have the same source.
+#[macro_export]
+macro_rules! error_like_diagnostic {
+    ($type:ty, $field:tt) => {
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(&self.$field, f)
+            }
         }
-    }
 
-    pub fn read(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| {
-            Self::new(
-                format!("cannot read {}: {cause}", path.display()),
-                "restore the file, or rebuild the program",
-            )
+        impl std::error::Error for $type {
+            fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+                std::error::Error::source(&self.$field)
+            }
         }
-    }
-
-    pub fn write(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| {
-            Self::new(
-                format!("cannot write {}: {cause}", path.display()),
-                "check the disk's free space and the folder's permissions, and close programs that use the folder",
-            )
-        }
-    }
-
-    pub(crate) fn damaged(path: &Path, how: impl fmt::Display) -> Self {
-        Self::new(
-            format!("{} is damaged: {how}", path.display()),
-            "rebuild the program, or reinstall ROCm if the file belongs to it",
-        )
-    }
+    };
 }
-
-impl From<rocm_locate::Problem> for Error {
-    fn from(problem: rocm_locate::Problem) -> Self {
-        Self::new(problem.message(), problem.fix())
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}\nfix: {}", self.cause, self.fix)
-    }
-}
-
-impl std::error::Error for Error {}

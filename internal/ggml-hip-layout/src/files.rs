@@ -5,7 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::error::Error;
+use crate::Diagnostic;
+use crate::error::{cannot_read, cannot_write};
 
 /// A file, and its place in the folder that is being filled.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,13 +63,13 @@ pub fn tree(from: &Path, to: &Path) -> Vec<Entry> {
 
 /// Makes `to` a real file equal to `from`: a hard link if possible, else a copy. One that is
 /// already right is left alone, as a running program may have it locked.
-pub fn link(from: &Path, to: &Path) -> Result<(), Error> {
-    let source = fs::metadata(from).map_err(Error::read(from))?;
+pub fn link(from: &Path, to: &Path) -> Result<(), Diagnostic> {
+    let source = fs::metadata(from).map_err(cannot_read(from))?;
     let stamp = |file: &fs::Metadata| (file.is_file(), file.len(), file.modified().ok());
     if fs::symlink_metadata(to).is_ok_and(|present| stamp(&present) == stamp(&source)) {
         return Ok(());
     }
-    let from = from.canonicalize().map_err(Error::read(from))?;
+    let from = from.canonicalize().map_err(cannot_read(from))?;
     replace(to, |part| {
         fs::hard_link(&from, part).or_else(|_| copy(&from, part))
     })
@@ -90,7 +91,7 @@ pub fn backdate(path: &Path) -> io::Result<()> {
 }
 
 /// Writes a file, with an old date.
-pub fn write(to: &Path, contents: &[u8]) -> Result<(), Error> {
+pub fn write(to: &Path, contents: &[u8]) -> Result<(), Diagnostic> {
     if fs::read(to).is_ok_and(|present| present == contents) {
         return Ok(());
     }
@@ -115,7 +116,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
-fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Error> {
+fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Diagnostic> {
     let beside = |extension| to.with_file_name(format!(".{}.{extension}", file_name(to)));
     let (part, old) = (beside("part"), beside("old"));
     let remove_leftovers = || [&part, &old].map(|path| fs::remove_file(path).is_ok());
@@ -131,7 +132,7 @@ fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), 
             })
         });
     remove_leftovers();
-    result.map_err(Error::write(to))
+    result.map_err(cannot_write(to))
 }
 
 #[cfg(windows)]

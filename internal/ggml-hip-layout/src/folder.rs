@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::error::Error;
+use crate::Diagnostic;
+use crate::error::{cannot_read, cannot_write, damaged};
 use crate::manifest::{self, Manifest};
 use crate::os::{CORE, Os, SHIM};
 use crate::part::{Part, Role};
@@ -15,14 +16,14 @@ pub fn holds_libraries(dir: &Path, os: Os) -> bool {
 }
 
 /// The folder that a value of `LLAMA_HIP_LIB_DIR` means, which may be a bundle or its `bin`.
-pub fn named(value: &OsStr, os: Os) -> Result<PathBuf, Error> {
+pub fn named(value: &OsStr, os: Os) -> Result<PathBuf, Diagnostic> {
     let dir = variable::folder(value, None).unwrap_or_default();
     let dir = std::path::absolute(&dir).unwrap_or(dir);
     [dir.clone(), dir.join("bin")]
         .into_iter()
         .find(|candidate| holds_libraries(candidate, os))
         .ok_or_else(|| {
-            Error::new(
+            Diagnostic::new(
                 format!(
                     "LLAMA_HIP_LIB_DIR is {}, which does not hold {}",
                     dir.display(),
@@ -33,21 +34,21 @@ pub fn named(value: &OsStr, os: Os) -> Result<PathBuf, Error> {
         })
 }
 
-pub fn read_manifest(dir: &Path) -> Result<Option<Manifest>, Error> {
+pub fn read_manifest(dir: &Path) -> Result<Option<Manifest>, Diagnostic> {
     let path = dir.join(manifest::FILE_NAME);
     match std::fs::read(&path) {
         Ok(json) => Manifest::parse(&json)
             .map(Some)
-            .map_err(|cause| Error::damaged(&path, cause)),
+            .map_err(|cause| damaged(&path, cause)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(Error::read(&path)(cause)),
+        Err(cause) => Err(cannot_read(&path)(cause)),
     }
 }
 
-pub fn write_manifest(dir: &Path, manifest: &Manifest) -> Result<(), Error> {
+pub fn write_manifest(dir: &Path, manifest: &Manifest) -> Result<(), Diagnostic> {
     let path = dir.join(manifest::FILE_NAME);
     let json =
-        serde_json::to_vec_pretty(manifest).map_err(|error| Error::write(&path)(error.into()))?;
+        serde_json::to_vec_pretty(manifest).map_err(|error| cannot_write(&path)(error.into()))?;
     files::write(&path, &json)
 }
 

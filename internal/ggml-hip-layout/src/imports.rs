@@ -6,8 +6,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use crate::Diagnostic;
 use crate::binary::Binary;
-use crate::error::Error;
 use crate::files::{file_name, list};
 use crate::os::{Os, stem, stem_of};
 
@@ -36,11 +36,11 @@ pub struct Missing {
 }
 
 impl Missing {
-    pub fn error(&self) -> Error {
+    pub fn error(&self) -> Diagnostic {
         let Self {
             name, needed_by, ..
         } = self;
-        Error::new(
+        Diagnostic::new(
             format!("{} needs {name}, which was not found", needed_by.display()),
             format!(
                 "install the package that holds {name}; ROCm's libraries must all come from one release"
@@ -93,7 +93,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Returns `roots` and all that they need.
-    pub fn from(mut self, roots: &[PathBuf]) -> Result<Closure, Error> {
+    pub fn from(mut self, roots: &[PathBuf]) -> Result<Closure, Diagnostic> {
         for root in roots {
             let name = file_name(root);
             if self.seen.insert(name.to_ascii_lowercase()) {
@@ -108,7 +108,7 @@ impl<'a> Walk<'a> {
         Ok(self.closure)
     }
 
-    fn visit(&mut self, library: Library) -> Result<(), Error> {
+    fn visit(&mut self, library: Library) -> Result<(), Diagnostic> {
         let depth = self.importer_dirs.len();
         self.importer_dirs
             .extend(library.path.parent().map(Path::to_owned));
@@ -132,7 +132,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn import(&mut self, name: &str, importer: &Library, delayed: bool) -> Result<(), Error> {
+    fn import(&mut self, name: &str, importer: &Library, delayed: bool) -> Result<(), Diagnostic> {
         let (os, on_demand) = (importer.binary.os, delayed || importer.on_demand);
         if !self.seen.insert(name.to_ascii_lowercase()) {
             return Ok(());
@@ -202,7 +202,7 @@ impl<'a> Walk<'a> {
 
 impl Closure {
     /// Fails on the first library that was not found and that Windows itself does not have.
-    pub fn complete(mut self, system32: Option<&Path>) -> Result<Self, Error> {
+    pub fn complete(mut self, system32: Option<&Path>) -> Result<Self, Diagnostic> {
         for missing in std::mem::take(&mut self.missing) {
             system32
                 .and_then(|dir| find_in(dir, &missing.name, Os::Windows))

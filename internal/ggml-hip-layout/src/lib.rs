@@ -10,7 +10,7 @@
 
 pub mod binary;
 pub mod cache;
-mod error;
+pub mod error;
 pub mod files;
 pub mod folder;
 pub mod imports;
@@ -21,9 +21,10 @@ pub mod part;
 pub mod pin;
 pub mod record;
 pub mod scratch;
+pub mod text;
 pub mod usage;
 pub mod variable;
 pub mod version;
 
-pub use error::Error;
 pub use os::Os;
+pub use rocm_locate::Diagnostic;

@@ -227,7 +227,7 @@ impl Manifest {
 
 mod by_name {
     use rocm_locate::Gfx;
-    use serde::de::Error;
+    use serde::de::Error as _;
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(targets: &[Gfx], serializer: S) -> Result<S::Ok, S::Error> {

@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::Result;
+use llama_hip::Diagnostic;
+use rocm_locate::child::TimedChild;
 
-use super::findings::{Checkpoint, Failure, FailureKind, Findings};
+use super::findings::{Failure, FailureKind, Findings, Progress};
 use super::probe::Task;
-use crate::problem::Problem;
 
 const KEPT_BYTES: u64 = 1 << 20;
 const KEPT_LINES: usize = 12;
@@ -18,18 +19,18 @@ const HELPERS: u32 = 8;
 
 pub fn probe(task: Task, limit: Duration) -> Result<Findings> {
     let (status, stdout, stderr) = run(task, limit).map_err(|error| {
-        Problem::new(
+        Diagnostic::new(
             format!("cannot run the checks in a child process: {error}"),
             "make the temporary folder writable, or run `rocm-locate`, which needs none",
         )
     })?;
-    let checkpoint = stdout
+    let progress = stdout
         .lines()
         .rev()
-        .find_map(|line| serde_json::from_str::<Checkpoint>(line).ok());
-    let (step, mut findings) = checkpoint.map_or_else(
+        .find_map(|line| serde_json::from_str::<Progress>(line).ok());
+    let (step, mut findings) = progress.map_or_else(
         || ("starting".into(), Findings::default()),
-        |checkpoint| (checkpoint.next_step, checkpoint.findings),
+        |progress| (progress.next_step, progress.findings),
     );
     let (kind, problem) = match (findings.failure.take(), status) {
         (Some(failure), _) => (failure.kind, failure.problem),
@@ -46,59 +47,46 @@ pub fn probe(task: Task, limit: Duration) -> Result<Findings> {
     Ok(findings)
 }
 
-fn crash(step: &str, status: ExitStatus) -> Problem {
-    Problem {
-        message: format!("the process crashed while {step} ({status})"),
-        fix: "mend the problems above, then update the driver and ROCm together; `--device cpu` loads no GPU library".into(),
-    }
+fn crash(step: &str, status: ExitStatus) -> Diagnostic {
+    Diagnostic::new(
+        format!("the process crashed while {step} ({status})"),
+        "mend the problems above, then update the driver and ROCm together; `--device cpu` loads no GPU library",
+    )
 }
 
-fn hang(step: &str, limit: Duration) -> Problem {
-    Problem {
-        message: format!("the process hung while {step}, and was ended after {limit:?}"),
-        fix: "on a slow machine raise --timeout; otherwise restart it, and update the driver; `--device cpu` loads no GPU library".into(),
-    }
+fn hang(step: &str, limit: Duration) -> Diagnostic {
+    Diagnostic::new(
+        format!("the process hung while {step}, and was ended after {limit:?}"),
+        "on a slow machine raise --timeout; otherwise restart it, and update the driver; `--device cpu` loads no GPU library",
+    )
 }
 
 /// The status is `None` if the time ran out.
 fn run(task: Task, limit: Duration) -> io::Result<(Option<ExitStatus>, String, String)> {
     // Reading a pipe could wait for ever on a process that is stuck in the driver.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let (qualification, limit_of_all) = match task {
+    let (self_test_mode, limit_of_all) = match task {
         Task::Qualify { .. } => (Some("again"), limit * HELPERS),
         Task::Pool(_) => (None, limit * HELPERS),
         Task::List | Task::Test(_) => (Some("off"), limit),
     };
-    let mut child = Command::new(std::env::current_exe()?)
+    let mut command = Command::new(std::env::current_exe()?);
+    command
         .args([
             "doctor",
             "--verbose",
             "--probe",
             &serde_json::to_string(&task)?,
         ])
-        .envs(qualification.map(|mode| ("LLAMA_HIP_QUALIFY", mode)))
+        .envs(self_test_mode.map(|mode| ("LLAMA_HIP_QUALIFY", mode)))
         .env("LLAMA_HIP_QUALIFY_TIMEOUT", limit.as_secs().to_string())
         // Otherwise an abort starts a debugger, whose output pushes the reason out.
         .env("GGML_NO_BACKTRACE", "1")
         .stdin(Stdio::null())
         .stdout(stdout.try_clone()?)
-        .stderr(stderr.try_clone()?)
-        .spawn()?;
-    let status = wait(&mut child, limit_of_all)?;
-    if status.is_none() {
-        child.kill()?;
-        // Such a process may not even die.
-        wait(&mut child, Duration::from_secs(2))?;
-    }
+        .stderr(stderr.try_clone()?);
+    let status = TimedChild::spawn(&mut command)?.wait(limit_of_all)?;
     Ok((status, tail(stdout)?, tail(stderr)?))
-}
-
-fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
-    let started = Instant::now();
-    while child.try_wait()?.is_none() && started.elapsed() < limit {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    child.try_wait()
 }
 
 fn tail(mut file: File) -> io::Result<String> {

@@ -1,10 +1,10 @@
 //! What the child process finds. These are also the fields of `doctor --json`.
 
 use ggml_hip_sys::Blas;
+use llama_hip::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 use super::pool::Pool;
-use crate::problem::Problem;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Findings {
@@ -13,7 +13,7 @@ pub struct Findings {
     pub devices: Vec<Device>,
     /// Each device that the Vulkan loader lists, with its driver's version.
     pub vulkan_drivers: Vec<String>,
-    pub cpu_reason: Option<Problem>,
+    pub cpu_reason: Option<Diagnostic>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Pool>,
     /// Why the findings end where they do.
@@ -38,7 +38,7 @@ pub struct Build {
 pub struct Module {
     pub name: String,
     /// Why it is not loaded.
-    pub problem: Option<Problem>,
+    pub problem: Option<Diagnostic>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub struct Device {
     pub integrated: bool,
     pub memory_total: Option<u64>,
     pub memory_free: Option<u64>,
-    pub problem: Option<Problem>,
+    pub problem: Option<Diagnostic>,
     pub self_test: SelfTest,
     /// The best first.
     pub backends: Vec<Backend>,
@@ -74,9 +74,9 @@ pub struct Backend {
 #[serde(tag = "result", rename_all = "snake_case")]
 pub enum Verdict {
     Passed,
-    NoFlashAttention(Problem),
-    Failed(Problem),
-    Unknown(Problem),
+    NoFlashAttention(Diagnostic),
+    Failed(Diagnostic),
+    Unknown(Diagnostic),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -104,7 +104,7 @@ pub enum SelfTest {
 pub struct Failure {
     pub kind: FailureKind,
     #[serde(flatten)]
-    pub problem: Problem,
+    pub problem: Diagnostic,
     /// The last lines that the process printed.
     pub output: Vec<String>,
 }
@@ -119,7 +119,7 @@ pub enum FailureKind {
 
 /// A line from the child: all that it has found, sent before each step that could be its last.
 #[derive(Serialize, Deserialize)]
-pub struct Checkpoint {
+pub struct Progress {
     pub next_step: String,
     pub findings: Findings,
 }

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::fmt;
 
 use indicatif::HumanBytes;
+use llama_hip::Diagnostic;
 use llama_hip::{ModelOptions, RpcAuth, Source};
 use serde::{Deserialize, Serialize};
-
-use crate::problem::Problem;
 
 #[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
 pub struct Question {
@@ -34,7 +33,7 @@ pub struct Pool {
     servers: Vec<Server>,
     placement: Option<String>,
     /// Why there is no placement.
-    pub problem: Option<Problem>,
+    pub problem: Option<Diagnostic>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,7 +41,7 @@ struct Server {
     address: String,
     /// Of each device.
     memory_free: Vec<u64>,
-    problem: Option<Problem>,
+    problem: Option<Diagnostic>,
 }
 
 impl Question {
@@ -88,7 +87,7 @@ impl Question {
 
 impl fmt::Display for Pool {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let indented = |problem: &Problem| problem.to_string().replace('\n', "\n  ");
+        let indented = |problem: &Diagnostic| problem.to_string().replace('\n', "\n  ");
         for Server {
             address,
             memory_free,

@@ -1,16 +1,16 @@
 //! The child process, which loads the libraries and touches the GPUs.
 
 use ggml_hip_sys::{Cpu, Runtime};
+use llama_hip::Diagnostic;
 use llama_hip::Gpu;
 use serde::{Deserialize, Serialize};
 
 use super::findings::{
-    Backend, Build, Checkpoint, Device, Failure, FailureKind, Findings, Library, Module, SelfTest,
+    Backend, Build, Device, Failure, FailureKind, Findings, Library, Module, Progress, SelfTest,
     Speed, Verdict,
 };
 use super::pool::Question;
 use crate::output;
-use crate::problem::Problem;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
@@ -37,7 +37,7 @@ pub fn run(task: Task) {
     announce("shutting the libraries down", &findings);
 }
 
-fn survey(findings: &mut Findings, task: Task) -> Result<(), Problem> {
+fn survey(findings: &mut Findings, task: Task) -> Result<(), Diagnostic> {
     if let Task::Pool(question) = &task {
         announce("asking the RPC servers, and planning", findings);
         findings.pool = Some(question.answer());
@@ -61,14 +61,14 @@ fn survey(findings: &mut Findings, task: Task) -> Result<(), Problem> {
             findings.devices[gpu.index()].backends.push(checked);
         }
     }
-    findings.cpu_reason = llama_hip::no_gpu_reason()?.as_ref().map(Problem::from);
+    findings.cpu_reason = llama_hip::no_gpu_reason()?.as_ref().map(Diagnostic::from);
 
     match task {
         Task::List | Task::Pool(_) => {}
         Task::Test(index) => {
             announce("multiplying matrices on the GPU", findings);
             let gone = || {
-                Problem::new(
+                Diagnostic::new(
                     "the GPU is no longer listed",
                     "restart the machine, to reset its driver",
                 )
@@ -84,13 +84,13 @@ fn survey(findings: &mut Findings, task: Task) -> Result<(), Problem> {
     Ok(())
 }
 
-fn backend(gpu: &Gpu, measures_speed: bool) -> Result<Backend, Problem> {
+fn backend(gpu: &Gpu, measures_speed: bool) -> Result<Backend, Diagnostic> {
     let verdict = match gpu.verdict()? {
         llama_hip::Verdict::Passed => Verdict::Passed,
         llama_hip::Verdict::NoFlashAttention(why) => Verdict::NoFlashAttention((&why).into()),
         llama_hip::Verdict::Failed(why) => Verdict::Failed((&why).into()),
-        llama_hip::Verdict::Unknown(why) => Verdict::Unknown(Problem::new(why, "")),
-        other => Verdict::Unknown(Problem::new(format!("{other:?}"), "")),
+        llama_hip::Verdict::Unknown(why) => Verdict::Unknown(Diagnostic::new(why, "")),
+        other => Verdict::Unknown(Diagnostic::new(format!("{other:?}"), "")),
     };
     let speed = match verdict {
         Verdict::Failed(_) => None,
@@ -113,12 +113,12 @@ fn backend(gpu: &Gpu, measures_speed: bool) -> Result<Backend, Problem> {
 }
 
 fn announce(next_step: &str, findings: &Findings) {
-    let checkpoint = Checkpoint {
+    let progress = Progress {
         next_step: next_step.into(),
         findings: findings.clone(),
     };
     // A driver may have left a line unfinished. Writing fails only if the parent has gone.
-    let _ = output::write("\n").and_then(|()| output::json(&checkpoint));
+    let _ = output::write("\n").and_then(|()| output::json(&progress));
 }
 
 fn build(runtime: &Runtime) -> Build {
@@ -152,7 +152,7 @@ fn module(runtime: &Runtime, name: &str) -> Module {
         .and_then(|module| module.error());
     Module {
         name: name.into(),
-        problem: error.map(|error| Problem::new(error.cause(), error.fix())),
+        problem: error.map(|error| Diagnostic::new(error.cause(), error.fix())),
     }
 }
 
@@ -175,7 +175,7 @@ fn device(gpu: &Gpu) -> Device {
         integrated: gpu.is_integrated(),
         memory_total: gpu.memory_total(),
         memory_free: gpu.memory_free(),
-        problem: gpu.problem().map(Problem::from),
+        problem: gpu.problem().map(Diagnostic::from),
         self_test: SelfTest::Skipped,
         backends: Vec::new(),
     }

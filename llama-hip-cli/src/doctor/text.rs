@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use indicatif::BinaryBytes;
+use llama_hip::Diagnostic;
 
 use super::findings::{Backend, Build, Device, Failure, Findings, SelfTest, Speed, Verdict};
-use crate::problem::Problem;
 
 impl Display for Findings {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -164,7 +164,12 @@ fn write_failure(f: &mut Formatter<'_>, indent: &str, label: &str, why: &Failure
         .try_for_each(|line| writeln!(f, "{indent}| {line}"))
 }
 
-fn write_problem(f: &mut Formatter<'_>, indent: &str, label: &str, why: &Problem) -> fmt::Result {
+fn write_problem(
+    f: &mut Formatter<'_>,
+    indent: &str,
+    label: &str,
+    why: &Diagnostic,
+) -> fmt::Result {
     format!("{label}: {why}")
         .lines()
         .try_for_each(|line| writeln!(f, "{indent}{line}"))

@@ -1,14 +1,12 @@
-//! Flags that several commands share.
+//! Flags that several commands share, and how they become the library's options.
 
-mod builder;
 mod model;
 mod name;
 mod sampling;
+pub mod setting;
 mod template;
 
-pub use self::builder::Builder;
 pub use self::model::{BackendName, DeviceName, LoadFlags, ModelFlags, size};
 pub use self::name::{ModelName, fetch, title};
-pub use self::sampling::{SamplingFlags, one_or_more};
-pub use self::template::{TemplateFlags, switch};
-pub use crate::problem::WrongCall;
+pub use self::sampling::SamplingFlags;
+pub use self::template::TemplateFlags;

@@ -8,10 +8,13 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, ValueHint};
 use llama_hip::{
-    Backend, Device, Error, KvCache, Model, ModelOptions, RpcAuth, Source, SourceError,
+    Backend, Builder, Device, Diagnostic, Error, KvCache, Model, ModelOptions, RpcAuth, Source,
+    SourceError,
 };
 
-use super::{Builder, ModelName, WrongCall};
+use super::ModelName;
+use super::setting::{Settable, Setting};
+use crate::usage_error::UsageError;
 use crate::{interrupt, overwrite, progress};
 
 #[derive(Debug, clap::Args)]
@@ -23,7 +26,7 @@ pub struct ModelFlags {
     loading: LoadFlags,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct LoadFlags {
     /// Where to run.
@@ -36,7 +39,7 @@ pub struct LoadFlags {
 
     /// The most tokens in a prompt and its answer [default: as many as fit].
     #[arg(short, long, value_name = "TOKENS")]
-    pub ctx: Option<usize>,
+    ctx: Option<usize>,
 
     /// Threads that compute on the CPU [default: one for each core].
     #[arg(short, long, value_name = "N")]
@@ -56,7 +59,7 @@ pub struct LoadFlags {
 
     /// Also use these machines' `llama-hip rpc-server`s, for what the local GPUs cannot hold.
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
-    pub rpc: Vec<String>,
+    rpc: Vec<String>,
 
     /// Use no key with the --rpc servers, as llama.cpp's own rpc-server needs.
     #[arg(long)]
@@ -64,9 +67,9 @@ pub struct LoadFlags {
 
     /// The most memory for the model and its context, such as 6GiB.
     #[arg(long, value_name = "SIZE", value_parser = size)]
-    pub memory_budget: Option<u64>,
+    memory_budget: Option<u64>,
 
-    /// How to store the attention cache.
+    /// How to store the KV cache.
     #[arg(long, value_name = "TYPE", default_value = "f16", ignore_case = true)]
     kv_cache: KvCacheName,
 
@@ -86,7 +89,7 @@ pub struct LoadFlags {
     #[arg(long, value_name = "N", default_value_t = 1.0, requires = "lora")]
     lora_scale: f32,
 
-    /// A smaller model with the same vocabulary, which guesses the next tokens for --speculate.
+    /// A smaller model with the same vocabulary, which drafts the next tokens for --speculate.
     #[arg(long, value_name = "MODEL", value_hint = ValueHint::AnyPath)]
     pub draft: Option<OsString>,
 
@@ -111,7 +114,7 @@ pub enum DeviceName {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum BackendName {
-    /// The first of HIP and Vulkan that is built and passes its check.
+    /// The first of HIP and Vulkan that is built and passes its self-test.
     Auto,
     /// HIP, or else fail with the reason.
     #[value(alias = "rocm")]
@@ -164,17 +167,20 @@ impl ModelFlags {
 }
 
 impl LoadFlags {
-    pub fn options(&self) -> Result<ModelOptions, WrongCall> {
+    pub fn options(&self) -> Result<ModelOptions, UsageError> {
+        // clap checks these for the command line, and not for a file.
+        let conflict = |cause, fix| Err(UsageError(Diagnostic::new(cause, fix)));
+        if self.no_pictures && self.projector.is_some() {
+            return conflict("--no-pictures cannot be used with --projector", "keep one");
+        } else if self.lora.is_empty() && self.lora_scale != 1.0 {
+            return conflict("--lora-scale needs --lora", "name an adapter");
+        }
         let options = self.unchecked();
         options.validate()?;
         if self.device == DeviceName::Cpu && self.gpu_layers.is_some_and(|layers| layers > 0) {
             tracing::warn!("--gpu-layers has no use with --device cpu");
         }
         Ok(options)
-    }
-
-    pub fn validate(&self) -> Result<(), WrongCall> {
-        Ok(self.unchecked().validate()?)
     }
 
     /// For a caller that fetches before it loads: spares a download that could not be used.
@@ -184,11 +190,6 @@ impl LoadFlags {
             llama_hip::no_gpu_reason()?.map_or(Ok(()), |reason| Err(Error::NoGpu(reason)))?;
         }
         Ok(())
-    }
-
-    /// The projector that a load uses, given the one that comes with the model.
-    pub fn choose_projector(&self, own: Option<PathBuf>) -> Option<PathBuf> {
-        self.projector.clone().or(own).filter(|_| !self.no_pictures)
     }
 
     fn unchecked(&self) -> ModelOptions {
@@ -216,6 +217,33 @@ impl LoadFlags {
             .with(self.flash_attention, ModelOptions::flash_attention)
             .with(self.no_mmap.then_some(false), ModelOptions::mmap)
             .with(adapters, |options, (path, scale)| options.lora(path, scale))
+    }
+}
+
+impl Settable for LoadFlags {
+    fn set(&mut self, setting: &Setting<'_>) -> Result<bool, Diagnostic> {
+        match setting.name() {
+            "device" => self.device = setting.choice()?.unwrap_or(DeviceName::Auto),
+            "backend" => self.backend = setting.choice()?.unwrap_or(BackendName::Auto),
+            "ctx" => self.ctx = setting.parse()?,
+            "threads" => self.threads = setting.parse()?,
+            "gpu-layers" => self.gpu_layers = setting.parse()?,
+            "gpus" => self.gpus = setting.list(str::parse::<usize>)?,
+            "gpu-split" => self.gpu_split = setting.list(str::parse::<f32>)?,
+            "rpc" => self.rpc = setting.texts()?,
+            "no-auth" => self.no_auth = setting.switch()?,
+            "memory-budget" => self.memory_budget = setting.one(size)?,
+            "kv-cache" => self.kv_cache = setting.choice()?.unwrap_or(KvCacheName::F16),
+            "flash-attention" => self.flash_attention = setting.one(BoolishValueParser::new())?,
+            "no-mmap" => self.no_mmap = setting.switch()?,
+            "lora" => self.lora = setting.paths()?,
+            "lora-scale" => self.lora_scale = setting.parse()?.unwrap_or(1.0),
+            "draft" => self.draft = setting.path()?.map(Into::into),
+            "projector" => self.projector = setting.path()?,
+            "no-pictures" => self.no_pictures = setting.switch()?,
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }
 

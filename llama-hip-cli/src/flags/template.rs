@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use llama_hip::{ChatOptions, Model};
+use llama_hip::Diagnostic;
+use llama_hip::{Builder, ChatOptions, ModelInfo};
+use llama_hip_server::spelling::switch;
 use serde_json::Value;
 
-use super::{Builder, WrongCall};
+use super::setting::{Settable, Setting};
 use crate::input;
-use crate::problem::Problem;
+use crate::usage_error::UsageError;
 
 const THINKING: &str = "enable_thinking";
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Chat template")]
 pub struct TemplateFlags {
     /// A Jinja chat template, or a tokenizer_config.json that holds one, in place of the model's.
     #[arg(long, value_name = "FILE")]
-    template: Option<PathBuf>,
+    pub template: Option<PathBuf>,
 
     /// Set a variable of the template to JSON, or else to text; may be repeated.
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
@@ -30,18 +32,14 @@ pub struct TemplateFlags {
 }
 
 impl TemplateFlags {
-    pub fn names_a_file(&self) -> bool {
-        self.template.is_some()
-    }
-
-    /// The Jinja text that `--template` names.
-    pub fn text(&self) -> Result<Option<String>> {
-        let file = self.template.as_deref().map(input::file).transpose()?;
-        let options = ChatOptions::new().with(file, ChatOptions::template);
-        Ok(options.template_text().map(Into::into))
-    }
-
     pub fn options(&self) -> Result<ChatOptions> {
+        let options = self.without_file()?;
+        let template = self.template.as_deref().map(input::file).transpose()?;
+        Ok(options.with(template, ChatOptions::template))
+    }
+
+    /// For a caller that has the file read later.
+    pub fn without_file(&self) -> Result<ChatOptions> {
         let mut variables = BTreeMap::new();
         for (name, value) in &self.variables {
             if (variables.insert(name.as_str(), value)).is_some_and(|earlier| earlier != value) {
@@ -52,31 +50,25 @@ impl TemplateFlags {
         let reasoning = match variables.remove(THINKING).map(switch) {
             None => !self.no_reasoning,
             Some(Some(is_on)) if !(is_on && self.no_reasoning) => is_on,
-            Some(_) => bail!(WrongCall(Problem::new(
+            Some(_) => bail!(UsageError(Diagnostic::new(
                 format!("--var {THINKING} must be true or false, and false with --no-reasoning"),
                 "give --no-reasoning alone, or neither"
             ))),
         };
-        let template = self.template.as_deref().map(input::file).transpose()?;
-        if let Some(template) = &template {
-            self.warn_of_variables_missing_from(template);
-        }
         Ok(ChatOptions::new()
-            .with(template, ChatOptions::template)
             .with(variables, |options, (name, value)| {
                 options.variable(name, value.clone())
             })
             .reasoning(reasoning))
     }
 
-    /// For the model's own template. [`options`](Self::options) does this for a file's.
-    pub fn warn_of_unread_variables(&self, model: &Model) {
-        if let (None, Some(template)) = (&self.template, model.info().chat_template()) {
-            self.warn_of_variables_missing_from(template);
-        }
-    }
-
-    fn warn_of_variables_missing_from(&self, template: &str) {
+    pub fn warn_of_unread_variables(&self, model: &ModelInfo) {
+        let own = || model.chat_template().map(String::from);
+        let Some(template) =
+            (self.template.as_deref()).map_or_else(own, |file| input::file(file).ok())
+        else {
+            return;
+        };
         for (name, _) in &self.variables {
             if !template.contains(name) {
                 tracing::warn!("--var {name} has no use, since the chat template never reads it");
@@ -85,14 +77,22 @@ impl TemplateFlags {
     }
 }
 
-/// On or off, as people and clients write them.
-pub fn switch(value: &Value) -> Option<bool> {
-    match &*value.to_string().trim_matches('"').to_ascii_lowercase() {
-        "true" | "1" | "on" | "yes" | "enabled" | "adaptive" | "between_tools" | "auto" => {
-            Some(true)
+impl Settable for TemplateFlags {
+    fn set(&mut self, setting: &Setting<'_>) -> Result<bool, Diagnostic> {
+        match setting.name() {
+            "template" => self.template = setting.path()?,
+            "no-reasoning" => self.no_reasoning = setting.switch()?,
+            "var" => {
+                self.variables = match setting.value.as_table() {
+                    Some(table) => (table.iter())
+                        .map(|(name, value)| (name.trim().into(), serde_json::json!(value)))
+                        .collect(),
+                    None => setting.list(variable)?,
+                }
+            }
+            _ => return Ok(false),
         }
-        "false" | "0" | "off" | "no" | "disabled" => Some(false),
-        _ => None,
+        Ok(true)
     }
 }
 

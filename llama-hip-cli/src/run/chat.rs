@@ -4,13 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use llama_hip::Diagnostic;
 use llama_hip::{FinishReason, Picture, Role};
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 
 use super::conversation::Conversation;
 use super::editor::{self, Typed};
-use crate::problem::Problem;
 use crate::{input, output};
 
 const HELP: &str = r#"/clear          forget the conversation
@@ -40,7 +40,7 @@ pub fn converse(mut conversation: Conversation<'_>) -> Result<()> {
             },
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),
-            Err(error) => bail!(Problem::new(
+            Err(error) => bail!(Diagnostic::new(
                 format!("cannot read the terminal: {error}"),
                 "give a prompt"
             )),
@@ -74,7 +74,7 @@ fn obey(conversation: &mut Conversation<'_>, word: &str, rest: &str) -> Result<(
             None => tracing::info!("there is no system prompt"),
         },
         ("system", text) => conversation.chat.set_system(text),
-        ("save" | "load" | "image", "") => bail!(Problem::new(
+        ("save" | "load" | "image", "") => bail!(Diagnostic::new(
             "no file is named",
             format!("type /{word} FILE")
         )),
@@ -84,11 +84,11 @@ fn obey(conversation: &mut Conversation<'_>, word: &str, rest: &str) -> Result<(
             let fix = "run a model that sees, and name its `mmproj` file with --projector";
             ensure!(
                 conversation.chat.model().sees_pictures(),
-                Problem::new("this model has no projector", fix)
+                Diagnostic::new("this model has no projector", fix)
             );
             conversation.pictures.push(Picture::open(typed_path(path))?);
         }
-        _ => bail!(Problem::new(
+        _ => bail!(Diagnostic::new(
             format!(
                 "there is no command {}",
                 format!("/{word} {rest:.40}").trim_end()

@@ -8,13 +8,15 @@ mod editor;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use llama_hip::Builder;
+use llama_hip::Diagnostic;
 use llama_hip::{Constraint, Error, FinishReason, GenerateOptions, Picture};
 
 use self::answer::Printer;
 use self::conversation::Conversation;
-use crate::flags::{Builder, ModelFlags, SamplingFlags, TemplateFlags, WrongCall};
+use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
 use crate::input::DASH;
-use crate::problem::Problem;
+use crate::usage_error::UsageError;
 use crate::{input, interrupt};
 
 /// Answer a prompt, or open a chat.
@@ -91,7 +93,7 @@ pub fn run(args: Args) -> Result<()> {
     let pictures: Vec<_> = (args.images.iter().map(Picture::open)).collect::<Result<_, _>>()?;
 
     let model = args.model.load()?;
-    args.template.warn_of_unread_variables(&model);
+    args.template.warn_of_unread_variables(model.info());
     let printer = Printer::new(&model, args.json);
     let open_chat = || {
         let chat = model.chat_with(template)?;
@@ -117,7 +119,7 @@ pub fn run(args: Args) -> Result<()> {
     }
     match finish_reason {
         FinishReason::Cancelled => Err(Error::Cancelled.into()),
-        FinishReason::Length if must_be_whole => bail!(Problem::new(
+        FinishReason::Length if must_be_whole => bail!(Diagnostic::new(
             "the token limit cut the answer short of the required form",
             "raise --max-tokens or --ctx, or bound the form's strings and lists"
         )),
@@ -136,7 +138,7 @@ impl Args {
             let text = piped()?;
             ensure!(
                 !text.trim().is_empty(),
-                Problem::new(
+                Diagnostic::new(
                     "standard input has no text",
                     "pipe some in, or leave the `-` out"
                 )
@@ -149,14 +151,14 @@ impl Args {
             (Some(text), None) => text.to_owned(),
             (Some(text), Some(DASH)) if text != DASH => format!("{text}\n\n{}", beside()?),
             (Some(DASH), Some(text)) if text != DASH => format!("{}\n\n{text}", beside()?),
-            _ => bail!(WrongCall(Problem::new(
+            _ => bail!(UsageError(Diagnostic::new(
                 "there are two prompts",
                 "put the whole prompt in quotes; a `-` beside it adds standard input"
             ))),
         };
         ensure!(
             self.raw || !prompt.trim().is_empty(),
-            Problem::new(
+            Diagnostic::new(
                 "the prompt is empty",
                 "give some text, or leave the prompt out to open a chat"
             )
@@ -167,7 +169,7 @@ impl Args {
     fn constraint(&self) -> Result<Option<Constraint>> {
         let from_file = |path: &PathBuf, parse: fn(&str) -> llama_hip::Result<Constraint>| {
             let parsed = parse(&input::file(path)?);
-            anyhow::Ok(parsed.map_err(|error| Problem::from(error).about(path.display()))?)
+            anyhow::Ok(parsed.map_err(|error| Diagnostic::from(error).about(path.display()))?)
         };
         Ok(match (&self.schema, &self.grammar, &self.regex) {
             (Some(path), ..) => Some(from_file(path, Constraint::parse_json_schema)?),

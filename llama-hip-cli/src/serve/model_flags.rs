@@ -1,40 +1,43 @@
 //! The flags that each served model has for itself.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::time::Duration;
 
+use anyhow::Result;
+use llama_hip::{Builder, Diagnostic, EngineOptions};
+use llama_hip_server::ModelConfig;
+use llama_hip_server::spelling::parse_duration;
+
+use crate::flags::setting::{Settable, Setting};
 use crate::flags::{LoadFlags, SamplingFlags, TemplateFlags, size};
 
-/// Far enough to mean never, and near enough to add to any instant.
-pub const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Each model")]
 pub struct ServedFlags {
     /// How many requests generate at once, each with a context of --ctx tokens.
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=256))]
-    pub parallel: u16,
+    parallel: u16,
 
     /// How many more may wait. Past that, a request gets 429.
     #[arg(long, value_name = "N", default_value_t = 64)]
-    pub queue: u16,
+    queue: u16,
 
     /// The most RAM for conversations that have left their slots, such as 4GiB; 0 keeps none
     /// [default: half of what the model leaves, up to 8GiB].
     #[arg(long, value_name = "SIZE", value_parser = size)]
-    pub prompt_cache: Option<u64>,
+    prompt_cache: Option<u64>,
 
     /// Embed the start of a text that is longer than the model's window, instead of refusing it.
     #[arg(long)]
-    pub truncate: bool,
+    truncate: bool,
 
     /// Unload the model when it has been idle this long, such as 90s or 1h; 0 never does
     /// [default: 5m, or never for a server's only model].
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub idle_timeout: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    idle_timeout: Option<Duration>,
 
     #[command(flatten)]
-    pub sampling: SamplingFlags,
+    sampling: SamplingFlags,
 
     #[command(flatten)]
     pub template: TemplateFlags,
@@ -43,30 +46,44 @@ pub struct ServedFlags {
     pub loading: LoadFlags,
 }
 
-/// Run one model for `serve`.
-#[derive(Debug, clap::Args)]
-pub struct WorkerArgs {
-    pub model: OsString,
-
-    #[command(flatten)]
-    pub flags: ServedFlags,
-}
-
 impl ServedFlags {
-    /// How many replies may run or wait.
-    pub fn places(&self) -> usize {
-        usize::from(self.parallel) + usize::from(self.queue)
+    pub fn config(&self, name: &str, source: &OsStr) -> Result<ModelConfig> {
+        let engine = EngineOptions::new()
+            .parallel(self.parallel.into())
+            .queue(self.queue.into())
+            .with(self.prompt_cache, EngineOptions::prompt_cache);
+        Ok(ModelConfig::new(name, source)
+            .chat(
+                self.template
+                    .without_file()?
+                    .generate(self.sampling.options()?),
+            )
+            .load(self.loading.options()?)
+            .engine(engine)
+            .truncate(self.truncate)
+            .with(self.template.template.as_ref(), ModelConfig::template_file)
+            .with(self.idle_timeout, ModelConfig::idle_timeout))
     }
 }
 
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim().to_lowercase();
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(&text).ok());
-    time.map(|time| time.min(LONGEST))
-        .ok_or("write a time such as 90s, 5m or 2h")
+impl Settable for ServedFlags {
+    fn set(&mut self, setting: &Setting<'_>) -> Result<bool, Diagnostic> {
+        match setting.name() {
+            "parallel" => {
+                self.parallel = setting
+                    .one(clap::value_parser!(u16).range(1..=256))?
+                    .unwrap_or(4)
+            }
+            "queue" => self.queue = setting.parse()?.unwrap_or(64),
+            "prompt-cache" => self.prompt_cache = setting.one(size)?,
+            "truncate" => self.truncate = setting.switch()?,
+            "idle-timeout" => self.idle_timeout = setting.one(parse_duration)?,
+            _ => {
+                return Ok(self.sampling.set(setting)?
+                    || self.template.set(setting)?
+                    || self.loading.set(setting)?);
+            }
+        }
+        Ok(true)
+    }
 }

@@ -1,4 +1,4 @@
-//! A GPU that fails its check is passed over, and the answer is still the right one.
+//! A GPU that fails its self-test is passed over, and the answer is still the right one.
 
 use std::fs;
 
@@ -131,7 +131,7 @@ fn a_fault_in_flash_attention_costs_only_that() {
         "vulkan",
         &["was asked for, but flash attention is off"],
     );
-    // So it is the check that made the text right.
+    // So it is the self-test that made the text right.
     assert!(!is_right(&run(&[("LLAMA_HIP_QUALIFY", "off")], &[]).json()));
 }
 

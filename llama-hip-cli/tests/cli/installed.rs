@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
-use tests::{Checkpoint, Seeing, Synthetic};
+use tests::{HfModel, Seeing, Synthetic};
 
 use crate::command::{Finish, llama_hip};
 use crate::serve::server::Server;
@@ -17,7 +17,7 @@ impl Home {
     /// With a folder that has been imported, and the model `tiny` of Ollama.
     fn new() -> Self {
         let home = Self(TempDir::with_prefix("我的 home").unwrap());
-        Checkpoint::named("llama3")
+        HfModel::named("llama3")
             .unwrap()
             .write(&home.path("mine"))
             .unwrap();

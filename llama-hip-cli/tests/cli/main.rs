@@ -6,6 +6,7 @@ mod doctor;
 #[cfg(target_os = "linux")]
 mod fallbacks;
 mod files;
+mod help;
 mod installed;
 mod piped;
 mod pull;

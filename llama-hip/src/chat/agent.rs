@@ -1,17 +1,18 @@
-//! Typed answers, and the loop that runs a chat's tools.
+//! Typed answers, and Rust functions as tools.
 
 use std::fmt::Display;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::functions::{Function, OpenCalls, interrupted};
-use crate::constraint::schema;
+use super::functions::Function;
+use super::tool_loop::{Agent, Pending, run_tools};
 use crate::{
-    Cancel, Chat, ChatOptions, Constraint, Error, FinishReason, GenerateOptions, Message, Output,
-    Result, Tool, ToolCall, ToolChoice,
+    Chat, ChatOptions, Constraint, Error, GenerateOptions, Message, Output, Result, Tool, ToolCall,
 };
 
 impl ChatOptions {
@@ -99,27 +100,15 @@ impl ChatOptions {
         mut question: Message,
     ) -> Result<(Message, GenerateOptions)> {
         if self.shows_schema {
-            question.content +=
-                &format!("\n\nAnswer in JSON, by this schema:\n{}", schema::of::<T>());
+            question.content += &format!(
+                "\n\nAnswer in JSON, by this schema:\n{}",
+                llama_hip_schema::of::<T>()
+            );
         }
         Ok((
             question,
             self.generate.clone().constraint(Constraint::of::<T>()?),
         ))
-    }
-
-    /// Whether the loop must stop at `reply`.
-    pub(crate) fn is_cancelled(&self, reply: &Output) -> bool {
-        reply.finish_reason == FinishReason::Cancelled
-            || (self.generate.cancel.as_ref()).is_some_and(Cancel::is_cancelled)
-    }
-
-    /// The settings for a reply to tools' results. If it too had to call one, the loop could not end.
-    pub(crate) fn after_results(&self) -> GenerateOptions {
-        match self.generate.tool_choice {
-            ToolChoice::Required => self.generate.clone().tool_choice(ToolChoice::Auto),
-            _ => self.generate.clone(),
-        }
     }
 }
 
@@ -145,10 +134,10 @@ impl Chat {
     /// Sends `message`, runs the [functions](ChatOptions::function) that the model calls, and gives
     /// its first reply that calls none. A reply that calls a tool with no function is given as it is.
     ///
-    /// A [required](ToolChoice::Required) call is required only of the first reply. Once the
+    /// A [required](crate::ToolChoice::Required) call is required only of the first reply. Once the
     /// [flag](GenerateOptions::cancel) is raised no function starts, and the output is a cancelled one.
     pub fn run(&mut self, message: impl Into<Message>) -> Result<Output> {
-        let options = self.options().clone();
+        let options = Arc::new(self.options().clone());
         let functions = &options.functions;
         if (functions.by_name.iter()).any(|(_, function)| matches!(function, Function::Async(_))) {
             let fix = "run it in an engine's conversation";
@@ -158,32 +147,30 @@ impl Chat {
                 fix,
             ));
         }
-        let mut output = self
-            .start(Some(message.into()), &options.generate)?
-            .finish()?;
-        for steps in 1.. {
-            let due = functions.due(&output);
-            if due.is_empty() {
-                break;
-            }
-            let is_cancelled = || options.is_cancelled(&output);
-            let mut calls = OpenCalls::new(&output, |result| self.push(result));
-            for (call, function) in due.into_iter().take_while(|_| !is_cancelled()) {
-                match (functions.refusal(call), function) {
-                    (Some(refusal), _) => calls.answer(refusal),
-                    (None, Function::Blocking(function)) if !is_cancelled() => {
-                        calls.answer(function(call))
-                    }
-                    (None, _) => break,
-                }
-            }
-            drop(calls);
-            if is_cancelled() {
-                return Ok(interrupted(output));
-            }
-            functions.check_steps(steps)?;
-            output = self.reply_with(&options.after_results())?.finish()?;
+        let running = pin!(run_tools(self, &options, message.into()));
+        match running.poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => output,
+            Poll::Pending => Err(Error::internal("a chat's tool loop waited for a future")),
         }
-        Ok(output)
+    }
+}
+
+impl Agent for Chat {
+    fn reply<'a>(
+        &'a mut self,
+        message: Option<Message>,
+        options: &'a GenerateOptions,
+    ) -> Pending<'a, Output> {
+        Box::pin(async move { self.start(message, options)?.finish() })
+    }
+
+    fn push(&mut self, result: Message) {
+        Chat::push(self, result);
+    }
+
+    fn run_blocking<T: Send + 'static>(
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Pending<'static, T> {
+        Box::pin(async { Ok(work()) })
     }
 }

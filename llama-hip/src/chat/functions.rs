@@ -1,4 +1,4 @@
-//! Tools that are Rust functions, and the steps of the loop that runs them.
+//! Tools that are Rust functions.
 
 use std::fmt::{self, Display};
 use std::panic::AssertUnwindSafe;
@@ -9,18 +9,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, FinishReason, Message, Output, Result, ToolCall};
+use crate::{Error, Output, Result, ToolCall};
 
 const DEFAULT_STEPS: usize = 10;
 
 /// What the model is told of a call.
-type Told = String;
-type Running = Pin<Box<dyn Future<Output = Told> + Send>>;
+pub(super) type ToolResult = String;
+type Running = Pin<Box<dyn Future<Output = ToolResult> + Send>>;
 type Review = dyn Fn(&ToolCall) -> Result<(), String> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) enum Function {
-    Blocking(Arc<dyn Fn(&ToolCall) -> Told + Send + Sync>),
+    Blocking(Arc<dyn Fn(&ToolCall) -> ToolResult + Send + Sync>),
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     Async(Arc<dyn Fn(&ToolCall) -> Running + Send + Sync>),
 }
@@ -30,7 +30,7 @@ impl Function {
         function: impl Fn(Arguments) -> Result<T, E> + Send + Sync + 'static,
     ) -> Self {
         Self::Blocking(Arc::new(move |call| {
-            arguments(call).map_or_else(failure, |arguments| tell(function(arguments)))
+            arguments(call).map_or_else(failure, |arguments| to_result(function(arguments)))
         }))
     }
 
@@ -42,7 +42,7 @@ impl Function {
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
         Self::Async(Arc::new(move |call| match arguments(call).map(&function) {
-            Ok(running) => Box::pin(async { tell(running.await) }),
+            Ok(running) => Box::pin(async { to_result(running.await) }),
             Err(error) => Box::pin(std::future::ready(failure(error))),
         }))
     }
@@ -52,7 +52,7 @@ fn arguments<Arguments: DeserializeOwned>(call: &ToolCall) -> Result<Arguments, 
     serde_json::from_str(&call.arguments).map_err(|error| format!("wrong arguments: {error}"))
 }
 
-fn tell(outcome: Result<impl Serialize, impl Display>) -> Told {
+fn to_result(outcome: Result<impl Serialize, impl Display>) -> ToolResult {
     match outcome.map(serde_json::to_value) {
         Ok(Ok(Value::String(text))) => text,
         Ok(Ok(value)) => value.to_string(),
@@ -61,48 +61,8 @@ fn tell(outcome: Result<impl Serialize, impl Display>) -> Told {
     }
 }
 
-fn failure(error: impl Display) -> Told {
+pub(super) fn failure(error: impl Display) -> ToolResult {
     format!("Error: {error}")
-}
-
-/// A reply's calls that have no result yet. Those that are left when this is dropped get one that says
-/// so, since a history cannot go on without.
-pub(crate) struct OpenCalls<'a, F: FnMut(Message)> {
-    calls: &'a [ToolCall],
-    record: F,
-}
-
-impl<'a, F: FnMut(Message)> OpenCalls<'a, F> {
-    pub(crate) fn new(reply: &'a Output, record: F) -> Self {
-        Self {
-            calls: &reply.tool_calls,
-            record,
-        }
-    }
-
-    /// Gives the first of them its result.
-    pub(crate) fn answer(&mut self, told: Told) {
-        if let Some(call) = self.calls.split_off_first() {
-            (self.record)(Message::tool_result(&call.id, told));
-        }
-    }
-}
-
-impl<F: FnMut(Message)> Drop for OpenCalls<'_, F> {
-    fn drop(&mut self) {
-        while !self.calls.is_empty() {
-            self.answer(failure("the call was cancelled, and has no result"));
-        }
-    }
-}
-
-/// What a cancelled loop gives: its last reply, whose calls are all answered.
-pub(crate) fn interrupted(reply: Output) -> Output {
-    Output {
-        tool_calls: Vec::new(),
-        finish_reason: FinishReason::Cancelled,
-        ..reply
-    }
 }
 
 /// Each is marked safe across a panic so that `ChatOptions` stays so; nothing here changes after it is built.
@@ -126,7 +86,7 @@ impl Functions {
     }
 
     /// What the model is told, if the caller refuses the call.
-    pub(crate) fn refusal(&self, call: &ToolCall) -> Option<Told> {
+    pub(crate) fn refusal(&self, call: &ToolCall) -> Option<ToolResult> {
         let reason = self.review.as_ref()?(call).err()?;
         Some(failure(format_args!("the call was refused: {reason}")))
     }

@@ -3,7 +3,7 @@
 //! A marker starts with a secret that is new for each rendering, so no text can hold one. It is all
 //! digits, which templates neither escape nor change.
 
-use crate::generate::Placed;
+use crate::generate::PlacedImages;
 use crate::sample::Rng;
 use crate::text::escaped_mark;
 use crate::{Error, Message, Model, Picture, Result, Token};
@@ -46,7 +46,7 @@ impl Markers {
         model: &Model,
         prompt: &str,
         limit: usize,
-    ) -> Result<(Vec<Token>, Placed)> {
+    ) -> Result<(Vec<Token>, PlacedImages)> {
         let (tokenizer, prompt) = (model.tokenizer(), escaped_mark::unescape(prompt));
         let mut stretches = prompt.split(&self.secret);
         let mut tokens =

@@ -1,20 +1,23 @@
-//! Conversations.
+//! From messages to a prompt, and what `Chat` and `Conversation` share: the history and the tool loop.
 
 #[cfg(feature = "json")]
 mod agent;
-mod conversation;
-mod frame;
+mod blocking;
 #[cfg(feature = "json")]
 mod functions;
+mod history;
 mod markers;
 mod options;
 mod render;
+mod reply_format;
 mod saved;
+#[cfg(feature = "json")]
+mod tool_loop;
 mod window;
 
-pub use self::conversation::Chat;
+pub use self::blocking::Chat;
 #[cfg(feature = "engine")]
-pub(crate) use self::conversation::prepare;
-#[cfg(all(feature = "engine", feature = "json"))]
-pub(crate) use self::functions::{Function, OpenCalls, interrupted};
+pub(crate) use self::history::History;
 pub use self::options::{ChatOptions, Overflow};
+#[cfg(all(feature = "engine", feature = "json"))]
+pub(crate) use self::tool_loop::{Agent, Pending, run_tools};

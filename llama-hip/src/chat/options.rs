@@ -1,12 +1,14 @@
 //! The settings of a conversation.
 
+use ggml_hip_layout::text::without_bom;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::text::without_bom;
 use crate::{GenerateOptions, Message, Role, Tool};
 
 /// What a chat does when its history no longer fits the context.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Overflow {
     /// Leaves the oldest turns out of the prompt; the history keeps them.
@@ -22,18 +24,21 @@ pub enum Overflow {
     Error,
 }
 
-/// How a conversation is put to the model.
-#[derive(Clone, Debug, Default)]
+/// How a conversation is put to the model. It serialises without its Rust functions.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[must_use]
 pub struct ChatOptions {
     pub(crate) generate: GenerateOptions,
     pub(super) template: Option<String>,
     pub(super) variables: Map<String, Value>,
-    pub(super) tools: Vec<Tool>,
-    pub(super) skip_reasoning: bool,
-    pub(super) continues: bool,
-    pub(super) overflow: Overflow,
+    pub(crate) tools: Vec<Tool>,
+    pub(super) reasoning: Option<bool>,
+    #[serde(rename = "continue_final_message")]
+    pub(crate) continues: bool,
+    pub(crate) overflow: Overflow,
     #[cfg(feature = "json")]
+    #[serde(skip)]
     pub(crate) functions: super::functions::Functions,
     #[cfg(feature = "json")]
     pub(super) shows_schema: bool,
@@ -121,7 +126,7 @@ impl ChatOptions {
 
     /// Whether a model that can think before it answers should. The default is yes.
     pub fn reasoning(mut self, enabled: bool) -> Self {
-        self.skip_reasoning = !enabled;
+        self.reasoning = Some(enabled);
         self
     }
 
@@ -136,6 +141,18 @@ impl ChatOptions {
     pub fn overflow(mut self, policy: Overflow) -> Self {
         self.overflow = policy;
         self
+    }
+
+    /// These, with the template, the variables and the settings of `base` where they say nothing.
+    #[cfg(feature = "worker")]
+    pub(crate) fn over(self, base: Self) -> Self {
+        Self {
+            generate: self.generate.over(base.generate),
+            template: self.template.or(base.template),
+            variables: base.variables.into_iter().chain(self.variables).collect(),
+            reasoning: self.reasoning.or(base.reasoning),
+            ..self
+        }
     }
 
     /// Whether a reply to `messages` goes on with the last of them.

@@ -3,23 +3,26 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use llama_hip_models::gguf::ModelDefaults;
+use llama_hip_schema as schema;
+use llama_hip_schema::json;
+use llama_hip_schema::on_deep_stack;
 use serde_json::{Map, Value};
 
-use super::frame::{Frame, Settings};
 use super::markers::Markers;
 use super::options::ends_open;
-use crate::constraint::{Call, Check, Framed, Matcher, schema};
+use super::reply_format::{ReplyFormat, Settings};
+use crate::constraint::{Call, Check, Matcher, ReplyConstraint};
 use crate::generate::{
-    Expected, Gallery, Job, Placed, Prepared, Reader, ReplyParser, Rules, check_length,
+    Job, OutputProcessor, PlacedImages, PreparedJob, PromptImages, ReplyExpectations, ReplyParser,
+    TokenConstraint, check_length,
 };
-use crate::gguf::ModelDefaults;
 use crate::media::cells::is_cell;
 use crate::native::{Budget, Failure, Grammar, Turn};
-use crate::stack::on_deep_stack;
-use crate::template::{Compiled, Ending, Request};
+use crate::template::{CompiledTemplate, Ending, RenderRequest};
 use crate::{
     ChatOptions, Constraint, Error, GenerateOptions, Message, Model, Picture, Result, Role, Token,
-    Tool, ToolChoice, json,
+    Tool, ToolChoice,
 };
 
 const MAX_TOOLS: usize = 256;
@@ -29,7 +32,7 @@ const MAX_VARIABLES: usize = 256;
 /// A template with the tools and variables that it is rendered with, all checked.
 pub(crate) struct Renderer {
     model: Model,
-    compiled: Arc<Compiled>,
+    compiled: Arc<CompiledTemplate>,
     /// As the model is shown them.
     tools: Vec<Tool>,
     /// As their grammar enforces them, and what that leaves to be checked.
@@ -45,7 +48,7 @@ pub(crate) struct Rendered {
     ending: Ending,
     turn: Turn,
     pub(super) tokens: Vec<Token>,
-    pictures: Placed,
+    pictures: PlacedImages,
 }
 
 impl Model {
@@ -99,7 +102,7 @@ impl Renderer {
             checks.extend(check.map(|check| (tool.name().to_owned(), check)));
         }
         let mut variables = options.variables.clone();
-        compiled.fit_effort(&mut variables, !options.skip_reasoning);
+        compiled.fit_effort(&mut variables, options.reasoning != Some(false));
         let renderer = Self {
             model: model.clone(),
             compiled,
@@ -107,7 +110,7 @@ impl Renderer {
             callable,
             checks,
             variables,
-            reasoning: !options.skip_reasoning,
+            reasoning: options.reasoning != Some(false),
             continues: options.continues,
         };
         if renderer
@@ -121,8 +124,8 @@ impl Renderer {
         Ok(renderer)
     }
 
-    fn request<'a>(&'a self, messages: &'a [Message], ending: Ending) -> Request<'a> {
-        Request {
+    fn request<'a>(&'a self, messages: &'a [Message], ending: Ending) -> RenderRequest<'a> {
+        RenderRequest {
             messages,
             tools: &self.tools,
             tool_choice: ToolChoice::None,
@@ -172,7 +175,7 @@ impl Renderer {
         let mut messages: Vec<_> = messages.iter().copied().cloned().collect();
         let markers = Markers::put_into(&mut messages);
         let (messages, ending) = self.adapt(messages)?;
-        let request = Request {
+        let request = RenderRequest {
             marked_by: Some(tokenizer),
             ..self.request(&messages, ending)
         };
@@ -194,7 +197,7 @@ impl Renderer {
         options: &GenerateOptions,
         budget: &Budget<'_>,
         limit: usize,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedJob> {
         let Rendered {
             messages,
             ending,
@@ -218,7 +221,7 @@ impl Renderer {
             ));
         }
         let may_call = !self.tools.is_empty() && options.tool_choice != ToolChoice::None;
-        let unmarked = Request {
+        let unmarked = RenderRequest {
             tools: &self.callable,
             tool_choice: options.tool_choice,
             ..self.request(&messages, ending)
@@ -232,28 +235,31 @@ impl Renderer {
         let rules = match constraint {
             Some(constraint) => {
                 let calls = may_call.then_some(unmarked);
-                Rules::Constrained(Box::new(
+                TokenConstraint::Constrained(Box::new(
                     self.frame(constraint, &mut turn, &settings, calls, budget)?,
                 ))
             }
             None if may_call => {
                 let grammar = compile_calls(&mut turn, Turn::tool_grammar, budget)?;
-                grammar.map_or(Rules::Free, |grammar| Rules::Calls(Matcher::Gbnf(grammar)))
+                grammar.map_or(TokenConstraint::Free, |grammar| {
+                    TokenConstraint::Calls(Matcher::Gbnf(grammar))
+                })
             }
-            None => Rules::Free,
+            None => TokenConstraint::Free,
         };
         let mut job = Job::new(&self.model, tokens.clone(), options, rules, limit)?;
         job.follow_format(settings.stops, settings.visible_tokens);
         if !pictures.is_empty() {
-            job.show(Gallery::new(&self.model, pictures));
+            job.show(PromptImages::new(&self.model, pictures));
         }
         let given = messages.last().filter(|_| ending == Ending::Continued);
-        let expected = Expected {
+        let expected = ReplyExpectations {
             given: given
                 .map(|last| (last.reasoning.clone(), last.content.clone()))
                 .unwrap_or_default(),
             is_constrained: constraint.is_some(),
-            after_first_call: options.one_tool_call.then(|| job.cancel().clone()),
+            after_first_call: (options.parallel_tool_calls == Some(false))
+                .then(|| job.cancel().clone()),
             checks: self.checks.clone(),
         };
         let shown = |token| {
@@ -264,8 +270,9 @@ impl Renderer {
             }
         };
         let tokens = tokens.into_iter().map(shown).collect();
-        let reader = Reader::new(tokens, constraint, Some(ReplyParser::new(turn, expected)));
-        Ok(Prepared { job, reader })
+        let reader =
+            OutputProcessor::new(tokens, constraint, Some(ReplyParser::new(turn, expected)));
+        Ok(PreparedJob { job, reader })
     }
 
     /// `calls` is the request that `turn` came from, if the reply may be a tool call instead.
@@ -274,12 +281,12 @@ impl Renderer {
         constraint: &Constraint,
         turn: &mut Turn,
         settings: &Settings,
-        calls: Option<Request<'_>>,
+        calls: Option<RenderRequest<'_>>,
         budget: &Budget<'_>,
-    ) -> Result<Framed> {
+    ) -> Result<ReplyConstraint> {
         let (template, tokenizer) = (&self.compiled.template, self.model.tokenizer());
         let answer = self.model.constraints().start(constraint, budget)?;
-        let frame = Frame::find(turn, settings, |messages, ending| {
+        let frame = ReplyFormat::find(turn, settings, |messages, ending| {
             Some(
                 self.request(messages, ending)
                     .render(template, budget)
@@ -294,7 +301,7 @@ impl Renderer {
             if let Some(grammar) = compile_calls(turn, Turn::call_grammar, budget)? {
                 return Ok(Some(Call::after_marker(grammar)));
             }
-            let mut required = Request {
+            let mut required = RenderRequest {
                 tool_choice: ToolChoice::Required,
                 ..request
             }
@@ -302,7 +309,7 @@ impl Renderer {
             Ok(compile_calls(&mut required, Turn::tool_grammar, budget)?.map(Call::bare_json))
         };
         let (fork, reasoning) = frame.forks(tokenizer, self.reasoning, call)?;
-        Ok(Framed::bare(tokenizer, answer).starting_at(fork, reasoning))
+        Ok(ReplyConstraint::bare(tokenizer, answer).starting_at(fork, reasoning))
     }
 }
 

@@ -12,11 +12,12 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use ggml_hip_layout::scratch::Scratch;
+use ggml_hip_layout::text::without_bom;
+use llama_hip_schema::json::check_size;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::generate::Snapshot;
-use crate::text::without_bom;
+use crate::generate::SequenceSnapshot;
 use crate::{Error, Message, Result, Token};
 
 const FORMAT: &str = "llama-hip-chat";
@@ -43,7 +44,7 @@ struct Header<'a> {
 pub(super) struct SavedChat<'a> {
     pub(super) messages: Cow<'a, [Message]>,
     pub(super) first_shown: usize,
-    pub(super) cache: Option<Snapshot>,
+    pub(super) cache: Option<SequenceSnapshot>,
 }
 
 impl SavedChat<'_> {
@@ -61,7 +62,7 @@ impl SavedChat<'_> {
             first_shown: self.first_shown,
         };
         let line = serde_json::to_vec(&header).map_err(|error| failed(error.into()))?;
-        Error::check_size("the chat's messages", line.len() + 1, MAX_FIRST_LINE)?;
+        check_size("the chat's messages", line.len() + 1, MAX_FIRST_LINE)?;
 
         let permissions = check_replaceable(path)?;
         let write = || {
@@ -70,7 +71,7 @@ impl SavedChat<'_> {
             let mut file = BufWriter::new(file);
             file.write_all(&line)?;
             file.write_all(b"\n")?;
-            if let Some(Snapshot { tokens, state }) = &self.cache {
+            if let Some(SequenceSnapshot { tokens, state }) = &self.cache {
                 let tokens: Vec<u8> = [tokens.len() as u32]
                     .iter()
                     .chain(tokens)
@@ -182,7 +183,7 @@ fn behind_links(path: &Path) -> PathBuf {
     path
 }
 
-fn read_cache(mut file: impl Read, identity: &str) -> Option<Snapshot> {
+fn read_cache(mut file: impl Read, identity: &str) -> Option<SequenceSnapshot> {
     let (mut expected, mut rest) = ([0; 32], Vec::new());
     file.read_exact(&mut expected)
         .and_then(|()| file.read_to_end(&mut rest))
@@ -198,7 +199,7 @@ fn read_cache(mut file: impl Read, identity: &str) -> Option<Snapshot> {
         .map(Token::from_le_bytes)
         .collect();
     rest.drain(..size_of::<Token>() * (1 + tokens.len()));
-    Some(Snapshot {
+    Some(SequenceSnapshot {
         tokens,
         state: rest,
     })

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::render::{Rendered, Renderer};
-use crate::generate::Prepared;
+use crate::generate::PreparedJob;
 use crate::native::Budget;
 use crate::{Error, GenerateOptions, Message, Overflow, Result, Role};
 
@@ -15,7 +15,7 @@ pub(super) fn prepare(
     policy: Overflow,
     options: &GenerateOptions,
     limit: usize,
-) -> Result<Prepared> {
+) -> Result<PreparedJob> {
     let budget = Budget::to_prepare(options.cancel.as_ref());
     let leaving = |room: usize| limit - options.max_tokens.unwrap_or(usize::MAX).min(room);
     let window = Window {
@@ -26,7 +26,7 @@ pub(super) fn prepare(
         most_before_next_cut: leaving(limit / 8),
     };
     let (cut, rendered) = match policy {
-        Overflow::Error => window.render(Cut::at(0)),
+        Overflow::Error => window.render(Truncation::at(0)),
         Overflow::DropOldest => window.fit(*first),
     };
     let mut prepared = renderer.prepare(rendered?, options, &budget, limit)?;
@@ -46,14 +46,14 @@ pub(super) fn prepare(
 }
 
 #[derive(Clone, Copy)]
-struct Cut {
+struct Truncation {
     /// The index of the message from which all are shown.
     start: usize,
     /// The most that is shown of a tool's result.
     result_bytes: usize,
 }
 
-impl Cut {
+impl Truncation {
     fn at(start: usize) -> Self {
         Self {
             start,
@@ -108,17 +108,17 @@ impl Window<'_> {
             .chain(rest)
     }
 
-    fn render(&self, cut: Cut) -> (Cut, Result<Rendered>) {
+    fn render(&self, cut: Truncation) -> (Truncation, Result<Rendered>) {
         let shown = Vec::from_iter(self.shown(cut.start).map(|it| cut.shorten(it)));
         let shown = Vec::from_iter(shown.iter().map(AsRef::as_ref));
         (cut, (self.render)(&shown))
     }
 
     /// `first` is where the last turn's prompt was cut.
-    fn fit(&self, first: usize) -> (Cut, Result<Rendered>) {
-        let mut best = self.render(Cut::at(0));
+    fn fit(&self, first: usize) -> (Truncation, Result<Rendered>) {
+        let mut best = self.render(Truncation::at(0));
         if first > 0 && is_over(&best.1, self.most_uncut) {
-            let kept = self.render(Cut::at(first));
+            let kept = self.render(Truncation::at(first));
             if !is_over(&kept.1, self.most_before_next_cut) {
                 return kept;
             }
@@ -132,8 +132,9 @@ impl Window<'_> {
                 return best;
             }
             let later = (best.0.start + 1..self.messages.len()).filter(|&index| is_start(index));
-            let cuts = Vec::from_iter(later.map(Cut::at));
-            let is_too_early = |&cut: &Cut| is_over(&self.render(cut).1, self.most_after_cut);
+            let cuts = Vec::from_iter(later.map(Truncation::at));
+            let is_too_early =
+                |&cut: &Truncation| is_over(&self.render(cut).1, self.most_after_cut);
             if let Some(&cut) = cuts.get(cuts.partition_point(is_too_early)).or(cuts.last()) {
                 best = self.render(cut);
             }
@@ -149,13 +150,17 @@ impl Window<'_> {
     }
 
     /// Shows as much of each tool's result as fits in `most` tokens, if that is enough.
-    fn with_short_results(&self, start: usize, most: usize) -> Option<(Cut, Result<Rendered>)> {
+    fn with_short_results(
+        &self,
+        start: usize,
+        most: usize,
+    ) -> Option<(Truncation, Result<Rendered>)> {
         let results = self.shown(start).filter(|it| it.role == Role::Tool);
         let (mut low, mut high) = (0, results.map(|it| it.content.len()).max()?);
         let mut best = None;
         while low < high {
             let bytes = low.midpoint(high);
-            match self.render(Cut {
+            match self.render(Truncation {
                 start,
                 result_bytes: bytes,
             }) {

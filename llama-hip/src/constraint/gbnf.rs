@@ -1,6 +1,7 @@
 //! Sampling under a GBNF grammar.
 
-use crate::json::MAX_DEPTH;
+use llama_hip_schema::json::MAX_DEPTH;
+
 use crate::native::Grammar;
 use crate::sample::Sampler;
 use crate::{Error, Result, Token};

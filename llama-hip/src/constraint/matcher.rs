@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::form::{Constraint, Form};
+use llama_hip_schema::on_deep_stack;
+
 use super::gbnf;
 #[cfg(feature = "json")]
 use super::guided;
+use super::spec::{Compiled, Constraint};
 use crate::native::{self, Budget, Grammar};
 use crate::sample::Sampler;
-use crate::stack::on_deep_stack;
 use crate::text::Tokenizer;
 use crate::{Error, Result, Token};
 
@@ -29,12 +30,13 @@ impl Compiler {
     }
 
     pub(crate) fn start(&self, constraint: &Constraint, budget: &Budget<'_>) -> Result<Matcher> {
-        let compile = || match &*constraint.0 {
-            Form::Gbnf(grammar) => Grammar::new(&self.model, grammar)
+        let compiled = constraint.compiled()?;
+        let compile = || match compiled {
+            Compiled::Gbnf(grammar) => Grammar::new(&self.model, grammar)
                 .map(Matcher::Gbnf)
                 .map_err(Error::constraint),
             #[cfg(feature = "json")]
-            Form::Guided(grammar) => Ok(Matcher::Guided(Box::new(
+            Compiled::Guided(grammar, _) => Ok(Matcher::Guided(Box::new(
                 self.guidance.start(grammar.clone())?,
             ))),
         };

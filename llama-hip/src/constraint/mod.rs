@@ -1,14 +1,15 @@
 //! Constrained output. llguidance matches JSON Schemas and regexes, and llama.cpp matches GBNF.
 
-mod form;
-mod framed;
 mod gbnf;
 #[cfg(feature = "json")]
 mod guided;
 mod matcher;
-pub(crate) mod schema;
+mod reply;
+mod spec;
 
-pub use self::form::Constraint;
-pub(crate) use self::framed::{Call, Fork, Framed, Part, Reasoning};
 pub(crate) use self::matcher::{Compiler, Matcher};
-pub(crate) use self::schema::Check;
+pub(crate) use self::reply::{Call, Fork, Reasoning, ReplyConstraint, ReplySection};
+pub use self::spec::Constraint;
+#[cfg(feature = "worker")]
+pub use self::spec::ConstraintSpec;
+pub(crate) use llama_hip_schema::Check;

@@ -1,12 +1,14 @@
 //! The ways to drive a GPU.
 
 use ggml_hip_layout::part::{HIP, VULKAN};
+use serde::{Deserialize, Serialize};
 
 /// Which back end drives the GPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Backend {
-    /// For each card, the first of HIP and Vulkan that is built and passes its check.
+    /// For each card, the first of HIP and Vulkan that is built and passes its self-test.
     #[default]
     Auto,
     /// HIP, which needs ROCm, or else [`Error::NoGpu`](crate::Error::NoGpu).

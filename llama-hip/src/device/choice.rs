@@ -1,18 +1,20 @@
 //! Which GPUs a model runs on.
 
 use ggml_hip_layout::part::{HIP, VULKAN};
+use serde::{Deserialize, Serialize};
 
 use super::backend::Backend;
 use super::gpu::Gpu;
-use super::qualify::Checker;
 use super::route::{self, Route};
 use super::rules::Standing;
+use super::self_test::SelfTester;
 use super::{reason, rules};
 use crate::native::Native;
 use crate::{Cancel, CpuReason, Error, Result};
 
 /// Whether a model should run on a GPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Device {
     /// A GPU if one can be used, or else the CPU, with a [`CpuReason`].
@@ -25,17 +27,17 @@ pub enum Device {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Request<'a> {
+pub(crate) struct DeviceRequest<'a> {
     pub(crate) device: Device,
     pub(crate) backend: Backend,
     /// GPUs by their index, which must all work. With none, the best is taken.
     pub(crate) named: &'a [usize],
     pub(crate) needs_flash_attention: bool,
-    pub(crate) qualifies: bool,
+    pub(crate) self_tests: bool,
     pub(crate) cancel: &'a Cancel,
 }
 
-impl Request<'_> {
+impl DeviceRequest<'_> {
     /// What the user names must work.
     pub(crate) fn allows_cpu(self) -> bool {
         self.device != Device::Gpu && self.backend == Backend::Auto && self.named.is_empty()
@@ -76,16 +78,16 @@ impl Choice {
     }
 }
 
-pub(crate) fn choose(native: Native, request: Request<'_>) -> Result<Choice> {
+pub(crate) fn choose(native: Native, request: DeviceRequest<'_>) -> Result<Choice> {
     if request.device == Device::Cpu {
         return Ok(Choice::Cpu(CpuReason::requested()));
     }
-    let checker = Checker::new(native, request.qualifies, request.cancel)?;
-    let cards = route::by_card(native, &checker)?;
+    let tester = SelfTester::new(native, request.self_tests, request.cancel)?;
+    let cards = route::by_card(native, &tester)?;
     let chooser = Chooser {
         native,
         request,
-        checker,
+        tester,
     };
     match chooser.choose(cards)? {
         Choice::Cpu(reason) if !request.allows_cpu() => Err(Error::NoGpu(reason)),
@@ -95,12 +97,12 @@ pub(crate) fn choose(native: Native, request: Request<'_>) -> Result<Choice> {
 
 /// Why [`Device::Auto`] would find no GPU to use, or `None` if it would find one.
 pub fn no_gpu_reason() -> Result<Option<CpuReason>> {
-    let request = Request {
+    let request = DeviceRequest {
         device: Device::Auto,
         backend: Backend::Auto,
         named: &[],
         needs_flash_attention: false,
-        qualifies: true,
+        self_tests: true,
         cancel: &Cancel::new(),
     };
     Ok(match choose(Native::get()?, request)? {
@@ -111,13 +113,13 @@ pub fn no_gpu_reason() -> Result<Option<CpuReason>> {
 
 struct Chooser<'a> {
     native: Native,
-    request: Request<'a>,
-    checker: Checker<'a>,
+    request: DeviceRequest<'a>,
+    tester: SelfTester<'a>,
 }
 
 impl Chooser<'_> {
     fn choose(&self, cards: Vec<Vec<Route>>) -> Result<Choice> {
-        let Request { backend, named, .. } = self.request;
+        let DeviceRequest { backend, named, .. } = self.request;
         let is_seen = |&index: &usize| {
             cards[index]
                 .iter()
@@ -163,7 +165,7 @@ impl Chooser<'_> {
         mut routes: Vec<Route>,
         fallbacks: &mut Vec<Fallback>,
     ) -> Result<Result<Gpu, CpuReason>> {
-        let Request {
+        let DeviceRequest {
             backend,
             needs_flash_attention,
             ..
@@ -179,7 +181,7 @@ impl Chooser<'_> {
                 continue;
             }
             if route.problem.is_none() {
-                route.accept(self.checker.verdict(route.subject())?);
+                route.accept(self.tester.verdict(route.subject())?);
             }
             let flawed = route.flash_attention_fault.clone();
             let needed = flawed

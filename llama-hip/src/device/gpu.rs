@@ -1,7 +1,7 @@
 //! The GPUs that ggml's back ends found.
 
-use super::qualify::{Checker, Speed, Verdict};
 use super::route::{self, Route};
+use super::self_test::{SelfTester, Speed, Verdict};
 use crate::native::{BackendDevice, Native};
 use crate::{Cancel, CpuReason, Error, Result};
 
@@ -31,7 +31,7 @@ pub struct Gpu {
 /// ```
 pub fn gpus() -> Result<Vec<Gpu>> {
     let (native, never) = (Native::get()?, Cancel::new());
-    let cards = route::by_card(native, &Checker::new(native, true, &never)?)?;
+    let cards = route::by_card(native, &SelfTester::new(native, true, &never)?)?;
     let best = |(index, routes): (usize, Vec<Route>)| {
         let usable = routes.iter().position(|route| route.problem.is_none());
         Gpu::new(index, routes, usable.unwrap_or(0))
@@ -89,26 +89,25 @@ impl Gpu {
         self.route().memory_free
     }
 
-    /// Why it cannot be used: this build, or its BLAS, has no kernels for it, or it has failed its check.
+    /// Why it cannot be used: this build, or its BLAS, has no kernels for it, or it has failed its self-test.
     pub fn problem(&self) -> Option<&CpuReason> {
         self.route().problem.as_ref()
     }
 
-    /// The outcome of the check that comes before its first model. Unless that is kept from an
+    /// The outcome of the self-test that comes before its first model. Unless that is kept from an
     /// earlier time, a helper process runs it now, which takes a few seconds.
     pub fn verdict(&self) -> Result<Verdict> {
         match self.problem() {
             Some(problem) => Ok(Verdict::Failed(problem.clone())),
-            None => {
-                Checker::new(Native::get()?, true, &Cancel::new())?.verdict(self.route().subject())
-            }
+            None => SelfTester::new(Native::get()?, true, &Cancel::new())?
+                .verdict(self.route().subject()),
         }
     }
 
     /// For `llama-hip doctor --report`. The inner error says why it could not be measured.
     #[doc(hidden)]
     pub fn speed(&self) -> Result<Result<Speed, String>> {
-        Checker::new(Native::get()?, true, &Cancel::new())?.speed(self.route().subject())
+        SelfTester::new(Native::get()?, true, &Cancel::new())?.speed(self.route().subject())
     }
 
     /// Multiplies small matrices on it, and checks the results.

@@ -6,9 +6,9 @@ use ggml_hip_layout::part::{HIP, VULKAN};
 use ggml_hip_sys::{Module, ModulePlan};
 use rocm_locate::Host;
 
-use super::qualify::{Checker, Subject, Verdict};
 use super::reason;
-use super::rules::{self, Kernels, Sighting};
+use super::rules::{self, BackendView, Kernels};
+use super::self_test::{SelfTester, Subject, Verdict};
 use crate::native::{BackendDevice, DeviceKind, Native};
 use crate::{CpuReason, Error, Result};
 
@@ -45,15 +45,15 @@ impl Route {
 }
 
 /// The routes to each card, the best first, with the verdicts that are already known.
-pub(super) fn by_card(native: Native, checker: &Checker<'_>) -> Result<Vec<Vec<Route>>> {
-    let mut routes = list(native, load_modules(native, checker)?)?;
+pub(super) fn by_card(native: Native, tester: &SelfTester<'_>) -> Result<Vec<Vec<Route>>> {
+    let mut routes = list(native, load_modules(native, tester)?)?;
     routes.sort_by_key(|route| route.module.name == VULKAN);
     for route in routes.iter_mut().filter(|route| route.problem.is_none()) {
-        if let Some(verdict) = checker.known(route.subject()) {
+        if let Some(verdict) = tester.known(route.subject()) {
             route.accept(verdict);
         }
     }
-    Ok(rules::group(routes, |route| Sighting {
+    Ok(rules::group(routes, |route| BackendView {
         module: &route.module.name,
         address: route.device.pci_address.parse().ok(),
         name: &route.device.description,
@@ -61,7 +61,7 @@ pub(super) fn by_card(native: Native, checker: &Checker<'_>) -> Result<Vec<Vec<R
 }
 
 /// A module enters this process only after it has listed its devices in another.
-fn load_modules(native: Native, checker: &Checker<'_>) -> Result<&'static [Module]> {
+fn load_modules(native: Native, tester: &SelfTester<'_>) -> Result<&'static [Module]> {
     if let Some(modules) = native.loaded_gpu_modules() {
         return Ok(modules);
     }
@@ -72,13 +72,13 @@ fn load_modules(native: Native, checker: &Checker<'_>) -> Result<&'static [Modul
             module,
             device: None,
         };
-        if let Verdict::Failed(why) = checker.verdict(subject)? {
+        if let Verdict::Failed(why) = tester.verdict(subject)? {
             refused.push((&module.name, why));
         }
     }
     let refusal = |module: &ModulePlan| {
         let (_, why) = refused.iter().find(|(name, _)| **name == module.name)?;
-        Some(ggml_hip_layout::Error::new(why.cause(), why.fix()))
+        Some(ggml_hip_layout::Diagnostic::new(why.cause(), why.fix()))
     };
     native.load_gpu_modules(refusal).map_err(Error::inference)
 }

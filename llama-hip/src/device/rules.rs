@@ -80,13 +80,13 @@ impl Standing {
 }
 
 /// What one back end says of a card.
-pub(super) struct Sighting<'a> {
+pub(super) struct BackendView<'a> {
     pub(super) module: &'a str,
     pub(super) address: Option<PciAddress>,
     pub(super) name: &'a str,
 }
 
-impl Sighting<'_> {
+impl BackendView<'_> {
     fn is_of_same_card(&self, other: &Self) -> bool {
         match self.address.zip(other.address) {
             Some((own, theirs)) => own == theirs,
@@ -97,7 +97,7 @@ impl Sighting<'_> {
 }
 
 /// Gathers the `items` of each card, keeping their order.
-pub(super) fn group<T>(items: Vec<T>, sighting: impl Fn(&T) -> Sighting<'_>) -> Vec<Vec<T>> {
+pub(super) fn group<T>(items: Vec<T>, sighting: impl Fn(&T) -> BackendView<'_>) -> Vec<Vec<T>> {
     let mut cards: Vec<Vec<T>> = Vec::new();
     for item in items {
         // A back end that lists an address twice has split that card into partitions.
@@ -226,7 +226,7 @@ mod tests {
         let cards = |seen: &[(&'static str, &'static str, &'static str)]| {
             let cards = group(
                 seen.iter().copied().enumerate().collect(),
-                |&(_, (module, address, name))| Sighting {
+                |&(_, (module, address, name))| BackendView {
                     module,
                     address: address.parse().ok(),
                     name,

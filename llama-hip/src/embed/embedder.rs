@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::model::Lease;
 use crate::native::{Batch, Context, ContextParams, Pooled, Purpose};
+use crate::plan::Lease;
 use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
 
 /// Texts in one batch attend to each other's masked places, so a much larger batch is slower.

@@ -1,6 +1,7 @@
 //! The tokens that a model expects around a text to embed, or a query and a text to score.
 
-use crate::gguf::keys::{DEFAULT_PROMPT, SECOND_SEGMENT, TRUNCATES_START};
+use llama_hip_models::gguf::keys::{DEFAULT_PROMPT, SECOND_SEGMENT, TRUNCATES_START};
+
 use crate::{Error, MetadataValue, Model, ModelInfo, Result, Token};
 
 /// llama.cpp's number for the pooling that gives a reranker's score.

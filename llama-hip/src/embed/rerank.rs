@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
+
 use super::embedder::{self, Reduction};
 use super::framing::{self, Pair};
 use super::labels::Labels;
@@ -9,10 +11,12 @@ use crate::native::Pooled;
 use crate::{Cancel, Error, Model, Result, Token, Usage};
 
 /// How to rerank texts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[must_use]
 pub struct RerankOptions {
-    truncate: bool,
+    pub(crate) truncate: bool,
+    #[serde(skip)]
     cancel: Cancel,
 }
 
@@ -134,7 +138,7 @@ impl Model {
         let (model, query, cancel) = (self.clone(), query.to_owned(), options.cancel.child());
         let texts: Vec<String> = texts.into_iter().map(Into::into).collect();
         let options = options.clone().cancel(&cancel);
-        self.lane()
+        self.executor()
             .run(cancel, move || model.rerank_with(&query, texts, &options))
             .await
     }

@@ -2,9 +2,13 @@
 
 use std::time::Instant;
 
+use llama_hip_models::gguf::keys::{
+    DEFAULT_PROMPT, DIMENSIONS, KEEPS_LENGTH, POOLS_AFTER_PROMPT, PROMPTS,
+};
+use serde::{Deserialize, Serialize};
+
 use super::embedder::{self, Reduction};
 use super::framing;
-use crate::gguf::keys::{DEFAULT_PROMPT, DIMENSIONS, KEEPS_LENGTH, POOLS_AFTER_PROMPT, PROMPTS};
 use crate::native::Pooled;
 use crate::{Cancel, Error, MetadataValue, Model, Pooling, Result, Token, Usage};
 
@@ -13,7 +17,8 @@ const MEAN_POOLING: u32 = 1;
 const FIRST_POOLING: u32 = 2;
 
 /// What a text is in a search. Many models are trained with a prompt before each kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TextKind {
     /// What is asked.
@@ -23,14 +28,16 @@ pub enum TextKind {
 }
 
 /// How to embed texts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[must_use]
 pub struct EmbedOptions {
-    truncate: bool,
+    pub(crate) truncate: Option<bool>,
     pooling: Option<Pooling>,
     kind: Option<TextKind>,
     prompt: Option<String>,
     dimensions: Option<usize>,
+    #[serde(skip)]
     cancel: Cancel,
 }
 
@@ -42,7 +49,7 @@ impl EmbedOptions {
 
     /// Embeds the start of a text that is longer than the model's window. By default that is an error.
     pub fn truncate(mut self, truncate: bool) -> Self {
-        self.truncate = truncate;
+        self.truncate = Some(truncate);
         self
     }
 
@@ -127,7 +134,7 @@ impl Model {
                 self,
                 index,
                 AsRef::<[Token]>::as_ref(&list),
-                options.truncate,
+                options.truncate == Some(true),
             )
         };
         self.embed_framed((0..).zip(lists).map(given), &options.clone().prompt(""))
@@ -177,7 +184,7 @@ impl Model {
         let (model, cancel) = (self.clone(), options.cancel.child());
         let texts: Vec<String> = texts.into_iter().map(Into::into).collect();
         let options = options.clone().cancel(&cancel);
-        self.lane()
+        self.executor()
             .run(cancel, move || model.embed_with(texts, &options))
             .await
     }
@@ -206,7 +213,7 @@ impl Model {
         let prompt = self.prompt(options);
         (0..).zip(texts).map(move |(index, text)| {
             let text = [&prompt, text.as_ref()].concat();
-            framing::single(self, index, &text, options.truncate)
+            framing::single(self, index, &text, options.truncate == Some(true))
         })
     }
 

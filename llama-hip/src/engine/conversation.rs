@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::history::{History, Writer};
+use super::history::{SharedHistory, Writer};
 use super::{Engine, Response};
-use crate::background::{Lane, lock};
-use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Result, chat, generate};
+use crate::background::{SerialExecutor, lock};
+use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Result, generate};
 
 /// What a [`Chat`](crate::Chat) is to a thread, for async code: a history, and replies to it that
 /// take a place in an [`Engine`] only while they run.
@@ -25,7 +25,7 @@ use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Result, chat, 
 pub struct Conversation {
     engine: Engine,
     pub(super) options: Arc<ChatOptions>,
-    pub(super) history: Arc<Mutex<History>>,
+    pub(super) history: Arc<Mutex<SharedHistory>>,
 }
 
 impl Engine {
@@ -40,7 +40,7 @@ impl Engine {
 }
 
 impl Conversation {
-    fn history(&self) -> MutexGuard<'_, History> {
+    fn history(&self) -> MutexGuard<'_, SharedHistory> {
         lock(&self.history)
     }
 
@@ -65,7 +65,7 @@ impl Conversation {
         let (model, options) = (self.engine.model().clone(), Arc::clone(&self.options));
         let messages = self.messages();
         let count = move || model.count_tokens(&messages, &options);
-        Lane::default().run(Cancel::new(), count).await
+        SerialExecutor::default().run(Cancel::new(), count).await
     }
 
     /// Adds the user's text, or any message, and starts the reply.
@@ -106,28 +106,20 @@ impl Conversation {
         message: Option<Message>,
         generate: &GenerateOptions,
     ) -> Result<Response> {
-        let shown = writer.edit(|history| (history.messages.clone(), history.first_shown));
-        let (mut messages, mut first_shown) = shown.ok_or(Error::Cancelled)?;
-        messages.extend(message.clone());
-        let (options, continues) = (Arc::clone(&self.options), self.options.continues(&messages));
+        let mut history = writer
+            .edit(|history| history.clone())
+            .ok_or(Error::Cancelled)?;
+        let options = Arc::clone(&self.options);
         let submitted = self
             .engine
             .submit_async(generate, move |model, generate, limit| {
-                let prepared = chat::prepare(
-                    model,
-                    &messages,
-                    &mut first_shown,
-                    &options,
-                    generate,
-                    limit,
-                )?;
-                Ok((prepared, first_shown))
+                let prepared =
+                    history.prepare_reply(message, (model, &options), generate, limit)?;
+                Ok((prepared, history))
             });
-        let (mut response, first_shown) = submitted.await?;
-        writer.edit(|history| {
-            history.messages.extend(message);
-            history.first_shown = first_shown;
-        });
+        let (mut response, started) = submitted.await?;
+        let continues = self.options.continues(&started.messages);
+        writer.edit(|history| *history = started);
         response.on_end(move |reply| {
             writer.edit(|history| generate::record(&mut history.messages, reply, continues));
         });

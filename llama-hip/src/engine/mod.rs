@@ -3,12 +3,14 @@
 #[cfg(feature = "json")]
 mod agent;
 mod conversation;
-mod handle;
+mod frontend;
 mod history;
 mod relay;
 mod response;
-mod worker;
+mod thread;
 
 pub use self::conversation::Conversation;
-pub use self::handle::{Engine, EngineOptions};
+#[cfg(feature = "worker")]
+pub(crate) use self::frontend::DEFAULT_CONTEXT;
+pub use self::frontend::{Engine, EngineOptions};
 pub use self::response::Response;

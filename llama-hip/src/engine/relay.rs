@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use crate::background::lock;
-use crate::generate::{Reader, Update, is_last};
+use crate::generate::{JobUpdate, OutputProcessor, is_last};
 use crate::{Event, Result};
 
 /// The way from one job to its response. The last event is [`Event::Done`], or an error.
@@ -12,19 +12,19 @@ use crate::{Event, Result};
 pub(super) struct Relay(Arc<Mutex<Option<Open>>>);
 
 struct Open {
-    reader: Reader,
+    reader: OutputProcessor,
     events: flume::Sender<Result<Event>>,
 }
 
 impl Relay {
     /// The channel is unbounded, but no reply outgrows its context.
-    pub(super) fn new(reader: Reader) -> (Self, flume::Receiver<Result<Event>>) {
+    pub(super) fn new(reader: OutputProcessor) -> (Self, flume::Receiver<Result<Event>>) {
         let (events, received) = flume::unbounded();
         let open = Open { reader, events };
         (Self(Arc::new(Mutex::new(Some(open)))), received)
     }
 
-    fn pass_on(&self, update: Update) {
+    fn pass_on(&self, update: JobUpdate) {
         let mut place = lock(&self.0);
         let open = place.take();
         // A panic closes this channel, which its response reports, and no other.
@@ -35,7 +35,7 @@ impl Relay {
 
 impl Open {
     /// `None` after the last event.
-    fn absorb(mut self, update: Update) -> Option<Self> {
+    fn absorb(mut self, update: JobUpdate) -> Option<Self> {
         self.reader.absorb(Some(update));
         while !self.reader.needs_update() {
             let next = self.reader.next_event();
@@ -50,7 +50,7 @@ impl Open {
 }
 
 /// Takes each step's updates together, which wakes their readers once and not for every token.
-pub(super) fn run(steps: &flume::Receiver<Vec<(Relay, Update)>>) {
+pub(super) fn run(steps: &flume::Receiver<Vec<(Relay, JobUpdate)>>) {
     std::thread::scope(|scope| {
         for (relay, update) in steps.iter().flatten() {
             if is_last(&update) {

@@ -11,9 +11,9 @@ use flume::r#async::RecvStream;
 use futures_core::{FusedStream, Stream};
 
 use super::relay::Relay;
-use super::worker::{Place, Worker};
+use super::thread::{EngineThread, Place};
 use crate::background::CancelOnDrop;
-use crate::generate::{Events, Prepared};
+use crate::generate::{EventSource, PreparedJob};
 use crate::native::Teardown;
 use crate::{Error, Event, Message, Output, Reply, Result};
 
@@ -49,34 +49,34 @@ pub struct Response {
     output: Option<Box<Output>>,
     has_ended: bool,
     on_end: Option<Box<dyn FnOnce(Message) + Send>>,
-    /// Before the worker, which waits for its requests.
+    /// Before the thread, which waits for its requests.
     _cancel: CancelOnDrop,
-    worker: Arc<Teardown<Worker>>,
+    thread: Arc<Teardown<EngineThread>>,
 }
 
 impl Response {
     /// Queues the job.
     pub(super) fn start(
-        worker: &Arc<Teardown<Worker>>,
+        thread: &Arc<Teardown<EngineThread>>,
         place: Place,
-        prepared: Prepared,
+        prepared: PreparedJob,
     ) -> Result<Self> {
-        let Prepared { mut job, reader } = prepared;
-        job.pick_aside()?;
-        let cancel = CancelOnDrop(Some(job.cancel().clone()));
+        let PreparedJob { mut job, reader } = prepared;
+        job.use_grammar_worker()?;
+        let cancel = CancelOnDrop::new(job.cancel().clone());
         let prompt_tokens = job.sequence().len();
         let (relay, events) = Relay::new(reader);
         Ok(Self {
             stream: events.clone().into_stream(),
             events,
-            queued: worker.submit(place, job, relay),
+            queued: thread.submit(place, job, relay),
             prompt_tokens,
             read: Message::assistant(""),
             output: None,
             has_ended: false,
             on_end: None,
             _cancel: cancel,
-            worker: Arc::clone(worker),
+            thread: Arc::clone(thread),
         })
     }
 
@@ -129,7 +129,7 @@ impl Response {
     /// Waits for the rest, and gives the whole output, including what was already read.
     pub async fn finish(mut self) -> Result<Output> {
         while self.next_event().await.transpose()?.is_some() {}
-        Events::finish(&mut self)
+        EventSource::finish(&mut self)
     }
 
     /// The same reply, as an iterator that blocks.
@@ -144,7 +144,7 @@ fn is_before_end(event: &Result<Event>) -> bool {
     !matches!(event, Ok(Event::Done(_)))
 }
 
-impl Events for Response {
+impl EventSource for Response {
     fn next(&mut self) -> Option<Result<Event>> {
         let event = (!self.has_ended).then(|| self.events.recv().ok())?;
         Some(self.note(event)).filter(is_before_end)
@@ -167,7 +167,7 @@ impl Stream for Response {
         if self.has_ended {
             return Poll::Ready(None);
         }
-        self.worker.mark_async();
+        self.thread.mark_async();
         let event = ready!(Pin::new(&mut self.stream).poll_next(context));
         Poll::Ready(Some(self.note(event)))
     }

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use ggml_hip_sys::LoadError;
+use llama_hip_models::{GgufError, SourceError};
+use rocm_locate::Diagnostic;
 
-use super::explanation::{Explanation, display_explanation, explain};
-use super::{CpuReason, Failure, GgufError, Shortfall, SourceError};
+use super::{CpuReason, Failure, Shortfall};
 use crate::Token;
 
 /// The result of a call to this crate.
@@ -139,9 +140,40 @@ impl Debug for Error {
     }
 }
 
-display_explanation!(Error);
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(&self.diagnostic(), f)
+    }
+}
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Library(error) => error.source(),
+            Self::Source(error) => error.source(),
+            Self::Gguf(error) => error.source(),
+            _ => None,
+        }
+    }
+}
+
+impl From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        error.diagnostic().with_source(error)
+    }
+}
+
+impl From<llama_hip_schema::Error> for Error {
+    fn from(error: llama_hip_schema::Error) -> Self {
+        use llama_hip_schema::Error as Schema;
+        match error {
+            Schema::InvalidInput { what, problem, fix } => Self::invalid(what, problem, fix),
+            Schema::Constraint { reason } => Self::Constraint { reason },
+            Schema::Output { text, reason, fix } => Self::Output { text, reason, fix },
+            Schema::NoThread(error) => Self::no_thread(error),
+        }
+    }
+}
 
 macro_rules! error_from {
     ($($source:ty => $variant:ident),*) => {$(
@@ -158,42 +190,44 @@ error_from!(LoadError => Library, SourceError => Source, GgufError => Gguf);
 impl Error {
     /// What went wrong, without the fix.
     pub fn message(&self) -> String {
-        self.explanation().cause
+        self.diagnostic().cause
     }
 
     /// What to do about it. Only [`Cancelled`](Self::Cancelled) has nothing to mend.
     pub fn fix(&self) -> Option<String> {
-        Some(self.explanation().fix).filter(|fix| !fix.is_empty())
+        Some(self.diagnostic().fix).filter(|fix| !fix.is_empty())
     }
 
-    fn explanation(&self) -> Explanation {
+    fn diagnostic(&self) -> Diagnostic {
         match self {
-            Self::Library(error) => explain(error.cause(), error.fix()),
-            Self::Source(error) => error.explanation(),
-            Self::Gguf(error) => error.explanation(),
+            Self::Library(error) => Diagnostic::new(error.cause(), error.fix()),
+            Self::Source(error) => error.diagnostic(),
+            Self::Gguf(error) => error.diagnostic(),
             Self::Load {
                 path,
                 llama_cpp,
                 reason,
-            } => explain(
+            } => Diagnostic::new(
                 format!(
                     "llama.cpp {llama_cpp} cannot use {}: {reason}",
                     path.display()
                 ),
                 "if the model is newer than this llama.cpp, update llama-hip; otherwise fetch the file again",
             ),
-            Self::Overwritten { path } => explain(
+            Self::Overwritten { path } => Diagnostic::new(
                 format!("{} was overwritten after it was loaded", path.display()),
                 "load it again; to replace a model that is in use, copy it under another name and rename that",
             ),
-            Self::NoGpu(reason) => explain(
+            Self::NoGpu(reason) => Diagnostic::new(
                 format!("no GPU can be used: {}", reason.cause()),
                 reason.fix(),
             ),
-            Self::OutOfMemory(shortfall) => shortfall.explanation(),
-            Self::InvalidInput { what, problem, fix } => explain(format!("{what}: {problem}"), fix),
+            Self::OutOfMemory(shortfall) => shortfall.diagnostic(),
+            Self::InvalidInput { what, problem, fix } => {
+                Diagnostic::new(format!("{what}: {problem}"), fix)
+            }
             Self::Unsupported { action, fix } => {
-                explain(format!("this model cannot {action}"), *fix)
+                Diagnostic::new(format!("this model cannot {action}"), *fix)
             }
             Self::TooLong {
                 tokens,
@@ -204,7 +238,7 @@ impl Error {
                 let input = index.map_or("the input".into(), |index| {
                     format!("the text at index {index}")
                 });
-                explain(
+                Diagnostic::new(
                     format!("{input} has at least {tokens} tokens, and the context holds {limit}"),
                     *fix,
                 )
@@ -212,34 +246,34 @@ impl Error {
             Self::UnknownToken {
                 token,
                 vocabulary_size,
-            } => explain(
+            } => Diagnostic::new(
                 format!("token {token} is outside the vocabulary of {vocabulary_size}"),
                 "use ids from this model's tokenizer",
             ),
-            Self::Tokenizer { reason } => explain(
+            Self::Tokenizer { reason } => Diagnostic::new(
                 format!("the model's tokenizer failed: {reason}"),
                 "its vocabulary may be damaged; fetch the model again",
             ),
-            Self::Template { reason } => explain(
+            Self::Template { reason } => Diagnostic::new(
                 format!("the chat template failed: {reason}"),
                 "change the messages, give another template, or complete raw text",
             ),
-            Self::Constraint { reason } => explain(
+            Self::Constraint { reason } => Diagnostic::new(
                 format!("the constraint cannot be used: {reason}"),
                 "correct or simplify it",
             ),
             Self::Output { reason, fix, .. } => {
-                explain(format!("the model's output cannot be read: {reason}"), *fix)
+                Diagnostic::new(format!("the model's output cannot be read: {reason}"), *fix)
             }
-            Self::Inference { reason } => explain(
+            Self::Inference { reason } => Diagnostic::new(
                 format!("the model could not run: {reason}"),
                 "try the default options, or the CPU; `llama-hip doctor` checks the GPU",
             ),
-            Self::Internal { reason } => explain(
+            Self::Internal { reason } => Diagnostic::new(
                 reason,
                 "try again; if it recurs, check the system's limits on threads and memory, and report it",
             ),
-            Self::TooManySteps { limit } => explain(
+            Self::TooManySteps { limit } => Diagnostic::new(
                 format!("the model was still calling tools after {limit} steps"),
                 "allow more steps, or ask for a reply that calls none",
             ),
@@ -247,14 +281,14 @@ impl Error {
                 address,
                 reason,
                 fix,
-            } => explain(format!("the RPC server {address}: {reason}"), *fix),
-            Self::Cancelled => explain("cancelled", ""),
-            Self::QueueFull { limit } => explain(
+            } => Diagnostic::new(format!("the RPC server {address}: {reason}"), *fix),
+            Self::Cancelled => Diagnostic::new("cancelled", ""),
+            Self::QueueFull { limit } => Diagnostic::new(
                 format!("the engine already has {limit} requests"),
                 "try again later, or give it a longer queue",
             ),
             Self::SavedChat { path, reason, fix } => {
-                explain(format!("saved chat {}: {reason}", path.display()), *fix)
+                Diagnostic::new(format!("saved chat {}: {reason}", path.display()), *fix)
             }
         }
     }
@@ -338,17 +372,6 @@ impl Error {
             what,
             format!("{value} is out of range"),
             format!("use a value from {} to {}", range.start(), range.end()),
-        ))
-    }
-
-    pub(crate) fn check_size(what: &'static str, bytes: usize, limit: usize) -> Result<()> {
-        if bytes <= limit {
-            return Ok(());
-        }
-        Err(Self::invalid(
-            what,
-            format!("{bytes} bytes is past the limit of {limit}"),
-            "make it shorter",
         ))
     }
 }

@@ -1,21 +1,18 @@
 //! Why a model runs on the CPU.
 
+use std::fmt;
+
+use rocm_locate::Diagnostic;
+
 use super::Shortfall;
-use super::explanation::{Explanation, display_explanation, explain};
 
 /// Why no GPU is used, or not the best one in the best way. It prints as its cause and then, on a line that starts with `fix:`, what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CpuReason {
-    cause: String,
-    fix: String,
-}
+pub struct CpuReason(Diagnostic);
 
 impl CpuReason {
     pub(crate) fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            fix: fix.into(),
-        }
+        Self(Diagnostic::new(cause, fix))
     }
 
     pub(crate) fn requested() -> Self {
@@ -37,17 +34,23 @@ impl CpuReason {
 
     /// What stands in the way.
     pub fn cause(&self) -> &str {
-        &self.cause
+        &self.0.cause
     }
 
     /// What would let a GPU be used.
     pub fn fix(&self) -> &str {
-        &self.fix
-    }
-
-    fn explanation(&self) -> Explanation {
-        explain(&self.cause, &self.fix)
+        &self.0.fix
     }
 }
 
-display_explanation!(CpuReason);
+impl fmt::Display for CpuReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<&CpuReason> for Diagnostic {
+    fn from(reason: &CpuReason) -> Self {
+        reason.0.clone()
+    }
+}

@@ -1,6 +1,8 @@
 //! Memory that was missing.
 
-use super::explanation::{Explanation, display_explanation, explain};
+use std::fmt;
+
+use rocm_locate::Diagnostic;
 
 /// Settings that fit in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,10 +26,14 @@ pub struct Shortfall {
     pub would_fit: Option<Fit>,
 }
 
-display_explanation!(Shortfall);
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.diagnostic().fmt(f)
+    }
+}
 
 impl Shortfall {
-    pub(super) fn explanation(&self) -> Explanation {
+    pub(super) fn diagnostic(&self) -> Diagnostic {
         let fix = match self.would_fit {
             Some(Fit {
                 gpu_layers: Some(layers),
@@ -42,7 +48,7 @@ impl Shortfall {
                 "free some memory, raise the budget, or use a smaller model or quantisation".into()
             }
         };
-        explain(
+        Diagnostic::new(
             format!("out of memory on {}: {}", self.device, self.cause),
             fix,
         )

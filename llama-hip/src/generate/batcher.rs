@@ -3,31 +3,31 @@
 
 use std::time::{Duration, Instant};
 
-use super::cache::{Cache, Retention, RopeFactors};
-use super::draft::{Drafter, Pass};
+use super::cache::{CacheRetention, KvCacheManager, RopeFactors};
+use super::draft::{DecodePass, Drafter};
 use super::job::is_last;
-use super::seating::Seating;
-use super::shares::{self, Demand};
-use super::{FinishReason, Job, Update};
+use super::slots::SlotAllocator;
+use super::token_budget::{self, TokenDemand};
+use super::{FinishReason, Job, JobUpdate};
 use crate::native::{ContextParams, Failure};
 use crate::{Error, Model, Result};
 
-/// How long a batch waits for a pick that is made aside. A later one joins a later batch.
+/// How long a batch waits for a token that a grammar worker chooses. A later one joins a later batch.
 const PATIENCE: Duration = Duration::from_millis(5);
 /// A CPU takes seconds over a whole batch, and nobody can join or get a token meanwhile. These are
 /// the most tokens of prompts in one, while all requests read prompts and while some generate.
 const CPU_PROMPT_TOKENS: (usize, usize) = (128, 32);
 
-type Updates = Vec<(usize, Update)>;
+type JobUpdates = Vec<(usize, JobUpdate)>;
 
 pub(crate) struct Batcher {
-    cache: Cache,
+    cache: KvCacheManager,
     drafter: Drafter,
     #[cfg(feature = "engine")]
-    crew: super::crew::Crew,
+    sampler_pool: super::sampler_pool::SamplerPool,
     /// A slot is the cache's sequence of the same number.
     slots: Vec<Option<Job>>,
-    seating: Seating,
+    slot_allocator: SlotAllocator,
     /// The slots that the running batch gives logits for, in its order, and how many rows. Some may
     /// since have emptied.
     awaited: Vec<(Option<usize>, usize)>,
@@ -40,14 +40,20 @@ pub(crate) struct Batcher {
 }
 
 impl Batcher {
-    pub(crate) fn new(model: &Model, params: ContextParams, retention: Retention) -> Result<Self> {
+    pub(crate) fn new(
+        model: &Model,
+        params: ContextParams,
+        retention: CacheRetention,
+    ) -> Result<Self> {
         Ok(Self {
-            cache: Cache::new(model, params, retention)?,
+            cache: KvCacheManager::new(model, params, retention)?,
             drafter: Drafter::new(model)?,
             #[cfg(feature = "engine")]
-            crew: super::crew::Crew::new(params.threads.min(params.sequences)),
+            sampler_pool: super::sampler_pool::SamplerPool::new(
+                params.threads.min(params.sequences),
+            ),
             slots: (0..params.sequences).map(|_| None).collect(),
-            seating: Seating::new(params.sequences),
+            slot_allocator: SlotAllocator::new(params.sequences),
             awaited: Vec::new(),
             factors: RopeFactors::default(),
             is_busy: false,
@@ -67,7 +73,7 @@ impl Batcher {
     }
 
     /// Drops every job, and lends the cache that none then relies on.
-    pub(crate) fn drop_jobs(&mut self) -> &mut Cache {
+    pub(crate) fn drop_jobs(&mut self) -> &mut KvCacheManager {
         (0..self.slots.len()).for_each(|slot| self.abandon(slot));
         &mut self.cache
     }
@@ -75,7 +81,7 @@ impl Batcher {
     /// `None` if no slot is idle.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn best_slot(&self, job: &Job) -> Option<usize> {
-        self.seating.best_slot(&self.slots, &self.cache, job)
+        self.slot_allocator.best_slot(&self.slots, &self.cache, job)
     }
 
     /// Replaces whatever job the slot has.
@@ -84,7 +90,8 @@ impl Batcher {
         job.start_clock();
         self.cache.reuse(slot, job.sequence())?;
         job.count_cached(self.cache.tokens(slot).len());
-        self.seating.seat(&self.slots, &mut self.cache, slot, &job);
+        self.slot_allocator
+            .assign(&self.slots, &mut self.cache, slot, &job);
         self.slots[slot] = Some(job);
         Ok(())
     }
@@ -94,7 +101,7 @@ impl Batcher {
         if let Some(job) = self.slots[slot].take() {
             self.cache.drop_rejected(slot, job.sequence());
         }
-        self.seating.vacate(slot);
+        self.slot_allocator.release(slot);
         for (awaited, _) in &mut self.awaited {
             awaited.take_if(|&mut awaited| awaited == slot);
         }
@@ -106,11 +113,11 @@ impl Batcher {
 
     /// Samples from the running batch and starts the next, so that a GPU is at work while the
     /// caller handles the updates. A slot is idle again after its last update.
-    pub(crate) fn step(&mut self) -> Updates {
+    pub(crate) fn step(&mut self) -> JobUpdates {
         let mut updates = self.sample();
         let mut deadline = Instant::now();
         let mut jobs = self.slots.iter().flatten();
-        if updates.is_empty() && (!self.is_busy || jobs.all(Job::is_picking)) {
+        if updates.is_empty() && (!self.is_busy || jobs.all(Job::is_choosing)) {
             deadline += PATIENCE;
         }
         for (slot, job) in self.slots.iter_mut().enumerate() {
@@ -132,7 +139,7 @@ impl Batcher {
         updates
     }
 
-    fn sample(&mut self) -> Updates {
+    fn sample(&mut self) -> JobUpdates {
         let awaited = std::mem::take(&mut self.awaited);
         let slots = || awaited.iter().filter_map(|&(slot, _)| slot);
         if slots().next().is_none() {
@@ -153,7 +160,7 @@ impl Batcher {
                 .collect::<Vec<_>>()
         };
         #[cfg(feature = "engine")]
-        let advanced = self.crew.map(awaited.len(), wait, advance);
+        let advanced = self.sampler_pool.map(awaited.len(), wait, advance);
         #[cfg(not(feature = "engine"))]
         let advanced: Vec<_> = wait().into_iter().map(advance).collect();
         if let Some(failure) = failure {
@@ -168,13 +175,13 @@ impl Batcher {
         updates.collect()
     }
 
-    fn launch(&mut self, updates: &mut Updates) {
+    fn launch(&mut self, updates: &mut JobUpdates) {
         self.end_interrupted(updates);
-        self.seating.begin(&mut self.slots, &mut self.cache);
+        self.slot_allocator.begin(&mut self.slots, &mut self.cache);
         self.is_busy = self.show_picture(updates);
         let mut demands = self.demands();
         self.keep_one_set_of_factors(&mut demands);
-        let shares = shares::divide(
+        let shares = token_budget::divide(
             &demands,
             self.slots.len(),
             self.cache.batch_limit(),
@@ -216,16 +223,17 @@ impl Batcher {
             self.fail(&batched, &failure, updates);
         }
         #[cfg(feature = "engine")]
-        self.crew.batch_has_started();
+        self.sampler_pool.batch_has_started();
     }
 
     /// Evaluates some cells for the oldest job that has reached a picture. They cannot share a batch.
-    fn show_picture(&mut self, updates: &mut Updates) -> bool {
+    fn show_picture(&mut self, updates: &mut JobUpdates) -> bool {
         let is_alone = self.slots.iter().flatten().count() == 1;
         let limit = self.cache.batch_limit();
         let room = limit.min(self.prompt_tokens.0);
-        for &slot in &self.seating.by_age {
-            let Some(job) = (self.slots[slot].as_mut()).filter(|_| !self.seating.is_waiting(slot))
+        for &slot in &self.slot_allocator.by_age {
+            let Some(job) =
+                (self.slots[slot].as_mut()).filter(|_| !self.slot_allocator.is_waiting(slot))
             else {
                 continue;
             };
@@ -259,7 +267,7 @@ impl Batcher {
     }
 
     /// Ends the jobs that are cancelled or at their limit, or that the context cannot grow for.
-    fn end_interrupted(&mut self, updates: &mut Updates) {
+    fn end_interrupted(&mut self, updates: &mut JobUpdates) {
         for slot in 0..self.slots.len() {
             let ending = self.slots[slot].as_mut().and_then(|job| {
                 (job.interruption().map(Ok)).or_else(|| {
@@ -278,29 +286,33 @@ impl Batcher {
 
     fn is_ready(&self, slot: usize, job: &Job) -> bool {
         // Until it has picked, the cache holds its draft, and is longer than its sequence.
-        !job.is_picking()
-            && !self.seating.is_waiting(slot)
+        !job.is_choosing()
+            && !self.slot_allocator.is_waiting(slot)
             && job.text_after(self.cache.tokens(slot).len()) > 0
     }
 
-    fn demands(&self) -> Vec<Demand> {
+    fn demands(&self) -> Vec<TokenDemand> {
         let demand = |&slot: &usize| {
             let job = (self.slots[slot].as_ref()).filter(|job| self.is_ready(slot, job))?;
             let done = self.cache.tokens(slot).len();
             let left = job.sequence().len() - done;
-            Some(Demand {
+            Some(TokenDemand {
                 slot,
                 tokens: job.text_after(done),
                 // A reply that is evaluated again must not stall the others either.
                 is_prompt: left > 1 && job.is_reading_prompt() || left > ContextParams::DRAFT_ROWS,
             })
         };
-        self.seating.by_age.iter().filter_map(demand).collect()
+        self.slot_allocator
+            .by_age
+            .iter()
+            .filter_map(demand)
+            .collect()
     }
 
     /// A LongRoPE model's short texts and long texts cannot share a batch, and so take turns.
-    fn keep_one_set_of_factors(&mut self, demands: &mut Vec<Demand>) {
-        let factors = |demand: &Demand| self.cache.factors(demand.slot);
+    fn keep_one_set_of_factors(&mut self, demands: &mut Vec<TokenDemand>) {
+        let factors = |demand: &TokenDemand| self.cache.factors(demand.slot);
         let other = demands.iter().map(factors).find(|&it| it != self.factors);
         self.factors = other.unwrap_or(self.factors);
         demands.retain(|demand| factors(demand) == self.factors);
@@ -308,8 +320,8 @@ impl Batcher {
 
     /// Gives the jobs their drafts, and says how long the longest is. llama.cpp makes a pass for each
     /// length in a batch, so the others are padded to that, and a batch that has two already gets none.
-    fn draft(&mut self, demands: &[Demand], shares: &[usize]) -> usize {
-        let is_even = |demand: &Demand| demand.tokens == 1 || demands.len() == 1;
+    fn draft(&mut self, demands: &[TokenDemand], shares: &[usize]) -> usize {
+        let is_even = |demand: &TokenDemand| demand.tokens == 1 || demands.len() == 1;
         if demands.is_empty()
             || !(demands.iter()).all(|demand| !demand.is_prompt && is_even(demand))
         {
@@ -321,15 +333,18 @@ impl Batcher {
             .filter_map(|demand| slots[demand.slot].take()))
         .collect();
         let longest = jobs.iter().map(|job| job.sequence().len()).max();
-        let pass = Pass {
+        let pass = DecodePass {
             jobs: jobs.len(),
             slots: shares.iter().filter(|&&share| share > 0).count(),
             rows: shares.iter().sum(),
             room: (self.cache).room_for_draft(demands[0].slot, longest.unwrap_or(0)),
         };
         jobs.retain(|job| job.speculates());
-        let mut guessers: Vec<_> = jobs.iter_mut().filter_map(|job| job.guesser()).collect();
-        let drafts = self.drafter.draft(pass, &mut guessers);
+        let mut draft_states: Vec<_> = jobs
+            .iter_mut()
+            .filter_map(|job| job.draft_state())
+            .collect();
+        let drafts = self.drafter.draft(pass, &mut draft_states);
         let lengths = jobs
             .iter_mut()
             .zip(drafts)
@@ -337,7 +352,7 @@ impl Batcher {
         lengths.max().unwrap_or(0)
     }
 
-    fn fail(&mut self, slots: &[usize], failure: &Failure, updates: &mut Updates) {
+    fn fail(&mut self, slots: &[usize], failure: &Failure, updates: &mut JobUpdates) {
         self.awaited.clear();
         for &slot in slots {
             let interruption = self.slots[slot].as_mut().and_then(|job| {
@@ -358,6 +373,6 @@ impl Batcher {
 
 fn advance<'a>(
     (slot, job, mut rows): (usize, &'a mut Job, Vec<&mut [f32]>),
-) -> (usize, Vec<Update>, &'a mut Job) {
+) -> (usize, Vec<JobUpdate>, &'a mut Job) {
     (slot, job.advance(&mut rows), job)
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::aside::Aside;
 use super::cache::common_length;
-use super::draft::Guesser;
-use super::gallery::Gallery;
-use super::picker::{Pick, Picker, Rules};
-use crate::constraint::Part;
+use super::draft::DraftState;
+use super::grammar_worker::GrammarWorker;
+use super::images::PromptImages;
+use super::token_chooser::{Chosen, TokenChooser, TokenConstraint};
+use crate::constraint::ReplySection;
 use crate::media::cells::is_cell;
-use crate::native::{Piece, TokenKind};
+use crate::native::{ChunkSlice, TokenKind};
 use crate::text::{Span, Tokenizer, Transcript};
 use crate::{
     Cancel, Error, FinishReason, GenerateOptions, Model, Result, Token, TokenLogprobs, Usage,
@@ -18,7 +18,7 @@ use crate::{
 
 /// What one step added to a generation.
 #[derive(Default)]
-pub(crate) struct Step {
+pub(crate) struct StepOutput {
     pub(crate) tokens: Vec<Token>,
     /// Text in the chat's format, or a free completion's.
     pub(crate) span: Span,
@@ -31,9 +31,9 @@ pub(crate) struct Step {
 }
 
 /// After an error, or a step with a `finish`, there are no more.
-pub(crate) type Update = Result<Step>;
+pub(crate) type JobUpdate = Result<StepOutput>;
 
-pub(crate) fn is_last(update: &Update) -> bool {
+pub(crate) fn is_last(update: &JobUpdate) -> bool {
     !matches!(update, Ok(step) if step.finish.is_none())
 }
 
@@ -44,12 +44,12 @@ pub(crate) struct Job {
     end: usize,
     tokenizer: Arc<Tokenizer>,
     /// One of the two is there.
-    picker: Option<Box<Picker>>,
-    aside: Option<Aside>,
+    chooser: Option<Box<TokenChooser>>,
+    grammar_worker: Option<GrammarWorker>,
     /// `None` without pictures. They are kept, as a sequence may have to be evaluated again.
-    gallery: Option<Gallery>,
+    images: Option<PromptImages>,
     /// `None` without speculation.
-    guesser: Option<Guesser>,
+    draft_state: Option<DraftState>,
     /// What the running batch tries after `sequence`.
     draft: Vec<Token>,
     /// Control tokens have no text in the format, unless they are listed here.
@@ -71,12 +71,13 @@ impl Job {
         model: &Model,
         prompt: Vec<Token>,
         options: &GenerateOptions,
-        rules: Rules,
+        rules: TokenConstraint,
         limit: usize,
     ) -> Result<Self> {
         options.validate()?;
         model.tokenizer().check(&options.replay)?;
-        (options.biases.iter()).try_for_each(|&(token, _)| model.tokenizer().check(&[token]))?;
+        (options.logit_bias.iter())
+            .try_for_each(|&(token, _)| model.tokenizer().check(&[token]))?;
         if prompt.is_empty() {
             return Err(Error::empty_prompt());
         }
@@ -91,9 +92,11 @@ impl Job {
         // A stop string for a constrained answer must not end the reasoning before it.
         let (format_stops, answer_stops) = match rules {
             // The model's own would cut an answer that must be whole.
-            Rules::Constrained(_) => (Vec::new(), options.stops.clone()),
+            TokenConstraint::Constrained(_) => (Vec::new(), options.stops.clone()),
             _ if options.stops.is_empty() => (defaults.stops.clone(), Vec::new()),
-            Rules::Free | Rules::Calls(_) => (options.stops.clone(), Vec::new()),
+            TokenConstraint::Free | TokenConstraint::Calls(_) => {
+                (options.stops.clone(), Vec::new())
+            }
         };
         // A control token has no text, unless a stop string is waiting for it.
         let tokenizer = model.tokenizer();
@@ -108,16 +111,17 @@ impl Job {
         Ok(Self {
             end: prompt.len() + max_tokens.map_or(room, |tokens| tokens.min(room)),
             tokenizer: Arc::clone(model.tokenizer()),
-            picker: Some(Box::new(Picker::new(
+            chooser: Some(Box::new(TokenChooser::new(
                 model, &prompt, options, rules, &cancel,
             )?)),
-            aside: None,
-            gallery: None,
-            guesser: (!options.skips_drafts && !model.weights().native.is_recurrent())
-                .then(|| Guesser::new(&prompt)),
+            grammar_worker: None,
+            images: None,
+            draft_state: (options.speculate != Some(false)
+                && !model.weights().native.is_recurrent())
+            .then(|| DraftState::new(&prompt)),
             draft: Vec::new(),
             visible: visible.collect(),
-            shows_control_tokens: options.shows_control_tokens,
+            shows_control_tokens: options.skip_special_tokens == Some(false),
             format: Transcript::new(format_stops),
             answer: Transcript::new(answer_stops),
             undecided: Vec::new(),
@@ -137,8 +141,8 @@ impl Job {
         self.visible.extend(visible);
     }
 
-    pub(crate) fn show(&mut self, gallery: Gallery) {
-        self.gallery = Some(gallery);
+    pub(crate) fn show(&mut self, images: PromptImages) {
+        self.images = Some(images);
     }
 
     pub(crate) fn count_omitted(&mut self, messages: usize) {
@@ -147,9 +151,9 @@ impl Job {
 
     /// Moves picking to a thread of its own, if it can take long. Its picks must then be collected.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
-    pub(crate) fn pick_aside(&mut self) -> Result<()> {
-        let picker = self.picker.take_if(|picker| picker.has_rules());
-        self.aside = picker.map(Aside::spawn).transpose()?;
+    pub(crate) fn use_grammar_worker(&mut self) -> Result<()> {
+        let chooser = self.chooser.take_if(|chooser| chooser.has_rules());
+        self.grammar_worker = chooser.map(GrammarWorker::spawn).transpose()?;
         Ok(())
     }
 
@@ -169,7 +173,7 @@ impl Job {
     pub(super) fn text_after(&self, length: usize) -> usize {
         let rest = &self.sequence[length..];
         let picture =
-            (self.gallery.as_ref()).and_then(|_| rest.iter().position(|&token| is_cell(token)));
+            (self.images.as_ref()).and_then(|_| rest.iter().position(|&token| is_cell(token)));
         picture.unwrap_or(rest.len())
     }
 
@@ -178,10 +182,10 @@ impl Job {
         &mut self,
         length: usize,
         room: usize,
-    ) -> Result<Option<(Piece<'_>, &[Token])>> {
-        match &mut self.gallery {
-            Some(gallery) if self.sequence.get(length).copied().is_some_and(is_cell) => {
-                let piece = gallery.piece(length, room, &self.cancel)?;
+    ) -> Result<Option<(ChunkSlice<'_>, &[Token])>> {
+        match &mut self.images {
+            Some(images) if self.sequence.get(length).copied().is_some_and(is_cell) => {
+                let piece = images.piece(length, room, &self.cancel)?;
                 Ok(piece.map(|piece| (piece, &self.sequence[..])))
             }
             _ => Ok(None),
@@ -189,14 +193,14 @@ impl Job {
     }
 
     pub(super) fn speculates(&self) -> bool {
-        self.guesser.is_some() && !self.is_reading_prompt()
+        self.draft_state.is_some() && !self.is_reading_prompt()
     }
 
-    /// What guesses the next tokens, and those that it goes by.
-    pub(super) fn guesser(&mut self) -> Option<(&mut Guesser, &[Token])> {
-        let guesser = self.guesser.as_mut()?;
-        guesser.follow(&self.sequence);
-        Some((guesser, &self.sequence))
+    /// What drafts the next tokens, and those that it goes by.
+    pub(super) fn draft_state(&mut self) -> Option<(&mut DraftState, &[Token])> {
+        let draft_state = self.draft_state.as_mut()?;
+        draft_state.follow(&self.sequence);
+        Some((draft_state, &self.sequence))
     }
 
     pub(super) fn draft(&self) -> &[Token] {
@@ -219,8 +223,10 @@ impl Job {
         self.sequence.len() == self.usage.prompt_tokens
     }
 
-    pub(super) fn is_picking(&self) -> bool {
-        self.aside.as_ref().is_some_and(Aside::is_busy)
+    pub(super) fn is_choosing(&self) -> bool {
+        self.grammar_worker
+            .as_ref()
+            .is_some_and(GrammarWorker::is_busy)
     }
 
     pub(crate) fn cancel(&self) -> &Cancel {
@@ -228,7 +234,7 @@ impl Job {
     }
 
     /// The last step, if the job must end without another token.
-    pub(crate) fn interruption(&mut self) -> Option<Step> {
+    pub(crate) fn interruption(&mut self) -> Option<StepOutput> {
         let reason = if self.cancel.is_cancelled() {
             FinishReason::Cancelled
         } else if self.sequence.len() >= self.end {
@@ -239,49 +245,46 @@ impl Job {
         Some(self.cut_short(reason))
     }
 
-    pub(super) fn cut_short(&mut self, reason: FinishReason) -> Step {
+    pub(super) fn cut_short(&mut self, reason: FinishReason) -> StepOutput {
         self.step(self.sequence.len(), Some(reason))
     }
 
     pub(super) fn look_ahead(&mut self) {
-        self.picker
+        self.chooser
             .iter_mut()
-            .for_each(|picker| picker.look_ahead());
+            .for_each(|chooser| chooser.look_ahead());
     }
 
-    /// Picks the next tokens, or starts to where that is done aside. There is a row before the draft,
+    /// Chooses the next tokens, or has the grammar worker start to. There is a row before the draft,
     /// and one after each of its tokens.
-    pub(super) fn advance(&mut self, rows: &mut [&mut [f32]]) -> Vec<Update> {
+    pub(super) fn advance(&mut self, rows: &mut [&mut [f32]]) -> Vec<JobUpdate> {
         if self.is_reading_prompt() {
             self.usage.prompt_time = self.started.elapsed();
-            self.gallery.iter_mut().for_each(Gallery::release);
+            self.images.iter_mut().for_each(PromptImages::release);
         }
         let room = self.end - self.sequence.len();
-        if let Some(aside) = &mut self.aside {
-            aside.ask(rows, &self.draft, room);
+        if let Some(grammar_worker) = &mut self.grammar_worker {
+            grammar_worker.submit(rows, &self.draft, room);
         }
-        let picks = (self.picker.as_mut()).map(|picker| picker.pick_along(rows, &self.draft, room));
+        let picks =
+            (self.chooser.as_mut()).map(|chooser| chooser.choose_along(rows, &self.draft, room));
         picks.map_or_else(Vec::new, |picks| self.take_all(picks))
     }
 
-    /// Takes the picks or the picture that were started aside, if they are done by `deadline`.
-    pub(super) fn collect(&mut self, deadline: Instant) -> Vec<Update> {
-        match self
-            .gallery
-            .as_mut()
-            .map(|gallery| gallery.collect(deadline))
-        {
+    /// Takes the tokens or the picture that another thread works on, if they are done by `deadline`.
+    pub(super) fn collect(&mut self, deadline: Instant) -> Vec<JobUpdate> {
+        match self.images.as_mut().map(|images| images.collect(deadline)) {
             Some(Err(error)) => return vec![self.take(Err(error))],
             Some(Ok(true)) => self.usage.encoded_pictures += 1,
             Some(Ok(false)) | None => {}
         }
-        let aside = self.aside.as_mut().filter(|aside| aside.is_busy());
-        let picks = aside.and_then(|aside| aside.answer(deadline));
+        let busy = self.grammar_worker.as_mut().filter(|it| it.is_busy());
+        let picks = busy.and_then(|worker| worker.result(deadline));
         picks.map_or_else(Vec::new, |picks| self.take_all(picks))
     }
 
     /// Those after a stop string are dropped.
-    fn take_all(&mut self, picks: Vec<Result<Pick>>) -> Vec<Update> {
+    fn take_all(&mut self, picks: Vec<Result<Chosen>>) -> Vec<JobUpdate> {
         let (draft, start) = (std::mem::take(&mut self.draft), self.sequence.len());
         let mut updates = Vec::new();
         for pick in picks {
@@ -298,13 +301,13 @@ impl Job {
         updates
     }
 
-    fn take(&mut self, pick: Result<Pick>) -> Update {
+    fn take(&mut self, pick: Result<Chosen>) -> JobUpdate {
         let first_new = self.sequence.len();
         let pick = match pick {
             Err(Error::Cancelled) => return Ok(self.step(first_new, Some(FinishReason::Cancelled))),
             pick => pick?,
         };
-        if pick.part != Part::Undecided {
+        if pick.part != ReplySection::Undecided {
             self.decide(pick.part);
         }
         if self.tokenizer.kind(pick.tokens[0]) == TokenKind::EndOfGeneration {
@@ -319,39 +322,39 @@ impl Job {
         } else {
             (self.sequence.len() >= self.end).then_some(FinishReason::Length)
         };
-        Ok(Step {
+        Ok(StepOutput {
             logprobs: pick.logprobs,
             ..self.step(first_new, finish)
         })
     }
 
-    fn decide(&mut self, part: Part) {
+    fn decide(&mut self, part: ReplySection) {
         for token in std::mem::take(&mut self.undecided) {
             self.transcribe(token, part);
         }
     }
 
     /// Says whether a stop string appeared.
-    fn transcribe(&mut self, token: Token, part: Part) -> bool {
+    fn transcribe(&mut self, token: Token, part: ReplySection) -> bool {
         let piece = self.tokenizer.piece(token);
         match (part, self.tokenizer.kind(token)) {
-            (Part::Undecided, _) => {
+            (ReplySection::Undecided, _) => {
                 self.undecided.push(token);
                 false
             }
             (_, TokenKind::EndOfGeneration) => false,
             // A GBNF grammar matches a control token by its spelling, so the answer needs that.
-            (Part::Answer, _) => self.answer.push(token, piece),
-            (Part::Format, TokenKind::Control)
+            (ReplySection::Answer, _) => self.answer.push(token, piece),
+            (ReplySection::Format, TokenKind::Control)
                 if !self.shows_control_tokens && !self.visible.contains(&token) =>
             {
                 false
             }
-            (Part::Format, _) => self.format.push(token, piece),
+            (ReplySection::Format, _) => self.format.push(token, piece),
         }
     }
 
-    fn step(&mut self, first_new: usize, finish: Option<FinishReason>) -> Step {
+    fn step(&mut self, first_new: usize, finish: Option<FinishReason>) -> StepOutput {
         self.usage.generated_tokens = self.sequence.len() - self.usage.prompt_tokens;
         self.usage.generation_time = self
             .started
@@ -359,12 +362,12 @@ impl Job {
             .saturating_sub(self.usage.prompt_time);
         let release = match finish {
             Some(_) => {
-                self.decide(Part::Answer);
+                self.decide(ReplySection::Answer);
                 Transcript::release_all
             }
             None => Transcript::release,
         };
-        Step {
+        StepOutput {
             tokens: self.sequence[first_new..].to_vec(),
             span: release(&mut self.format),
             answer: release(&mut self.answer).text,
@@ -377,7 +380,7 @@ impl Job {
 }
 
 impl Drop for Job {
-    /// Stops a pick that is running aside.
+    /// Stops the grammar worker.
     fn drop(&mut self) {
         self.cancel.cancel();
     }

@@ -1,42 +1,52 @@
 //! Generation, shared by sessions, chats and engines.
 //!
-//! A [`Job`] follows one request, whose tokens a picker decides. A [`Batcher`] steps any number of jobs through one
-//! [`Cache`](cache::Cache), with the guesses of a [`Drafter`](draft::Drafter), and gives out [`Update`]s. A [`Reader`]
-//! turns those into events and an [`Output`].
+//! | Type | Job |
+//! |---|---|
+//! | [`Job`] | Follows one request, from prefill to its last token |
+//! | [`Batcher`] | Steps any number of jobs through the model, one batch at a time |
+//! | `SlotAllocator`, `token_budget` | Give each job a slot, and its share of a batch's tokens |
+//! | `KvCacheManager` | Reuses cached prefixes: from a slot, a checkpoint or the prompt cache |
+//! | `Drafter` | Proposes tokens for speculative decoding |
+//! | `TokenChooser` | Turns logits into tokens: biases, the constraint, then `sample::Sampler` |
+//! | `SamplerPool`, `GrammarWorker` | Run choosers on other threads |
+//! | [`PromptImages`] | Encodes a job's pictures as prefill reaches them |
+//! | [`OutputProcessor`] | Makes events and an [`Output`] of the [`JobUpdate`]s, with a [`ReplyParser`] |
 
-mod aside;
 mod batcher;
 mod cache;
-#[cfg(feature = "engine")]
-mod crew;
 mod draft;
-mod gallery;
+mod grammar_worker;
+mod images;
 #[cfg(all(test, feature = "engine", feature = "pictures"))]
-mod isolation;
+mod isolation_tests;
 mod job;
 mod options;
 mod output;
-mod parser;
-mod picker;
+mod output_processor;
 mod prompt;
-mod reader;
 mod reply;
-mod seating;
-mod shares;
+mod reply_parser;
+#[cfg(feature = "engine")]
+mod sampler_pool;
+mod slots;
+mod token_budget;
+mod token_chooser;
 
 pub(crate) use self::batcher::Batcher;
-pub(crate) use self::cache::{Retention, Snapshot};
-pub(crate) use self::gallery::{Gallery, Placed};
+pub(crate) use self::cache::{CacheRetention, SequenceSnapshot};
+pub(crate) use self::images::{PlacedImages, PromptImages};
 #[cfg(feature = "engine")]
 pub(crate) use self::job::is_last;
-pub(crate) use self::job::{Job, Update};
+pub(crate) use self::job::{Job, JobUpdate};
 pub use self::options::GenerateOptions;
 pub use self::output::{Event, FinishReason, Output, Usage};
-pub(crate) use self::parser::{Expected, ReplyParser};
-pub(crate) use self::picker::Rules;
+pub(crate) use self::output_processor::OutputProcessor;
 pub use self::prompt::Prompt;
-pub(crate) use self::prompt::{Prepared, check_length};
-pub(crate) use self::reader::Reader;
+#[cfg(feature = "worker")]
+pub use self::prompt::TokenOrMarkup;
+pub(crate) use self::prompt::{PreparedJob, check_length};
 pub use self::reply::Reply;
 #[cfg(feature = "engine")]
-pub(crate) use self::reply::{Events, record};
+pub(crate) use self::reply::{EventSource, record};
+pub(crate) use self::reply_parser::{ReplyExpectations, ReplyParser};
+pub(crate) use self::token_chooser::TokenConstraint;

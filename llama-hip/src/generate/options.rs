@@ -1,5 +1,7 @@
 //! The settings for one generation.
 
+use serde::{Deserialize, Serialize};
+
 use crate::sample::{Overrides, Sampling};
 use crate::{Cancel, Constraint, Error, Result, Token, ToolChoice};
 
@@ -12,21 +14,29 @@ const MAX_ALTERNATIVES: usize = 100;
 /// The sampling steps apply in this order: penalties, top-k, top-p, min-p, temperature. What is not
 /// set here is the model's own recommendation (`general.sampling.*` in its file), and else llama.cpp's
 /// default, which each method gives. Values are checked when a generation starts.
-#[derive(Clone, Debug, Default)]
+///
+/// It serialises under its methods' names, without the cancel flag.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[must_use]
 pub struct GenerateOptions {
+    #[serde(flatten)]
     pub(crate) sampling: Overrides,
     pub(crate) max_tokens: Option<usize>,
+    #[serde(rename = "stop")]
     pub(crate) stops: Vec<String>,
-    pub(crate) ignore_end: bool,
+    pub(crate) ignore_end: Option<bool>,
     pub(crate) logprobs: Option<usize>,
     pub(crate) constraint: Option<Constraint>,
     pub(crate) tool_choice: ToolChoice,
-    pub(crate) one_tool_call: bool,
-    pub(crate) skips_drafts: bool,
-    pub(crate) shows_control_tokens: bool,
-    pub(crate) biases: Vec<(Token, f32)>,
+    pub(crate) parallel_tool_calls: Option<bool>,
+    pub(crate) speculate: Option<bool>,
+    pub(crate) skip_special_tokens: Option<bool>,
+    /// `None` bans the token, since JSON has no infinity.
+    pub(crate) logit_bias: Vec<(Token, Option<f32>)>,
+    #[serde(skip)]
     pub(crate) replay: Vec<Token>,
+    #[serde(skip)]
     pub(crate) cancel: Option<Cancel>,
 }
 
@@ -86,7 +96,8 @@ impl GenerateOptions {
 
     /// Adds `bias`, from -100 to 100, to a token's logit before all else. Minus infinity bans the token.
     pub fn logit_bias(mut self, token: Token, bias: f32) -> Self {
-        self.biases.push((token, bias));
+        self.logit_bias
+            .push((token, (bias != f32::NEG_INFINITY).then_some(bias)));
         self
     }
 
@@ -110,13 +121,13 @@ impl GenerateOptions {
 
     /// Never lets the model end the text itself, as benchmarks need.
     pub fn ignore_end(mut self, ignore: bool) -> Self {
-        self.ignore_end = ignore;
+        self.ignore_end = Some(ignore);
         self
     }
 
     /// Whether a completion's text leaves control tokens out. The default is yes.
     pub fn skip_special_tokens(mut self, skip: bool) -> Self {
-        self.shows_control_tokens = !skip;
+        self.skip_special_tokens = Some(skip);
         self
     }
 
@@ -153,18 +164,18 @@ impl GenerateOptions {
 
     /// Whether a reply may make several calls. If not, it ends with its first. The default is yes.
     pub fn parallel_tool_calls(mut self, allowed: bool) -> Self {
-        self.one_tool_call = !allowed;
+        self.parallel_tool_calls = Some(allowed);
         self
     }
 
-    /// Whether to check several guessed tokens in one pass of the model, where that is likely to pay.
+    /// Whether to check several drafted tokens in one pass of the model, where that is likely to pay.
     /// The default is yes.
     ///
-    /// The guesses come from what the prompt and the answer repeat, and from any
+    /// The drafts come from what the prompt and the answer repeat, and from any
     /// [draft model](crate::ModelOptions::draft). Each token is still sampled from the model's own
     /// logits, so only the speed changes. Recurrent and hybrid models never speculate.
     pub fn speculate(mut self, enabled: bool) -> Self {
-        self.skips_drafts = !enabled;
+        self.speculate = Some(enabled);
         self
     }
 
@@ -183,6 +194,29 @@ impl GenerateOptions {
         self
     }
 
+    /// These, and `base` where they say nothing. Stop strings and biases add up.
+    #[cfg(feature = "worker")]
+    pub(crate) fn over(self, base: Self) -> Self {
+        Self {
+            sampling: self.sampling.or(base.sampling),
+            max_tokens: self.max_tokens.or(base.max_tokens),
+            stops: [base.stops, self.stops].concat(),
+            ignore_end: self.ignore_end.or(base.ignore_end),
+            logprobs: self.logprobs.or(base.logprobs),
+            constraint: self.constraint.or(base.constraint),
+            tool_choice: match self.tool_choice {
+                ToolChoice::Auto => base.tool_choice,
+                choice => choice,
+            },
+            parallel_tool_calls: self.parallel_tool_calls.or(base.parallel_tool_calls),
+            speculate: self.speculate.or(base.speculate),
+            skip_special_tokens: self.skip_special_tokens.or(base.skip_special_tokens),
+            logit_bias: [base.logit_bias, self.logit_bias].concat(),
+            replay: self.replay,
+            cancel: self.cancel.or(base.cancel),
+        }
+    }
+
     /// Checks the values now, as starting a generation would.
     pub fn validate(&self) -> Result<()> {
         self.sampling.over(Sampling::default()).validate()?;
@@ -192,11 +226,7 @@ impl GenerateOptions {
             self.stops.len(),
             0..=MAX_STOPS,
         )?;
-        for &(_, bias) in self
-            .biases
-            .iter()
-            .filter(|(_, bias)| *bias != f32::NEG_INFINITY)
-        {
+        for bias in self.logit_bias.iter().filter_map(|&(_, bias)| bias) {
             Error::check_range("logit_bias", bias, -100.0..=100.0)?;
         }
         self.stops.iter().try_for_each(|stop| {

@@ -64,7 +64,7 @@ pub struct Usage {
     pub cached_tokens: usize,
     /// The tokens that were generated.
     pub generated_tokens: usize,
-    /// The tokens that were guessed for [speculation](crate::GenerateOptions::speculate).
+    /// The tokens that were drafted for [speculation](crate::GenerateOptions::speculate).
     pub drafted_tokens: usize,
     /// How many of them the model then generated.
     pub accepted_tokens: usize,
@@ -111,9 +111,10 @@ impl Output {
     /// Reads the answer as JSON. One that was cut short is an error, even if it would parse.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         match self.finish_reason {
-            FinishReason::Stop => {
-                crate::json::parse_output(&self.text, "constrain the reply to this type's schema")
-            }
+            FinishReason::Stop => Ok(llama_hip_schema::json::parse_output(
+                &self.text,
+                "constrain the reply to this type's schema",
+            )?),
             FinishReason::Cancelled => Err(Error::Cancelled),
             FinishReason::Length => Err(Error::Output {
                 text: self.text.clone(),

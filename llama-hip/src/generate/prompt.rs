@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Job, Reader, Rules};
-use crate::constraint::Framed;
+use serde::{Deserialize, Serialize};
+
+use super::{Job, OutputProcessor, TokenConstraint};
+use crate::constraint::ReplyConstraint;
 use crate::native::Budget;
 pub(crate) use crate::text::check_length;
 use crate::{Error, GenerateOptions, Model, Result, Token};
@@ -12,15 +14,35 @@ use crate::{Error, GenerateOptions, Model, Result, Token};
 ///
 /// Text gets the model's opening token, if it has one, and never yields another control token.
 /// Tokens are used exactly as they are; see [`Model::tokenize_markup`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prompt<'a>(Input<'a>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 enum Input<'a> {
     Text(Cow<'a, str>),
     Markup(Cow<'a, str>),
     Tokens(Cow<'a, [Token]>),
-    Gap([Cow<'a, str>; 2]),
+    Infill([Cow<'a, str>; 2]),
+    Mixed(Vec<TokenOrMarkup>),
+}
+
+/// A token, or trusted text in which a spelling such as `<|im_start|>` is that control token.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+#[allow(missing_docs, reason = "internal")]
+pub enum TokenOrMarkup {
+    Token(Token),
+    Markup(String),
+}
+
+impl TokenOrMarkup {
+    pub(crate) fn tokens(&self, model: &Model) -> Result<Vec<Token>> {
+        match self {
+            Self::Token(token) => Ok(vec![*token]),
+            Self::Markup(text) => model.tokenize_markup(text),
+        }
+    }
 }
 
 macro_rules! prompt_from {
@@ -37,9 +59,9 @@ prompt_from!(&'a str => Text, &'a String => Text, String => Text);
 prompt_from!(&'a [Token] => Tokens, &'a Vec<Token> => Tokens, Vec<Token> => Tokens);
 
 /// The two halves of a generation that is ready to start.
-pub(crate) struct Prepared {
+pub(crate) struct PreparedJob {
     pub(crate) job: Job,
-    pub(crate) reader: Reader,
+    pub(crate) reader: OutputProcessor,
 }
 
 impl<'a> Prompt<'a> {
@@ -50,7 +72,13 @@ impl<'a> Prompt<'a> {
 
     /// Asks for the text between `before` and `after`, of a model that was trained to fill in the middle.
     pub fn infill(before: impl Into<Cow<'a, str>>, after: impl Into<Cow<'a, str>>) -> Self {
-        Self(Input::Gap([before.into(), after.into()]))
+        Self(Input::Infill([before.into(), after.into()]))
+    }
+
+    /// As in llama-server, it gets the opening token only if it starts with text.
+    #[doc(hidden)]
+    pub fn mixed(parts: Vec<TokenOrMarkup>) -> Self {
+        Self(Input::Mixed(parts))
     }
 
     #[cfg(feature = "engine")]
@@ -59,7 +87,10 @@ impl<'a> Prompt<'a> {
             Input::Text(text) => text.into_owned().into(),
             Input::Markup(text) => Prompt::markup(text.into_owned()),
             Input::Tokens(tokens) => tokens.into_owned().into(),
-            Input::Gap([before, after]) => Prompt::infill(before.into_owned(), after.into_owned()),
+            Input::Mixed(parts) => Prompt::mixed(parts),
+            Input::Infill([before, after]) => {
+                Prompt::infill(before.into_owned(), after.into_owned())
+            }
         }
     }
 
@@ -76,7 +107,15 @@ impl<'a> Prompt<'a> {
                 tokenizer.open(tokenizer.encode_within(&text, limit)?)
             }
             Input::Tokens(tokens) => tokens.into_owned(),
-            Input::Gap(texts) => {
+            Input::Mixed(parts) => {
+                let is_opened = matches!(parts.first(), Some(TokenOrMarkup::Markup(_)));
+                let mut tokens = Vec::from_iter(model.special_tokens().0.filter(|_| is_opened));
+                for part in &parts {
+                    tokens.extend(part.tokens(model)?);
+                }
+                tokens
+            }
+            Input::Infill(texts) => {
                 check_length(
                     tokenizer.fewest_tokens(texts[0].len() + texts[1].len()),
                     limit,
@@ -109,19 +148,22 @@ impl<'a> Prompt<'a> {
         model: &Model,
         options: &GenerateOptions,
         limit: usize,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedJob> {
         let tokens = self.into_tokens(model, limit)?;
         let rules = match &options.constraint {
             Some(constraint) => {
                 let budget = Budget::to_prepare(options.cancel.as_ref());
                 let answer = model.constraints().start(constraint, &budget)?;
-                Rules::Constrained(Box::new(Framed::bare(model.tokenizer(), answer)))
+                TokenConstraint::Constrained(Box::new(ReplyConstraint::bare(
+                    model.tokenizer(),
+                    answer,
+                )))
             }
-            None => Rules::Free,
+            None => TokenConstraint::Free,
         };
-        Ok(Prepared {
+        Ok(PreparedJob {
             job: Job::new(model, tokens.clone(), options, rules, limit)?,
-            reader: Reader::new(tokens, options.constraint.as_ref(), None),
+            reader: OutputProcessor::new(tokens, options.constraint.as_ref(), None),
         })
     }
 }

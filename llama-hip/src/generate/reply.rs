@@ -4,11 +4,11 @@ use std::borrow::BorrowMut;
 use std::collections::VecDeque;
 use std::fmt;
 
-use super::{Batcher, Prepared, Reader, Update};
+use super::{Batcher, JobUpdate, OutputProcessor, PreparedJob};
 use crate::{Event, Message, Output, Result};
 
 /// Where a reply's events come from. Dropping it stops the job.
-pub(crate) trait Events: Send {
+pub(crate) trait EventSource: Send {
     /// Blocks until there is one.
     fn next(&mut self) -> Option<Result<Event>>;
 
@@ -20,13 +20,13 @@ pub(crate) trait Events: Send {
 }
 
 /// Runs a batcher's one slot on the reading thread.
-struct Local<B> {
+struct InlineBatcher<B> {
     batcher: B,
-    ready: VecDeque<Update>,
-    reader: Reader,
+    ready: VecDeque<JobUpdate>,
+    reader: OutputProcessor,
 }
 
-impl<B: BorrowMut<Batcher> + Send> Events for Local<B> {
+impl<B: BorrowMut<Batcher> + Send> EventSource for InlineBatcher<B> {
     fn next(&mut self) -> Option<Result<Event>> {
         let batcher = self.batcher.borrow_mut();
         while self.reader.needs_update() {
@@ -54,7 +54,7 @@ impl<B: BorrowMut<Batcher> + Send> Events for Local<B> {
 /// everything at once. Dropping it stops the generation.
 #[must_use = "nothing is generated until the reply is read"]
 pub struct Reply<'a> {
-    events: Box<dyn Events + 'a>,
+    events: Box<dyn EventSource + 'a>,
     /// The chat history that gets this reply, as far as it came, when it is dropped.
     history: Option<&'a mut Vec<Message>>,
     /// It goes on the end of the history's last message.
@@ -62,7 +62,7 @@ pub struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub(crate) fn new(events: impl Events + 'a) -> Self {
+    pub(crate) fn new(events: impl EventSource + 'a) -> Self {
         Self {
             events: Box::new(events),
             history: None,
@@ -72,10 +72,10 @@ impl<'a> Reply<'a> {
 
     pub(crate) fn start(
         mut batcher: impl BorrowMut<Batcher> + Send + 'a,
-        prepared: Prepared,
+        prepared: PreparedJob,
     ) -> Result<Self> {
         batcher.borrow_mut().start(0, prepared.job)?;
-        Ok(Self::new(Local {
+        Ok(Self::new(InlineBatcher {
             batcher,
             ready: VecDeque::new(),
             reader: prepared.reader,

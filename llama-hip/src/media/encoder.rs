@@ -5,22 +5,22 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 
 use super::{Picture, cells, pixels};
-use crate::background::{Lane, lock};
-use crate::model::ENCODED_BYTES;
-use crate::native::{Cut, Failure, Part, Projector};
+use crate::background::{SerialExecutor, lock};
+use crate::native::{Failure, ImageChunk, ImageChunks, Projector};
+use crate::plan::ENCODED_BYTES;
 use crate::{Cancel, Error, Result, Token};
 
 /// A picture's parts, which take no decoding to know.
-pub(crate) struct Laid {
+pub(crate) struct ImageLayout {
     picture: Picture,
-    pub(crate) cut: Cut,
+    pub(crate) cut: ImageChunks,
 }
 
-impl Laid {
+impl ImageLayout {
     pub(crate) fn tokens(&self) -> impl Iterator<Item = Token> {
-        let tokens = |(index, part): (usize, &Part)| match *part {
-            Part::Text(ref tokens) => tokens.clone(),
-            Part::Cells {
+        let tokens = |(index, part): (usize, &ImageChunk)| match *part {
+            ImageChunk::Text(ref tokens) => tokens.clone(),
+            ImageChunk::Cells {
                 count, positions, ..
             } => cells::of_part(self.picture.digest(), index, count, positions).collect(),
         };
@@ -34,16 +34,16 @@ pub(crate) type Encoded = Arc<[Vec<f32>]>;
 pub(crate) type Encoding = Receiver<Result<(Encoded, bool)>>;
 
 /// By digest, the least recently used first.
-type Kept = Mutex<VecDeque<([u8; 32], Encoded)>>;
+type EncodingCache = Mutex<VecDeque<([u8; 32], Encoded)>>;
 
 /// How many pictures that could not be decoded are remembered.
 const MOST_DAMAGED: usize = 1024;
 
 pub(crate) struct Encoder {
     projector: Arc<Projector>,
-    kept: Arc<Kept>,
+    kept: Arc<EncodingCache>,
     damaged: Arc<Mutex<VecDeque<[u8; 32]>>>,
-    lane: Lane,
+    executor: SerialExecutor,
 }
 
 impl Encoder {
@@ -52,7 +52,7 @@ impl Encoder {
             projector: Arc::clone(projector),
             kept: Arc::default(),
             damaged: Arc::default(),
-            lane: Lane::default(),
+            executor: SerialExecutor::default(),
         }
     }
 
@@ -60,24 +60,24 @@ impl Encoder {
         lock(&self.damaged).contains(picture.digest())
     }
 
-    pub(crate) fn lay_out(&self, picture: &Picture) -> Result<Laid> {
+    pub(crate) fn lay_out(&self, picture: &Picture) -> Result<ImageLayout> {
         let cut = self.projector.cut(picture.size(), None);
-        Ok(Laid {
+        Ok(ImageLayout {
             picture: picture.clone(),
             cut: cut.map_err(unusable)?,
         })
     }
 
-    pub(crate) fn start(&self, laid: &Laid, cancel: &Cancel) -> Result<Encoding> {
+    pub(crate) fn start(&self, layout: &ImageLayout, cancel: &Cancel) -> Result<Encoding> {
         let (done, encoding) = mpsc::channel();
         let (projector, kept) = (Arc::clone(&self.projector), Arc::clone(&self.kept));
-        let (picture, cancel) = (laid.picture.clone(), cancel.clone());
+        let (picture, cancel) = (layout.picture.clone(), cancel.clone());
         if let Some(encoded) = recall(&kept, &picture) {
             let _ = done.send(Ok((encoded, false)));
             return Ok(encoding);
         }
         let damaged = Arc::clone(&self.damaged);
-        self.lane.push(move || {
+        self.executor.push(move || {
             let remember = |_: &Error| {
                 let mut damaged = lock(&damaged);
                 damaged.push_front(*picture.digest());
@@ -99,9 +99,9 @@ impl Encoder {
 impl Encoder {
     /// Lets it finish what it has, and then keeps it busy until the result is dropped.
     pub(crate) fn hold(&self) -> mpsc::Sender<()> {
-        self.lane.wait_until_idle();
+        self.executor.wait_until_idle();
         let (hold, held) = mpsc::channel();
-        self.lane.push(move || _ = held.recv()).unwrap();
+        self.executor.push(move || _ = held.recv()).unwrap();
         hold
     }
 }
@@ -109,7 +109,7 @@ impl Encoder {
 impl Drop for Encoder {
     /// So that the model's memory is free, and nothing computes while the process exits.
     fn drop(&mut self) {
-        self.lane.wait_until_idle();
+        self.executor.wait_until_idle();
     }
 }
 
@@ -140,7 +140,7 @@ fn unusable(failure: Failure) -> Error {
     Error::invalid("a picture", failure.reason, fix)
 }
 
-fn recall(kept: &Kept, picture: &Picture) -> Option<Encoded> {
+fn recall(kept: &EncodingCache, picture: &Picture) -> Option<Encoded> {
     let mut kept = lock(kept);
     let place = kept
         .iter()
@@ -150,7 +150,7 @@ fn recall(kept: &Kept, picture: &Picture) -> Option<Encoded> {
     Some(entry.1)
 }
 
-fn keep(kept: &Kept, picture: &Picture, encoded: &Encoded) {
+fn keep(kept: &EncodingCache, picture: &Picture, encoded: &Encoded) {
     let bytes = |(_, parts): &(_, Encoded)| {
         parts
             .iter()

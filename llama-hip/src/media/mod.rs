@@ -6,7 +6,7 @@ mod picture;
 #[cfg(feature = "pictures")]
 mod pixels;
 
-pub(crate) use self::encoder::{Encoded, Encoder, Encoding, Laid};
+pub(crate) use self::encoder::{Encoded, Encoder, Encoding, ImageLayout};
 pub use self::picture::Picture;
 
 #[cfg(not(feature = "pictures"))]

@@ -46,7 +46,7 @@ impl Native {
     /// Loads the GPU modules, the first time, but for those that `refusal`, which must not panic, speaks against.
     pub(crate) fn load_gpu_modules(
         self,
-        refusal: impl Fn(&ModulePlan) -> Option<ggml_hip_layout::Error>,
+        refusal: impl Fn(&ModulePlan) -> Option<ggml_hip_layout::Diagnostic>,
     ) -> Result<&'static [Module], Failure> {
         if locks::is_changing_registry() {
             return Err(Failure::new(

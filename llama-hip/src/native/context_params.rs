@@ -1,14 +1,16 @@
 //! How to create a context.
 
 use ggml_hip_sys::raw;
+use serde::{Deserialize, Serialize};
 
 use super::Native;
 
 /// llama.cpp rounds each context up to a multiple of this, and aborts on some smaller ones.
 const MIN_CELLS: usize = 256;
 
-/// How the attention cache stores its numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// How the KV cache stores its numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum KvCache {
     /// Twice the memory of the default.
@@ -36,7 +38,8 @@ impl KvCache {
 }
 
 /// How the vectors of a text's tokens become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Pooling {
     /// Their mean.

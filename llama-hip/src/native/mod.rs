@@ -39,7 +39,7 @@ pub(crate) use self::grammar::Grammar;
 pub(crate) use self::library::Native;
 pub(crate) use self::model::{Model, TokenKind};
 pub(crate) use self::params::ModelParams;
-pub(crate) use self::projector::{Cut, Part, Piece, Projector, ProjectorParams};
+pub(crate) use self::projector::{ChunkSlice, ImageChunk, ImageChunks, Projector, ProjectorParams};
 #[cfg(feature = "import")]
 pub(crate) use self::quantize::quantize;
 #[cfg(feature = "rpc")]

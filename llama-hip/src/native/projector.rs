@@ -77,7 +77,7 @@ unsafe impl Send for Projector {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Projector {}
 
-pub(crate) enum Part {
+pub(crate) enum ImageChunk {
     Text(Vec<Token>),
     Cells {
         count: usize,
@@ -86,20 +86,20 @@ pub(crate) enum Part {
     },
 }
 
-pub(crate) struct Cut {
+pub(crate) struct ImageChunks {
     pointer: NonNull<raw::lh_picture>,
     projector: Arc<Projector>,
-    parts: Vec<Part>,
+    parts: Vec<ImageChunk>,
 }
 
 // SAFETY: it is plain data, which nothing writes to.
-unsafe impl Send for Cut {}
+unsafe impl Send for ImageChunks {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Cut {}
+unsafe impl Sync for ImageChunks {}
 
 /// Some cells of one part of a picture, with the numbers of that whole part.
-pub(crate) struct Piece<'a> {
-    pub(crate) cut: &'a Cut,
+pub(crate) struct ChunkSlice<'a> {
+    pub(crate) cut: &'a ImageChunks,
     pub(crate) part: usize,
     pub(crate) numbers: &'a [f32],
     pub(crate) cells: Range<usize>,
@@ -130,7 +130,7 @@ impl Projector {
         self: &Arc<Self>,
         (width, height): (u32, u32),
         rgb: Option<&[u8]>,
-    ) -> Result<Cut, Failure> {
+    ) -> Result<ImageChunks, Failure> {
         let size = 3 * u128::from(width) * u128::from(height);
         if size == 0 || rgb.is_some_and(|rgb| rgb.len() as u128 != size) {
             return Err(Failure::new("the picture has another size"));
@@ -140,7 +140,7 @@ impl Projector {
         let pointer = self.model.native.pointer(|_| unsafe {
             (self.library).lh_picture_new(self.pointer.as_ptr(), width, height, rgb)
         })?;
-        let mut cut = Cut {
+        let mut cut = ImageChunks {
             pointer,
             projector: Arc::clone(self),
             parts: Vec::new(),
@@ -162,12 +162,12 @@ impl Drop for Projector {
     }
 }
 
-impl Cut {
-    pub(crate) fn parts(&self) -> &[Part] {
+impl ImageChunks {
+    pub(crate) fn parts(&self) -> &[ImageChunk] {
         &self.parts
     }
 
-    fn read_part(&self, index: usize) -> Result<Part, Failure> {
+    fn read_part(&self, index: usize) -> Result<ImageChunk, Failure> {
         let (projector, mut part) = (&self.projector, raw::lh_part::default());
         let (owner, picture) = (projector.pointer.as_ptr(), self.pointer.as_ptr());
         // SAFETY: both are live, and the shim checks the index.
@@ -178,10 +178,10 @@ impl Cut {
         })?;
         let part = match NonNull::new(part.tokens.cast_mut()) {
             // SAFETY: the picture owns that many tokens, which have the layout of `Token`.
-            Some(tokens) => Part::Text(
+            Some(tokens) => ImageChunk::Text(
                 unsafe { std::slice::from_raw_parts(tokens.as_ptr().cast(), part.cells) }.to_vec(),
             ),
-            None => Part::Cells {
+            None => ImageChunk::Cells {
                 count: part.cells,
                 positions: part.positions,
                 is_causal: part.is_causal,
@@ -189,7 +189,7 @@ impl Cut {
         };
         let is_unknown = |&token: &Token| token as usize >= projector.model.vocabulary_size();
         match &part {
-            Part::Text(tokens) if tokens.iter().any(is_unknown) => Err(Failure::new(
+            ImageChunk::Text(tokens) if tokens.iter().any(is_unknown) => Err(Failure::new(
                 "the projector needs tokens that the model lacks",
             )),
             _ => Ok(part),
@@ -198,7 +198,7 @@ impl Cut {
 
     /// The numbers of a part's cells. Text has none.
     pub(crate) fn encode(&self, index: usize) -> Result<Vec<f32>, Failure> {
-        let Some(Part::Cells { count, .. }) = self.parts.get(index) else {
+        let Some(ImageChunk::Cells { count, .. }) = self.parts.get(index) else {
             return Ok(Vec::new());
         };
         let Projector {
@@ -219,7 +219,7 @@ impl Cut {
     }
 }
 
-impl Drop for Cut {
+impl Drop for ImageChunks {
     fn drop(&mut self) {
         // SAFETY: it is live, and ours alone.
         unsafe { (self.projector.library).lh_picture_free(self.pointer.as_ptr()) }
@@ -230,7 +230,7 @@ impl Context {
     /// Starts a batch of `piece` alone, whose part begins at `position`.
     pub(crate) fn decode_picture(
         &mut self,
-        piece: &Piece<'_>,
+        piece: &ChunkSlice<'_>,
         (sequence, position): (usize, usize),
         cancel: Option<&Cancel>,
     ) -> Result<(), Failure> {

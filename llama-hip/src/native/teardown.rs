@@ -5,9 +5,9 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Once};
 
-use crate::background::Lane;
+use crate::background::SerialExecutor;
 
-static FREEING: LazyLock<Lane> = LazyLock::new(Lane::default);
+static FREEING: LazyLock<SerialExecutor> = LazyLock::new(SerialExecutor::default);
 
 // SAFETY: this is C's own declaration, and any function may be registered.
 unsafe extern "C" {

@@ -4,6 +4,7 @@
 //! is the resulting distribution. Unlike its chain, this makes no candidate for each token of the
 //! vocabulary, sorts at most `top_k` of them, and allocates only on the first token.
 
+mod full_vocabulary;
 mod kernels;
 mod logprobs;
 mod penalties;
@@ -11,15 +12,14 @@ mod rng;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod whole;
 
+use self::full_vocabulary::{FullVocabulary, locate};
 use self::kernels::Candidate;
 pub use self::logprobs::TokenLogprobs;
 pub(crate) use self::logprobs::{Distribution, likeliest};
 use self::penalties::Penalties;
 pub(crate) use self::rng::Rng;
 pub(crate) use self::settings::{Overrides, Sampling};
-use self::whole::{Whole, locate};
 use crate::Token;
 
 /// Below this, the best token has all of the probability that an `f32` can show.
@@ -30,7 +30,7 @@ pub(crate) struct Sampler {
     penalties: Penalties,
     rng: Rng,
     candidates: Vec<Candidate>,
-    whole: Whole,
+    whole: FullVocabulary,
 }
 
 impl Sampler {
@@ -40,7 +40,7 @@ impl Sampler {
             penalties: Penalties::new(&settings, prompt),
             rng: Rng::new(settings.seed),
             candidates: Vec::new(),
-            whole: Whole::default(),
+            whole: FullVocabulary::default(),
         }
     }
 

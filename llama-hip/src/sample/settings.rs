@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, ModelInfo, Result};
 
 const MAX_PENALTY_WINDOW: usize = 1 << 16;
@@ -76,7 +78,8 @@ impl Sampling {
 }
 
 /// What the caller has set. The rest is the model's.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Overrides {
     pub(crate) temperature: Option<f32>,
     pub(crate) top_k: Option<usize>,
@@ -90,6 +93,22 @@ pub(crate) struct Overrides {
 }
 
 impl Overrides {
+    /// These, and `base` where they say nothing.
+    #[cfg(feature = "worker")]
+    pub(crate) fn or(self, base: Self) -> Self {
+        Self {
+            temperature: self.temperature.or(base.temperature),
+            top_k: self.top_k.or(base.top_k),
+            top_p: self.top_p.or(base.top_p),
+            min_p: self.min_p.or(base.min_p),
+            repeat_penalty: self.repeat_penalty.or(base.repeat_penalty),
+            frequency_penalty: self.frequency_penalty.or(base.frequency_penalty),
+            presence_penalty: self.presence_penalty.or(base.presence_penalty),
+            penalty_window: self.penalty_window.or(base.penalty_window),
+            seed: self.seed.or(base.seed),
+        }
+    }
+
     pub(crate) fn over(self, base: Sampling) -> Sampling {
         Sampling {
             temperature: self.temperature.unwrap_or(base.temperature),

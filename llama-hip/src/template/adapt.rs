@@ -4,23 +4,26 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::compiled::{Compiled, Form};
+use super::compiled::{CompiledTemplate, MessagePattern};
 use super::{Message, Role, Tool, ToolCall};
 
-impl Compiled {
+impl CompiledTemplate {
     pub(crate) fn adapt(&self, mut messages: Vec<Message>, tools: &[Tool]) -> Vec<Message> {
         // Nothing can be learnt of a template that needs the caller's variables.
-        if !self.shows(Form::Question) {
+        if !self.shows(MessagePattern::Question) {
             return messages;
         }
-        if !tools.is_empty() && !self.shows(Form::ToolList) && self.shows(Form::Call) {
+        if !tools.is_empty()
+            && !self.shows(MessagePattern::ToolList)
+            && self.shows(MessagePattern::Call)
+        {
             list_tools(&mut messages, tools);
         }
         if messages
             .iter()
             .any(|message| message.role == Role::Tool || !message.tool_calls.is_empty())
         {
-            messages = if self.shows(Form::Call) {
+            messages = if self.shows(MessagePattern::Call) {
                 self.adapt_calls(messages)
             } else {
                 spell_calls(messages)
@@ -28,21 +31,21 @@ impl Compiled {
         }
         let mut adapted: Vec<Message> = Vec::with_capacity(messages.len());
         let opening_system = match messages.last() {
-            Some(last) if last.role == Role::Tool => Form::SystemBeforeResult,
-            _ => Form::System,
+            Some(last) if last.role == Role::Tool => MessagePattern::SystemBeforeResult,
+            _ => MessagePattern::System,
         };
         let mut is_start = true;
         for mut message in messages {
             is_start &= adapted.last().is_none_or(is_system);
             // Where a template has no place for reasoning, it must not take the text's.
-            if !message.reasoning.is_empty() && !self.shows(Form::Reasoning) {
+            if !message.reasoning.is_empty() && !self.shows(MessagePattern::Reasoning) {
                 message.reasoning.clear();
             }
             if is_system(&message)
                 && !self.shows(if is_start {
                     opening_system
                 } else {
-                    Form::LateSystem
+                    MessagePattern::LateSystem
                 })
             {
                 message.role = Role::User;
@@ -51,12 +54,14 @@ impl Compiled {
                 .last_mut()
                 .filter(|last| self.must_join(last, &message, is_start))
             else {
-                if message.role == Role::Assistant && is_start && !self.shows(Form::AssistantFirst)
+                if message.role == Role::Assistant
+                    && is_start
+                    && !self.shows(MessagePattern::AssistantFirst)
                 {
                     adapted.push(Message::user(""));
                 } else if message.role == Role::User
                     && adapted.last().is_some_and(|last| last.role == Role::Tool)
-                    && !self.shows(Form::UserAfterResult)
+                    && !self.shows(MessagePattern::UserAfterResult)
                 {
                     adapted.push(Message::assistant("."));
                 }
@@ -77,16 +82,16 @@ impl Compiled {
             {
                 return false;
             }
-            Role::System if is_start => Form::SeveralSystems,
-            Role::User => Form::RepeatedUser,
-            Role::Assistant => Form::RepeatedAssistant,
+            Role::System if is_start => MessagePattern::SeveralSystems,
+            Role::User => MessagePattern::RepeatedUser,
+            Role::Assistant => MessagePattern::RepeatedAssistant,
             Role::System | Role::Tool => return false,
         };
         !self.shows(form)
     }
 
     fn adapt_calls(&self, mut messages: Vec<Message>) -> Vec<Message> {
-        if !self.shows(Form::AnyCallId) {
+        if !self.shows(MessagePattern::AnyCallId) {
             number_calls(&mut messages);
         }
         let mut adapted = Vec::with_capacity(messages.len());
@@ -112,10 +117,10 @@ impl Compiled {
             }
             if !message.tool_calls.is_empty()
                 && !message.content.is_empty()
-                && !self.shows(Form::TextBesideCall)
+                && !self.shows(MessagePattern::TextBesideCall)
             {
                 let text = std::mem::take(&mut message.content);
-                if self.shows(Form::TextBeforeCall) {
+                if self.shows(MessagePattern::TextBeforeCall) {
                     adapted.push(Message::assistant(text));
                 } else {
                     join(&mut displaced, &text);
@@ -124,11 +129,14 @@ impl Compiled {
             let has_all = !(message.tool_calls.is_empty()
                 || message.content.is_empty()
                 || message.reasoning.is_empty());
-            if has_all && self.shows(Form::Reasoning) && !self.shows(Form::ReasonedTextBesideCall) {
+            if has_all
+                && self.shows(MessagePattern::Reasoning)
+                && !self.shows(MessagePattern::ReasonedTextBesideCall)
+            {
                 join(&mut message.reasoning, &message.content);
                 message.content = std::mem::take(&mut message.reasoning);
             }
-            if message.tool_calls.len() > 1 && !self.shows(Form::ParallelCalls) {
+            if message.tool_calls.len() > 1 && !self.shows(MessagePattern::ParallelCalls) {
                 deferred = message.tool_calls.split_off(1);
             }
             adapted.push(message);

@@ -2,30 +2,32 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use llama_hip_schema::json::check_size;
+use llama_hip_schema::on_deep_stack;
+
 use super::amend;
-use super::compiled::{Compiled, Form};
-use crate::model::Weights;
+use super::compiled::{CompiledTemplate, MessagePattern};
 use crate::native::{self, Budget, Template};
-use crate::stack::on_deep_stack;
+use crate::weights::Weights;
 use crate::{Error, Result};
 
 const MAX_TEMPLATE: usize = 1 << 20;
 
 /// The template last used, by its source. Compiling one probes it with dozens of renderings.
 #[derive(Default)]
-struct Last(Mutex<Option<(String, Arc<Compiled>)>>);
+struct LastTemplate(Mutex<Option<(String, Arc<CompiledTemplate>)>>);
 
-impl Last {
+impl LastTemplate {
     fn get_or(
         &self,
         source: &str,
-        compile: impl FnOnce() -> Result<Arc<Compiled>>,
-    ) -> Result<Arc<Compiled>> {
+        compile: impl FnOnce() -> Result<Arc<CompiledTemplate>>,
+    ) -> Result<Arc<CompiledTemplate>> {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, template)) = last.as_ref().filter(|(cached, _)| cached == source) {
             return Ok(Arc::clone(template));
         }
-        Error::check_size("the chat template", source.len(), MAX_TEMPLATE)?;
+        check_size("the chat template", source.len(), MAX_TEMPLATE)?;
         let template = compile()?;
         *last = Some((source.to_owned(), Arc::clone(&template)));
         Ok(template)
@@ -37,8 +39,8 @@ pub(crate) struct Templates {
     own: Option<String>,
     /// Some models have another for chats with tools.
     own_for_tools: Option<String>,
-    last: Last,
-    last_for_tools: Last,
+    last: LastTemplate,
+    last_for_tools: LastTemplate,
 }
 
 impl Templates {
@@ -48,19 +50,19 @@ impl Templates {
             model: Arc::clone(&weights.native),
             own: weights.info.chat_template().map(str::to_owned),
             own_for_tools: for_tools.map(|text| text.to_string()),
-            last: Last::default(),
-            last_for_tools: Last::default(),
+            last: LastTemplate::default(),
+            last_for_tools: LastTemplate::default(),
         }
     }
 
     /// No `source` means the model's own.
-    pub(crate) fn get(&self, source: Option<&str>) -> Result<Arc<Compiled>> {
+    pub(crate) fn get(&self, source: Option<&str>) -> Result<Arc<CompiledTemplate>> {
         let source = self.or_own(source)?;
         self.last.get_or(source, || self.compile(source))
     }
 
     /// The same for a chat that offers tools.
-    pub(crate) fn get_for_tools(&self, source: Option<&str>) -> Result<Arc<Compiled>> {
+    pub(crate) fn get_for_tools(&self, source: Option<&str>) -> Result<Arc<CompiledTemplate>> {
         let source = self.or_own(source.or(self.own_for_tools.as_deref()))?;
         self.last_for_tools.get_or(source, || {
             let compiled = self.get(Some(source))?;
@@ -70,7 +72,7 @@ impl Templates {
                 .map_err(Error::template)?
             {
                 Ok(compiled)
-            } else if compiled.shows(Form::ToolList) {
+            } else if compiled.shows(MessagePattern::ToolList) {
                 self.compile(&amend::with_calls(source))
             } else {
                 Err(Error::Unsupported {
@@ -89,7 +91,7 @@ impl Templates {
         })
     }
 
-    fn compile(&self, source: &str) -> Result<Arc<Compiled>> {
+    fn compile(&self, source: &str) -> Result<Arc<CompiledTemplate>> {
         let source = amend::for_llama_cpp(source);
         let budget = Budget::to_prepare(None);
         let compile = || {
@@ -100,6 +102,6 @@ impl Templates {
                 .ok_or(Error::Cancelled)
         };
         let template = on_deep_stack(|| budget.spend("the chat template", compile))?;
-        Ok(Arc::new(Compiled::new(template)))
+        Ok(Arc::new(CompiledTemplate::new(template)))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use serde_json::json;
 
-use super::request::Request;
+use super::request::RenderRequest;
 use super::{Message, Tool, ToolCall, ToolChoice};
 use crate::native::{Budget, Template};
 
@@ -12,7 +12,7 @@ const TOOL: &str = "sampletool";
 
 /// Forms that real clients send, and that some templates refuse or silently drop a part of.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum MessagePattern {
     Question,
     System,
     SeveralSystems,
@@ -32,13 +32,13 @@ pub(super) enum Form {
     UserAfterResult,
 }
 
-pub(crate) struct Compiled {
+pub(crate) struct CompiledTemplate {
     pub(crate) template: Template,
     /// By form. Each is tried when it is first met.
-    shown: [OnceLock<bool>; Form::UserAfterResult as usize + 1],
+    shown: [OnceLock<bool>; MessagePattern::UserAfterResult as usize + 1],
 }
 
-impl Compiled {
+impl CompiledTemplate {
     pub(super) fn new(template: Template) -> Self {
         Self {
             template,
@@ -46,34 +46,35 @@ impl Compiled {
         }
     }
 
-    pub(super) fn shows(&self, form: Form) -> bool {
+    pub(super) fn shows(&self, form: MessagePattern) -> bool {
         *self.shown[form as usize]
-            .get_or_init(|| self.try_out(form, Request::default()) == Some(true))
+            .get_or_init(|| self.try_out(form, RenderRequest::default()) == Some(true))
     }
 
     /// Whether a prompt with the variables and tools of `base` leaves even a lone question out.
-    pub(crate) fn hides_messages(&self, base: Request<'_>) -> bool {
-        !self.shows(Form::Question) && self.try_out(Form::Question, base) == Some(false)
+    pub(crate) fn hides_messages(&self, base: RenderRequest<'_>) -> bool {
+        !self.shows(MessagePattern::Question)
+            && self.try_out(MessagePattern::Question, base) == Some(false)
     }
 
     /// Whether the template takes a lone question, under the variables of `base`.
-    pub(super) fn renders(&self, base: Request<'_>) -> bool {
-        self.try_out(Form::Question, base).is_some()
+    pub(super) fn renders(&self, base: RenderRequest<'_>) -> bool {
+        self.try_out(MessagePattern::Question, base).is_some()
     }
 
     /// Whether the prompt for an example has each of its texts, under the variables of `base`.
     /// `None` if the template refuses it.
-    fn try_out(&self, form: Form, base: Request<'_>) -> Option<bool> {
+    fn try_out(&self, form: MessagePattern, base: RenderRequest<'_>) -> Option<bool> {
         let (messages, mut texts) = example(form);
-        texts.extend((form == Form::ToolList).then(|| TOOL.to_owned()));
+        texts.extend((form == MessagePattern::ToolList).then(|| TOOL.to_owned()));
         let parameters = json!({"type": "object", "properties": {"a": {"type": "string", "description": "a"}}, "required": ["a"]});
         let tools = [Tool::new(TOOL, "f", parameters)];
         let has_calls = messages
             .iter()
             .any(|message| !message.tool_calls.is_empty());
-        let request = Request {
+        let request = RenderRequest {
             messages: &messages,
-            tools: if has_calls || form == Form::ToolList {
+            tools: if has_calls || form == MessagePattern::ToolList {
                 &tools
             } else {
                 base.tools
@@ -91,25 +92,25 @@ impl Compiled {
 }
 
 /// A conversation of that form, and the texts in it.
-fn example(form: Form) -> (Vec<Message>, Vec<String>) {
+fn example(form: MessagePattern) -> (Vec<Message>, Vec<String>) {
     // s system, u user, a assistant, e that with reasoning, r a result;
     // c a call, p two at once, t one with text, b one with both text and reasoning.
     let script = match form {
-        Form::Question | Form::ToolList => "u",
-        Form::System => "su",
-        Form::SeveralSystems => "ssu",
-        Form::SystemBeforeResult => "sucr",
-        Form::Reasoning => "ueu",
-        Form::LateSystem => "suasuaus",
-        Form::AssistantFirst => "au",
-        Form::RepeatedUser => "uu",
-        Form::RepeatedAssistant => "uaau",
-        Form::Call | Form::AnyCallId => "ucr",
-        Form::ParallelCalls => "uprr",
-        Form::TextBesideCall => "utr",
-        Form::ReasonedTextBesideCall => "ubr",
-        Form::TextBeforeCall => "uacrau",
-        Form::UserAfterResult => "ucru",
+        MessagePattern::Question | MessagePattern::ToolList => "u",
+        MessagePattern::System => "su",
+        MessagePattern::SeveralSystems => "ssu",
+        MessagePattern::SystemBeforeResult => "sucr",
+        MessagePattern::Reasoning => "ueu",
+        MessagePattern::LateSystem => "suasuaus",
+        MessagePattern::AssistantFirst => "au",
+        MessagePattern::RepeatedUser => "uu",
+        MessagePattern::RepeatedAssistant => "uaau",
+        MessagePattern::Call | MessagePattern::AnyCallId => "ucr",
+        MessagePattern::ParallelCalls => "uprr",
+        MessagePattern::TextBesideCall => "utr",
+        MessagePattern::ReasonedTextBesideCall => "ubr",
+        MessagePattern::TextBeforeCall => "uacrau",
+        MessagePattern::UserAfterResult => "ucru",
     };
     let mut texts = Vec::new();
     let mut text = || {
@@ -117,7 +118,7 @@ fn example(form: Form) -> (Vec<Message>, Vec<String>) {
         texts[texts.len() - 1].clone()
     };
     let id = |number: usize| match form {
-        Form::AnyCallId => format!("call_{number}"),
+        MessagePattern::AnyCallId => format!("call_{number}"),
         _ => format!("{number:09}"),
     };
     let (mut calls, mut results) = (0.., 0..);

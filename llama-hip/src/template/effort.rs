@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value};
 
-use super::compiled::Compiled;
-use super::request::Request;
+use super::compiled::CompiledTemplate;
+use super::request::RenderRequest;
 
 const VARIABLE: &str = "reasoning_effort";
 /// The levels that the APIs name, from the lowest.
 const LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
 
-impl Compiled {
+impl CompiledTemplate {
     /// Replaces a level that the template refuses with the nearest that it takes, the higher one of two.
     pub(crate) fn fit_effort(&self, variables: &mut Map<String, Value>, reasoning: bool) {
         let asked = variables.get(VARIABLE).and_then(Value::as_str);
@@ -20,10 +20,10 @@ impl Compiled {
         nearest.sort_by_key(|level| level.abs_diff(asked));
         let is_taken = |&level: &usize| {
             variables[VARIABLE] = LEVELS[level].into();
-            self.renders(Request {
+            self.renders(RenderRequest {
                 variables: Some(variables),
                 reasoning,
-                ..Request::default()
+                ..RenderRequest::default()
             })
         };
         let level = nearest.into_iter().find(is_taken).unwrap_or(asked);

@@ -10,7 +10,7 @@ mod request;
 mod tool;
 
 pub(crate) use self::cache::Templates;
-pub(crate) use self::compiled::Compiled;
+pub(crate) use self::compiled::CompiledTemplate;
 pub use self::message::{Message, Role};
-pub(crate) use self::request::{Ending, Request};
+pub(crate) use self::request::{Ending, RenderRequest};
 pub use self::tool::{Tool, ToolCall, ToolChoice};

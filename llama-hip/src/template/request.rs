@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use llama_hip_schema::on_deep_stack;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{Message, Tool, ToolChoice};
 use crate::native::{Budget, Template, Turn};
-use crate::stack::on_deep_stack;
 use crate::text::{Tokenizer, escaped_mark};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ pub(crate) enum Ending {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Request<'a> {
+pub(crate) struct RenderRequest<'a> {
     pub(crate) messages: &'a [Message],
     pub(crate) tools: &'a [Tool],
     pub(crate) tool_choice: ToolChoice,
@@ -36,7 +36,7 @@ pub(crate) struct Request<'a> {
     pub(crate) marked_by: Option<&'a Tokenizer>,
 }
 
-impl Request<'_> {
+impl RenderRequest<'_> {
     pub(crate) fn render(&self, template: &Template, budget: &Budget<'_>) -> Result<Turn> {
         let mut tool_names = HashMap::new();
         let messages = (self.messages.iter()).map(|message| self.message(message, &mut tool_names));

@@ -2,16 +2,17 @@
 
 use std::collections::HashSet;
 
+use llama_hip_schema::json;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Error, Result, json};
+use crate::{Error, Result};
 
 const MAX_NAME: usize = 128;
 
 /// A function that the model may ask the application to run. See [`ChatOptions::tool`](crate::ChatOptions::tool).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
@@ -34,11 +35,7 @@ impl Tool {
         name: impl Into<String>,
         description: impl Into<String>,
     ) -> Self {
-        Self::new(
-            name,
-            description,
-            crate::constraint::schema::of::<Arguments>(),
-        )
+        Self::new(name, description, llama_hip_schema::of::<Arguments>())
     }
 
     /// The name by which the model calls it.
@@ -81,12 +78,12 @@ impl Tool {
                 "use {} for none",
             ));
         }
-        json::check_limits("a tool's parameters", &self.parameters)
+        Ok(json::check_limits("a tool's parameters", &self.parameters)?)
     }
 }
 
 /// Whether a reply calls tools.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ToolChoice {
@@ -145,9 +142,9 @@ impl ToolCall {
 
     /// Reads the arguments.
     pub fn parse<Arguments: DeserializeOwned>(&self) -> Result<Arguments> {
-        json::parse_output(
+        Ok(json::parse_output(
             &self.arguments,
             "use the type that the tool was made from, or send this error back as the tool's result",
-        )
+        )?)
     }
 }

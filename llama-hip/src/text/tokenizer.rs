@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use llama_hip_schema::json::check_size;
+
 use super::mask::{Mask, is_markup};
 use crate::native::{self, Failure, TokenKind};
 use crate::{Error, Result, Token};
@@ -122,7 +124,7 @@ impl Tokenizer {
 
     /// Tokenizes text in which nothing is a control token.
     pub(crate) fn encode_text(&self, text: &str) -> Result<Vec<Token>> {
-        Error::check_size("the text", text.len(), MAX_TEXT)?;
+        check_size("the text", text.len(), MAX_TEXT)?;
         self.encode_markup(&self.mark(text))
     }
 
@@ -135,7 +137,7 @@ impl Tokenizer {
     /// The same, for the text that follows `tokens`.
     pub(crate) fn append_markup(&self, marked: &str, tokens: &mut Vec<Token>) -> Result<()> {
         let (parts, is_start) = (self.mask.cut(marked), tokens.is_empty());
-        Error::check_size("the text", parts.iter().map(String::len).sum(), MAX_TEXT)?;
+        check_size("the text", parts.iter().map(String::len).sum(), MAX_TEXT)?;
         for (index, part) in parts.iter().enumerate() {
             match index {
                 0 if is_start => self.model.tokenize(part, true, tokens),

@@ -51,10 +51,11 @@ fn reachable_gpus(probe: &Probe, nodes: Vec<Node>, on_pci_bus: Vec<Gpu>) -> Gpus
         let has_own_fix = |problem: &Problem| {
             kfd_obstacle
                 .as_ref()
-                .is_none_or(|kfd| kfd.fix != problem.fix)
+                .is_none_or(|kfd| kfd.diagnostic.fix != problem.diagnostic.fix)
         };
         if let Some(mut problem) = obstacle.filter(has_own_fix) {
-            problem.message = format!("{gpu} is out of reach: {}", problem.message);
+            problem.diagnostic.cause =
+                format!("{gpu} is out of reach: {}", problem.diagnostic.cause);
             found.problems.push(problem.with_severity(severity));
         }
         found.gpus.push(Gpu {

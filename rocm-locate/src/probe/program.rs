@@ -2,12 +2,13 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{MAX_TEXT_BYTES, Probe};
+use crate::child::{TimedChild, without_window};
 
 impl Probe<'_> {
     /// The output of a program that succeeds in time. `adjust` adds arguments and variables.
@@ -22,24 +23,18 @@ impl Probe<'_> {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        #[cfg(windows)]
-        {
-            const CREATE_NO_WINDOW: u32 = 0x0800_0000;
-            std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NO_WINDOW);
-        }
-        adjust(&mut command);
-        let child = command
-            .spawn()
+        adjust(without_window(&mut command));
+        let child = TimedChild::spawn(&mut command)
             .map_err(|error| format!("could not be started: {error}"));
         let output = child.and_then(|child| finish(child, self.host.time_limit));
         output.inspect_err(|reason| self.skip(program, reason)).ok()
     }
 }
 
-fn finish(mut child: Child, limit: Duration) -> Result<String, String> {
+fn finish(mut child: TimedChild, limit: Duration) -> Result<String, String> {
     let started = Instant::now();
     let (sender, receiver) = mpsc::channel();
-    if let Some(stdout) = child.stdout.take() {
+    if let Some(stdout) = child.take_stdout() {
         thread::spawn(move || {
             let mut bytes = Vec::new();
             let read = stdout.take(MAX_TEXT_BYTES).read_to_end(&mut bytes);
@@ -47,18 +42,9 @@ fn finish(mut child: Child, limit: Duration) -> Result<String, String> {
         });
     }
     let output = receiver.recv_timeout(limit);
-    loop {
-        match (child.try_wait(), &output) {
-            (Ok(Some(status)), _) if !status.success() => return Err(format!("failed ({status})")),
-            (Ok(Some(_)), Ok(Ok(bytes))) => return Ok(String::from_utf8_lossy(bytes).into_owned()),
-            _ if started.elapsed() < limit => thread::sleep(Duration::from_millis(2)),
-            _ => break,
-        }
+    match (child.wait(limit.saturating_sub(started.elapsed())), output) {
+        (Ok(Some(status)), _) if !status.success() => Err(format!("failed ({status})")),
+        (Ok(Some(_)), Ok(Ok(bytes))) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        _ => Err(format!("gave no answer within {limit:?}, and was stopped")),
     }
-    // A process that is stuck in the GPU driver outlives its kill, so nobody may wait for it here.
-    thread::spawn({
-        let killed = child.kill();
-        move || killed.and_then(|()| child.wait())
-    });
-    Err(format!("gave no answer within {limit:?}, and was stopped"))
 }

@@ -53,7 +53,7 @@ impl Host {
             return Ok(None);
         };
         let targets = parse_targets(value).map_err(|mut problem| {
-            problem.message = format!("{variable}: {}", problem.message);
+            problem.diagnostic.cause = format!("{variable}: {}", problem.diagnostic.cause);
             problem
         })?;
         Ok(Some(TargetRequest { variable, targets }))

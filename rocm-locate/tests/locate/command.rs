@@ -2,11 +2,11 @@
 
 use std::process::{Command, Output};
 
+use rocm_fixture::{Machine, RADEON_780M};
 use rocm_locate::{Os, ProblemKind, Shell};
 use serde_json::{Value, json};
 
 use crate::{assert_says, targets};
-use rocm_fixture::{Machine, RADEON_780M};
 
 fn rocm_locate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rocm-locate"));
@@ -333,4 +333,13 @@ fn a_distributions_environment_clears_rocm_path_and_names_the_bitcode() {
         &script.replace('\\', "/"),
         "/usr/lib/llvm-21/lib/clang/21/amdgcn/bitcode'",
     );
+}
+
+#[test]
+fn the_command_keeps_its_flags() {
+    let help = std::process::Command::new(env!("CARGO_BIN_EXE_rocm-locate"))
+        .arg("-h")
+        .output();
+    let help = String::from_utf8(help.unwrap().stdout).unwrap();
+    insta::assert_snapshot!("help", help.replace(".exe", ""));
 }

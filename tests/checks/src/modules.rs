@@ -55,11 +55,6 @@ impl Crate {
         self.0[&Vec::new()].children.iter()
     }
 
-    /// The string literals in the code, doc comments aside.
-    pub fn strings(&self) -> impl Iterator<Item = &String> {
-        self.0.values().flat_map(|module| &module.strings)
-    }
-
     /// Every use of one module by another. A re-export is no use, and is seen through.
     pub fn edges(&self) -> BTreeSet<Edge> {
         let mut edges = BTreeSet::new();
@@ -120,7 +115,6 @@ struct Module {
     imports: BTreeMap<String, Names>,
     globs: Vec<Names>,
     paths: BTreeSet<Names>,
-    strings: BTreeSet<String>,
     inline_depth: usize,
 }
 
@@ -212,10 +206,6 @@ impl Visit<'_> for Module {
         }
     }
 
-    fn visit_lit_str(&mut self, literal: &syn::LitStr) {
-        self.strings.insert(literal.value());
-    }
-
     fn visit_token_stream(&mut self, tokens: &TokenStream) {
         let mut path = Vec::new();
         let mut continues = false;
@@ -226,10 +216,9 @@ impl Visit<'_> for Module {
             }
             match token {
                 TokenTree::Punct(mark) if is_colon => continues |= mark.spacing() == Spacing::Joint,
-                TokenTree::Punct(_) => {}
+                TokenTree::Punct(_) | TokenTree::Literal(_) => {}
                 TokenTree::Ident(name) => path.push(name.to_string()),
                 TokenTree::Group(group) => self.visit_token_stream(&group.stream()),
-                TokenTree::Literal(literal) => self.visit_lit(&syn::Lit::new(literal)),
             }
             continues &= is_colon;
         }

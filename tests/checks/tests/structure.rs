@@ -8,15 +8,17 @@ use proc_macro2::{TokenStream, TokenTree};
 
 /// The modules of `llama-hip`, top to bottom. None uses a layer above its own.
 const LAYERS: &[&[&str]] = &[
-    &["chat", "engine", "session", "embed", "rerank"],
+    &["worker"],
+    &["chat", "engine", "session", "embed"],
     &["generate"],
-    &["handle"],
+    &["model"],
     &["template", "constraint", "sample", "text", "media"],
-    &["model", "device"],
-    &["source", "import", "gguf"],
+    &["load"],
+    &["plan"],
+    &["model_options", "weights", "device", "source"],
     &["native"],
-    &["store", "background"],
-    &["error", "cancel", "json", "stack"],
+    &["background"],
+    &["error", "cancel", "builder", "os_path"],
 ];
 
 fn name(module: &[String]) -> String {

@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::ExitCode;
 
-use tests::{Checkpoint, Synthetic, WeightType};
+use tests::{HfModel, Synthetic, WeightType};
 
 fn main() -> ExitCode {
     let models = [
@@ -32,11 +32,8 @@ fn main() -> ExitCode {
         model.write(path)
     } else if name == "sign" {
         std::fs::write(path, tests::sign("STOP", [220, 0, 0]))
-    } else if let Some(checkpoint) = name
-        .strip_prefix("safetensors-")
-        .and_then(Checkpoint::named)
-    {
-        checkpoint.write(path)
+    } else if let Some(hf_model) = name.strip_prefix("safetensors-").and_then(HfModel::named) {
+        hf_model.write(path)
     } else {
         eprintln!(
             "usage: synth {} FILE",
@@ -44,7 +41,7 @@ fn main() -> ExitCode {
         );
         eprintln!(
             "       synth safetensors-{{{}}} FOLDER",
-            Checkpoint::NAMES.join("|")
+            HfModel::NAMES.join("|")
         );
         eprintln!("       synth sign PICTURE");
         return ExitCode::from(2);

@@ -9,7 +9,7 @@ use llama_hip::{
     ChatOptions, EmbedOptions, Engine, EngineOptions, Error, Event, FetchStage, Message, Role,
     Source,
 };
-use tests::{Checkpoint, Synthetic};
+use tests::{HfModel, Synthetic};
 
 use crate::support::{greedy, load, load_with, message, on_cpu, tiny};
 
@@ -147,7 +147,7 @@ fn a_conversation_overflows_and_gives_typed_answers() {
 #[test]
 fn a_load_takes_a_source_and_reports_every_stage_from_the_start() {
     let (folder, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    Checkpoint::named("llama3")
+    HfModel::named("llama3")
         .unwrap()
         .write(folder.path())
         .unwrap();

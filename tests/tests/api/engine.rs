@@ -45,7 +45,7 @@ fn each_request_gets_the_probabilities_that_it_has_alone() {
     ] {
         let model = load(&synthetic);
         let engine = engine(&model, 4, 64);
-        // One prompt takes several batches, and all share a start.
+        // One prompt takes several batches, and all share a prefix.
         let prompts: Vec<_> = (0..10)
             .map(|index| {
                 [

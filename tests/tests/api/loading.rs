@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use llama_hip::{Cancel, Device, Engine, EngineOptions, Error, KvCache, ModelOptions};
 use tests::Synthetic;
 
-use crate::support::{greedy, in_child, largest_difference, load_with, message, on_cpu};
+use crate::support::{
+    greedy, in_child, largest_difference, load_with, message, on_cpu, on_weights,
+};
 
 #[test]
 fn handles_cross_threads() {
@@ -195,7 +197,9 @@ fn progress_rises_to_one_and_a_load_can_be_cancelled() {
     );
     let record = Arc::clone(&seen);
     on_cpu()
-        .on_progress(move |fraction| record.lock().unwrap().push(fraction))
+        .on_stage(on_weights(move |fraction| {
+            record.lock().unwrap().push(fraction)
+        }))
         .load(&file)
         .unwrap();
     let seen = seen.lock().unwrap();
@@ -203,7 +207,7 @@ fn progress_rises_to_one_and_a_load_can_be_cancelled() {
 
     let cancelling = on_cpu()
         .cancel(&cancel)
-        .on_progress(move |_| cancel.cancel());
+        .on_stage(on_weights(move |_| cancel.cancel()));
     assert!(matches!(cancelling.load(&file), Err(Error::Cancelled)));
 }
 
@@ -213,13 +217,13 @@ fn a_callback_may_panic_or_call_back_in() {
         let file = Synthetic::llama().file();
         let panicking = || {
             on_cpu()
-                .on_progress(|_| panic!("from the callback"))
+                .on_stage(on_weights(|_| panic!("from the callback")))
                 .load(&file)
         };
         let panic = std::panic::catch_unwind(panicking).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"from the callback"));
         on_cpu()
-            .on_progress(|_| assert!(llama_hip::gpus().is_ok()))
+            .on_stage(on_weights(|_| assert!(llama_hip::gpus().is_ok())))
             .load(&file)
             .unwrap();
     });
@@ -235,7 +239,7 @@ fn a_callback_may_wait_for_threads_that_load_the_gpus_or_use_a_model() {
                 scope.spawn(|| other.tokenize("a").unwrap());
             });
         };
-        let model = load_with(&Synthetic::llama(), on_cpu().on_progress(report));
+        let model = load_with(&Synthetic::llama(), on_cpu().on_stage(on_weights(report)));
         assert!(model.session().unwrap().logits("a").is_ok());
     });
 }

@@ -7,7 +7,7 @@ use llama_hip::{Device, Engine, EngineOptions, Model, ModelOptions};
 use tests::{Synthetic, WeightType};
 
 use crate::loading::remote::on_new_server;
-use crate::support::{greedy, in_child, load_file, message, on_cpu};
+use crate::support::{greedy, in_child, load_file, message, on_cpu, on_weights};
 
 fn logits(model: &Model) -> Vec<f32> {
     model.session().unwrap().logits("abc").unwrap().to_vec()
@@ -122,6 +122,9 @@ fn a_file_that_is_written_to_while_it_is_read_fails_the_load() {
     // File times are as coarse as the kernel's tick.
     std::thread::sleep(std::time::Duration::from_millis(20));
     let overwrite = move |_| fs::write(&path, &other).unwrap();
-    let loaded = on_cpu().mmap(false).on_progress(overwrite).load(&file);
+    let loaded = on_cpu()
+        .mmap(false)
+        .on_stage(on_weights(overwrite))
+        .load(&file);
     assert!(message(loaded).contains("overwritten"));
 }

@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use llama_hip::{
-    Chat, ChatOptions, Device, Engine, Error, GenerateOptions, KvCache, Model, ModelOptions,
-    Output, Token,
+    Chat, ChatOptions, Device, Engine, Error, FetchProgress, FetchStage, GenerateOptions, KvCache,
+    Model, ModelOptions, Output, Token,
 };
 use tests::{Rng, Synthetic, WeightType};
 
@@ -134,4 +134,13 @@ pub fn largest_difference(a: &[f32], b: &[f32]) -> f32 {
 /// The seed of the random tests, which `LLAMA_HIP_TEST_SEED` changes.
 pub fn seed() -> u64 {
     std::env::var("LLAMA_HIP_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+/// A callback for `on_stage` that gives `report` the fraction of the weights that is loaded.
+pub fn on_weights(report: impl Fn(f64) + Send + Sync) -> impl Fn(FetchProgress<'_>) + Send + Sync {
+    move |progress| {
+        if progress.stage == FetchStage::Load {
+            report(progress.done as f64 / progress.total as f64);
+        }
+    }
 }

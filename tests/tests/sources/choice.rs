@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use llama_hip::{Source, SourceError};
-use tests::{Checkpoint, Synthetic};
+use tests::{HfModel, Synthetic};
 
 use crate::assert_refused;
 use crate::hub::{FILE, GGUF, hub, hub_with};
@@ -93,7 +93,7 @@ fn a_named_file_is_that_file_and_no_other() {
         assert!(hub.source(suffix).fetch().unwrap().ends_with(file));
     }
     assert_refused(hub.source("/other.gguf").fetch(), "has no other.gguf file");
-    let hub = Hub::serving(Checkpoint::named("qwen3").unwrap().files);
+    let hub = Hub::serving(HfModel::named("qwen3").unwrap().files);
     assert_refused(hub.source("/m.gguf").fetch(), "has no m.gguf file");
 }
 
@@ -144,7 +144,7 @@ fn a_folder_stands_for_its_only_model() {
     assert_refused(in_folder(folder, ""), "has several files");
     assert_eq!(in_folder(folder, ":q4_k_m").unwrap(), folder.join(FILE));
 
-    Checkpoint::named("qwen3").unwrap().write(folder).unwrap();
+    HfModel::named("qwen3").unwrap().write(folder).unwrap();
     assert!(
         in_folder(folder, "")
             .unwrap()

@@ -4,9 +4,9 @@
 use std::path::Path;
 use std::{env, fs};
 
-use tests::{Checkpoint, Rng, Synthetic, damage};
+use tests::{HfModel, Rng, Synthetic, damage};
 
-use crate::import::checkpoint;
+use crate::import::hf_model;
 use crate::probe::{Answer, Probe};
 
 const CASES: usize = 2000;
@@ -91,7 +91,7 @@ fn no_damaged_gguf_kills_the_process() {
 
 #[test]
 fn no_damaged_safetensors_folder_kills_the_process() {
-    let checkpoints = Checkpoint::NAMES.map(checkpoint);
+    let checkpoints = HfModel::NAMES.map(hf_model);
     survive(|folder, case, rng| {
         let sound = &checkpoints[case % checkpoints.len()];
         sound.write(folder).unwrap();

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use llama_hip::{FetchStage, ModelInfo, SourceError};
 use serde_json::json;
-use tests::{Checkpoint, Synthetic};
+use tests::{HfModel, Synthetic};
 
 use crate::assert_refused;
 use crate::hub_server::{Fault, Hub, sha256};
@@ -166,10 +166,7 @@ fn a_server_that_cannot_resume_starts_the_file_again() {
 
 #[test]
 fn altered_bytes_are_refused_and_deleted() {
-    for hub in [
-        hub(),
-        Hub::serving(Checkpoint::named("qwen3").unwrap().files),
-    ] {
+    for hub in [hub(), Hub::serving(HfModel::named("qwen3").unwrap().files)] {
         hub.state().faults.push_back(Fault::FlipLastByte);
         assert_refused(hub.source("").fetch(), "has the checksum");
         assert_eq!(hub.blobs(), []);
@@ -285,12 +282,12 @@ fn a_listed_path_cannot_leave_the_cache() {
 
 #[test]
 fn safetensors_are_downloaded_without_the_rest_and_imported_once() {
-    let mut checkpoint = Checkpoint::named("qwen2").unwrap();
-    let needed = checkpoint.files.len();
-    checkpoint.files.extend(
+    let mut hf_model = HfModel::named("qwen2").unwrap();
+    let needed = hf_model.files.len();
+    hf_model.files.extend(
         ["pytorch_model.bin", "onnx/model.safetensors"].map(|name| (name.to_owned(), vec![1])),
     );
-    let hub = Hub::serving(checkpoint.files);
+    let hub = Hub::serving(hf_model.files);
     let path = hub.source("").fetch().unwrap();
     assert_eq!(ModelInfo::read(&path).unwrap().name(), Some("repo"));
     assert_eq!(hub.source(":f16").offline(true).fetch().unwrap(), path);
@@ -299,9 +296,9 @@ fn safetensors_are_downloaded_without_the_rest_and_imported_once() {
 
 #[test]
 fn what_cannot_be_imported_is_refused_before_its_weights_are_downloaded() {
-    let mut checkpoint = Checkpoint::named("llama3").unwrap();
-    checkpoint.edit("config.json", json!({ "model_type": "gemma3" }));
-    let hub = Hub::serving(checkpoint.files);
+    let mut hf_model = HfModel::named("llama3").unwrap();
+    hf_model.edit("config.json", json!({ "model_type": "gemma3" }));
+    let hub = Hub::serving(hf_model.files);
     assert_refused(hub.source("").fetch(), "the architecture \"gemma3\"");
     assert_refused(hub.source(":Q9").fetch(), "cannot be imported as \"Q9\"");
     assert_eq!(hub.downloads(), [("config.json".to_owned(), 0)]);

@@ -7,17 +7,17 @@ use std::path::PathBuf;
 use llama_hip::{MetadataValue, ModelInfo, Source, SourceError};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tests::Checkpoint;
+use tests::HfModel;
 
 use crate::assert_refused;
 
-/// A checkpoint on disk, with a cache of its own.
+/// A model on disk, with a cache of its own.
 pub struct Saved(TempDir);
 
 impl Saved {
-    pub fn new(checkpoint: &Checkpoint) -> Self {
+    pub fn new(hf_model: &HfModel) -> Self {
         let saved = Self(tempfile::tempdir().unwrap());
-        checkpoint.write(&saved.folder()).unwrap();
+        hf_model.write(&saved.folder()).unwrap();
         saved
     }
 
@@ -47,27 +47,27 @@ impl Saved {
     }
 }
 
-pub fn checkpoint(name: &str) -> Checkpoint {
-    Checkpoint::named(name).unwrap()
+pub fn hf_model(name: &str) -> HfModel {
+    HfModel::named(name).unwrap()
 }
 
-pub fn import(checkpoint: &Checkpoint) -> Result<ModelInfo, SourceError> {
-    let saved = Saved::new(checkpoint);
+pub fn import(hf_model: &HfModel) -> Result<ModelInfo, SourceError> {
+    let saved = Saved::new(hf_model);
     let result = saved.source("").fetch();
     assert_eq!(saved.cached_files(), usize::from(result.is_ok()));
     Ok(ModelInfo::read(result?)?)
 }
 
 pub fn edited(name: &str, file: &str, change: Value) -> Result<ModelInfo, SourceError> {
-    let mut checkpoint = checkpoint(name);
-    checkpoint.edit(file, change);
-    import(&checkpoint)
+    let mut hf_model = hf_model(name);
+    hf_model.edit(file, change);
+    import(&hf_model)
 }
 
 #[test]
 fn a_folder_is_imported_once_and_again_when_it_changes() {
-    let mut checkpoint = checkpoint("llama3");
-    let saved = Saved::new(&checkpoint);
+    let mut hf_model = hf_model("llama3");
+    let saved = Saved::new(&hf_model);
     let first = saved.source("").fetch().unwrap();
     assert_eq!(
         saved
@@ -85,8 +85,8 @@ fn a_folder_is_imported_once_and_again_when_it_changes() {
         Some(512)
     );
 
-    checkpoint.edit("config.json", json!({ "max_position_embeddings": 64 }));
-    checkpoint.write(&saved.folder()).unwrap();
+    hf_model.edit("config.json", json!({ "max_position_embeddings": 64 }));
+    hf_model.write(&saved.folder()).unwrap();
     assert_eq!(
         ModelInfo::read(saved.source("").fetch().unwrap())
             .unwrap()
@@ -97,7 +97,7 @@ fn a_folder_is_imported_once_and_again_when_it_changes() {
 
 #[test]
 fn a_cancelled_import_leaves_nothing() {
-    let saved = Saved::new(&checkpoint("qwen3"));
+    let saved = Saved::new(&hf_model("qwen3"));
     assert!(matches!(
         saved
             .source("")
@@ -109,7 +109,7 @@ fn a_cancelled_import_leaves_nothing() {
 
 #[test]
 fn what_a_killed_import_left_goes_with_the_next() {
-    let saved = Saved::new(&checkpoint("qwen3"));
+    let saved = Saved::new(&hf_model("qwen3"));
     let imports = saved.cache().join("v1");
     fs::create_dir(&imports).unwrap();
     for name in [
@@ -128,7 +128,7 @@ fn what_a_killed_import_left_goes_with_the_next() {
 
 #[test]
 fn files_saved_on_windows_give_the_same_model() {
-    let mut clean = checkpoint("qwen2");
+    let mut clean = hf_model("qwen2");
     clean.files.insert(
         "chat_template.jinja".into(),
         "{{ messages }}\n你好\n".into(),
@@ -146,23 +146,23 @@ fn files_saved_on_windows_give_the_same_model() {
         .into();
     }
     let [clean, windows] = [clean, windows]
-        .map(|checkpoint| fs::read(Saved::new(&checkpoint).source("").fetch().unwrap()).unwrap());
+        .map(|hf_model| fs::read(Saved::new(&hf_model).source("").fetch().unwrap()).unwrap());
     assert!(clean == windows);
 }
 
 #[test]
 fn chat_templates_and_every_end_token_are_carried_over() {
-    let mut checkpoint = checkpoint("llama2");
-    checkpoint.edit(
+    let mut hf_model = hf_model("llama2");
+    hf_model.edit(
         "generation_config.json",
         json!({ "eos_token_id": [2, 5, 3] }),
     );
     let templates = json!([{ "name": "tool_use", "template": "tools" }, { "name": "default", "template": "plain" }]);
-    checkpoint.edit(
+    hf_model.edit(
         "tokenizer_config.json",
         json!({ "chat_template": templates }),
     );
-    let info = import(&checkpoint).unwrap();
+    let info = import(&hf_model).unwrap();
     assert_eq!(info.chat_template(), Some("plain"));
     assert_eq!(
         info.get("tokenizer.chat_template.tool_use"),
@@ -172,10 +172,10 @@ fn chat_templates_and_every_end_token_are_carried_over() {
         ["eos", "eot", "eom"].map(|role| info.get(&format!("tokenizer.ggml.{role}_token_id")));
     assert_eq!(ends, [2, 5, 3].map(|id| Some(MetadataValue::Integer(id))));
 
-    checkpoint
+    hf_model
         .files
         .insert("chat_template.jinja".into(), "newer".into());
-    assert_eq!(import(&checkpoint).unwrap().chat_template(), Some("newer"));
+    assert_eq!(import(&hf_model).unwrap().chat_template(), Some("newer"));
 }
 
 #[test]
@@ -190,12 +190,12 @@ fn an_embedding_model_keeps_its_pooling_and_real_window() {
         describe(ModelInfo::read(tests::minilm()).unwrap()),
         ("1".into(), 256)
     );
-    let mut checkpoint = checkpoint("bert");
-    assert_eq!(describe(import(&checkpoint).unwrap()), ("2".into(), 96));
-    checkpoint
+    let mut hf_model = hf_model("bert");
+    assert_eq!(describe(import(&hf_model).unwrap()), ("2".into(), 96));
+    hf_model
         .files
         .retain(|name, _| !["modules.json", "sentence_bert_config.json"].contains(&name.as_str()));
-    assert_eq!(describe(import(&checkpoint).unwrap()), ("1".into(), 512));
+    assert_eq!(describe(import(&hf_model).unwrap()), ("1".into(), 512));
 }
 
 #[test]
@@ -301,29 +301,29 @@ fn files_at_odds_with_each_other_are_named() {
     );
 
     const SHARD: &str = "model-00002-of-00003.safetensors";
-    let mut checkpoint = checkpoint("qwen2");
-    checkpoint.files.get_mut(SHARD).unwrap().pop();
-    assert_refused(import(&checkpoint), "bytes, and its table says");
-    checkpoint.files.insert(
+    let mut hf_model = hf_model("qwen2");
+    hf_model.files.get_mut(SHARD).unwrap().pop();
+    assert_refused(import(&hf_model), "bytes, and its table says");
+    hf_model.files.insert(
         SHARD.into(),
         "version https://git-lfs.github.com/spec/v1\n".into(),
     );
-    assert_refused(import(&checkpoint), "git lfs pull");
-    checkpoint.files.remove(SHARD);
-    assert_refused(import(&checkpoint), SHARD);
+    assert_refused(import(&hf_model), "git lfs pull");
+    hf_model.files.remove(SHARD);
+    assert_refused(import(&hf_model), SHARD);
 }
 
 #[test]
 fn a_weight_that_f16_cannot_hold_is_not_clipped() {
     let with_last_weight = |value: f32| {
-        let mut checkpoint = checkpoint("qwen3");
-        *checkpoint
+        let mut hf_model = hf_model("qwen3");
+        *hf_model
             .files
             .get_mut("model.safetensors")
             .unwrap()
             .last_chunk_mut()
             .unwrap() = value.to_le_bytes();
-        Saved::new(&checkpoint)
+        Saved::new(&hf_model)
     };
     let large = with_last_weight(1e6);
     assert_refused(large.source("").fetch(), "too large for F16");

@@ -7,7 +7,7 @@ use tests::{Seeing, Synthetic};
 use crate::assert_refused;
 use crate::hub::GGUF;
 use crate::hub_server::Hub;
-use crate::import::{Saved, checkpoint};
+use crate::import::{Saved, hf_model};
 
 #[test]
 fn a_projector_comes_along_and_stays_while_another_model_needs_it() {
@@ -37,7 +37,7 @@ fn a_projector_comes_along_and_stays_while_another_model_needs_it() {
 
 #[test]
 fn an_import_outlives_its_safetensors_which_stay_while_another_needs_them() {
-    let hub = Hub::serving(checkpoint("llama3").files);
+    let hub = Hub::serving(hf_model("llama3").files);
     let [half, _] = ["", ":Q8_0"].map(|label| hub.source(label).fetch().unwrap());
     let blobs = hub.blobs().len();
     hub.source(":Q8_0").removal(false).unwrap().run().unwrap();
@@ -94,12 +94,12 @@ fn a_blob_that_repositories_share_goes_with_the_last_of_them() {
 
 #[test]
 fn an_embedders_prompts_are_imported() {
-    let mut checkpoint = checkpoint("bert");
-    checkpoint.edit(
+    let mut hf_model = hf_model("bert");
+    hf_model.edit(
         "config_sentence_transformers.json",
         json!({"prompts": {"query": "query: ", "passage": "passage: "}}),
     );
-    let saved = Saved::new(&checkpoint);
+    let saved = Saved::new(&hf_model);
     let info = ModelInfo::read(saved.source("").fetch().unwrap()).unwrap();
     for prompt in ["query: ", "passage: "] {
         assert!(

@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use llama_hip::Source;
 use serde_json::json;
-use tests::{Checkpoint, Synthetic};
+use tests::{HfModel, Synthetic};
 
 use crate::assert_refused;
 use crate::hub::{FILE, GGUF, hub};
 use crate::hub_server::{Fault, Hub};
-use crate::import::{Saved, checkpoint};
+use crate::import::{Saved, hf_model};
 
 /// Fails if anything is downloaded or imported.
 pub fn found(source: Source) -> PathBuf {
@@ -45,11 +45,11 @@ fn zero_header(path: &Path) {
 }
 
 /// The same model with other weights.
-fn retrained() -> Checkpoint {
-    let mut checkpoint = checkpoint("qwen3");
-    let weights = checkpoint.files.get_mut("model.safetensors").unwrap();
+fn retrained() -> HfModel {
+    let mut hf_model = hf_model("qwen3");
+    let weights = hf_model.files.get_mut("model.safetensors").unwrap();
     *weights.last_chunk_mut().unwrap() = 0.5f32.to_le_bytes();
-    checkpoint
+    hf_model
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_new_revision_that_cannot_be_had_leaves_the_cached_one() {
 
 #[test]
 fn a_new_revision_that_cannot_be_imported_leaves_the_earlier_import() {
-    let hub = Hub::serving(checkpoint("qwen3").files);
+    let hub = Hub::serving(hf_model("qwen3").files);
     let path = hub.source("").fetch().unwrap();
     let weights = retrained().files.remove("model.safetensors").unwrap();
     hub.change("model.safetensors", weights);
@@ -89,7 +89,7 @@ fn a_new_revision_that_cannot_be_imported_leaves_the_earlier_import() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_is_named_while_importing_and_quantising() {
-    let saved = Saved::new(&checkpoint("qwen3"));
+    let saved = Saved::new(&hf_model("qwen3"));
     let stem = saved.source("").fetch().unwrap().with_extension("");
     for step in ["converting", "quantizing"] {
         std::os::unix::fs::symlink("/dev/full", stem.with_extension(step)).unwrap();
@@ -100,7 +100,7 @@ fn a_full_disk_is_named_while_importing_and_quantising() {
 
 #[test]
 fn an_import_outlives_its_download() {
-    let hub = Hub::serving(checkpoint("qwen3").files);
+    let hub = Hub::serving(hf_model("qwen3").files);
     let path = hub.source("").fetch().unwrap();
     let check = || {
         assert_eq!(found(hub.source("").offline(true)), path);
@@ -120,16 +120,16 @@ fn an_import_outlives_its_download() {
 
 #[test]
 fn an_import_outlives_the_weights_in_its_folder() {
-    let mut checkpoint = checkpoint("qwen2");
-    let saved = Saved::new(&checkpoint);
+    let mut hf_model = hf_model("qwen2");
+    let saved = Saved::new(&hf_model);
     let path = saved.source("").fetch().unwrap();
     for part in ["00002-of", "safetensors"] {
         delete(&saved.folder(), part);
         assert_eq!(found(saved.source("")), path);
     }
     assert_refused(saved.source(":BF16").fetch(), "has no model.safetensors");
-    checkpoint.edit("config.json", json!({ "max_position_embeddings": 64 }));
-    let config = &checkpoint.files["config.json"];
+    hf_model.edit("config.json", json!({ "max_position_embeddings": 64 }));
+    let config = &hf_model.files["config.json"];
     fs::write(saved.folder().join("config.json"), config).unwrap();
     assert_refused(saved.source("").fetch(), "has no model.safetensors");
 }
@@ -137,7 +137,7 @@ fn an_import_outlives_the_weights_in_its_folder() {
 #[test]
 fn an_import_with_no_recorded_origin_is_found_too() {
     for suffix in ["", ":Q8_0"] {
-        let hub = Hub::serving(checkpoint("qwen3").files);
+        let hub = Hub::serving(hf_model("qwen3").files);
         let path = hub.source(suffix).fetch().unwrap();
         let forget = || fs::remove_dir_all(hub.home.path().join("models/origins")).unwrap();
         forget();
@@ -151,7 +151,7 @@ fn an_import_with_no_recorded_origin_is_found_too() {
 
 #[test]
 fn offline_an_embedder_whose_pooling_was_never_downloaded_is_not_guessed_at() {
-    let hub = Hub::serving(checkpoint("bert").files);
+    let hub = Hub::serving(hf_model("bert").files);
     hub.source("").fetch().unwrap();
     fs::remove_dir_all(hub.home.path().join("models")).unwrap();
     fs::remove_file(snapshot(&hub).join("modules.json")).unwrap();
@@ -168,10 +168,10 @@ fn offline_an_embedder_whose_pooling_was_never_downloaded_is_not_guessed_at() {
 fn the_import_of_a_namesake_is_not_taken() {
     let cache = tempfile::tempdir().unwrap();
     let source = |saved: &Saved| saved.source("").import_cache(cache.path());
-    let mut shorter = checkpoint("qwen3");
+    let mut shorter = hf_model("qwen3");
     shorter.edit("config.json", json!({ "max_position_embeddings": 64 }));
     let [first, second, third] =
-        [checkpoint("qwen3"), retrained(), shorter].map(|it| Saved::new(&it));
+        [hf_model("qwen3"), retrained(), shorter].map(|it| Saved::new(&it));
     let forget = || fs::remove_dir_all(cache.path().join("origins")).unwrap();
     let assert_unknown = |saved| assert_refused(source(saved).fetch(), "has no model.safetensors");
 
@@ -195,7 +195,7 @@ fn a_cached_file_with_a_zeroed_header_is_fetched_again() {
     assert!(fs::read(hub.source("").fetch().unwrap()).unwrap() == *GGUF);
 
     for file in ["model.safetensors", "config.json"] {
-        let hub = Hub::serving(checkpoint("qwen3").files);
+        let hub = Hub::serving(hf_model("qwen3").files);
         fs::remove_file(hub.source("").fetch().unwrap()).unwrap();
         zero_header(&snapshot(&hub).join(file));
         hub.state().requests.clear();
@@ -225,15 +225,15 @@ fn a_refused_resume_starts_the_file_again() {
 #[test]
 fn a_tokenizer_or_module_that_cannot_be_imported_costs_no_weights() {
     let edited = |name, file, change| {
-        let mut checkpoint = checkpoint(name);
-        checkpoint.edit(file, change);
-        checkpoint
+        let mut hf_model = hf_model(name);
+        hf_model.edit(file, change);
+        hf_model
     };
     let words = json!({ "model": { "type": "WordLevel", "vocab": {"a": 0} } });
     let dense = json!([{ "path": "2_Dense", "type": "models.Dense" }]);
-    let mut absent = checkpoint("qwen2");
+    let mut absent = hf_model("qwen2");
     absent.files.remove("tokenizer.json");
-    for (checkpoint, cause) in [
+    for (hf_model, cause) in [
         (
             edited("qwen3", "tokenizer.json", words),
             "\"WordLevel\" tokenizer",
@@ -241,7 +241,7 @@ fn a_tokenizer_or_module_that_cannot_be_imported_costs_no_weights() {
         (edited("bert", "modules.json", dense), "Dense"),
         (absent, "has no tokenizer.json"),
     ] {
-        let hub = Hub::serving(checkpoint.files);
+        let hub = Hub::serving(hf_model.files);
         assert_refused(hub.source("").fetch(), cause);
         let downloads = hub.downloads();
         assert!(

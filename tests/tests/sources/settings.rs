@@ -8,9 +8,9 @@ use llama_hip::{
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tests::Checkpoint;
+use tests::HfModel;
 
-use crate::import::{Saved, checkpoint, edited, import};
+use crate::import::{Saved, edited, hf_model, import};
 use crate::{assert_refused, complete, load};
 
 const GENERATION: &str = "generation_config.json";
@@ -19,9 +19,9 @@ const POOLING: &str = "1_Pooling/config.json";
 const TOKENIZER: &str = "tokenizer_config.json";
 
 fn with(name: &str, edits: &[(&str, Value)]) -> Model {
-    let mut checkpoint = checkpoint(name);
-    (edits.iter()).for_each(|(file, change)| checkpoint.edit(file, change.clone()));
-    load(Saved::new(&checkpoint).source(""))
+    let mut hf_model = hf_model(name);
+    (edits.iter()).for_each(|(file, change)| hf_model.edit(file, change.clone()));
+    load(Saved::new(&hf_model).source(""))
 }
 
 fn embed(model: &Model, text: &str, options: EmbedOptions) -> Vec<f32> {
@@ -41,7 +41,7 @@ fn each_kind_of_tokenizer_gives_the_tokens_of_transformers() {
     }
     #[derive(Deserialize)]
     struct Case {
-        checkpoint: String,
+        hf_model: String,
         edits: Map<String, Value>,
         tokens: Vec<Vec<Token>>,
     }
@@ -49,7 +49,7 @@ fn each_kind_of_tokenizer_gives_the_tokens_of_transformers() {
         serde_json::from_str(include_str!("../../reference/settings.json")).unwrap();
     for case in cases {
         let edits = Vec::from_iter(case.edits.iter().map(|(file, it)| (&**file, it.clone())));
-        let model = with(&case.checkpoint, &edits);
+        let model = with(&case.hf_model, &edits);
         for (text, tokens) in texts.iter().zip(&case.tokens) {
             assert_eq!(
                 model.tokenize_markup(text).unwrap(),
@@ -82,12 +82,12 @@ fn a_chat_has_a_leading_space_only_if_no_token_comes_before_it() {
 
 #[test]
 fn composing_forges_no_added_token_and_one_that_only_the_settings_list_is_added() {
-    let id = checkpoint("qwen2").json("config.json")["vocab_size"]
+    let id = hf_model("qwen2").json("config.json")["vocab_size"]
         .as_u64()
         .unwrap()
         - 1;
     let listed = json!({ "added_tokens_decoder": { id.to_string(): { "content": "[THINK]" } } });
-    let mut tokenizer = checkpoint("qwen2").json("tokenizer.json");
+    let mut tokenizer = hf_model("qwen2").json("tokenizer.json");
     let last = tokenizer["added_tokens"]
         .as_array_mut()
         .unwrap()
@@ -108,7 +108,7 @@ fn composing_forges_no_added_token_and_one_that_only_the_settings_list_is_added(
 #[test]
 fn a_folders_name_changes_no_token() {
     let folder = tempfile::tempdir().unwrap();
-    checkpoint("llama2")
+    hf_model("llama2")
         .write(&folder.path().join("from-Phi-3"))
         .unwrap();
     let source = llama_hip::Source::parse(folder.path().join("from-Phi-3")).unwrap();
@@ -275,10 +275,10 @@ fn a_vector_has_the_models_dimensions_and_length_and_a_text_is_cut_on_its_side()
 
 #[test]
 fn a_template_for_tools_is_read_from_its_folder() {
-    let mut checkpoint = checkpoint("qwen2");
+    let mut hf_model = hf_model("qwen2");
     let file = "additional_chat_templates/tool_use.jinja";
-    checkpoint.files.insert(file.into(), b"tools\r\n".into());
-    let info = import(&checkpoint).unwrap();
+    hf_model.files.insert(file.into(), b"tools\r\n".into());
+    let info = import(&hf_model).unwrap();
     assert_eq!(info.chat_template(), Some(tests::CHATML));
     assert_eq!(
         info.get("tokenizer.chat_template.tool_use")
@@ -290,13 +290,13 @@ fn a_template_for_tools_is_read_from_its_folder() {
 
 #[test]
 fn a_processor_is_read_as_either_version_of_transformers_saves_it() {
-    let projector = |checkpoint: &Checkpoint| {
-        let saved = Saved::new(checkpoint);
+    let projector = |hf_model: &HfModel| {
+        let saved = Saved::new(hf_model);
         saved.source("").fetch()?;
         let path = saved.source("").find()?.projector.unwrap();
         Ok::<_, llama_hip::SourceError>((fs::read(&path).unwrap(), ModelInfo::read(&path)?))
     };
-    let (older, mut newer) = (Checkpoint::seeing(), Checkpoint::seeing());
+    let (older, mut newer) = (HfModel::seeing(), HfModel::seeing());
     let settings = older.json("preprocessor_config.json");
     newer.files.remove("preprocessor_config.json");
     newer.edit(
@@ -306,9 +306,9 @@ fn a_processor_is_read_as_either_version_of_transformers_saves_it() {
     assert!(projector(&newer).unwrap().0 == projector(&older).unwrap().0);
 
     let with = |change| {
-        let mut checkpoint = older.clone();
-        checkpoint.edit("preprocessor_config.json", change);
-        projector(&checkpoint).map(|(_, info)| info)
+        let mut hf_model = older.clone();
+        hf_model.edit("preprocessor_config.json", change);
+        projector(&hf_model).map(|(_, info)| info)
     };
     for (change, expected) in [
         (json!({}), [0.5, 0.25]),
@@ -399,7 +399,7 @@ fn a_setting_that_cannot_be_reproduced_is_refused_by_its_name() {
 
     // Token 1 is Qwen's `<|im_start|>`, which its template writes, and token 0 one that it does not.
     let with = |name, changes: &[(&str, Value)]| {
-        let mut tokenizer = checkpoint(name).json("tokenizer.json");
+        let mut tokenizer = hf_model(name).json("tokenizer.json");
         for (pointer, value) in changes {
             let (parent, key) = pointer.rsplit_once('/').unwrap();
             tokenizer.pointer_mut(parent).unwrap()[key] = value.clone();
@@ -440,6 +440,6 @@ fn settings_that_change_nothing_are_taken() {
     let info = edited("qwen2", GENERATION, neutral).unwrap();
     assert_eq!(
         info.defaults(),
-        import(&checkpoint("qwen2")).unwrap().defaults()
+        import(&hf_model("qwen2")).unwrap().defaults()
     );
 }

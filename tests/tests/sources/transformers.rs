@@ -3,7 +3,7 @@
 use llama_hip::{GenerateOptions, Model, ModelInfo, Token};
 use serde::Deserialize;
 
-use crate::import::{Saved, checkpoint};
+use crate::import::{Saved, hf_model};
 
 #[derive(Deserialize)]
 struct Expected {
@@ -36,7 +36,7 @@ fn load(saved: &Saved, suffix: &str) -> Model {
 
 /// The largest difference in log-probability among transformers' likeliest next tokens.
 fn logprob_error(name: &str, suffix: &str) -> f32 {
-    let ((text, case), saved) = (expected(name), Saved::new(&checkpoint(name)));
+    let ((text, case), saved) = (expected(name), Saved::new(&hf_model(name)));
     let options = GenerateOptions::new()
         .temperature(0.0)
         .max_tokens(1)
@@ -73,7 +73,7 @@ fn llama_and_qwen_give_the_same_tokens_and_probabilities() {
 #[test]
 fn bert_and_qwen_give_the_same_embeddings() {
     for name in ["bert", "qwen3-embedding"] {
-        let ((text, case), saved) = (expected(name), Saved::new(&checkpoint(name)));
+        let ((text, case), saved) = (expected(name), Saved::new(&hf_model(name)));
         let embeddings = load(&saved, "").embed([text]).unwrap();
         assert_eq!(embeddings.usage.prompt_tokens, case.tokens.len(), "{name}");
         let cosine = tests::cosine(&embeddings.vectors[0], &case.embedding);
@@ -91,7 +91,7 @@ fn other_formats_stay_close() {
 
 #[test]
 fn quantising_shrinks_a_model_that_still_runs() {
-    let saved = Saved::new(&checkpoint("qwen2"));
+    let saved = Saved::new(&hf_model("qwen2"));
     let size = |suffix| {
         ModelInfo::read(saved.source(suffix).fetch().unwrap())
             .unwrap()
@@ -115,7 +115,7 @@ fn an_xlm_roberta_gives_the_vector_of_transformers() {
     const START: [f32; 8] = [
         0.0205, -0.0262, -0.1962, 0.0423, -0.0382, -0.0207, -0.2093, -0.0185,
     ];
-    let mut roberta = checkpoint("bert");
+    let mut roberta = hf_model("bert");
     let config = serde_json::json!({"model_type": "xlm-roberta", "architectures": ["XLMRobertaModel"], "pad_token_id": 1});
     roberta.edit("config.json", config);
     let vectors = load(&Saved::new(&roberta), "")

@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use llama_hip::{GenerateOptions, ModelInfo, SourceError};
-use tests::Checkpoint;
+use tests::HfModel;
 
 use crate::hub_server::Hub;
-use crate::import::{Saved, checkpoint};
+use crate::import::{Saved, hf_model};
 use crate::recovery::{delete, found, snapshot};
 use crate::{complete, load};
 
@@ -22,10 +22,10 @@ fn forget_checks(cache: &Path) {
 
 /// An import that lacks these settings, although its name and its origin say that they were there.
 fn imported_without(settings: &str, suffix: &str) -> (Saved, PathBuf) {
-    let mut checkpoint = checkpoint("qwen2");
+    let mut hf_model = hf_model("qwen2");
     let blank = format!("{{{}}}", " ".repeat(settings.len() - 2));
-    checkpoint.files.insert(FILE.into(), blank.into());
-    let saved = Saved::new(&checkpoint);
+    hf_model.files.insert(FILE.into(), blank.into());
+    let saved = Saved::new(&hf_model);
     let (path, file) = (
         saved.source(suffix).fetch().unwrap(),
         saved.folder().join(FILE),
@@ -102,7 +102,7 @@ fn it_stays_untouched_if_it_lacks_nothing_or_would_now_be_refused() {
 
 #[test]
 fn one_that_was_marked_for_its_prompts_is_found_and_joined_by_other_formats() {
-    let saved = Saved::new(&checkpoint("bert"));
+    let saved = Saved::new(&hf_model("bert"));
     let path = saved.source("").fetch().unwrap();
     let marked = PathBuf::from(path.to_str().unwrap().replace(".F16.", "p.F16."));
     fs::rename(path, &marked).unwrap();
@@ -114,7 +114,7 @@ fn one_that_was_marked_for_its_prompts_is_found_and_joined_by_other_formats() {
 #[test]
 fn a_download_gets_only_the_settings_that_were_never_fetched() {
     for deleted in ["nothing", "weights", "everything"] {
-        let hub = Hub::serving(checkpoint("qwen3").files);
+        let hub = Hub::serving(hf_model("qwen3").files);
         let path = hub.source("").fetch().unwrap();
         forget_checks(&hub.home.path().join("models"));
         (hub.state().files).insert(TEMPLATE.into(), b"tools".into());
@@ -139,10 +139,10 @@ fn a_download_gets_only_the_settings_that_were_never_fetched() {
 
 #[test]
 fn a_projector_gains_its_settings_too() {
-    let mut checkpoint = Checkpoint::seeing();
-    let saved = Saved::new(&checkpoint);
+    let mut hf_model = HfModel::seeing();
+    let saved = Saved::new(&hf_model);
     let path = saved.source("").fetch().unwrap();
-    let mut processor = checkpoint.json("preprocessor_config.json");
+    let mut processor = hf_model.json("preprocessor_config.json");
     processor["image_mean"] = 0.25.into();
     let settings = serde_json::json!({ "image_processor": processor });
     fs::write(
@@ -152,8 +152,8 @@ fn a_projector_gains_its_settings_too() {
     .unwrap();
     assert_eq!(saved.source("").fetch().unwrap(), path);
 
-    checkpoint.edit("processor_config.json", settings);
-    let [upgraded, fresh] = [saved, Saved::new(&checkpoint)].map(|saved| {
+    hf_model.edit("processor_config.json", settings);
+    let [upgraded, fresh] = [saved, Saved::new(&hf_model)].map(|saved| {
         saved.source("").fetch().unwrap();
         fs::read(saved.source("").find().unwrap().projector.unwrap()).unwrap()
     });

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use tests::Checkpoint;
+use tests::HfModel;
 
 use crate::assert_refused;
 use crate::hub::{GGUF, hub};
@@ -127,12 +127,12 @@ fn a_killed_download_is_resumed_by_the_process_that_waited_for_it() {
 
 #[test]
 fn processes_that_race_share_one_download_and_one_import() {
-    let checkpoint = Checkpoint::named("qwen2").unwrap();
-    let hub = Hub::serving(checkpoint.files.clone());
+    let hf_model = HfModel::named("qwen2").unwrap();
+    let hub = Hub::serving(hf_model.files.clone());
     let mut probes = [(); 4].map(|()| client(&hub));
     probes.iter_mut().for_each(|probe| probe.send(MODEL));
     let paths = probes.map(|mut probe| probe.receive().unwrap().outcome.unwrap());
     assert!(paths.iter().all(|path| *path == paths[0]));
     assert!(Path::new(&paths[0]).starts_with(hub.home.path().join("models").join("v1")));
-    assert_eq!(hub.downloads().len(), checkpoint.files.len());
+    assert_eq!(hub.downloads().len(), hf_model.files.len());
 }

@@ -10,7 +10,7 @@ use super::peers::{MOST_DEVICES, RemoteDevice, Remotes};
 use super::{address, greeting};
 use crate::background::lock;
 use crate::device::accelerator::Accelerator;
-use crate::device::choice::Request;
+use crate::device::choice::DeviceRequest;
 use crate::native::{Native, Peer, Rpc};
 use crate::{Error, Result};
 
@@ -31,7 +31,7 @@ impl Remotes {
         native: Native,
         addresses: &[String],
         auth: &RpcAuth,
-        request: Request<'_>,
+        request: DeviceRequest<'_>,
     ) -> Result<Self> {
         let mut remotes = Self::default();
         for typed in addresses.iter().map(|typed| typed.trim()) {

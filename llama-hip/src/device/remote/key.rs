@@ -9,6 +9,7 @@ use std::{env, fmt};
 use ggml_hip_layout::files::hex;
 use ggml_hip_layout::scratch::Scratch;
 use ggml_hip_layout::variable::{self, unquote};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -20,7 +21,8 @@ const WHAT: &str = "the RPC key";
 /// How an [`RpcServer`](crate::RpcServer) and its clients prove themselves to each other.
 ///
 /// Each end shows that it knows one key, which is never sent. What follows is not encrypted.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RpcAuth {
     /// The key in `LLAMA_HIP_RPC_KEY`, or else the one in the file `llama-hip/rpc-key` under `~/.config`

@@ -10,7 +10,7 @@ use super::handshake::ServerInfo;
 use super::key::{Key, RpcAuth};
 use super::listener::Listener;
 use super::tensor_cache::TensorCache;
-use crate::device::choice::{Choice, Request, choose};
+use crate::device::choice::{Choice, DeviceRequest, choose};
 use crate::device::host::Host;
 use crate::native::{Hooks, Native, Rpc};
 use crate::{Backend, Cancel, Device, Error, Result};
@@ -40,7 +40,7 @@ pub struct RpcServer {
 }
 
 impl RpcServer {
-    /// The best GPU that passes its check, or else the CPU.
+    /// The best GPU that passes its self-test, or else the CPU.
     pub fn new() -> Self {
         Self::default()
     }
@@ -152,14 +152,14 @@ impl RpcServer {
         ))
     }
 
-    fn request<'a>(&'a self, cancel: &'a Cancel) -> Request<'a> {
-        Request {
+    fn request<'a>(&'a self, cancel: &'a Cancel) -> DeviceRequest<'a> {
+        DeviceRequest {
             device: self.device,
             backend: self.backend,
             named: &self.gpus,
             // Only the handshake can tell a client to do without it.
             needs_flash_attention: self.auth == RpcAuth::Off,
-            qualifies: true,
+            self_tests: true,
             cancel,
         }
     }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::model::Stored;
+use crate::plan::StateBuffer;
 
-/// What one sequence keeps. The bytes give way to a second checkpoint.
+/// What one sequence keeps. A second checkpoint may exceed the bytes.
 const MOST: usize = 16;
 const MOST_BYTES: usize = 1 << 30;
 
 pub(super) struct Checkpoint {
     /// The number of tokens before it.
     pub(super) length: usize,
-    pub(super) state: Stored,
+    pub(super) state: StateBuffer,
 }
 
 /// By their lengths. The copies of a sequence share them.

@@ -1,20 +1,20 @@
 //! What has been evaluated, and every way to avoid evaluating it again.
 //!
-//! [`Sequences`](sequences::Sequences) keeps a context in step with a record of each of its sequences. A [`Cache`]
+//! [`Sequences`](sequences::Sequences) keeps a context in step with a record of each of its sequences. A [`KvCacheManager`]
 //! adds the prompt cache behind those, and the batch that goes into them.
 
+mod batch_builder;
+mod checkpoint_schedule;
 mod checkpoints;
-mod costs;
-mod factors;
-mod queue;
-mod record;
-mod schedule;
+mod copy_cost;
+mod kv_cache;
+mod prompt_cache;
+mod rope_factors;
+mod sequence_record;
 mod sequences;
-mod shelf;
-mod store;
 
-pub(super) use self::factors::RopeFactors;
-pub(super) use self::record::common_length;
-pub(crate) use self::sequences::Snapshot;
-pub(super) use self::store::Cache;
-pub(crate) use self::store::Retention;
+pub(crate) use self::kv_cache::CacheRetention;
+pub(super) use self::kv_cache::KvCacheManager;
+pub(super) use self::rope_factors::RopeFactors;
+pub(super) use self::sequence_record::common_length;
+pub(crate) use self::sequences::SequenceSnapshot;

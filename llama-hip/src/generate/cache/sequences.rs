@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use super::checkpoints::Checkpoint;
-use super::costs::Costs;
-use super::factors::RopeFactors;
-use super::record::Record;
+use super::copy_cost::CopyCost;
+use super::rope_factors::RopeFactors;
+use super::sequence_record::SequenceRecord;
 use crate::media::cells;
-use crate::model::{Lease, Sizes, Stored};
-use crate::native::{Context, ContextParams, Extent, Failure, Piece};
+use crate::native::{ChunkSlice, Context, ContextParams, Extent, Failure};
+use crate::plan::{Lease, Sizes, StateBuffer};
 use crate::{Cancel, Error, Model, Result, Token};
 
 /// Evaluated tokens, and the model's memory of them.
-pub(crate) struct Snapshot {
+pub(crate) struct SequenceSnapshot {
     pub(crate) tokens: Vec<Token>,
     pub(crate) state: Vec<u8>,
 }
 
 /// How far a model's memory can be rewound.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Memory {
+pub(super) enum MemoryKind {
     /// To any token.
     Complete,
     /// As far as the layers that see only this many tokens still have those.
@@ -30,10 +30,10 @@ pub(super) enum Memory {
 
 pub(super) struct Sequences {
     pub(super) model: Model,
-    pub(super) memory: Memory,
-    pub(super) records: Vec<Record>,
+    pub(super) memory: MemoryKind,
+    pub(super) records: Vec<SequenceRecord>,
     pub(super) sizes: Sizes,
-    pub(super) costs: Costs,
+    pub(super) costs: CopyCost,
     /// `None` after it failed to grow.
     context: Option<Context>,
     pub(super) lease: Lease,
@@ -57,13 +57,13 @@ impl Sequences {
         Ok(Self {
             model: model.clone(),
             memory: match native.sliding_window() {
-                _ if native.is_recurrent() => Memory::Recurrent,
-                0 => Memory::Complete,
-                window => Memory::Window(window),
+                _ if native.is_recurrent() => MemoryKind::Recurrent,
+                0 => MemoryKind::Complete,
+                window => MemoryKind::Window(window),
             },
-            records: vec![Record::new(factors); params.sequences],
+            records: vec![SequenceRecord::new(factors); params.sequences],
             sizes,
-            costs: Costs::of(model),
+            costs: CopyCost::of(model),
             context: Some(context),
             lease,
         })
@@ -95,7 +95,7 @@ impl Sequences {
     pub(super) fn rescale(&mut self, sequence: usize, tokens: usize) {
         let factors = self.records[sequence].factors();
         if !factors.suit(tokens) {
-            self.records[sequence] = Record::new(factors.for_text(tokens));
+            self.records[sequence] = SequenceRecord::new(factors.for_text(tokens));
             self.clear(sequence);
         }
     }
@@ -104,11 +104,11 @@ impl Sequences {
     fn remembers(&self, sequence: usize, length: usize) -> bool {
         let next = || self.records[sequence].position(length) + 1;
         match self.memory {
-            Memory::Complete => true,
-            Memory::Window(window) => (self.context.as_ref())
+            MemoryKind::Complete => true,
+            MemoryKind::Window(window) => (self.context.as_ref())
                 .and_then(|context| context.oldest_position(sequence))
                 .is_some_and(|oldest| oldest <= next().saturating_sub(window)),
-            Memory::Recurrent => false,
+            MemoryKind::Recurrent => false,
         }
     }
 
@@ -122,9 +122,9 @@ impl Sequences {
     }
 
     /// The same for a saved state, which has nothing from before its sliding window.
-    pub(super) fn reach_of_copy(&self, record: &Record, prompt: &[Token]) -> usize {
+    pub(super) fn reach_of_copy(&self, record: &SequenceRecord, prompt: &[Token]) -> usize {
         match record.overlap(prompt) {
-            overlap if self.memory == Memory::Complete || overlap == record.len() => overlap,
+            overlap if self.memory == MemoryKind::Complete || overlap == record.len() => overlap,
             overlap => record.checkpoints.reach(overlap),
         }
     }
@@ -152,7 +152,7 @@ impl Sequences {
         &mut self,
         sequence: usize,
         prompt: &[Token],
-        piece: &Piece<'_>,
+        piece: &ChunkSlice<'_>,
         cancel: Option<&Cancel>,
     ) -> Result<(), Failure> {
         let record = &mut self.records[sequence];
@@ -197,7 +197,7 @@ impl Sequences {
     }
 
     pub(super) fn clear(&mut self, sequence: usize) {
-        self.records[sequence] = Record::new(self.records[sequence].factors());
+        self.records[sequence] = SequenceRecord::new(self.records[sequence].factors());
         // If even this fails, the next batch is refused for its positions.
         let _ = self.truncate(sequence, 0);
     }
@@ -221,7 +221,7 @@ impl Sequences {
         let states: Vec<_> = carried.map(|sequence| self.state(sequence)).collect();
         // The old one goes first: both may not fit.
         self.context = None;
-        let emptied = (self.records.iter()).map(|record| Record::new(record.factors()));
+        let emptied = (self.records.iter()).map(|record| SequenceRecord::new(record.factors()));
         let emptied = emptied.collect();
         let records = std::mem::replace(&mut self.records, emptied);
         self.context = Some(self.lease.new_context()?);
@@ -244,8 +244,8 @@ impl Sequences {
         &mut self,
         sequence: usize,
         extent: Extent,
-        (mut room, size): (Stored, usize),
-    ) -> Option<Stored> {
+        (mut room, size): (StateBuffer, usize),
+    ) -> Option<StateBuffer> {
         let saved = (self.context().ok()?).save(sequence, extent, room.resized(size));
         saved.inspect_err(report).ok().map(|()| room)
     }
@@ -260,7 +260,7 @@ impl Sequences {
     }
 
     /// Gives a sequence a whole state that it has room for, or else leaves it empty.
-    pub(super) fn take_over(&mut self, sequence: usize, record: Record, state: &[u8]) {
+    pub(super) fn take_over(&mut self, sequence: usize, record: SequenceRecord, state: &[u8]) {
         self.clear(sequence);
         let restore = |context: &mut Context| context.restore(sequence, Extent::Whole, state);
         match self.context().and_then(restore).inspect_err(report) {
@@ -279,15 +279,19 @@ impl Sequences {
         }
     }
 
-    pub(super) fn snapshot(&mut self, sequence: usize) -> Option<Snapshot> {
+    pub(super) fn snapshot(&mut self, sequence: usize) -> Option<SequenceSnapshot> {
         let mut state = self.state(sequence)?;
         state.extend(self.records[sequence].factors().tag());
         let tokens = self.records[sequence].tokens().to_vec();
-        Some(Snapshot { tokens, state })
+        Some(SequenceSnapshot { tokens, state })
     }
 
     /// Takes over a snapshot if it fits; otherwise the sequence is left empty.
-    pub(super) fn restore(&mut self, sequence: usize, Snapshot { tokens, state }: Snapshot) {
+    pub(super) fn restore(
+        &mut self,
+        sequence: usize,
+        SequenceSnapshot { tokens, state }: SequenceSnapshot,
+    ) {
         self.clear(sequence);
         let of_model = self.records[sequence].factors();
         let mut possible = [0, usize::MAX]
@@ -298,7 +302,7 @@ impl Sequences {
             && self.reserve(tokens.len()).inspect_err(report_loss).is_ok()
             && let Some((factors, state)) = tagged
         {
-            let mut record = Record::new(factors);
+            let mut record = SequenceRecord::new(factors);
             record.extend(&tokens);
             self.take_over(sequence, record, state);
         }

@@ -1,8 +1,8 @@
 //! Choosing the source and the length of a batch's drafts.
 
-use super::Guesser;
-use super::price::Price;
-use super::small_model::SmallModel;
+use super::DraftState;
+use super::cost_model::CostModel;
+use super::draft_model::DraftModel;
 use crate::native::ContextParams;
 use crate::{Model, Result, Token};
 
@@ -11,7 +11,7 @@ const LENGTHS: [usize; 5] = [1, 3, 7, 11, 15];
 
 /// A batch in which every job generates.
 #[derive(Clone, Copy)]
-pub(crate) struct Pass {
+pub(crate) struct DecodePass {
     pub(crate) jobs: usize,
     /// With the idle ones between them. Drafts make each as much longer.
     pub(crate) slots: usize,
@@ -21,51 +21,51 @@ pub(crate) struct Pass {
 }
 
 pub(crate) struct Drafter {
-    price: Price,
-    /// With the price of its pass.
-    small_model: Option<(Box<SmallModel>, f32)>,
+    cost: CostModel,
+    /// With the cost of its pass.
+    draft_model: Option<(Box<DraftModel>, f32)>,
 }
 
 impl Drafter {
     pub(crate) fn new(model: &Model) -> Result<Self> {
-        let price = Price::of(model);
+        let cost = CostModel::of(model);
         let start = |draft| {
-            SmallModel::new(draft).map(|small| (Box::new(small), price.of_draft(model, draft)))
+            DraftModel::new(draft).map(|small| (Box::new(small), cost.of_draft(model, draft)))
         };
         Ok(Self {
-            price,
-            small_model: model.draft().map(start).transpose()?,
+            cost,
+            draft_model: model.draft().map(start).transpose()?,
         })
     }
 
     /// A draft, which may be empty, for each of the jobs that speculate.
     pub(crate) fn draft(
         &mut self,
-        pass: Pass,
-        jobs: &mut [(&mut Guesser, &[Token])],
+        pass: DecodePass,
+        jobs: &mut [(&mut DraftState, &[Token])],
     ) -> Vec<Vec<Token>> {
-        let (gain, length) = best_length(pass, self.price, 0.0, |length| {
-            let accepted = |(guesser, _): &(&mut Guesser, _)| {
-                accepted(guesser.chances_of_repetition(), length)
+        let (gain, length) = best_length(pass, self.cost, 0.0, |length| {
+            let accepted = |(draft_state, _): &(&mut DraftState, _)| {
+                accepted(draft_state.chances_of_repetition(), length)
             };
             jobs.iter().map(accepted).sum()
         });
         // Its passes are not shared, so it serves a lone job.
-        if let (Some((model, price)), [(guesser, text)], 1) =
-            (&mut self.small_model, &mut *jobs, pass.jobs)
+        if let (Some((model, cost)), [(draft_state, text)], 1) =
+            (&mut self.draft_model, &mut *jobs, pass.jobs)
         {
-            let chances = std::iter::repeat(guesser.chance_of_model());
-            let (its_gain, length) = best_length(pass, self.price, *price, |length| {
+            let chances = std::iter::repeat(draft_state.chance_of_model());
+            let (its_gain, length) = best_length(pass, self.cost, *cost, |length| {
                 accepted(chances.clone(), length)
             });
             if its_gain > gain && model.catches_up(text) {
                 let draft = model.draft(text, length);
-                guesser.await_verdict(&draft);
+                draft_state.await_verdict(&draft);
                 return vec![draft];
             }
         }
         (jobs.iter())
-            .map(|(guesser, text)| guesser.repetition(text).take(length).collect())
+            .map(|(draft_state, text)| draft_state.repetition(text).take(length).collect())
             .collect()
     }
 }
@@ -82,14 +82,14 @@ fn accepted(chances: impl Iterator<Item = f32>, length: usize) -> f32 {
 /// The greatest expected speed-up, and the length that gives it. `accepted` counts over all jobs,
 /// and each token of a draft takes `making`.
 fn best_length(
-    pass: Pass,
-    price: Price,
+    pass: DecodePass,
+    cost: CostModel,
     making: f32,
     accepted: impl Fn(usize) -> f32,
 ) -> (f32, usize) {
     let gain = |length: usize| {
         let tokens = 1.0 + accepted(length) / pass.jobs as f32;
-        tokens / price.factor(pass.rows, length * pass.slots, making * length as f32)
+        tokens / cost.factor(pass.rows, length * pass.slots, making * length as f32)
     };
     (LENGTHS.into_iter().map(|length| length.min(pass.room)))
         .filter(|length| pass.rows + length * pass.slots <= ContextParams::DRAFT_ROWS)
@@ -102,26 +102,26 @@ fn best_length(
 
 #[test]
 fn drafts_grow_with_their_chances_and_shrink_as_the_batch_fills() {
-    let length = |price, jobs, chance| {
-        let pass = Pass {
+    let length = |cost, jobs, chance| {
+        let pass = DecodePass {
             jobs,
             slots: jobs,
             rows: jobs,
             room: 100,
         };
         let all = |length| jobs as f32 * accepted(std::iter::repeat(chance), length);
-        best_length(pass, price, 0.0, all).1
+        best_length(pass, cost, 0.0, all).1
     };
     assert_eq!(
-        [0.2, 0.7, 0.85, 0.99].map(|chance| length(Price::GPU, 1, chance)),
+        [0.2, 0.7, 0.85, 0.99].map(|chance| length(CostModel::GPU, 1, chance)),
         [0, 3, 7, 15]
     );
     assert_eq!(
-        [2, 4, 8, 16, 17].map(|jobs| length(Price::GPU, jobs, 0.99)),
+        [2, 4, 8, 16, 17].map(|jobs| length(CostModel::GPU, jobs, 0.99)),
         [15, 7, 3, 1, 0]
     );
     assert_eq!(
-        [0.5, 0.8, 0.96].map(|chance| length(Price::cpu(0.6), 1, chance)),
+        [0.5, 0.8, 0.96].map(|chance| length(CostModel::cpu(0.6), 1, chance)),
         [0, 1, 15]
     );
 }

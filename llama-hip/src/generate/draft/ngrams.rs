@@ -12,7 +12,7 @@ const LONGEST: usize = 32;
 const CANDIDATES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Match {
+pub(super) struct NgramMatch {
     /// Where the tokens that followed it start.
     pub(super) next: usize,
     pub(super) length: usize,
@@ -20,14 +20,14 @@ pub(super) struct Match {
 
 /// The places of each n-gram, as chains of the positions after them. Zero ends a chain.
 #[derive(Default)]
-pub(super) struct Ngrams {
+pub(super) struct NgramIndex {
     latest: HashMap<[Token; SHORTEST], u32>,
     /// For each position from 1 on.
     earlier: Vec<u32>,
-    best: Option<Match>,
+    best: Option<NgramMatch>,
 }
 
-impl Ngrams {
+impl NgramIndex {
     pub(super) fn new(text: &[Token]) -> Self {
         let mut ngrams = Self::default();
         (1..text.len()).for_each(|length| ngrams.index(&text[..length]));
@@ -40,7 +40,7 @@ impl Ngrams {
         self.earlier.len()
     }
 
-    pub(super) fn best(&self) -> Option<Match> {
+    pub(super) fn best(&self) -> Option<NgramMatch> {
         self.best
     }
 
@@ -58,7 +58,7 @@ impl Ngrams {
         let measure = |next: usize| {
             let pairs = text[..next].iter().rev().zip(text.iter().rev());
             let length = pairs.take(LONGEST).take_while(|(a, b)| a == b).count();
-            Match { next, length }
+            NgramMatch { next, length }
         };
         // The first of the longest wins, so a copy keeps to its source through lines that repeat.
         let followed = self.best.map(|best| best.next + 1);
@@ -80,7 +80,7 @@ mod tests {
         let line = |number| [vec![1; 40], vec![number]].concat();
         let source: Vec<_> = (10..40).flat_map(line).collect();
         let mut text = [&[7, 8, 9], &source[..], &[0, 7, 8, 9]].concat();
-        let mut ngrams = Ngrams::new(&text);
+        let mut ngrams = NgramIndex::new(&text);
         for &token in &source {
             assert_eq!(text[ngrams.best().unwrap().next], token);
             text.push(token);
@@ -93,12 +93,12 @@ mod tests {
 
         #[test]
         fn a_match_is_found_exactly_when_the_end_has_occurred_before(text in prop::collection::vec(0..4u32, 1..120)) {
-            let mut ngrams = Ngrams::new(&text[..1]);
+            let mut ngrams = NgramIndex::new(&text[..1]);
             for text in (2..=text.len()).map(|length| &text[..length]) {
                 ngrams.push(text);
                 let repeats = text[..text.len() - 1].windows(SHORTEST).any(|ngram| text.ends_with(ngram));
                 prop_assert_eq!(ngrams.best().is_some(), repeats);
-                if let Some(Match { next, length }) = ngrams.best() {
+                if let Some(NgramMatch { next, length }) = ngrams.best() {
                     prop_assert!(next < text.len() && text.ends_with(&text[next - length..next]));
                 }
             }

@@ -18,7 +18,7 @@ const MCP_SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp_server.
 /// What the projector puts before a picture.
 const PICTURE: &str = "<start_of_image>";
 
-/// A scripted model that sees.
+/// A scripted vision model.
 struct Model([TempPath; 2]);
 
 impl Model {

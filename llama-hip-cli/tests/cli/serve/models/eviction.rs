@@ -1,4 +1,4 @@
-//! Which model gives way, and to which.
+//! Which model is evicted, and for which.
 
 use std::io::{BufRead, BufReader, Read};
 

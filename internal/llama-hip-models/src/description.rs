@@ -1,0 +1,92 @@
+//! What a model's files say of it, without loading it.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use crate::{Found, MetadataValue, ModelInfo};
+
+/// By `general.file_type`.
+const QUANTIZATIONS: &[&str] = &[
+    "F32", "F16", "Q4_0", "Q4_1", "", "", "", "Q8_0", "Q5_0", "Q5_1", "Q2_K", "Q3_K_S", "Q3_K_M",
+    "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K", "IQ2_XXS", "IQ2_XS", "Q2_K_S",
+    "IQ3_XS", "IQ3_XXS", "IQ1_S", "IQ4_NL", "IQ3_S", "IQ3_M", "IQ2_S", "IQ2_M", "IQ4_XS", "IQ1_M",
+    "BF16", "", "", "", "TQ1_0", "TQ2_0", "MXFP4", "NVFP4", "Q1_0", "Q2_0", "F8_E4M3",
+];
+const RANK_POOLING: u32 = 4;
+
+#[derive(Debug)]
+pub struct Description {
+    pub path: PathBuf,
+    pub projector: Option<PathBuf>,
+    /// Of all its files.
+    pub bytes: u64,
+    pub modified: SystemTime,
+    pub template: Option<String>,
+    pub info: ModelInfo,
+}
+
+impl Description {
+    pub fn of(found: Found) -> io::Result<Self> {
+        let Found {
+            path,
+            parts,
+            projector,
+            info,
+        } = found;
+        let sizes = parts
+            .iter()
+            .chain(&projector)
+            .filter_map(|file| Some(file.metadata().ok()?.len()));
+        Ok(Self {
+            bytes: sizes.sum(),
+            modified: path.metadata()?.modified()?,
+            template: info.chat_template().map(Into::into),
+            info,
+            projector,
+            path,
+        })
+    }
+
+    pub fn quantization(&self) -> Option<&'static str> {
+        let Some(MetadataValue::Integer(number)) = self.info.get("general.file_type") else {
+            return None;
+        };
+        QUANTIZATIONS
+            .get(usize::try_from(number).ok()?)
+            .copied()
+            .filter(|name| !name.is_empty())
+    }
+
+    /// As in 135M or 8.0B.
+    pub fn parameter_size(&self) -> String {
+        match self.info.parameter_count() as f64 {
+            count @ ..1e6 => format!("{:.0}K", count / 1e3),
+            count @ ..1e9 => format!("{:.0}M", count / 1e6),
+            count => format!("{:.1}B", count / 1e9),
+        }
+    }
+
+    /// In Ollama's words, and by what its template mentions.
+    pub fn capabilities(&self) -> Vec<&'static str> {
+        let (info, embeds) = (&self.info, self.info.is_embedding_model());
+        let mentions = |word| !embeds && self.template.iter().any(|text| text.contains(word));
+        let ranks = info.hyperparameter("pooling_type") == Some(RANK_POOLING);
+        let fills_gaps = ["fim_pre", "prefix"].iter().any(|name| {
+            info.get(&format!("tokenizer.ggml.{name}_token_id"))
+                .is_some()
+        });
+        let all = [
+            ("completion", !embeds),
+            ("tools", mentions("tools")),
+            ("thinking", mentions("think")),
+            ("insert", fills_gaps),
+            ("vision", self.projector.is_some()),
+            ("embedding", embeds && !ranks),
+            ("reranking", ranks),
+        ];
+        all.into_iter()
+            .filter_map(|(name, has)| has.then_some(name))
+            .collect()
+    }
+}

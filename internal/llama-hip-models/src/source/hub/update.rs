@@ -1,0 +1,198 @@
+//! Brings the cache up to what the hub lists.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::client::Client;
+use super::listing::{Listing, RemoteFile};
+use super::local::LocalCopies;
+use super::model::{CONFIG, Model};
+use super::{checksum, download};
+use crate::source::choice::Ggufs;
+use crate::source::importer::Importer;
+use crate::source::projector;
+use crate::store::{Reporter, files};
+use crate::{ModelInfo, SourceError};
+
+/// The model's GGUF. `sound` is a file whose header has been read already.
+pub(super) fn run(
+    client: &Client,
+    local: &LocalCopies<'_>,
+    listing: &Listing,
+    sound: Option<&Path>,
+    reporter: &mut Reporter<'_>,
+) -> Result<PathBuf, SourceError> {
+    let paths: Vec<_> = listing.files.keys().map(String::as_str).collect();
+    let model = Model::choose(local.name, &paths)?;
+    let update = Update {
+        client,
+        local,
+        listing,
+        snapshot: local.cache.snapshot(&listing.commit),
+    };
+    let attempt = |reporter: &mut Reporter<'_>| match &model {
+        Model::Gguf(parts) => update.gguf(parts, sound, reporter),
+        Model::Safetensors { settings, .. } => update.import(settings, &model.files(), reporter),
+    };
+    match attempt(reporter) {
+        Err(SourceError::Gguf(_) | SourceError::Damaged { .. })
+            if update.discard_damaged(&model.files(), reporter)? =>
+        {
+            attempt(reporter)
+        }
+        result => result,
+    }
+}
+
+struct Update<'a> {
+    client: &'a Client,
+    local: &'a LocalCopies<'a>,
+    listing: &'a Listing,
+    snapshot: PathBuf,
+}
+
+impl Update<'_> {
+    fn gguf(
+        &self,
+        parts: &[&str],
+        sound: Option<&Path>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<PathBuf, SourceError> {
+        self.fill_snapshot(parts, reporter)?;
+        let path = self.snapshot.join(parts[0]);
+        if sound != Some(&path) {
+            ModelInfo::read(&path)?;
+        }
+        let paths: Vec<_> = self.listing.files.keys().map(String::as_str).collect();
+        let projector = projector::in_repository(&Ggufs::among(&paths), parts[0]);
+        if let Some(projector) = projector.filter(|_| self.local.wants_projector) {
+            match self.fill_snapshot(&[projector], reporter) {
+                Err(SourceError::Cancelled) => return Err(SourceError::Cancelled),
+                Err(error) => tracing::warn!(%error, "going on without {projector}"),
+                Ok(()) => {}
+            }
+        }
+        Ok(path)
+    }
+
+    fn import(
+        &self,
+        settings: &[&str],
+        all: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<PathBuf, SourceError> {
+        let importer = self.local.importer()?;
+        let name_of = |paths: &[&str]| {
+            let checksums = paths.iter().map(|&path| &self.listing.files[path].checksum);
+            checksums.fold(self.local.name.repository.clone(), |text, checksum| {
+                text + " " + checksum
+            })
+        };
+        let (contents, is_whole) = (name_of(all), self.missing(all).is_empty());
+        let lacks_weights = !self.missing(&all[settings.len()..]).is_empty();
+        let recalled = (!is_whole).then(|| importer.recall(&contents)).flatten();
+        // An earlier release's import has the same tensors, which spares a download of the weights.
+        let recall_earlier = || {
+            let mut earlier = importer
+                .fetched_earlier(all)
+                .into_iter()
+                .filter(|_| lacks_weights);
+            earlier.find_map(|files| importer.recall(&name_of(&files)))
+        };
+        let path = if let Some(path) = recalled.clone().filter(|it| importer.is_checked(it)) {
+            path
+        } else if let Some(path) = recalled.or_else(recall_earlier) {
+            self.fill_snapshot(settings, reporter)?;
+            importer.upgrade(path, &self.snapshot, reporter)?
+        } else {
+            if !is_whole {
+                // An import from a snapshot that lacks settings may be another model.
+                let [.., first_settings] = importer.fetched_earlier(settings);
+                if lacks_weights
+                    && self.missing(&first_settings).is_empty()
+                    && importer.find(&self.snapshot).is_some()
+                {
+                    return importer.import(&self.snapshot, reporter);
+                }
+                self.check(&importer, settings, reporter)?;
+            }
+            self.fill_snapshot(all, reporter)?;
+            importer.import(&self.snapshot, reporter)?
+        };
+        importer.remember(&contents, &path);
+        importer.remember(&self.local.origin(), &path);
+        Ok(path)
+    }
+
+    /// Spares a download of gigabytes that would then be refused.
+    fn check(
+        &self,
+        importer: &Importer,
+        settings: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
+        let folder = self.local.cache.scratch()?;
+        for &path in settings {
+            let mut local = self.snapshot.join(path);
+            if let [file] = self.missing(&[path])[..] {
+                local = self.blob(file, reporter)?;
+            }
+            let copy = folder.path().join(path);
+            files::create_parent(&copy)?;
+            fs::copy(local, &copy).map_err(SourceError::io("write", &copy))?;
+            if path == CONFIG {
+                importer.check_config(folder.path())?;
+            }
+        }
+        importer.check_settings(folder.path())
+    }
+
+    fn fill_snapshot(
+        &self,
+        paths: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
+        let missing = self.missing(paths);
+        for file in &missing {
+            self.blob(file, reporter)?;
+        }
+        // Linked last, so that an interruption leaves no snapshot that passes for a whole model.
+        (self.local.cache).link(&self.listing.commit, &missing, reporter)
+    }
+
+    fn missing(&self, paths: &[&str]) -> Vec<&RemoteFile> {
+        (paths.iter().map(|&path| &self.listing.files[path]))
+            .filter(|file| !file.is_at(&self.snapshot.join(&file.path)))
+            .collect()
+    }
+
+    fn blob(&self, file: &RemoteFile, reporter: &mut Reporter<'_>) -> Result<PathBuf, SourceError> {
+        let (cache, commit) = (&self.local.cache, &self.listing.commit);
+        download::blob(self.client, cache, commit, file, reporter)
+    }
+
+    /// Deletes the files that no longer have their checksum, and tells whether there were any.
+    /// A file that is faulty on the hub too is not worth another download.
+    fn discard_damaged(
+        &self,
+        paths: &[&str],
+        reporter: &mut Reporter<'_>,
+    ) -> Result<bool, SourceError> {
+        let cache = &self.local.cache;
+        let mut is_any = false;
+        for file in paths.iter().map(|&path| &self.listing.files[path]) {
+            let _lock = cache.lock(&file.checksum, &file.path, reporter)?;
+            let mut copies = vec![cache.blob(file), self.snapshot.join(&file.path)];
+            copies.retain(|copy| file.is_at(copy));
+            copies.dedup_by_key(|copy| copy.canonicalize().ok());
+            for copy in copies {
+                if checksum::of(&copy, file, reporter)? != file.checksum {
+                    tracing::warn!("the cached {} is damaged; fetching it again", file.path);
+                    fs::remove_file(&copy).map_err(SourceError::io("delete", &copy))?;
+                    is_any = true;
+                }
+            }
+        }
+        Ok(is_any)
+    }
+}

@@ -1,0 +1,21 @@
+//! Turns the name of a model into the path of a GGUF file.
+
+mod choice;
+mod folder;
+#[cfg(feature = "hub")]
+mod hub;
+mod hub_name;
+mod importer;
+#[cfg(all(feature = "hub", feature = "import"))]
+mod installed;
+mod name;
+mod ollama;
+mod projector;
+mod resolver;
+mod settings;
+mod word;
+
+#[cfg(all(feature = "hub", feature = "import"))]
+pub use self::installed::{Installed, Origin, Removal, installed};
+pub use self::resolver::{Found, Resolver};
+pub use self::settings::{Settings, Token};

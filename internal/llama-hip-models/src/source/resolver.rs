@@ -1,0 +1,128 @@
+//! A model's name, with the settings for fetching it.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+#[cfg(feature = "hub")]
+use super::hub;
+use super::name::Name;
+use super::settings::Settings;
+use super::{folder, ollama, projector};
+use crate::gguf::ModelDefaults;
+use crate::store::Reporter;
+use crate::{FetchProgress, ModelInfo, Quantize, SourceError};
+
+/// What `llama_hip::Source` wraps, and documents.
+#[derive(Clone, Debug)]
+pub struct Resolver {
+    name: Name,
+    pub settings: Settings,
+}
+
+/// A model on this machine, as `Source::find` gives it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Found {
+    /// Its GGUF.
+    pub path: PathBuf,
+    /// That, and any parts that follow it.
+    pub parts: Vec<PathBuf>,
+    /// Any projector that comes with it, under the `pictures` feature.
+    pub projector: Option<PathBuf>,
+    /// Its header, with any defaults that come with the name.
+    pub info: ModelInfo,
+}
+
+impl Resolver {
+    pub fn parse(name: &OsStr, quantize: Quantize) -> Result<Self, SourceError> {
+        Ok(Self {
+            name: Name::parse(name)?,
+            settings: Settings {
+                quantize: Some(quantize),
+                ..Settings::default()
+            },
+        })
+    }
+
+    pub fn fetch(
+        &self,
+        progress: &mut dyn FnMut(FetchProgress<'_>) -> ControlFlow<()>,
+    ) -> Result<PathBuf, SourceError> {
+        let (path, _) = self.locate(self.settings.wants_projector, progress)?;
+        ModelInfo::read(&path)?;
+        Ok(path)
+    }
+
+    /// Its header and files, if those need no download and no import.
+    pub fn find(&self) -> Result<Found, SourceError> {
+        let mut offline = self.clone();
+        offline.settings.offline = Some(true);
+        offline.settings.only_looks = true;
+        let located = offline.locate(self.settings.wants_projector, &mut |_| {
+            ControlFlow::Break(())
+        });
+        let (path, projector) = located.map_err(|error| match error {
+            SourceError::Cancelled | SourceError::Offline { .. } => SourceError::NotFetched {
+                name: self.to_string(),
+            },
+            error => error,
+        })?;
+        let mut info = ModelInfo::read(&path)?;
+        info.add_defaults(self.defaults()?);
+        Ok(Found {
+            parts: info.parts(&path),
+            path,
+            projector,
+            info,
+        })
+    }
+
+    /// The settings that come with the name, and not with the file.
+    pub fn defaults(&self) -> Result<ModelDefaults, SourceError> {
+        match &self.name {
+            Name::Ollama(name) => ollama::defaults(name, &self.settings.ollama_stores()),
+            _ => Ok(ModelDefaults::default()),
+        }
+    }
+
+    /// Fetches without the final check, for a caller that validates the files itself. Gives the
+    /// model, and any projector that is wanted and comes with it.
+    pub fn locate(
+        &self,
+        wants_projector: bool,
+        progress: &mut dyn FnMut(FetchProgress<'_>) -> ControlFlow<()>,
+    ) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
+        let reporter = &mut Reporter(progress);
+        let (model, projector) = match &self.name {
+            Name::Path { path, quantization } if path.is_dir() => (
+                folder::find(path, quantization.as_deref(), &self.settings, reporter)?,
+                None,
+            ),
+            Name::Path { path, .. } => (path.clone(), None),
+            Name::Ollama(name) => ollama::find(name, &self.settings.ollama_stores())?,
+            #[cfg(feature = "hub")]
+            Name::Hub(name) => {
+                let model = hub::fetch(name, &self.settings, wants_projector, reporter)?;
+                let projector = hub::projector_of(&model);
+                (model, projector)
+            }
+            #[cfg(not(feature = "hub"))]
+            Name::Hub(_) => {
+                return Err(SourceError::FeatureDisabled {
+                    name: self.to_string(),
+                    feature: "hub",
+                });
+            }
+        };
+        let projector = wants_projector.then(|| projector.or_else(|| projector::beside(&model)));
+        Ok((model, projector.flatten()))
+    }
+}
+
+impl fmt::Display for Resolver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}

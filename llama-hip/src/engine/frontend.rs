@@ -1,0 +1,267 @@
+//! The engine as users hold it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Response;
+use super::thread::{EngineThread, Place};
+use crate::background::SerialExecutor;
+use crate::chat::History;
+use crate::generate::{Batcher, CacheRetention, PreparedJob};
+use crate::native::{Teardown, finish_teardown};
+use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result};
+
+/// llama.cpp's limit on sequences.
+const MAX_PARALLEL: usize = 256;
+pub(crate) const DEFAULT_CONTEXT: usize = 8192;
+
+/// The size of an [`Engine`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[must_use]
+pub struct EngineOptions {
+    pub(crate) parallel: usize,
+    pub(crate) queue: usize,
+    prompt_cache: Option<u64>,
+}
+
+impl Default for EngineOptions {
+    fn default() -> Self {
+        Self {
+            parallel: 4,
+            queue: 64,
+            prompt_cache: None,
+        }
+    }
+}
+
+impl EngineOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many requests generate at once, from 1 to 256. The default is 4.
+    ///
+    /// Each has a context of the model's [`context_size`](crate::ModelOptions::context_size) if that
+    /// was set, and otherwise of up to 8,192 tokens, as memory allows.
+    pub fn parallel(mut self, requests: usize) -> Self {
+        self.parallel = requests;
+        self
+    }
+
+    /// How many more may wait. Past that, a request fails with [`Error::QueueFull`]. The default is 64.
+    pub fn queue(mut self, requests: usize) -> Self {
+        self.queue = requests;
+        self
+    }
+
+    /// The most bytes of RAM for conversations that have left their slots; 0 keeps none.
+    ///
+    /// The default is half of the RAM that the model and its contexts leave, up to 8 GiB. It is taken
+    /// only as it fills, and never beyond what they leave.
+    pub fn prompt_cache(mut self, bytes: u64) -> Self {
+        self.prompt_cache = Some(bytes);
+        self
+    }
+}
+
+/// Serves requests from any threads or async runtime, by batching them on a thread of its own.
+///
+/// A request joins the batch as soon as there is a place, and a long prompt goes in chunks between
+/// the others' tokens. A prefix that any recent request shared is not evaluated again. Each response
+/// is buffered, so a slow reader holds up nobody.
+///
+/// Cloning is cheap. The thread ends with the last handle or response, which waits for the running batch
+/// unless async code has used the model.
+///
+/// ```
+/// # use llama_hip::{Engine, EngineOptions, GenerateOptions};
+/// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+/// let engine = Engine::new(&model, &EngineOptions::new().parallel(8))?;
+/// let options = GenerateOptions::new().max_tokens(16);
+/// let responses = ["Red is", "Green is", "Blue is"].map(|prompt| engine.complete(prompt, &options));
+/// for response in responses {
+///     println!("{}", response?.blocking().finish()?.text);
+/// }
+/// # Ok::<(), llama_hip::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Engine {
+    model: Model,
+    context_size: usize,
+    thread: Arc<Teardown<EngineThread>>,
+}
+
+impl Engine {
+    /// Allocates the contexts, and starts the thread.
+    pub fn new(model: &Model, options: &EngineOptions) -> Result<Self> {
+        Error::check_range("parallel", options.parallel, 1..=MAX_PARALLEL)?;
+        let is_fixed = model.plan().is_fixed;
+        let each = if is_fixed {
+            model.context_size()
+        } else {
+            model.context_size().min(DEFAULT_CONTEXT)
+        };
+        let wanted = model.plan().context.sized(options.parallel, each);
+        finish_teardown();
+        let params = model.plan().fit_context(wanted, !is_fixed)?;
+        let batcher = Batcher::new(model, params, CacheRetention::Prompts(options.prompt_cache))?;
+        Ok(Self {
+            model: model.clone(),
+            context_size: batcher.limit(),
+            thread: Arc::new(model.torn_down_alike(EngineThread::spawn(
+                batcher,
+                options.parallel,
+                options.parallel.saturating_add(options.queue),
+            )?)),
+        })
+    }
+
+    /// The same on another thread.
+    pub async fn new_async(model: &Model, options: &EngineOptions) -> Result<Self> {
+        model.mark_async();
+        let (model, options) = (model.clone(), options.clone());
+        SerialExecutor::default()
+            .run(Cancel::new(), move || Self::new(&model, &options))
+            .await
+    }
+
+    /// The model that it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The most tokens that one request's prompt and reply can have together.
+    pub fn context_size(&self) -> usize {
+        self.context_size
+    }
+
+    /// Whether its thread is alive. If a fault has ended that, every request fails.
+    pub fn is_running(&self) -> bool {
+        self.thread.is_running()
+    }
+
+    /// Queues a completion.
+    ///
+    /// This never waits for other requests, but tokenizes and compiles any constraint on the calling
+    /// thread. Async code calls [`complete_async`](Self::complete_async).
+    pub fn complete<'a>(
+        &self,
+        prompt: impl Into<Prompt<'a>>,
+        options: &GenerateOptions,
+    ) -> Result<Response> {
+        // First, so that a refusal costs nothing.
+        let place = self.thread.reserve()?;
+        self.submit(
+            place,
+            prompt
+                .into()
+                .prepare(&self.model, options, self.context_size)?,
+        )
+    }
+
+    /// Queues a completion, which is prepared on another thread. Dropping the future cancels it.
+    pub async fn complete_async<'a>(
+        &self,
+        prompt: impl Into<Prompt<'a>>,
+        options: &GenerateOptions,
+    ) -> Result<Response> {
+        let prompt = prompt.into().into_owned();
+        let submitted = self.submit_async(options, |model, options, limit| {
+            Ok((prompt.prepare(model, options, limit)?, ()))
+        });
+        Ok(submitted.await?.0)
+    }
+
+    /// Queues a reply to `messages`, which are rendered on the calling thread. Async code calls
+    /// [`chat_async`](Self::chat_async).
+    pub fn chat(&self, messages: &[Message], options: &ChatOptions) -> Result<Response> {
+        let (place, limit) = (self.thread.reserve()?, self.context_size);
+        let mut history = History::new(messages.into());
+        let prepared =
+            history.prepare_reply(None, (&self.model, options), &options.generate, limit)?;
+        self.submit(place, prepared)
+    }
+
+    /// Queues a reply to `messages`, which are rendered on another thread. Dropping the future cancels it.
+    pub async fn chat_async(
+        &self,
+        messages: impl Into<Vec<Message>>,
+        options: &ChatOptions,
+    ) -> Result<Response> {
+        let (mut history, own) = (History::new(messages.into()), options.clone());
+        let submitted = self.submit_async(&options.generate, move |model, generate, limit| {
+            Ok((
+                history.prepare_reply(None, (model, &own), generate, limit)?,
+                (),
+            ))
+        });
+        Ok(submitted.await?.0)
+    }
+
+    fn submit(&self, place: Place, prepared: PreparedJob) -> Result<Response> {
+        Response::start(&self.thread, place, prepared)
+    }
+
+    /// Each request has a thread of its own for `prepare`, so that a costly one holds up no other.
+    pub(super) async fn submit_async<T: Send + 'static>(
+        &self,
+        options: &GenerateOptions,
+        prepare: impl FnOnce(&Model, &GenerateOptions, usize) -> Result<(PreparedJob, T)>
+        + Send
+        + 'static,
+    ) -> Result<(Response, T)> {
+        self.model.mark_async();
+        let (engine, place) = (self.clone(), self.thread.reserve()?);
+        let cancel = (options.cancel.as_ref()).map_or_else(Cancel::new, Cancel::child);
+        let options = options.clone().cancel(&cancel);
+        let submit = move || {
+            let (prepared, rest) = prepare(&engine.model, &options, engine.context_size)?;
+            Ok((engine.submit(place, prepared)?, rest))
+        };
+        SerialExecutor::default().run(cancel, submit).await
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Engine")
+            .field("model", &self.model)
+            .field("context_size", &self.context_size)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "pictures")]
+#[test]
+fn async_code_does_not_wait_for_a_model_to_be_freed() {
+    use futures_util::FutureExt;
+
+    let seeing = tests::Seeing::at_once(tests::Synthetic::llama());
+    let folder = tempfile::tempdir().unwrap();
+    let [model, projector] = ["model", "projector"].map(|name| folder.path().join(name));
+    seeing.model.write(&model).unwrap();
+    seeing.projector.write(&projector).unwrap();
+    let options = crate::ModelOptions::new().device(crate::Device::Cpu);
+    let model = options
+        .mmap(false)
+        .projector(projector)
+        .load(model)
+        .unwrap();
+    let engine = Engine::new(&model, &EngineOptions::new()).unwrap();
+    let weights = Arc::downgrade(&model.weights().native);
+
+    // The model cannot be freed until its encoder is let go.
+    let hold = model.encoder().unwrap().hold();
+    let response = engine.complete("Hi", &GenerateOptions::new()).unwrap();
+    drop((model, engine));
+    drop(response.finish().now_or_never());
+    assert!(weights.upgrade().is_some());
+    drop(hold);
+    finish_teardown();
+    assert!(weights.upgrade().is_none());
+}

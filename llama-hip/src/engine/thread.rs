@@ -1,0 +1,180 @@
+//! The engine's thread, and the queue to it.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::relay::{self, Relay};
+use crate::generate::{Batcher, Job, JobUpdate, is_last};
+use crate::{Error, Result};
+
+/// Requests that came together often do so again, and one that starts alone costs a pass of its own.
+/// So an idle engine waits this long for each of as many as it last had.
+const GATHERING: Duration = Duration::from_millis(1);
+
+pub(super) struct EngineThread {
+    /// Both are `None` only while dropping.
+    requests: Option<flume::Sender<QueuedJob>>,
+    /// The scheduler's, and the one that it passes updates to.
+    threads: Option<[JoinHandle<()>; 2]>,
+    taken: Arc<AtomicUsize>,
+    places: usize,
+}
+
+/// One of the engine's places for a running or waiting request, given back on drop.
+pub(super) struct Place(Arc<AtomicUsize>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+struct Client {
+    relay: Relay,
+    /// Given back before the last update is passed on, so that whoever sees the end finds it free.
+    _place: Place,
+}
+
+struct QueuedJob {
+    job: Job,
+    client: Client,
+    /// Dropped when the request leaves the queue.
+    queued: flume::Sender<Infallible>,
+}
+
+impl EngineThread {
+    pub(super) fn spawn(batcher: Batcher, slots: usize, places: usize) -> Result<Self> {
+        let ((requests, incoming), (outgoing, steps)) = (flume::unbounded(), flume::unbounded());
+        let scheduler = EngineLoop {
+            batcher,
+            clients: (0..slots).map(|_| None).collect(),
+            waiting: VecDeque::new(),
+            most_running: 0,
+            updates: Vec::new(),
+        };
+        let named = |name: &str| std::thread::Builder::new().name(name.into());
+        let relaying = named("llama-hip reply").spawn(move || relay::run(&steps));
+        let relaying = relaying.map_err(Error::no_thread)?;
+        let running = named("llama-hip engine").spawn(move || scheduler.run(&incoming, &outgoing));
+        Ok(Self {
+            requests: Some(requests),
+            threads: Some([running.map_err(Error::no_thread)?, relaying]),
+            taken: Arc::default(),
+            places,
+        })
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        !self.threads.iter().flatten().any(JoinHandle::is_finished)
+    }
+
+    pub(super) fn reserve(&self) -> Result<Place> {
+        self.taken
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |taken| {
+                (taken < self.places).then(|| taken + 1)
+            })
+            .map(|_| Place(Arc::clone(&self.taken)))
+            .map_err(|_| Error::QueueFull { limit: self.places })
+    }
+
+    /// The channel closes when the request leaves the queue.
+    pub(super) fn submit(
+        &self,
+        place: Place,
+        job: Job,
+        relay: Relay,
+    ) -> flume::Receiver<Infallible> {
+        let (queued, is_queued) = flume::bounded(0);
+        let client = Client {
+            relay,
+            _place: place,
+        };
+        if let Some(requests) = &self.requests {
+            // If the thread has died, the response finds its channel closed, and reports that.
+            let _ = requests.send(QueuedJob {
+                job,
+                client,
+                queued,
+            });
+        }
+        is_queued
+    }
+}
+
+impl Drop for EngineThread {
+    /// Waits for the threads, so that their memory is free and nothing computes while the process exits.
+    fn drop(&mut self) {
+        self.requests = None;
+        for thread in self.threads.take().into_iter().flatten() {
+            let _ = thread.join();
+        }
+    }
+}
+
+struct EngineLoop {
+    batcher: Batcher,
+    /// By slot.
+    clients: Vec<Option<Client>>,
+    waiting: VecDeque<QueuedJob>,
+    /// Since it was last idle.
+    most_running: usize,
+    /// Not yet passed on.
+    updates: Vec<(Relay, JobUpdate)>,
+}
+
+impl EngineLoop {
+    fn run(
+        mut self,
+        incoming: &flume::Receiver<QueuedJob>,
+        outgoing: &flume::Sender<Vec<(Relay, JobUpdate)>>,
+    ) {
+        loop {
+            if self.batcher.is_idle() && self.waiting.is_empty() {
+                let Ok(request) = incoming.recv() else { return };
+                self.waiting.push_back(request);
+                let company = std::iter::from_fn(|| incoming.recv_timeout(GATHERING).ok());
+                let expected = std::mem::take(&mut self.most_running).saturating_sub(1);
+                self.waiting.extend(company.take(expected));
+            }
+            self.waiting.extend(incoming.try_iter());
+            self.admit();
+            self.pass_on(outgoing);
+            self.most_running = self.most_running.max(self.clients.iter().flatten().count());
+            for (slot, update) in self.batcher.step() {
+                let relay = self.clients[slot]
+                    .as_ref()
+                    .map(|client| client.relay.clone());
+                self.clients[slot].take_if(|_| is_last(&update));
+                self.updates.extend(relay.map(|relay| (relay, update)));
+            }
+            self.pass_on(outgoing);
+        }
+    }
+
+    fn pass_on(&mut self, outgoing: &flume::Sender<Vec<(Relay, JobUpdate)>>) {
+        if !self.updates.is_empty() {
+            let _ = outgoing.send(std::mem::take(&mut self.updates));
+        }
+    }
+
+    /// Ends the waiting requests that were cancelled, and starts others in the free slots.
+    fn admit(&mut self) {
+        for mut request in std::mem::take(&mut self.waiting) {
+            if let Some(last) = request.job.interruption() {
+                self.updates.push((request.client.relay, Ok(last)));
+            } else if let Some(slot) = self.batcher.best_slot(&request.job) {
+                drop(request.queued);
+                match self.batcher.start(slot, request.job) {
+                    Ok(()) => self.clients[slot] = Some(request.client),
+                    Err(error) => self.updates.push((request.client.relay, Err(error))),
+                }
+            } else {
+                self.waiting.push_back(request);
+            }
+        }
+    }
+}

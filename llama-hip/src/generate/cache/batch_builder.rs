@@ -1,0 +1,74 @@
+//! The next batch, and how it changes the sequences.
+
+use std::collections::BTreeMap;
+
+use super::rope_factors::RopeFactors;
+use super::sequences::{MemoryKind, Sequences};
+use crate::native::{Batch, Failure};
+use crate::{Cancel, Token};
+
+#[derive(Default)]
+pub(super) struct BatchBuilder {
+    batch: Batch,
+    /// A batch has one set for all of its sequences.
+    pub(super) factors: RopeFactors,
+    /// Each sequence that has fillers, and its length without them.
+    padded: Vec<(usize, usize)>,
+}
+
+impl BatchBuilder {
+    pub(super) fn push(&mut self, to: &mut Sequences, sequence: usize, token: Token, output: bool) {
+        let record = &mut to.records[sequence];
+        (self.batch).push(token, record.position(record.len()), sequence, output);
+        record.extend(&[token]);
+    }
+
+    /// Adds tokens for this batch alone, unless they could not be taken back.
+    pub(super) fn pad(&mut self, to: &mut Sequences, sequence: usize, count: usize) {
+        if count == 0 || is_irreversible(to, to.records[sequence].len()) {
+            return;
+        }
+        to.rewind(sequence, to.cells() - count);
+        self.padded.push((sequence, to.records[sequence].len()));
+        (0..count).for_each(|_| self.push(to, sequence, 0, false));
+    }
+
+    /// Starts the batch. If that fails, its sequences are emptied; if it is cancelled, they keep what
+    /// came before it.
+    pub(super) fn submit(
+        &mut self,
+        to: &mut Sequences,
+        cancel: Option<&Cancel>,
+    ) -> Result<(), Failure> {
+        // A recurrent state is changed in place, so a batch that continues one runs to its end.
+        let cancel = cancel
+            .filter(|_| !(self.starts(to).into_values()).any(|start| is_irreversible(to, start)));
+        let decoded =
+            (to.context_with(self.factors)).and_then(|context| context.decode(&self.batch, cancel));
+        if let Err(failure) = &decoded {
+            for (sequence, start) in self.starts(to) {
+                to.rewind(sequence, if failure.is_cancelled { start } else { 0 });
+            }
+        }
+        for (sequence, length) in self.padded.drain(..) {
+            to.undo(sequence, length);
+        }
+        self.batch.clear();
+        decoded
+    }
+
+    /// Each sequence in the batch, and its length without it.
+    fn starts(&self, sequences: &Sequences) -> BTreeMap<usize, usize> {
+        let mut starts = BTreeMap::new();
+        for sequence in self.batch.sequences() {
+            let length = sequences.records[sequence].len();
+            *starts.entry(sequence).or_insert(length) -= 1;
+        }
+        starts
+    }
+}
+
+/// Whether a sequence of `length` would lose tokens by going back there.
+fn is_irreversible(sequences: &Sequences, length: usize) -> bool {
+    length > 0 && sequences.memory == MemoryKind::Recurrent
+}

@@ -1,0 +1,251 @@
+//! Resuming each prompt from the best that its slot, another slot or RAM has.
+
+use super::batch_builder::BatchBuilder;
+use super::checkpoint_schedule::CheckpointSchedule;
+use super::checkpoints;
+use super::copy_cost::WORTH_COPYING;
+use super::prompt_cache::PromptCache;
+use super::rope_factors::RopeFactors;
+use super::sequence_record::common_length;
+use super::sequences::{MemoryKind, SequenceSnapshot, Sequences};
+use crate::media::cells;
+use crate::native::{ChunkSlice, ContextParams, Extent, Failure, TokenKind};
+use crate::{Cancel, Error, Model, Result, Token};
+
+/// A template opens a reply in fewer tokens.
+const LONGEST_OPENING: usize = 32;
+
+/// What is kept in RAM for later prompts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CacheRetention {
+    Nothing,
+    Checkpoints,
+    /// Those, and a prompt cache of this many bytes, or of the default size.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    Prompts(Option<u64>),
+}
+
+pub(crate) struct KvCacheManager {
+    sequences: Sequences,
+    prompt_cache: PromptCache,
+    /// `None` if no checkpoints are taken.
+    schedule: Option<CheckpointSchedule>,
+    queue: BatchBuilder,
+    takes_drafts: bool,
+}
+
+impl KvCacheManager {
+    pub(crate) fn new(
+        model: &Model,
+        params: ContextParams,
+        retention: CacheRetention,
+    ) -> Result<Self> {
+        let sequences = Sequences::new(model, params)?;
+        Ok(Self {
+            prompt_cache: PromptCache::new(match retention {
+                CacheRetention::Prompts(bytes) => bytes,
+                CacheRetention::Nothing | CacheRetention::Checkpoints => Some(0),
+            }),
+            schedule: CheckpointSchedule::new(&sequences)
+                .filter(|_| retention != CacheRetention::Nothing),
+            queue: BatchBuilder::default(),
+            takes_drafts: sequences.memory != MemoryKind::Recurrent,
+            sequences,
+        })
+    }
+
+    /// The most tokens in one sequence.
+    pub(crate) fn limit(&self) -> usize {
+        self.sequences.sizes.limit
+    }
+
+    /// The most tokens in one batch.
+    pub(crate) fn batch_limit(&self) -> usize {
+        self.sequences.batch_limit()
+    }
+
+    pub(crate) fn tokens(&self, sequence: usize) -> &[Token] {
+        self.sequences.records[sequence].tokens()
+    }
+
+    /// How much of the start of `prompt` a sequence holds, but for its last token.
+    pub(crate) fn overlap(&self, sequence: usize, prompt: &[Token]) -> usize {
+        self.sequences.records[sequence].overlap(prompt)
+    }
+
+    /// Whether `prompt` goes on with, or repeats, the conversation in a sequence.
+    pub(crate) fn is_continued_by(&self, sequence: usize, prompt: &[Token]) -> bool {
+        self.sequences.records[sequence].is_continued_by(prompt)
+    }
+
+    /// Readies a sequence for `prompt`, from what it holds or from the prompt cache, into which the
+    /// conversation that it held then goes.
+    pub(crate) fn reuse(&mut self, sequence: usize, prompt: &[Token]) -> Result<()> {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.clear(sequence);
+            // Where two prompts have parted, a third may too.
+            let records = self
+                .sequences
+                .records
+                .iter()
+                .chain(self.prompt_cache.records());
+            schedule.mark(sequence, records.map(|record| record.overlap(prompt)).max());
+        }
+        self.prompt_cache
+            .exchange(&mut self.sequences, sequence, prompt);
+        self.sequences
+            .rewind(sequence, self.overlap(sequence, prompt));
+        self.reserve(sequence, prompt.len())
+    }
+
+    /// Follows [`reuse`](Self::reuse): takes more of `prompt` from another sequence, and plans its
+    /// checkpoints.
+    pub(crate) fn begin(&mut self, sequence: usize, prompt: &[Token]) {
+        if let Some((reach, donor)) = self.sequences.donor(sequence, prompt) {
+            let gain = reach.saturating_sub(self.tokens(sequence).len());
+            if self.sequences.memory != MemoryKind::Complete {
+                self.copy_through_ram(donor, sequence, gain);
+            } else if gain >= WORTH_COPYING {
+                self.sequences.copy(donor, sequence);
+            }
+            self.sequences
+                .rewind(sequence, self.overlap(sequence, prompt));
+        }
+
+        let tokenizer = self.sequences.model.tokenizer();
+        let ends_message =
+            |&index: &usize| tokenizer.kind(prompt[index]) == TokenKind::EndOfGeneration;
+        let ends: Vec<_> = (0..prompt.len()).filter(ends_message).collect();
+        let last_end = (ends.last().copied()).filter(|end| prompt.len() - end <= LONGEST_OPENING);
+        self.sequences.records[sequence].asked = last_end.unwrap_or(prompt.len());
+        self.mark(sequence, checkpoints::places(prompt.len(), &ends));
+    }
+
+    /// llama.cpp's own copy leaves a recurrent state shared until the next batch, so only plain KV caches use it.
+    fn copy_through_ram(&mut self, from: usize, to: usize, gain: usize) -> Option<()> {
+        let size = (self.sequences.saved_size(from, Extent::Whole))
+            .filter(|&size| self.sequences.costs.favour_copying(gain, 2 * size))?;
+        let room = self.prompt_cache.evict(&self.sequences.lease, size)?;
+        let state = self.sequences.save(from, Extent::Whole, (room, size))?;
+        let record = self.sequences.records[from].clone();
+        self.sequences.take_over(to, record, state.bytes());
+        Some(())
+    }
+
+    /// Asks for checkpoints at these lengths of a sequence's prompt, if the model needs any.
+    pub(crate) fn mark(&mut self, sequence: usize, lengths: impl IntoIterator<Item = usize>) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.mark(sequence, lengths);
+        }
+    }
+
+    /// Readies a sequence for a text of `tokens`, at the cost of all that is kept in RAM if need be.
+    pub(crate) fn reserve(&mut self, sequence: usize, tokens: usize) -> Result<()> {
+        self.sequences.rescale(sequence, tokens);
+        match self.sequences.reserve(tokens) {
+            Err(Error::OutOfMemory(_)) => {
+                self.prompt_cache.clear();
+                (self.sequences.records.iter_mut())
+                    .for_each(|record| record.checkpoints.truncate(0));
+                self.sequences.reserve(tokens)
+            }
+            reserved => reserved,
+        }
+    }
+
+    /// Only sequences with equal ones may share a batch.
+    pub(crate) fn factors(&self, sequence: usize) -> RopeFactors {
+        self.sequences.records[sequence].factors()
+    }
+
+    /// Adds up to `count` of the new tokens in `whole` to the next batch, and stops before a
+    /// checkpoint. Says whether that reached the end, in which case the batch gives logits for it.
+    pub(crate) fn queue(&mut self, sequence: usize, whole: &[Token], count: usize) -> bool {
+        self.queue.factors = self.factors(sequence);
+        let start = self.tokens(sequence).len();
+        let checkpoint = (self.schedule.as_mut()).and_then(|schedule| {
+            schedule.advance(&mut self.sequences, &mut self.prompt_cache, sequence)
+        });
+        let end = (whole.len().min(start + count)).min(checkpoint.unwrap_or(usize::MAX));
+        for (position, &token) in whole.iter().enumerate().take(end).skip(start) {
+            let is_last = position + 1 == whole.len();
+            self.queue
+                .push(&mut self.sequences, sequence, token, is_last);
+        }
+        start < end && end == whole.len()
+    }
+
+    /// Starts a batch of `piece` alone, whose cells come next in `prompt`.
+    pub(crate) fn show(
+        &mut self,
+        sequence: usize,
+        prompt: &[Token],
+        piece: &ChunkSlice<'_>,
+        cancel: Option<&Cancel>,
+    ) -> Result<(), Failure> {
+        self.sequences.show(sequence, prompt, piece, cancel)
+    }
+
+    /// How many tokens can be tried after the first `length` of a sequence, and be taken back.
+    pub(crate) fn room_for_draft(&self, sequence: usize, length: usize) -> usize {
+        let longest = (self.sequences.cells()).min(self.factors(sequence).longest_text());
+        usize::from(self.takes_drafts) * longest.saturating_sub(length)
+    }
+
+    /// Adds tokens that each give logits.
+    pub(crate) fn queue_draft(&mut self, sequence: usize, draft: &[Token]) {
+        (draft.iter())
+            .for_each(|&token| self.queue.push(&mut self.sequences, sequence, token, true));
+    }
+
+    /// Takes back what the last batch put into a sequence and `whole` has not taken, and a part of a
+    /// picture that is only begun.
+    pub(crate) fn drop_rejected(&mut self, sequence: usize, whole: &[Token]) {
+        let begun = cells::whole(whole, self.tokens(sequence).len());
+        self.sequences.rewind(sequence, begun);
+        let tokens = self.tokens(sequence);
+        let sure = (tokens.len().saturating_sub(ContextParams::DRAFT_ROWS)).min(whole.len());
+        let length = sure + common_length(&tokens[sure..], &whole[sure..]);
+        self.takes_drafts &= self.sequences.undo(sequence, length);
+    }
+
+    /// Adds tokens for the next batch alone, unless they could not be taken back.
+    pub(crate) fn pad(&mut self, sequence: usize, count: usize) {
+        self.queue.pad(&mut self.sequences, sequence, count);
+    }
+
+    pub(crate) fn submit(&mut self, cancel: Option<&Cancel>) -> Result<(), Failure> {
+        self.queue.submit(&mut self.sequences, cancel)
+    }
+
+    /// Waits for the batch, and gives the logits in the order that their tokens were queued.
+    pub(crate) fn logits(&mut self) -> Result<Vec<&mut [f32]>, Failure> {
+        self.sequences.context()?.logits()
+    }
+
+    /// Evaluates what is new in `tokens`, which are not empty, and gives the logits after them.
+    pub(crate) fn evaluate(&mut self, sequence: usize, tokens: &[Token]) -> Result<&[f32]> {
+        self.reuse(sequence, tokens)?;
+        self.begin(sequence, tokens);
+        let mut done = false;
+        while !done {
+            done = self.queue(sequence, tokens, self.batch_limit());
+            self.submit(None).map_err(Error::inference)?;
+        }
+        let mut rows = self.logits().map_err(Error::inference)?;
+        Ok(rows.pop().unwrap_or_default())
+    }
+
+    pub(crate) fn clear(&mut self, sequence: usize) {
+        self.sequences.clear(sequence);
+    }
+
+    /// `None` for a sequence that is empty or cannot be saved.
+    pub(crate) fn save(&mut self, sequence: usize) -> Option<SequenceSnapshot> {
+        self.sequences.snapshot(sequence)
+    }
+
+    pub(crate) fn restore(&mut self, sequence: usize, snapshot: SequenceSnapshot) {
+        self.sequences.restore(sequence, snapshot);
+    }
+}

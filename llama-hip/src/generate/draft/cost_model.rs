@@ -1,0 +1,80 @@
+//! What a draft costs, in passes of the model over one token. docs/performance.md has the measurements.
+
+use crate::Model;
+
+/// A CPU waits for the weights' bytes in a pass, and computes on each weight for a row. This is the
+/// cost of a row where a weight has one byte.
+const CPU_ROW: f32 = 0.22;
+/// Weights of fewer bytes are repacked for this many rows at once, and others cost that much more.
+const REPACKED_BYTES: f32 = 0.7;
+const TILE: usize = 16;
+const OUTSIDE_A_TILE: f32 = 1.6;
+/// In a mixture of experts, each token brings weights of its own.
+const ROW_OF_EXPERTS: f32 = 0.5;
+
+#[derive(Clone, Copy)]
+pub(super) struct CostModel {
+    /// For each further token in a pass.
+    row: f32,
+    outside_a_tile: f32,
+    /// For a batch of another shape than the last, whose graph must be built again.
+    reshaping: f32,
+    /// The least that a draft model's pass takes, however small it is.
+    least_pass: f32,
+}
+
+impl CostModel {
+    pub(super) const GPU: Self = Self {
+        row: 0.14,
+        outside_a_tile: 1.0,
+        reshaping: 0.3,
+        least_pass: 0.2,
+    };
+
+    pub(super) fn cpu(bytes_a_weight: f32) -> Self {
+        Self {
+            row: CPU_ROW / bytes_a_weight.min(2.0),
+            outside_a_tile: if bytes_a_weight < REPACKED_BYTES {
+                OUTSIDE_A_TILE
+            } else {
+                1.0
+            },
+            reshaping: 0.05,
+            least_pass: 0.02,
+        }
+    }
+
+    pub(super) fn of(model: &Model) -> Self {
+        let info = model.info();
+        let cost = if model.plan().context.all_on_gpu {
+            Self::GPU
+        } else {
+            Self::cpu(info.weight_bytes() as f32 / info.parameter_count() as f32)
+        };
+        match info.hyperparameter("expert_count") {
+            Some(2..) => Self {
+                row: cost.row.max(ROW_OF_EXPERTS),
+                ..cost
+            },
+            _ => cost,
+        }
+    }
+
+    /// One pass of `draft`.
+    pub(super) fn of_draft(self, model: &Model, draft: &Model) -> f32 {
+        let [model, draft] = [model, draft].map(|model| model.info().weight_bytes() as f32);
+        (draft / model).max(self.least_pass)
+    }
+
+    fn of_pass(self, rows: usize) -> f32 {
+        let outside = rows % TILE;
+        let weighed = (rows - outside) as f32 + outside as f32 * self.outside_a_tile;
+        1.0 + self.row * (weighed - self.outside_a_tile)
+    }
+
+    /// What a batch of `rows` costs with `drafted` more, as a multiple of what it does without.
+    /// Making the drafts takes `making`.
+    pub(super) fn factor(self, rows: usize, drafted: usize, making: f32) -> f32 {
+        (self.of_pass(rows + drafted) + self.reshaping + making) / self.of_pass(rows)
+    }
+}

@@ -1,0 +1,342 @@
+//! Whatever else a batcher does meanwhile, a request gets the answer that it gets alone.
+//!
+//! Seeded sessions drive a batcher one step at a time. The picture encoder runs only when a session
+//! lets it, so no outcome depends on a clock. `LLAMA_HIP_TEST_SEED` changes the sessions.
+
+use std::sync::mpsc;
+
+use tests::{Rng, Seeing, Synthetic, drawn};
+
+use super::job::is_last;
+use super::{Batcher, CacheRetention, Job, PromptImages, TokenConstraint};
+use crate::{
+    Cancel, Device, GenerateOptions, KvCache, Model, ModelOptions, Picture, Token, TokenLogprobs,
+    Usage,
+};
+
+/// In single precision, another split into batches moves a log-probability by less than this.
+const TOLERANCE: f32 = 2e-3;
+/// The first size of a context that grows.
+const FIRST_SIZE: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+enum Item {
+    Token(Token),
+    /// The seed of its pixels.
+    Picture(u64),
+}
+
+struct Request {
+    prompt: Vec<Item>,
+    cancel: Cancel,
+    /// Its answer is not dictated, and so must be the likeliest.
+    is_greedy: bool,
+    answer: Vec<TokenLogprobs>,
+    usage: Usage,
+}
+
+fn job(model: &Model, prompt: &[Item], options: GenerateOptions) -> Job {
+    let (mut tokens, mut pictures) = (Vec::new(), Vec::new());
+    for &item in prompt {
+        match item {
+            Item::Token(token) => tokens.push(token),
+            Item::Picture(seed) => {
+                let [red, green, blue, ..] = seed.to_le_bytes();
+                let pixels = drawn(32, 24, |x, y| [red ^ x as u8, green ^ y as u8, blue]);
+                let picture = Picture::from_bytes(pixels).unwrap();
+                let layout = model.encoder().unwrap().lay_out(&picture).unwrap();
+                let start = tokens.len();
+                tokens.extend(layout.tokens());
+                pictures.push((start, layout));
+            }
+        }
+    }
+    let options = options.temperature(0.0).ignore_end(true).logprobs(5);
+    let mut job = Job::new(
+        model,
+        tokens,
+        &options,
+        TokenConstraint::Free,
+        model.context_size(),
+    )
+    .unwrap();
+    job.show(PromptImages::new(model, pictures));
+    job
+}
+
+struct Session<'a> {
+    /// First, since a model that is dropped waits for its encoder.
+    hold: Option<mpsc::Sender<()>>,
+    model: &'a Model,
+    rng: &'a mut Rng,
+    batcher: Batcher,
+    slots: Vec<Option<Request>>,
+    /// What later prompts repeat, go on from, or branch from.
+    conversations: Vec<Vec<Item>>,
+    ended: Vec<Request>,
+}
+
+impl<'a> Session<'a> {
+    fn new(model: &'a Model, rng: &'a mut Rng, slots: usize, prompt_cache: Option<u64>) -> Self {
+        let each = if slots == 1 { 2 * FIRST_SIZE } else { 1024 };
+        let params = model.plan().context.sized(slots, each);
+        Self {
+            hold: Some(model.encoder().unwrap().hold()),
+            batcher: Batcher::new(model, params, CacheRetention::Prompts(prompt_cache)).unwrap(),
+            slots: (0..slots).map(|_| None).collect(),
+            conversations: Vec::new(),
+            ended: Vec::new(),
+            model,
+            rng,
+        }
+    }
+
+    /// Its conversations start with `lengths` tokens.
+    fn run(mut self, lengths: &[usize], actions: usize) -> Vec<Request> {
+        self.conversations = lengths.iter().map(|&count| text(self.rng, count)).collect();
+        for _ in 0..actions {
+            let slot = self.rng.below(self.slots.len());
+            match self.rng.below(16) {
+                0..6 => self.admit(slot),
+                6..11 => self.step(),
+                11 => self.encode_pictures(),
+                12 => (self.slots[slot].iter()).for_each(|request| request.cancel.cancel()),
+                13 => {
+                    self.batcher.abandon(slot);
+                    self.end(slot);
+                }
+                _ => self.finish(),
+            }
+        }
+        self.finish();
+        self.ended
+    }
+
+    fn admit(&mut self, slot: usize) {
+        if self.slots[slot].is_some() {
+            return;
+        }
+        let prompt = self.prompt();
+        // An answer that quotes its prompt for a while has some drafts accepted, and some rejected.
+        let quote = prompt[self.rng.below(prompt.len())..].iter();
+        let quote = quote.take(self.rng.below(2) * self.rng.below(16));
+        let quote: Vec<_> = quote
+            .map_while(|item| match *item {
+                Item::Token(token) => Some(token),
+                Item::Picture(_) => None,
+            })
+            .collect();
+        let options = GenerateOptions::new().max_tokens(quote.len() + 1 + self.rng.below(6));
+        // Any idle slot must give the right answer, and not only the one that an engine would choose.
+        let slot = *self.rng.pick(&[Some(slot), None]);
+        self.start(slot, prompt, options.replay(quote));
+    }
+
+    fn start(&mut self, slot: Option<usize>, prompt: Vec<Item>, options: GenerateOptions) {
+        let (is_greedy, cancel) = (options.replay.is_empty(), Cancel::new());
+        let job = job(self.model, &prompt, options.cancel(&cancel));
+        let slot = slot.or(self.batcher.best_slot(&job)).unwrap();
+        self.batcher.start(slot, job).unwrap();
+        self.slots[slot] = Some(Request {
+            prompt,
+            cancel,
+            is_greedy,
+            answer: Vec::new(),
+            usage: Usage::default(),
+        });
+    }
+
+    fn prompt(&mut self) -> Vec<Item> {
+        let rng = &mut *self.rng;
+        // The latest are still in their slots.
+        let latest = self.conversations.len().saturating_sub(self.slots.len());
+        let oldest = *rng.pick(&[0, latest]);
+        let mut prompt = rng.pick(&self.conversations[oldest..]).clone();
+        let picture = (prompt.iter()).rposition(|item| matches!(item, Item::Picture(_)));
+        match (rng.below(8), picture) {
+            (0 | 1, _) => return prompt,
+            (2, _) => prompt.truncate(rng.below(prompt.len())),
+            // With another picture in that place, there is nothing to evaluate until it is encoded.
+            (3..6, Some(place)) => prompt[place] = Item::Picture(rng.bits()),
+            (3..7, None) => prompt.push(Item::Picture(rng.bits())),
+            _ => {}
+        }
+        let added = 1 + rng.below(48);
+        [prompt, text(rng, added)].concat()
+    }
+
+    fn step(&mut self) {
+        for (slot, update) in self.batcher.step() {
+            let is_last = is_last(&update);
+            let (step, request) = (update.unwrap(), self.slots[slot].as_mut().unwrap());
+            request.answer.extend(step.logprobs);
+            request.usage = step.usage;
+            if is_last {
+                self.end(slot);
+            }
+        }
+    }
+
+    fn encode_pictures(&mut self) {
+        self.hold = None;
+        self.hold = Some(self.model.encoder().unwrap().hold());
+    }
+
+    fn finish(&mut self) {
+        while !self.batcher.is_idle() {
+            self.encode_pictures();
+            self.step();
+        }
+    }
+
+    fn end(&mut self, slot: usize) {
+        if let Some(request) = self.slots[slot].take() {
+            let answer = request.answer.iter().map(|step| Item::Token(step.token));
+            (self.conversations).push(request.prompt.iter().copied().chain(answer).collect());
+            self.ended.push(request);
+        }
+    }
+}
+
+fn text(rng: &mut Rng, count: usize) -> Vec<Item> {
+    let letter = |_| Item::Token(97 + rng.below(26) as Token);
+    (0..count).map(letter).collect()
+}
+
+/// Follows the request's answer with no drafts, in a context that has seen nothing else.
+fn assert_as_alone(model: &Model, request: &Request, name: &str) {
+    let tokens = Vec::from_iter(request.answer.iter().map(|step| step.token));
+    let options = GenerateOptions::new().speculate(false);
+    let options = options.max_tokens(tokens.len()).replay(tokens);
+    let mut batcher = Batcher::new(model, model.plan().context, CacheRetention::Nothing).unwrap();
+    (batcher.start(0, job(model, &request.prompt, options))).unwrap();
+    let mut alone = Vec::new();
+    while !batcher.is_idle() {
+        let updates = batcher.step().into_iter();
+        alone.extend(updates.filter_map(|(_, update)| update.unwrap().logprobs));
+    }
+    assert_eq!(alone.len(), request.answer.len());
+    for (found, expected) in request.answer.iter().zip(&alone) {
+        let best = (found.top.iter().zip(&expected.top)).map(|(a, b)| a.1 - b.1);
+        let worst = (best.chain([found.logprob - expected.logprob])).fold(0.0, |worst: f32, it| {
+            std::cmp::max_by(worst, it.abs(), f32::total_cmp)
+        });
+        assert!(
+            worst < TOLERANCE,
+            "{name}: {found:?}, and alone {expected:?}"
+        );
+        if request.is_greedy
+            && !model
+                .tokenizer()
+                .end_tokens()
+                .any(|end| end == expected.top[0].0)
+        {
+            assert!(expected.top[0].1 - expected.logprob < TOLERANCE, "{name}");
+        }
+    }
+}
+
+fn load(seeing: &Seeing) -> Model {
+    let folder = tempfile::tempdir().unwrap();
+    let [model, projector] = ["model", "projector"].map(|name| folder.path().join(name));
+    seeing.model.write(&model).unwrap();
+    seeing.projector.write(&projector).unwrap();
+    let options = ModelOptions::new().device(Device::Cpu).threads(1);
+    let options = options.kv_cache(KvCache::F32).flash_attention(false);
+    (options.mmap(false).projector(projector).load(model)).unwrap()
+}
+
+fn check(mut seeing: Seeing, architecture: &str) -> Vec<Usage> {
+    let length = 2 * FIRST_SIZE as u32;
+    (seeing.model).set(&format!("{architecture}.context_length"), length);
+    let seed = std::env::var("LLAMA_HIP_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    // The second has an encoder of its own.
+    let (model, unshared) = (load(&seeing), load(&seeing));
+    let mut rng = Rng::named(seed, architecture);
+    let mut usages = Vec::new();
+    let mut run = |name: String, slots, lengths: &[usize], actions| {
+        // None, room for about two conversations, and room for all.
+        let prompt_cache = *rng.pick(&[Some(0), Some(300 << 10), None, None]);
+        let mut requests =
+            Session::new(&model, &mut rng, slots, prompt_cache).run(lengths, actions);
+        requests.retain(|request| !request.answer.is_empty());
+        for request in &requests {
+            assert_as_alone(&unshared, request, &format!("seed {seed}, {name}"));
+            usages.push(request.usage);
+        }
+        let lengths = requests.iter().map(|request| request.usage.prompt_tokens);
+        lengths.max().unwrap_or(0)
+    };
+    for (session, slots) in [2, 2, 3, 4, 1].into_iter().cycle().take(10).enumerate() {
+        run(format!("session {session}"), slots, &[40, 70, 180], 150);
+    }
+    // Only a lone slot grows.
+    let mut growing = (0..8).map(|_| run("growth".into(), 1, &[FIRST_SIZE - 16], 12));
+    assert!(growing.any(|longest| longest > FIRST_SIZE));
+
+    assert!(usages.iter().any(|usage| usage.cached_tokens > 32));
+    assert!(usages.iter().any(|usage| usage.encoded_pictures > 0));
+    usages
+}
+
+#[track_caller]
+fn assert_drafted(usages: &[Usage]) {
+    let is_partly_right =
+        |usage: &Usage| (1..usage.drafted_tokens).contains(&usage.accepted_tokens);
+    assert!(usages.iter().any(is_partly_right));
+}
+
+#[test]
+fn a_prefix_stays_its_own_when_its_source_is_replaced_during_an_encoding() {
+    let (seeing, mut rng) = (Seeing::at_once(Synthetic::llama()), Rng::new(1));
+    let (model, unshared) = (load(&seeing), load(&seeing));
+    let [secret, shared, question] = [90, 60, 5].map(|count| text(&mut rng, count));
+    let about = |picture| [&shared[..], &[Item::Picture(picture)], &question].concat();
+    let short = || GenerateOptions::new().max_tokens(3);
+
+    let mut session = Session::new(&model, &mut rng, 2, None);
+    for prompt in [secret.clone(), about(1)] {
+        session.start(Some(0), prompt, short());
+        session.finish();
+    }
+    session.start(Some(1), about(2), short());
+    session.step();
+    session.start(Some(0), secret, short());
+    session.finish();
+    for request in &session.ended[2..] {
+        assert!(request.usage.cached_tokens >= 60);
+        assert_as_alone(&unshared, request, "after the exchange");
+    }
+}
+
+#[test]
+fn with_full_attention() {
+    assert_drafted(&check(Seeing::at_once(Synthetic::llama()), "llama"));
+}
+
+#[test]
+fn with_pictures_on_a_grid() {
+    assert_drafted(&check(Seeing::on_a_grid(), "qwen2vl"));
+}
+
+#[test]
+fn with_a_sliding_window() {
+    let seeing = Seeing::at_once(Synthetic::sliding_window());
+    assert_drafted(&check(seeing, "gemma3"));
+}
+
+#[test]
+fn with_a_recurrent_state() {
+    check(Seeing::at_once(Synthetic::recurrent()), "mamba");
+}
+
+#[test]
+fn with_hybrid_memory() {
+    check(Seeing::at_once(Synthetic::hybrid()), "jamba");
+}
+
+#[test]
+fn with_short_and_long_rope_factors() {
+    let seeing = Seeing::at_once(Synthetic::llama().long_rope(150));
+    assert_drafted(&check(seeing, "llama"));
+}

@@ -1,0 +1,62 @@
+//! Shows the supervisor that the worker is not stuck.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::reporter::Uplink;
+use crate::worker::report::MemoryUse;
+use crate::worker::wire::Notice;
+use crate::{FetchStage, Model};
+
+const PERIOD: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Heartbeat {
+    model: OnceLock<Model>,
+    loading_steps: AtomicU64,
+    /// These stages have time limits of their own, and report nothing while they run.
+    is_waiting: AtomicBool,
+    work: Arc<()>,
+}
+
+impl Heartbeat {
+    pub fn loading(&self, stage: FetchStage) {
+        self.loading_steps.fetch_add(1, Ordering::Relaxed);
+        self.is_waiting
+            .store(!matches!(stage, FetchStage::Load), Ordering::Relaxed);
+    }
+
+    pub fn watch(&self, model: &Model) {
+        self.model.get_or_init(|| model.clone());
+        self.loading(FetchStage::Load);
+    }
+
+    /// While this is held, the model owes progress.
+    pub fn expect_progress(&self) -> impl Send + use<> {
+        Arc::clone(&self.work)
+    }
+
+    pub fn memory(&self) -> MemoryUse {
+        let (bytes, mapped) = self
+            .model
+            .get()
+            .map(Model::memory_in_use)
+            .unwrap_or_default();
+        MemoryUse { bytes, mapped }
+    }
+
+    pub async fn beat(self: Arc<Self>, uplink: Uplink) {
+        let mut before = 0;
+        loop {
+            tokio::time::sleep(PERIOD).await;
+            let now = self.loading_steps.load(Ordering::Relaxed)
+                + self.model.get().map_or(0, Model::progress);
+            let is_idle =
+                Arc::strong_count(&self.work) == 1 || self.is_waiting.load(Ordering::Relaxed);
+            if std::mem::replace(&mut before, now) != now || is_idle {
+                uplink.notify(&Notice::Heartbeat(self.memory()));
+            }
+        }
+    }
+}

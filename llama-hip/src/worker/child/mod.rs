@@ -1,0 +1,18 @@
+//! The worker's own side.
+
+mod admission;
+mod dry_run;
+mod embedding_queue;
+mod generation;
+mod heartbeat;
+mod history_repair;
+mod inspection;
+mod lazy_engine;
+mod loaded;
+mod options;
+mod pooling;
+mod reporter;
+mod serve;
+mod texts;
+
+pub use self::serve::{run, run_if_worker};
