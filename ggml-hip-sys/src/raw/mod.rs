@@ -11,6 +11,36 @@
 )]
 #![allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 
+use std::ffi;
+
+/// A library's functions, each as a field and as a method.
+macro_rules! function_table {
+    ($table:ident; $(pub fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*) => {
+        pub struct $table {
+            _library: libloading::Library,
+            $(pub $name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
+        }
+
+        impl $table {
+            pub unsafe fn new(path: impl AsRef<ffi::OsStr>) -> Result<Self, libloading::Error> {
+                unsafe { Self::from_library(libloading::Library::new(path.as_ref())?) }
+            }
+
+            pub unsafe fn from_library(library: impl Into<libloading::Library>) -> Result<Self, libloading::Error> {
+                let library = library.into();
+                Ok(Self {
+                    $($name: unsafe { *library.get(concat!(stringify!($name), "\0").as_bytes())? },)*
+                    _library: library,
+                })
+            }
+
+            $(pub unsafe fn $name(&self, $($arg: $type),*) $(-> $result)? {
+                unsafe { (self.$name)($($arg),*) }
+            })*
+        }
+    };
+}
+
 #[rustfmt::skip]
 mod llama_bindings;
 #[doc(hidden)]

@@ -64,145 +64,44 @@ impl Default for lh_cells {
         }
     }
 }
-pub struct Pictures {
-    __library: ::libloading::Library,
-    pub lh_projector_measure: unsafe extern "C" fn(
-        path: *const ::std::os::raw::c_char,
+function_table! {
+    Pictures;
+    pub fn lh_projector_measure(
+        path: *const ffi::c_char,
         params: *const lh_projector_params,
         bytes: *mut u64,
-    ) -> bool,
-    pub lh_projector_new: unsafe extern "C" fn(
-        path: *const ::std::os::raw::c_char,
+    ) -> bool;
+    pub fn lh_projector_new(
+        path: *const ffi::c_char,
         model: *const llama_model,
         params: *const lh_projector_params,
-    ) -> *mut lh_projector,
-    pub lh_projector_free: unsafe extern "C" fn(projector: *mut lh_projector),
-    pub lh_picture_new: unsafe extern "C" fn(
+    ) -> *mut lh_projector;
+    pub fn lh_projector_free(projector: *mut lh_projector);
+    pub fn lh_picture_new(
         projector: *const lh_projector,
         width: u32,
         height: u32,
         rgb: *const u8,
-    ) -> *mut lh_picture,
-    pub lh_picture_free: unsafe extern "C" fn(picture: *mut lh_picture),
-    pub lh_picture_part_count: unsafe extern "C" fn(picture: *const lh_picture) -> usize,
-    pub lh_picture_part: unsafe extern "C" fn(
+    ) -> *mut lh_picture;
+    pub fn lh_picture_free(picture: *mut lh_picture);
+    pub fn lh_picture_part_count(picture: *const lh_picture) -> usize;
+    pub fn lh_picture_part(
         projector: *const lh_projector,
         picture: *const lh_picture,
         index: usize,
         part: *mut lh_part,
-    ) -> bool,
-    pub lh_picture_encode: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_picture_encode(
         projector: *mut lh_projector,
         picture: *const lh_picture,
         index: usize,
         numbers: *mut f32,
         size: usize,
-    ) -> bool,
-    pub lh_picture_decode: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_picture_decode(
         context: *mut llama_context,
         projector: *const lh_projector,
         picture: *const lh_picture,
         cells: *const lh_cells,
-    ) -> bool,
-}
-impl Pictures {
-    pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
-    where
-        P: AsRef<::std::ffi::OsStr>,
-    {
-        let path = path.as_ref();
-        let library = unsafe { ::libloading::Library::new(path) }?;
-        unsafe { Self::from_library(library) }
-    }
-    pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
-    where
-        L: Into<::libloading::Library>,
-    {
-        let __library = library.into();
-        let lh_projector_measure =
-            unsafe { __library.get(b"lh_projector_measure\0") }.map(|sym| *sym)?;
-        let lh_projector_new = unsafe { __library.get(b"lh_projector_new\0") }.map(|sym| *sym)?;
-        let lh_projector_free = unsafe { __library.get(b"lh_projector_free\0") }.map(|sym| *sym)?;
-        let lh_picture_new = unsafe { __library.get(b"lh_picture_new\0") }.map(|sym| *sym)?;
-        let lh_picture_free = unsafe { __library.get(b"lh_picture_free\0") }.map(|sym| *sym)?;
-        let lh_picture_part_count =
-            unsafe { __library.get(b"lh_picture_part_count\0") }.map(|sym| *sym)?;
-        let lh_picture_part = unsafe { __library.get(b"lh_picture_part\0") }.map(|sym| *sym)?;
-        let lh_picture_encode = unsafe { __library.get(b"lh_picture_encode\0") }.map(|sym| *sym)?;
-        let lh_picture_decode = unsafe { __library.get(b"lh_picture_decode\0") }.map(|sym| *sym)?;
-        Ok(Pictures {
-            __library,
-            lh_projector_measure,
-            lh_projector_new,
-            lh_projector_free,
-            lh_picture_new,
-            lh_picture_free,
-            lh_picture_part_count,
-            lh_picture_part,
-            lh_picture_encode,
-            lh_picture_decode,
-        })
-    }
-    pub unsafe fn lh_projector_measure(
-        &self,
-        path: *const ::std::os::raw::c_char,
-        params: *const lh_projector_params,
-        bytes: *mut u64,
-    ) -> bool {
-        unsafe { (self.lh_projector_measure)(path, params, bytes) }
-    }
-    pub unsafe fn lh_projector_new(
-        &self,
-        path: *const ::std::os::raw::c_char,
-        model: *const llama_model,
-        params: *const lh_projector_params,
-    ) -> *mut lh_projector {
-        unsafe { (self.lh_projector_new)(path, model, params) }
-    }
-    pub unsafe fn lh_projector_free(&self, projector: *mut lh_projector) {
-        unsafe { (self.lh_projector_free)(projector) }
-    }
-    pub unsafe fn lh_picture_new(
-        &self,
-        projector: *const lh_projector,
-        width: u32,
-        height: u32,
-        rgb: *const u8,
-    ) -> *mut lh_picture {
-        unsafe { (self.lh_picture_new)(projector, width, height, rgb) }
-    }
-    pub unsafe fn lh_picture_free(&self, picture: *mut lh_picture) {
-        unsafe { (self.lh_picture_free)(picture) }
-    }
-    pub unsafe fn lh_picture_part_count(&self, picture: *const lh_picture) -> usize {
-        unsafe { (self.lh_picture_part_count)(picture) }
-    }
-    pub unsafe fn lh_picture_part(
-        &self,
-        projector: *const lh_projector,
-        picture: *const lh_picture,
-        index: usize,
-        part: *mut lh_part,
-    ) -> bool {
-        unsafe { (self.lh_picture_part)(projector, picture, index, part) }
-    }
-    pub unsafe fn lh_picture_encode(
-        &self,
-        projector: *mut lh_projector,
-        picture: *const lh_picture,
-        index: usize,
-        numbers: *mut f32,
-        size: usize,
-    ) -> bool {
-        unsafe { (self.lh_picture_encode)(projector, picture, index, numbers, size) }
-    }
-    pub unsafe fn lh_picture_decode(
-        &self,
-        context: *mut llama_context,
-        projector: *const lh_projector,
-        picture: *const lh_picture,
-        cells: *const lh_cells,
-    ) -> bool {
-        unsafe { (self.lh_picture_decode)(context, projector, picture, cells) }
-    }
+    ) -> bool;
 }

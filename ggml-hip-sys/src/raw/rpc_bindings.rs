@@ -5,22 +5,18 @@ use super::*;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct lh_stream {
-    pub data: *mut ::std::os::raw::c_void,
+    pub data: *mut ffi::c_void,
     pub send: ::std::option::Option<
         unsafe extern "C" fn(
-            data: *mut ::std::os::raw::c_void,
-            bytes: *const ::std::os::raw::c_void,
+            data: *mut ffi::c_void,
+            bytes: *const ffi::c_void,
             size: usize,
         ) -> bool,
     >,
     pub receive: ::std::option::Option<
-        unsafe extern "C" fn(
-            data: *mut ::std::os::raw::c_void,
-            bytes: *mut ::std::os::raw::c_void,
-            size: usize,
-        ) -> bool,
+        unsafe extern "C" fn(data: *mut ffi::c_void, bytes: *mut ffi::c_void, size: usize) -> bool,
     >,
-    pub close: ::std::option::Option<unsafe extern "C" fn(data: *mut ::std::os::raw::c_void)>,
+    pub close: ::std::option::Option<unsafe extern "C" fn(data: *mut ffi::c_void)>,
 }
 impl Default for lh_stream {
     fn default() -> Self {
@@ -42,23 +38,19 @@ pub struct lh_rpc_server {
     pub threads: usize,
     pub devices: *const ggml_backend_dev_t,
     pub device_count: usize,
-    pub cache: *const ::std::os::raw::c_char,
-    pub data: *mut ::std::os::raw::c_void,
+    pub cache: *const ffi::c_char,
+    pub data: *mut ffi::c_void,
     pub accept: ::std::option::Option<
-        unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, stream: *mut lh_stream) -> bool,
+        unsafe extern "C" fn(data: *mut ffi::c_void, stream: *mut lh_stream) -> bool,
     >,
     pub offer: ::std::option::Option<
-        unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, index: usize, free: *mut usize),
+        unsafe extern "C" fn(data: *mut ffi::c_void, index: usize, free: *mut usize),
     >,
     pub store: ::std::option::Option<
-        unsafe extern "C" fn(data: *mut ::std::os::raw::c_void, name: lh_text, bytes: lh_text),
+        unsafe extern "C" fn(data: *mut ffi::c_void, name: lh_text, bytes: lh_text),
     >,
     pub is_intact: ::std::option::Option<
-        unsafe extern "C" fn(
-            data: *mut ::std::os::raw::c_void,
-            name: lh_text,
-            bytes: lh_text,
-        ) -> bool,
+        unsafe extern "C" fn(data: *mut ffi::c_void, name: lh_text, bytes: lh_text) -> bool,
     >,
 }
 impl Default for lh_rpc_server {
@@ -70,80 +62,17 @@ impl Default for lh_rpc_server {
         }
     }
 }
-pub struct Rpc {
-    __library: ::libloading::Library,
-    pub lh_rpc_version: unsafe extern "C" fn(version: *mut u8),
-    pub lh_peer_new: unsafe extern "C" fn(
-        endpoint: *const ::std::os::raw::c_char,
-        stream: lh_stream,
-    ) -> *mut lh_peer,
-    pub lh_peer_free: unsafe extern "C" fn(peer: *mut lh_peer),
-    pub lh_peer_device:
-        unsafe extern "C" fn(peer: *const lh_peer, index: usize) -> ggml_backend_dev_t,
-    pub lh_peer_memory: unsafe extern "C" fn(
+function_table! {
+    Rpc;
+    pub fn lh_rpc_version(version: *mut u8);
+    pub fn lh_peer_new(endpoint: *const ffi::c_char, stream: lh_stream) -> *mut lh_peer;
+    pub fn lh_peer_free(peer: *mut lh_peer);
+    pub fn lh_peer_device(peer: *const lh_peer, index: usize) -> ggml_backend_dev_t;
+    pub fn lh_peer_memory(
         peer: *const lh_peer,
         index: usize,
         free: *mut usize,
         total: *mut usize,
-    ) -> bool,
-    pub lh_rpc_serve: unsafe extern "C" fn(server: *const lh_rpc_server) -> bool,
-}
-impl Rpc {
-    pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
-    where
-        P: AsRef<::std::ffi::OsStr>,
-    {
-        let path = path.as_ref();
-        let library = unsafe { ::libloading::Library::new(path) }?;
-        unsafe { Self::from_library(library) }
-    }
-    pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
-    where
-        L: Into<::libloading::Library>,
-    {
-        let __library = library.into();
-        let lh_rpc_version = unsafe { __library.get(b"lh_rpc_version\0") }.map(|sym| *sym)?;
-        let lh_peer_new = unsafe { __library.get(b"lh_peer_new\0") }.map(|sym| *sym)?;
-        let lh_peer_free = unsafe { __library.get(b"lh_peer_free\0") }.map(|sym| *sym)?;
-        let lh_peer_device = unsafe { __library.get(b"lh_peer_device\0") }.map(|sym| *sym)?;
-        let lh_peer_memory = unsafe { __library.get(b"lh_peer_memory\0") }.map(|sym| *sym)?;
-        let lh_rpc_serve = unsafe { __library.get(b"lh_rpc_serve\0") }.map(|sym| *sym)?;
-        Ok(Rpc {
-            __library,
-            lh_rpc_version,
-            lh_peer_new,
-            lh_peer_free,
-            lh_peer_device,
-            lh_peer_memory,
-            lh_rpc_serve,
-        })
-    }
-    pub unsafe fn lh_rpc_version(&self, version: *mut u8) {
-        unsafe { (self.lh_rpc_version)(version) }
-    }
-    pub unsafe fn lh_peer_new(
-        &self,
-        endpoint: *const ::std::os::raw::c_char,
-        stream: lh_stream,
-    ) -> *mut lh_peer {
-        unsafe { (self.lh_peer_new)(endpoint, stream) }
-    }
-    pub unsafe fn lh_peer_free(&self, peer: *mut lh_peer) {
-        unsafe { (self.lh_peer_free)(peer) }
-    }
-    pub unsafe fn lh_peer_device(&self, peer: *const lh_peer, index: usize) -> ggml_backend_dev_t {
-        unsafe { (self.lh_peer_device)(peer, index) }
-    }
-    pub unsafe fn lh_peer_memory(
-        &self,
-        peer: *const lh_peer,
-        index: usize,
-        free: *mut usize,
-        total: *mut usize,
-    ) -> bool {
-        unsafe { (self.lh_peer_memory)(peer, index, free, total) }
-    }
-    pub unsafe fn lh_rpc_serve(&self, server: *const lh_rpc_server) -> bool {
-        unsafe { (self.lh_rpc_serve)(server) }
-    }
+    ) -> bool;
+    pub fn lh_rpc_serve(server: *const lh_rpc_server) -> bool;
 }

@@ -5,7 +5,7 @@ use super::*;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct lh_text {
-    pub data: *const ::std::os::raw::c_char,
+    pub data: *const ffi::c_char,
     pub size: usize,
 }
 impl Default for lh_text {
@@ -22,10 +22,10 @@ pub type lh_log_callback =
 #[repr(C)]
 pub struct lh_device {
     pub handle: ggml_backend_dev_t,
-    pub backend: *const ::std::os::raw::c_char,
-    pub name: *const ::std::os::raw::c_char,
-    pub description: *const ::std::os::raw::c_char,
-    pub pci_address: *const ::std::os::raw::c_char,
+    pub backend: *const ffi::c_char,
+    pub name: *const ffi::c_char,
+    pub description: *const ffi::c_char,
+    pub pci_address: *const ffi::c_char,
     pub index_in_backend: usize,
     pub memory_free: usize,
     pub memory_total: usize,
@@ -103,590 +103,145 @@ impl Default for lh_reply {
         }
     }
 }
-pub struct Shim {
-    __library: ::libloading::Library,
-    pub lh_ggml_anchor: unsafe extern "C" fn() -> *const ::std::os::raw::c_void,
-    pub lh_last_error: unsafe extern "C" fn() -> *const ::std::os::raw::c_char,
-    pub lh_last_error_is_out_of_memory: unsafe extern "C" fn() -> bool,
-    pub lh_log_set: unsafe extern "C" fn(callback: lh_log_callback),
-    pub lh_watch: unsafe extern "C" fn(
-        should_stop: ::std::option::Option<
-            unsafe extern "C" fn(arg1: *mut ::std::os::raw::c_void) -> bool,
-        >,
-        data: *mut ::std::os::raw::c_void,
-    ),
-    pub lh_physical_cores: unsafe extern "C" fn() -> i32,
-    pub lh_backend_load: unsafe extern "C" fn(path: *const ::std::os::raw::c_char) -> bool,
-    pub lh_device_count: unsafe extern "C" fn() -> usize,
-    pub lh_device_get: unsafe extern "C" fn(index: usize, device: *mut lh_device) -> bool,
-    pub lh_device_smoke_test: unsafe extern "C" fn(device: ggml_backend_dev_t) -> bool,
-    pub lh_device_largest_tensor:
-        unsafe extern "C" fn(device: ggml_backend_dev_t, bytes: *mut u64) -> bool,
-    pub lh_cpu_repacks: unsafe extern "C" fn(type_: ggml_type) -> bool,
-    pub lh_threadpool_new: unsafe extern "C" fn(threads: i32) -> ggml_threadpool_t,
-    pub lh_threadpool_free: unsafe extern "C" fn(pool: ggml_threadpool_t),
-    pub lh_model_load: unsafe extern "C" fn(
-        path: *const ::std::os::raw::c_char,
+function_table! {
+    Shim;
+    pub fn lh_ggml_anchor() -> *const ffi::c_void;
+    pub fn lh_last_error() -> *const ffi::c_char;
+    pub fn lh_last_error_is_out_of_memory() -> bool;
+    pub fn lh_log_set(callback: lh_log_callback);
+    pub fn lh_watch(
+        should_stop: ::std::option::Option<unsafe extern "C" fn(arg1: *mut ffi::c_void) -> bool>,
+        data: *mut ffi::c_void,
+    );
+    pub fn lh_physical_cores() -> i32;
+    pub fn lh_backend_load(path: *const ffi::c_char) -> bool;
+    pub fn lh_device_count() -> usize;
+    pub fn lh_device_get(index: usize, device: *mut lh_device) -> bool;
+    pub fn lh_device_smoke_test(device: ggml_backend_dev_t) -> bool;
+    pub fn lh_device_largest_tensor(device: ggml_backend_dev_t, bytes: *mut u64) -> bool;
+    pub fn lh_cpu_repacks(type_: ggml_type) -> bool;
+    pub fn lh_threadpool_new(threads: i32) -> ggml_threadpool_t;
+    pub fn lh_threadpool_free(pool: ggml_threadpool_t);
+    pub fn lh_model_load(
+        path: *const ffi::c_char,
         params: *const llama_model_params,
-    ) -> *mut llama_model,
-    pub lh_adapter_load: unsafe extern "C" fn(
+    ) -> *mut llama_model;
+    pub fn lh_adapter_load(
         model: *mut llama_model,
-        path: *const ::std::os::raw::c_char,
-    ) -> *mut llama_adapter_lora,
-    pub lh_quantize: unsafe extern "C" fn(
-        from: *const ::std::os::raw::c_char,
-        to: *const ::std::os::raw::c_char,
+        path: *const ffi::c_char,
+    ) -> *mut llama_adapter_lora;
+    pub fn lh_quantize(
+        from: *const ffi::c_char,
+        to: *const ffi::c_char,
         type_: llama_ftype,
-    ) -> bool,
-    pub lh_tokenize: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_tokenize(
         vocab: *const llama_vocab,
         text: lh_text,
         parse_special: bool,
         tokens: *mut llama_token,
         capacity: i32,
         count: *mut i32,
-    ) -> bool,
-    pub lh_token_piece: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_token_piece(
         vocab: *const llama_vocab,
         id: llama_token,
-        piece: *mut ::std::os::raw::c_char,
+        piece: *mut ffi::c_char,
         capacity: i32,
         token: *mut lh_token,
-    ) -> bool,
-    pub lh_fit: unsafe extern "C" fn(
-        path: *const ::std::os::raw::c_char,
+    ) -> bool;
+    pub fn lh_fit(
+        path: *const ffi::c_char,
         model: *mut llama_model_params,
         context: *mut llama_context_params,
         split: *mut f32,
         overrides: *mut llama_model_tensor_buft_override,
         margins: *mut usize,
         min_context: u32,
-    ) -> bool,
-    pub lh_measure: unsafe extern "C" fn(
-        path: *const ::std::os::raw::c_char,
+    ) -> bool;
+    pub fn lh_measure(
+        path: *const ffi::c_char,
         model: *const llama_model_params,
         context: *const llama_context_params,
         bytes: *mut u64,
         count: usize,
-    ) -> bool,
-    pub lh_context_new: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_context_new(
         model: *mut llama_model,
         params: *const llama_context_params,
-    ) -> *mut llama_context,
-    pub lh_context_set_adapters: unsafe extern "C" fn(
+    ) -> *mut llama_context;
+    pub fn lh_context_set_adapters(
         context: *mut llama_context,
         adapters: *mut *mut llama_adapter_lora,
         scales: *mut f32,
         count: usize,
-    ) -> bool,
-    pub lh_decode:
-        unsafe extern "C" fn(context: *mut llama_context, batch: *const llama_batch) -> bool,
-    pub lh_context_scale_rope:
-        unsafe extern "C" fn(context: *mut llama_context, tokens: u32) -> bool,
-    pub lh_logits: unsafe extern "C" fn(context: *mut llama_context, index: i32) -> *mut f32,
-    pub lh_embedding:
-        unsafe extern "C" fn(context: *mut llama_context, sequence: llama_seq_id) -> *const f32,
-    pub lh_token_embedding:
-        unsafe extern "C" fn(context: *mut llama_context, index: i32) -> *const f32,
-    pub lh_sequence_truncate: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_decode(context: *mut llama_context, batch: *const llama_batch) -> bool;
+    pub fn lh_context_scale_rope(context: *mut llama_context, tokens: u32) -> bool;
+    pub fn lh_logits(context: *mut llama_context, index: i32) -> *mut f32;
+    pub fn lh_embedding(context: *mut llama_context, sequence: llama_seq_id) -> *const f32;
+    pub fn lh_token_embedding(context: *mut llama_context, index: i32) -> *const f32;
+    pub fn lh_sequence_truncate(
         context: *mut llama_context,
         sequence: llama_seq_id,
         position: llama_pos,
-    ) -> bool,
-    pub lh_sequence_copy: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_sequence_copy(
         context: *mut llama_context,
         from: llama_seq_id,
         to: llama_seq_id,
-    ) -> bool,
-    pub lh_sequence_save: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_sequence_save(
         context: *mut llama_context,
         sequence: llama_seq_id,
         data: *mut u8,
         size: *mut usize,
-    ) -> bool,
-    pub lh_sequence_restore: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_sequence_restore(
         context: *mut llama_context,
         sequence: llama_seq_id,
         data: *const u8,
         size: usize,
-    ) -> bool,
-    pub lh_checkpoint_save: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_checkpoint_save(
         context: *mut llama_context,
         sequence: llama_seq_id,
         data: *mut u8,
         size: *mut usize,
-    ) -> bool,
-    pub lh_checkpoint_restore: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_checkpoint_restore(
         context: *mut llama_context,
         sequence: llama_seq_id,
         data: *const u8,
         size: usize,
-    ) -> bool,
-    pub lh_grammar_new: unsafe extern "C" fn(
-        vocab: *const llama_vocab,
-        gbnf: *const ::std::os::raw::c_char,
-    ) -> *mut lh_grammar,
-    pub lh_grammar_free: unsafe extern "C" fn(grammar: *mut lh_grammar),
-    pub lh_grammar_allows: unsafe extern "C" fn(
+    ) -> bool;
+    pub fn lh_grammar_new(vocab: *const llama_vocab, gbnf: *const ffi::c_char) -> *mut lh_grammar;
+    pub fn lh_grammar_free(grammar: *mut lh_grammar);
+    pub fn lh_grammar_allows(
         grammar: *mut lh_grammar,
         token: llama_token,
         allowed: *mut bool,
-    ) -> bool,
-    pub lh_grammar_mask:
-        unsafe extern "C" fn(grammar: *mut lh_grammar, logits: *mut f32, count: usize) -> bool,
-    pub lh_grammar_accept:
-        unsafe extern "C" fn(grammar: *mut lh_grammar, token: llama_token) -> bool,
-    pub lh_template_new:
-        unsafe extern "C" fn(model: *const llama_model, source: lh_text) -> *mut lh_template,
-    pub lh_template_free: unsafe extern "C" fn(chat_template: *mut lh_template),
-    pub lh_template_supports_tools:
-        unsafe extern "C" fn(chat_template: *const lh_template, supported: *mut bool) -> bool,
-    pub lh_turn_new:
-        unsafe extern "C" fn(chat_template: *const lh_template, request: lh_text) -> *mut lh_turn,
-    pub lh_turn_free: unsafe extern "C" fn(turn: *mut lh_turn),
-    pub lh_turn_prompt: unsafe extern "C" fn(turn: *const lh_turn) -> lh_text,
-    pub lh_turn_settings: unsafe extern "C" fn(turn: *const lh_turn) -> lh_text,
-    pub lh_turn_grammar:
-        unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
-    pub lh_turn_call_grammar:
-        unsafe extern "C" fn(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool,
-    pub lh_turn_feed: unsafe extern "C" fn(
-        turn: *mut lh_turn,
-        text: lh_text,
-        tokens: *const llama_token,
-        last: bool,
-        reply: *mut lh_reply,
-    ) -> bool,
-    pub lh_turn_preview:
-        unsafe extern "C" fn(turn: *mut lh_turn, text: lh_text, reply: *mut lh_reply) -> bool,
-}
-impl Shim {
-    pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
-    where
-        P: AsRef<::std::ffi::OsStr>,
-    {
-        let path = path.as_ref();
-        let library = unsafe { ::libloading::Library::new(path) }?;
-        unsafe { Self::from_library(library) }
-    }
-    pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
-    where
-        L: Into<::libloading::Library>,
-    {
-        let __library = library.into();
-        let lh_ggml_anchor = unsafe { __library.get(b"lh_ggml_anchor\0") }.map(|sym| *sym)?;
-        let lh_last_error = unsafe { __library.get(b"lh_last_error\0") }.map(|sym| *sym)?;
-        let lh_last_error_is_out_of_memory =
-            unsafe { __library.get(b"lh_last_error_is_out_of_memory\0") }.map(|sym| *sym)?;
-        let lh_log_set = unsafe { __library.get(b"lh_log_set\0") }.map(|sym| *sym)?;
-        let lh_watch = unsafe { __library.get(b"lh_watch\0") }.map(|sym| *sym)?;
-        let lh_physical_cores = unsafe { __library.get(b"lh_physical_cores\0") }.map(|sym| *sym)?;
-        let lh_backend_load = unsafe { __library.get(b"lh_backend_load\0") }.map(|sym| *sym)?;
-        let lh_device_count = unsafe { __library.get(b"lh_device_count\0") }.map(|sym| *sym)?;
-        let lh_device_get = unsafe { __library.get(b"lh_device_get\0") }.map(|sym| *sym)?;
-        let lh_device_smoke_test =
-            unsafe { __library.get(b"lh_device_smoke_test\0") }.map(|sym| *sym)?;
-        let lh_device_largest_tensor =
-            unsafe { __library.get(b"lh_device_largest_tensor\0") }.map(|sym| *sym)?;
-        let lh_cpu_repacks = unsafe { __library.get(b"lh_cpu_repacks\0") }.map(|sym| *sym)?;
-        let lh_threadpool_new = unsafe { __library.get(b"lh_threadpool_new\0") }.map(|sym| *sym)?;
-        let lh_threadpool_free =
-            unsafe { __library.get(b"lh_threadpool_free\0") }.map(|sym| *sym)?;
-        let lh_model_load = unsafe { __library.get(b"lh_model_load\0") }.map(|sym| *sym)?;
-        let lh_adapter_load = unsafe { __library.get(b"lh_adapter_load\0") }.map(|sym| *sym)?;
-        let lh_quantize = unsafe { __library.get(b"lh_quantize\0") }.map(|sym| *sym)?;
-        let lh_tokenize = unsafe { __library.get(b"lh_tokenize\0") }.map(|sym| *sym)?;
-        let lh_token_piece = unsafe { __library.get(b"lh_token_piece\0") }.map(|sym| *sym)?;
-        let lh_fit = unsafe { __library.get(b"lh_fit\0") }.map(|sym| *sym)?;
-        let lh_measure = unsafe { __library.get(b"lh_measure\0") }.map(|sym| *sym)?;
-        let lh_context_new = unsafe { __library.get(b"lh_context_new\0") }.map(|sym| *sym)?;
-        let lh_context_set_adapters =
-            unsafe { __library.get(b"lh_context_set_adapters\0") }.map(|sym| *sym)?;
-        let lh_decode = unsafe { __library.get(b"lh_decode\0") }.map(|sym| *sym)?;
-        let lh_context_scale_rope =
-            unsafe { __library.get(b"lh_context_scale_rope\0") }.map(|sym| *sym)?;
-        let lh_logits = unsafe { __library.get(b"lh_logits\0") }.map(|sym| *sym)?;
-        let lh_embedding = unsafe { __library.get(b"lh_embedding\0") }.map(|sym| *sym)?;
-        let lh_token_embedding =
-            unsafe { __library.get(b"lh_token_embedding\0") }.map(|sym| *sym)?;
-        let lh_sequence_truncate =
-            unsafe { __library.get(b"lh_sequence_truncate\0") }.map(|sym| *sym)?;
-        let lh_sequence_copy = unsafe { __library.get(b"lh_sequence_copy\0") }.map(|sym| *sym)?;
-        let lh_sequence_save = unsafe { __library.get(b"lh_sequence_save\0") }.map(|sym| *sym)?;
-        let lh_sequence_restore =
-            unsafe { __library.get(b"lh_sequence_restore\0") }.map(|sym| *sym)?;
-        let lh_checkpoint_save =
-            unsafe { __library.get(b"lh_checkpoint_save\0") }.map(|sym| *sym)?;
-        let lh_checkpoint_restore =
-            unsafe { __library.get(b"lh_checkpoint_restore\0") }.map(|sym| *sym)?;
-        let lh_grammar_new = unsafe { __library.get(b"lh_grammar_new\0") }.map(|sym| *sym)?;
-        let lh_grammar_free = unsafe { __library.get(b"lh_grammar_free\0") }.map(|sym| *sym)?;
-        let lh_grammar_allows = unsafe { __library.get(b"lh_grammar_allows\0") }.map(|sym| *sym)?;
-        let lh_grammar_mask = unsafe { __library.get(b"lh_grammar_mask\0") }.map(|sym| *sym)?;
-        let lh_grammar_accept = unsafe { __library.get(b"lh_grammar_accept\0") }.map(|sym| *sym)?;
-        let lh_template_new = unsafe { __library.get(b"lh_template_new\0") }.map(|sym| *sym)?;
-        let lh_template_free = unsafe { __library.get(b"lh_template_free\0") }.map(|sym| *sym)?;
-        let lh_template_supports_tools =
-            unsafe { __library.get(b"lh_template_supports_tools\0") }.map(|sym| *sym)?;
-        let lh_turn_new = unsafe { __library.get(b"lh_turn_new\0") }.map(|sym| *sym)?;
-        let lh_turn_free = unsafe { __library.get(b"lh_turn_free\0") }.map(|sym| *sym)?;
-        let lh_turn_prompt = unsafe { __library.get(b"lh_turn_prompt\0") }.map(|sym| *sym)?;
-        let lh_turn_settings = unsafe { __library.get(b"lh_turn_settings\0") }.map(|sym| *sym)?;
-        let lh_turn_grammar = unsafe { __library.get(b"lh_turn_grammar\0") }.map(|sym| *sym)?;
-        let lh_turn_call_grammar =
-            unsafe { __library.get(b"lh_turn_call_grammar\0") }.map(|sym| *sym)?;
-        let lh_turn_feed = unsafe { __library.get(b"lh_turn_feed\0") }.map(|sym| *sym)?;
-        let lh_turn_preview = unsafe { __library.get(b"lh_turn_preview\0") }.map(|sym| *sym)?;
-        Ok(Shim {
-            __library,
-            lh_ggml_anchor,
-            lh_last_error,
-            lh_last_error_is_out_of_memory,
-            lh_log_set,
-            lh_watch,
-            lh_physical_cores,
-            lh_backend_load,
-            lh_device_count,
-            lh_device_get,
-            lh_device_smoke_test,
-            lh_device_largest_tensor,
-            lh_cpu_repacks,
-            lh_threadpool_new,
-            lh_threadpool_free,
-            lh_model_load,
-            lh_adapter_load,
-            lh_quantize,
-            lh_tokenize,
-            lh_token_piece,
-            lh_fit,
-            lh_measure,
-            lh_context_new,
-            lh_context_set_adapters,
-            lh_decode,
-            lh_context_scale_rope,
-            lh_logits,
-            lh_embedding,
-            lh_token_embedding,
-            lh_sequence_truncate,
-            lh_sequence_copy,
-            lh_sequence_save,
-            lh_sequence_restore,
-            lh_checkpoint_save,
-            lh_checkpoint_restore,
-            lh_grammar_new,
-            lh_grammar_free,
-            lh_grammar_allows,
-            lh_grammar_mask,
-            lh_grammar_accept,
-            lh_template_new,
-            lh_template_free,
-            lh_template_supports_tools,
-            lh_turn_new,
-            lh_turn_free,
-            lh_turn_prompt,
-            lh_turn_settings,
-            lh_turn_grammar,
-            lh_turn_call_grammar,
-            lh_turn_feed,
-            lh_turn_preview,
-        })
-    }
-    pub unsafe fn lh_ggml_anchor(&self) -> *const ::std::os::raw::c_void {
-        unsafe { (self.lh_ggml_anchor)() }
-    }
-    pub unsafe fn lh_last_error(&self) -> *const ::std::os::raw::c_char {
-        unsafe { (self.lh_last_error)() }
-    }
-    pub unsafe fn lh_last_error_is_out_of_memory(&self) -> bool {
-        unsafe { (self.lh_last_error_is_out_of_memory)() }
-    }
-    pub unsafe fn lh_log_set(&self, callback: lh_log_callback) {
-        unsafe { (self.lh_log_set)(callback) }
-    }
-    pub unsafe fn lh_watch(
-        &self,
-        should_stop: ::std::option::Option<
-            unsafe extern "C" fn(arg1: *mut ::std::os::raw::c_void) -> bool,
-        >,
-        data: *mut ::std::os::raw::c_void,
-    ) {
-        unsafe { (self.lh_watch)(should_stop, data) }
-    }
-    pub unsafe fn lh_physical_cores(&self) -> i32 {
-        unsafe { (self.lh_physical_cores)() }
-    }
-    pub unsafe fn lh_backend_load(&self, path: *const ::std::os::raw::c_char) -> bool {
-        unsafe { (self.lh_backend_load)(path) }
-    }
-    pub unsafe fn lh_device_count(&self) -> usize {
-        unsafe { (self.lh_device_count)() }
-    }
-    pub unsafe fn lh_device_get(&self, index: usize, device: *mut lh_device) -> bool {
-        unsafe { (self.lh_device_get)(index, device) }
-    }
-    pub unsafe fn lh_device_smoke_test(&self, device: ggml_backend_dev_t) -> bool {
-        unsafe { (self.lh_device_smoke_test)(device) }
-    }
-    pub unsafe fn lh_device_largest_tensor(
-        &self,
-        device: ggml_backend_dev_t,
-        bytes: *mut u64,
-    ) -> bool {
-        unsafe { (self.lh_device_largest_tensor)(device, bytes) }
-    }
-    pub unsafe fn lh_cpu_repacks(&self, type_: ggml_type) -> bool {
-        unsafe { (self.lh_cpu_repacks)(type_) }
-    }
-    pub unsafe fn lh_threadpool_new(&self, threads: i32) -> ggml_threadpool_t {
-        unsafe { (self.lh_threadpool_new)(threads) }
-    }
-    pub unsafe fn lh_threadpool_free(&self, pool: ggml_threadpool_t) {
-        unsafe { (self.lh_threadpool_free)(pool) }
-    }
-    pub unsafe fn lh_model_load(
-        &self,
-        path: *const ::std::os::raw::c_char,
-        params: *const llama_model_params,
-    ) -> *mut llama_model {
-        unsafe { (self.lh_model_load)(path, params) }
-    }
-    pub unsafe fn lh_adapter_load(
-        &self,
-        model: *mut llama_model,
-        path: *const ::std::os::raw::c_char,
-    ) -> *mut llama_adapter_lora {
-        unsafe { (self.lh_adapter_load)(model, path) }
-    }
-    pub unsafe fn lh_quantize(
-        &self,
-        from: *const ::std::os::raw::c_char,
-        to: *const ::std::os::raw::c_char,
-        type_: llama_ftype,
-    ) -> bool {
-        unsafe { (self.lh_quantize)(from, to, type_) }
-    }
-    pub unsafe fn lh_tokenize(
-        &self,
-        vocab: *const llama_vocab,
-        text: lh_text,
-        parse_special: bool,
-        tokens: *mut llama_token,
-        capacity: i32,
-        count: *mut i32,
-    ) -> bool {
-        unsafe { (self.lh_tokenize)(vocab, text, parse_special, tokens, capacity, count) }
-    }
-    pub unsafe fn lh_token_piece(
-        &self,
-        vocab: *const llama_vocab,
-        id: llama_token,
-        piece: *mut ::std::os::raw::c_char,
-        capacity: i32,
-        token: *mut lh_token,
-    ) -> bool {
-        unsafe { (self.lh_token_piece)(vocab, id, piece, capacity, token) }
-    }
-    pub unsafe fn lh_fit(
-        &self,
-        path: *const ::std::os::raw::c_char,
-        model: *mut llama_model_params,
-        context: *mut llama_context_params,
-        split: *mut f32,
-        overrides: *mut llama_model_tensor_buft_override,
-        margins: *mut usize,
-        min_context: u32,
-    ) -> bool {
-        unsafe { (self.lh_fit)(path, model, context, split, overrides, margins, min_context) }
-    }
-    pub unsafe fn lh_measure(
-        &self,
-        path: *const ::std::os::raw::c_char,
-        model: *const llama_model_params,
-        context: *const llama_context_params,
-        bytes: *mut u64,
-        count: usize,
-    ) -> bool {
-        unsafe { (self.lh_measure)(path, model, context, bytes, count) }
-    }
-    pub unsafe fn lh_context_new(
-        &self,
-        model: *mut llama_model,
-        params: *const llama_context_params,
-    ) -> *mut llama_context {
-        unsafe { (self.lh_context_new)(model, params) }
-    }
-    pub unsafe fn lh_context_set_adapters(
-        &self,
-        context: *mut llama_context,
-        adapters: *mut *mut llama_adapter_lora,
-        scales: *mut f32,
-        count: usize,
-    ) -> bool {
-        unsafe { (self.lh_context_set_adapters)(context, adapters, scales, count) }
-    }
-    pub unsafe fn lh_decode(&self, context: *mut llama_context, batch: *const llama_batch) -> bool {
-        unsafe { (self.lh_decode)(context, batch) }
-    }
-    pub unsafe fn lh_context_scale_rope(&self, context: *mut llama_context, tokens: u32) -> bool {
-        unsafe { (self.lh_context_scale_rope)(context, tokens) }
-    }
-    pub unsafe fn lh_logits(&self, context: *mut llama_context, index: i32) -> *mut f32 {
-        unsafe { (self.lh_logits)(context, index) }
-    }
-    pub unsafe fn lh_embedding(
-        &self,
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-    ) -> *const f32 {
-        unsafe { (self.lh_embedding)(context, sequence) }
-    }
-    pub unsafe fn lh_token_embedding(&self, context: *mut llama_context, index: i32) -> *const f32 {
-        unsafe { (self.lh_token_embedding)(context, index) }
-    }
-    pub unsafe fn lh_sequence_truncate(
-        &self,
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-        position: llama_pos,
-    ) -> bool {
-        unsafe { (self.lh_sequence_truncate)(context, sequence, position) }
-    }
-    pub unsafe fn lh_sequence_copy(
-        &self,
-        context: *mut llama_context,
-        from: llama_seq_id,
-        to: llama_seq_id,
-    ) -> bool {
-        unsafe { (self.lh_sequence_copy)(context, from, to) }
-    }
-    pub unsafe fn lh_sequence_save(
-        &self,
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-        data: *mut u8,
-        size: *mut usize,
-    ) -> bool {
-        unsafe { (self.lh_sequence_save)(context, sequence, data, size) }
-    }
-    pub unsafe fn lh_sequence_restore(
-        &self,
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-        data: *const u8,
-        size: usize,
-    ) -> bool {
-        unsafe { (self.lh_sequence_restore)(context, sequence, data, size) }
-    }
-    pub unsafe fn lh_checkpoint_save(
-        &self,
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-        data: *mut u8,
-        size: *mut usize,
-    ) -> bool {
-        unsafe { (self.lh_checkpoint_save)(context, sequence, data, size) }
-    }
-    pub unsafe fn lh_checkpoint_restore(
-        &self,
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-        data: *const u8,
-        size: usize,
-    ) -> bool {
-        unsafe { (self.lh_checkpoint_restore)(context, sequence, data, size) }
-    }
-    pub unsafe fn lh_grammar_new(
-        &self,
-        vocab: *const llama_vocab,
-        gbnf: *const ::std::os::raw::c_char,
-    ) -> *mut lh_grammar {
-        unsafe { (self.lh_grammar_new)(vocab, gbnf) }
-    }
-    pub unsafe fn lh_grammar_free(&self, grammar: *mut lh_grammar) {
-        unsafe { (self.lh_grammar_free)(grammar) }
-    }
-    pub unsafe fn lh_grammar_allows(
-        &self,
-        grammar: *mut lh_grammar,
-        token: llama_token,
-        allowed: *mut bool,
-    ) -> bool {
-        unsafe { (self.lh_grammar_allows)(grammar, token, allowed) }
-    }
-    pub unsafe fn lh_grammar_mask(
-        &self,
-        grammar: *mut lh_grammar,
-        logits: *mut f32,
-        count: usize,
-    ) -> bool {
-        unsafe { (self.lh_grammar_mask)(grammar, logits, count) }
-    }
-    pub unsafe fn lh_grammar_accept(&self, grammar: *mut lh_grammar, token: llama_token) -> bool {
-        unsafe { (self.lh_grammar_accept)(grammar, token) }
-    }
-    pub unsafe fn lh_template_new(
-        &self,
-        model: *const llama_model,
-        source: lh_text,
-    ) -> *mut lh_template {
-        unsafe { (self.lh_template_new)(model, source) }
-    }
-    pub unsafe fn lh_template_free(&self, chat_template: *mut lh_template) {
-        unsafe { (self.lh_template_free)(chat_template) }
-    }
-    pub unsafe fn lh_template_supports_tools(
-        &self,
+    ) -> bool;
+    pub fn lh_grammar_mask(grammar: *mut lh_grammar, logits: *mut f32, count: usize) -> bool;
+    pub fn lh_grammar_accept(grammar: *mut lh_grammar, token: llama_token) -> bool;
+    pub fn lh_template_new(model: *const llama_model, source: lh_text) -> *mut lh_template;
+    pub fn lh_template_free(chat_template: *mut lh_template);
+    pub fn lh_template_supports_tools(
         chat_template: *const lh_template,
         supported: *mut bool,
-    ) -> bool {
-        unsafe { (self.lh_template_supports_tools)(chat_template, supported) }
-    }
-    pub unsafe fn lh_turn_new(
-        &self,
-        chat_template: *const lh_template,
-        request: lh_text,
-    ) -> *mut lh_turn {
-        unsafe { (self.lh_turn_new)(chat_template, request) }
-    }
-    pub unsafe fn lh_turn_free(&self, turn: *mut lh_turn) {
-        unsafe { (self.lh_turn_free)(turn) }
-    }
-    pub unsafe fn lh_turn_prompt(&self, turn: *const lh_turn) -> lh_text {
-        unsafe { (self.lh_turn_prompt)(turn) }
-    }
-    pub unsafe fn lh_turn_settings(&self, turn: *const lh_turn) -> lh_text {
-        unsafe { (self.lh_turn_settings)(turn) }
-    }
-    pub unsafe fn lh_turn_grammar(
-        &self,
-        turn: *const lh_turn,
-        grammar: *mut *mut lh_grammar,
-    ) -> bool {
-        unsafe { (self.lh_turn_grammar)(turn, grammar) }
-    }
-    pub unsafe fn lh_turn_call_grammar(
-        &self,
-        turn: *const lh_turn,
-        grammar: *mut *mut lh_grammar,
-    ) -> bool {
-        unsafe { (self.lh_turn_call_grammar)(turn, grammar) }
-    }
-    pub unsafe fn lh_turn_feed(
-        &self,
+    ) -> bool;
+    pub fn lh_turn_new(chat_template: *const lh_template, request: lh_text) -> *mut lh_turn;
+    pub fn lh_turn_free(turn: *mut lh_turn);
+    pub fn lh_turn_prompt(turn: *const lh_turn) -> lh_text;
+    pub fn lh_turn_settings(turn: *const lh_turn) -> lh_text;
+    pub fn lh_turn_grammar(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool;
+    pub fn lh_turn_call_grammar(turn: *const lh_turn, grammar: *mut *mut lh_grammar) -> bool;
+    pub fn lh_turn_feed(
         turn: *mut lh_turn,
         text: lh_text,
         tokens: *const llama_token,
         last: bool,
         reply: *mut lh_reply,
-    ) -> bool {
-        unsafe { (self.lh_turn_feed)(turn, text, tokens, last, reply) }
-    }
-    pub unsafe fn lh_turn_preview(
-        &self,
-        turn: *mut lh_turn,
-        text: lh_text,
-        reply: *mut lh_reply,
-    ) -> bool {
-        unsafe { (self.lh_turn_preview)(turn, text, reply) }
-    }
+    ) -> bool;
+    pub fn lh_turn_preview(turn: *mut lh_turn, text: lh_text, reply: *mut lh_reply) -> bool;
 }
