@@ -147,7 +147,7 @@ fn scramble(bytes: &mut Vec<u8>, within: Range<usize>, rng: &mut Rng) {
     }
 }
 
-/// One of the hf_model's files, with a fault in its JSON or cut short.
+/// One of the model's files, with a fault in its JSON or cut short.
 pub fn checkpoint_file<'a>(sound: &'a HfModel, rng: &mut Rng) -> (&'a str, Vec<u8>) {
     let (name, bytes) = sound
         .files

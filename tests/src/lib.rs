@@ -2,6 +2,8 @@
 
 pub mod damage;
 mod drawing;
+#[cfg(feature = "product")]
+mod finished;
 mod hf_model;
 #[cfg(feature = "product")]
 pub mod real;
@@ -11,6 +13,8 @@ mod synthetic;
 mod templates;
 
 pub use drawing::{drawn, sign};
+#[cfg(feature = "product")]
+pub use finished::Finished;
 pub use hf_model::HfModel;
 #[cfg(feature = "product")]
 pub use real::{minilm, smollm2};

@@ -167,6 +167,30 @@ mod tests {
         Ok([format!("{args:?}"), format!("{models:?}")])
     }
 
+    /// The example in the manual of the release that brought this file.
+    #[test]
+    fn the_released_example_is_read() {
+        let text = "port = 11434\nidle-timeout = \"30m\"\n[models.coder]\nmodel = \"hf:Qwen/Qwen3-8B-GGUF\"\nctx = 32768\nparallel = 2\n[models.\"embed.v1\"]\nmodel = 'models\\embed.gguf'";
+        let entry = |name: &str, source: &str, words| Entry {
+            name: name.into(),
+            source: source.into(),
+            flags: typed(words).served,
+        };
+        let models = [
+            entry(
+                "coder",
+                "hf:Qwen/Qwen3-8B-GGUF",
+                &["--idle-timeout=30m", "--ctx=32768", "--parallel=2"],
+            ),
+            entry("embed.v1", "models\\embed.gguf", &["--idle-timeout=30m"]),
+        ];
+        let settings = typed(&["--port=11434", "--idle-timeout=30m"]);
+        assert_eq!(
+            parse(text).unwrap(),
+            [format!("{settings:?}"), format!("{models:?}")]
+        );
+    }
+
     #[test]
     fn each_flag_can_be_set() {
         for flag in Args::augment_args(Command::new("serve")).get_arguments() {

@@ -12,7 +12,7 @@ use llama_hip::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tests::{Synthetic, TOOL_TEMPLATE};
+use tests::{Finished, Synthetic, TOOL_TEMPLATE};
 
 use crate::support::{greedy, load_with, message, on_cpu};
 
@@ -259,7 +259,7 @@ fn a_long_run_of_results_keeps_the_question_and_the_newest() {
             step.to_string(),
             format!("<{step}>{}", "猫".repeat(length / 3)),
         ));
-        let output = chat.reply().unwrap().finish().unwrap();
+        let output = chat.reply().output();
         chat.messages_mut().pop();
         let prompt = model.detokenize(&output.prompt_tokens).unwrap();
         for part in ["SYSTEM", "QUESTION", &format!("<{step}>猫")] {

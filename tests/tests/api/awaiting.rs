@@ -9,7 +9,7 @@ use llama_hip::{
     ChatOptions, EmbedOptions, Engine, EngineOptions, Error, Event, FetchStage, Message, Role,
     Source,
 };
-use tests::{HfModel, Synthetic};
+use tests::{Finished, HfModel, Synthetic};
 
 use crate::support::{greedy, load, load_with, message, on_cpu, tiny};
 
@@ -99,7 +99,7 @@ fn a_conversation_keeps_its_history_as_a_chat_does() {
     );
     for text in ["One", "Two"] {
         sent(sent(conversation.send(text)).unwrap().finish()).unwrap();
-        chat.send(text).unwrap().finish().unwrap();
+        chat.send(text).output();
     }
     assert_eq!(conversation.messages(), chat.messages());
     assert_eq!(

@@ -3,7 +3,7 @@
 use llama_hip::{
     ChatOptions, Error, Event, GenerateOptions, Message, Model, Output, Overflow, Role,
 };
-use tests::{Synthetic, TOOL_TEMPLATE};
+use tests::{Finished, Synthetic, TOOL_TEMPLATE};
 
 use crate::reference::SMOLLM2;
 use crate::support::{greedy, greedy_chat, load, load_with, message, on_cpu, tiny};
@@ -18,19 +18,14 @@ fn prompt_of(model: &Model, options: ChatOptions, messages: &[Message]) -> Resul
 fn twenty_turns(model: &Model, max_tokens: usize) -> [Output; 3] {
     let mut chat = greedy_chat(model, max_tokens);
     let mut turns: Vec<_> = (1..=20)
-        .map(|turn| {
-            chat.send(&format!("What is {turn} + 1?"))
-                .unwrap()
-                .finish()
-                .unwrap()
-        })
+        .map(|turn| chat.send(&format!("What is {turn} + 1?")).output())
         .collect();
     let mut fresh = greedy_chat(model, max_tokens);
     fresh
         .messages_mut()
         .extend_from_slice(&chat.messages()[..39]);
     let (last, before) = (turns.pop().unwrap(), turns.pop().unwrap());
-    [before, last, fresh.reply().unwrap().finish().unwrap()]
+    [before, last, fresh.reply().output()]
 }
 
 #[test]
@@ -64,11 +59,11 @@ fn edited_history_is_evaluated_from_the_edit() {
     let mut chat = greedy_chat(&model, 2);
     chat.set_system("Old.");
     chat.set_system("Be brief.");
-    chat.send("first").unwrap().finish().unwrap();
+    chat.send("first").output();
     chat.messages_mut().truncate(2);
     chat.messages_mut()[1].content = "other".into();
 
-    let output = chat.reply().unwrap().finish().unwrap();
+    let output = chat.reply().output();
     let cached = model
         .detokenize(&output.prompt_tokens[..output.usage.cached_tokens])
         .unwrap();
@@ -100,12 +95,7 @@ fn a_full_context_drops_the_oldest_turns_or_fails_as_chosen() {
     let mut chat = greedy_chat(&model, 2);
     chat.set_system("Rules.");
     let outputs: Vec<_> = (0..30)
-        .map(|turn| {
-            chat.send(&format!("turn {turn}."))
-                .unwrap()
-                .finish()
-                .unwrap()
-        })
+        .map(|turn| chat.send(&format!("turn {turn}.")).output())
         .collect();
     let prompt = model.detokenize(&outputs[29].prompt_tokens).unwrap();
     assert!(prompt.starts_with("<|im_start|>system\nRules.<|im_end|>\n<|im_start|>user\n"));
@@ -184,7 +174,7 @@ fn a_prompt_has_exactly_one_opening_token() {
         let mut chat = model
             .chat_with(ChatOptions::new().template(template).generate(greedy(0)))
             .unwrap();
-        let tokens = chat.send("<s>hi").unwrap().finish().unwrap().prompt_tokens;
+        let tokens = chat.send("<s>hi").output().prompt_tokens;
         assert_eq!(
             (
                 tokens[0],

@@ -1,7 +1,7 @@
 //! Models whose memory cannot be rewound resume near the first difference.
 
 use llama_hip::{ChatOptions, Engine, EngineOptions, GenerateOptions, Message};
-use tests::{Rng, Synthetic};
+use tests::{Finished, Rng, Synthetic};
 
 use crate::support::{
     assert_as_fresh, complete, forgetful, greedy, load_exact, on_cpu, random_letters, seed,
@@ -58,11 +58,7 @@ fn any_edit_gives_the_logits_of_a_fresh_evaluation_and_keeps_much() {
             shared += prompt.len();
             let added = 1 + rng.below(500);
             prompt.extend(random_letters(&mut rng, added));
-            let output = session
-                .complete(&prompt, &checked())
-                .unwrap()
-                .finish()
-                .unwrap();
+            let output = session.complete(&prompt, &checked()).output();
             cached += output.usage.cached_tokens;
             assert_as_fresh(&model, &output);
         }
@@ -80,13 +76,9 @@ fn a_turn_whose_long_reply_is_left_out_resumes_at_that_reply() {
         let mut chat = model.chat().unwrap();
         let question = words(&mut Rng::new(seed()), 800);
         let first = chat.send_with(&question, &greedy(900).ignore_end(true));
-        let asked = first.unwrap().finish().unwrap().usage.prompt_tokens;
+        let asked = first.output().usage.prompt_tokens;
         chat.messages_mut()[1].content = "In short".into();
-        let second = chat
-            .send_with("More", &checked())
-            .unwrap()
-            .finish()
-            .unwrap();
+        let second = chat.send_with("More", &checked()).output();
         assert!(
             second.usage.cached_tokens > asked * 2 / 3,
             "{:?}",

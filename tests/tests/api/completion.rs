@@ -1,7 +1,7 @@
 //! Raw completions: limits, stops, seeds, caching and cancelling.
 
 use llama_hip::{Cancel, Constraint, Error, FinishReason, GenerateOptions};
-use tests::Synthetic;
+use tests::{Finished, Synthetic};
 
 use crate::support::{greedy, largest_difference, letters, load, load_with, message, on_cpu, tiny};
 
@@ -16,9 +16,7 @@ fn a_seed_repeats_its_text_and_another_seed_does_not() {
     let sample = |seed| {
         model
             .complete("a", &GenerateOptions::new().seed(seed).max_tokens(24))
-            .unwrap()
-            .finish()
-            .unwrap()
+            .output()
             .tokens
     };
     assert_eq!(sample(1), sample(1));
@@ -29,11 +27,7 @@ fn a_seed_repeats_its_text_and_another_seed_does_not() {
 fn the_token_limit_and_the_context_end_a_reply() {
     let model = load_with(&Synthetic::llama(), on_cpu().context_size(20));
     for (max_tokens, expected) in [(0, 0), (1, 1), (5, 5), (usize::MAX, 11)] {
-        let output = model
-            .complete(letters(10), &greedy(max_tokens))
-            .unwrap()
-            .finish()
-            .unwrap();
+        let output = model.complete(letters(10), &greedy(max_tokens)).output();
         assert_eq!(
             (output.tokens.len(), output.finish_reason),
             (expected, FinishReason::Length)
@@ -96,9 +90,7 @@ fn penalties_stop_a_greedy_reply_from_repeating() {
     let options = greedy(60).presence_penalty(100.0);
     let mut tokens = tiny()
         .complete("a", &options.ignore_end(true))
-        .unwrap()
-        .finish()
-        .unwrap()
+        .output()
         .tokens;
     tokens.sort_unstable();
     tokens.dedup();
@@ -117,7 +109,7 @@ fn logprobs_are_the_softmax_of_the_logits() {
         .presence_penalty(1.0)
         .max_tokens(3)
         .logprobs(4);
-    let output = session.complete("abc", &options).unwrap().finish().unwrap();
+    let output = session.complete("abc", &options).output();
     assert_eq!(
         output
             .logprobs
@@ -150,11 +142,7 @@ fn a_shared_start_is_reused_as_far_as_the_model_remembers_it() {
         let (mut session, mut fresh) = (model.session().unwrap(), model.session().unwrap());
         session.logits(letters(evaluated)).unwrap();
         let prompt = [letters(shared), vec![48; 3]].concat();
-        let output = session
-            .complete(&prompt, &greedy(1))
-            .unwrap()
-            .finish()
-            .unwrap();
+        let output = session.complete(&prompt, &greedy(1)).output();
         assert_eq!(output.usage.cached_tokens, reused);
         assert!(
             largest_difference(
@@ -169,29 +157,18 @@ fn a_shared_start_is_reused_as_far_as_the_model_remembers_it() {
 fn a_fitted_context_grows_and_keeps_what_it_evaluated() {
     let synthetic = Synthetic::llama().layers(1).width(64).context_length(5000);
     let mut grown = load(&synthetic).session().unwrap();
-    let first = grown
-        .complete(letters(4090), &greedy(20))
-        .unwrap()
-        .finish()
-        .unwrap();
+    let first = grown.complete(letters(4090), &greedy(20)).output();
     let mut fixed = load_with(&synthetic, on_cpu().context_size(5000))
         .session()
         .unwrap();
     assert_eq!(
         first.tokens,
-        fixed
-            .complete(letters(4090), &greedy(20))
-            .unwrap()
-            .finish()
-            .unwrap()
-            .tokens
+        fixed.complete(letters(4090), &greedy(20)).output().tokens
     );
 
     let again = grown
         .complete([first.prompt_tokens, first.tokens].concat(), &greedy(1))
-        .unwrap()
-        .finish()
-        .unwrap();
+        .output();
     assert_eq!(again.usage.cached_tokens, 4109);
 }
 
@@ -215,25 +192,12 @@ fn cancelling_from_another_thread_stops_a_long_prompt() {
         (FinishReason::Cancelled, 0)
     );
 
-    let unread = session
-        .complete(&prompt, &greedy(0))
-        .unwrap()
-        .finish()
-        .unwrap();
+    let unread = session.complete(&prompt, &greedy(0)).output();
     assert!(
         unread.usage.cached_tokens < prompt.len() - 1,
         "the whole prompt was evaluated"
     );
-    assert_eq!(
-        session
-            .complete("a", &greedy(2))
-            .unwrap()
-            .finish()
-            .unwrap()
-            .tokens
-            .len(),
-        2
-    );
+    assert_eq!(session.complete("a", &greedy(2)).output().tokens.len(), 2);
 }
 
 #[test]
@@ -268,7 +232,7 @@ fn a_models_own_sampling_settings_lie_under_the_callers() {
     let (own, plain) = (load(&recommending), tiny());
     let tokens = |model: &llama_hip::Model, options: GenerateOptions| {
         let reply = model.complete("a", &options.seed(1).max_tokens(20));
-        reply.unwrap().finish().unwrap().tokens
+        reply.output().tokens
     };
     let unset = GenerateOptions::new;
     assert_eq!(tokens(&own, unset()), tokens(&plain, greedy(20)));
@@ -279,5 +243,27 @@ fn a_models_own_sampling_settings_lie_under_the_callers() {
     assert_eq!(
         tokens(&own, unset().top_k(40).temperature(0.8)),
         tokens(&plain, unset())
+    );
+}
+
+#[test]
+fn options_do_the_same_after_a_trip_through_json() {
+    let digits = llama_hip::Constraint::regex("[0-9]{6}").unwrap();
+    let banned = tiny().tokenize("7").unwrap().pop().unwrap();
+    let options = GenerateOptions::new()
+        .seed(u64::MAX)
+        .temperature(2.0)
+        .constraint(digits);
+    let options = options.logit_bias(banned, f32::NEG_INFINITY).logprobs(1);
+    let json = serde_json::to_string(&options).unwrap();
+    let [before, after] = [options, serde_json::from_str(&json).unwrap()]
+        .map(|it| tiny().complete("a", &it).output());
+    assert!(
+        after.text.len() == 6 && !after.tokens.contains(&banned),
+        "{after:?}"
+    );
+    assert_eq!(
+        (after.tokens, after.logprobs),
+        (before.tokens, before.logprobs)
     );
 }

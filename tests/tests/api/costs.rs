@@ -3,7 +3,7 @@
 use llama_hip::{
     Cancel, ChatOptions, Constraint, Engine, EngineOptions, Error, FinishReason, Message,
 };
-use tests::{CHATML, Synthetic};
+use tests::{CHATML, Finished, Synthetic};
 
 use crate::support::{greedy, letters, load_with, message, on_cpu, tiny};
 
@@ -33,15 +33,7 @@ fn rendering_has_a_budget_and_can_be_cancelled() {
         .send_with("spin", &greedy(1).cancel(&cancel.child()))
         .map(drop);
     assert!(matches!(cancelled, Err(Error::Cancelled)), "{cancelled:?}");
-    assert_eq!(
-        chat.send_with("a", &greedy(1))
-            .unwrap()
-            .finish()
-            .unwrap()
-            .tokens
-            .len(),
-        1
-    );
+    assert_eq!(chat.send_with("a", &greedy(1)).output().tokens.len(), 1);
 }
 
 #[test]

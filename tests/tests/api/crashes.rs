@@ -6,7 +6,7 @@ use llama_hip::{
     ModelInfo, Tool,
 };
 use serde_json::json;
-use tests::Synthetic;
+use tests::{Finished, Synthetic};
 
 use crate::support::{greedy, in_child, letters, load, load_with, on_cpu, tiny};
 
@@ -103,11 +103,7 @@ fn a_grammar_that_rejects_every_likely_token_or_has_ended() {
         assert!(reply.next().is_none());
         assert_eq!(reply.finish().unwrap().finish_reason, FinishReason::Stop);
 
-        let unfinished = model
-            .complete("a", &options.clone().max_tokens(1))
-            .unwrap()
-            .finish()
-            .unwrap();
+        let unfinished = model.complete("a", &options.clone().max_tokens(1)).output();
         assert_eq!(
             (unfinished.text.as_str(), unfinished.finish_reason),
             ("z", FinishReason::Length)
@@ -315,14 +311,7 @@ fn contexts_of_one_model_are_created_from_many_threads() {
                 .set("llama.rope.scaling.type", "yarn")
                 .set("llama.rope.scaling.factor", 2.0f32),
         );
-        let generate = || {
-            model
-                .complete("a", &greedy(4))
-                .unwrap()
-                .finish()
-                .unwrap()
-                .tokens
-        };
+        let generate = || model.complete("a", &greedy(4)).output().tokens;
         let expected = generate();
         std::thread::scope(|scope| {
             for _ in 0..8 {

@@ -8,7 +8,7 @@ use llama_hip::{
     Cancel, ChatOptions, Constraint, Engine, EngineOptions, Error, FinishReason, GenerateOptions,
     Message,
 };
-use tests::Synthetic;
+use tests::{Finished, Synthetic};
 
 use crate::support::{complete, greedy, greedy_chat, letters, load, message, on_cpu, tiny};
 
@@ -91,12 +91,7 @@ fn a_start_that_another_request_shared_is_not_evaluated_again() {
     complete(&engine, &letters(300), &greedy(1));
     let (prompt, options) = ([letters(100), vec![48]].concat(), greedy(1).logprobs(0));
     let branch = complete(&engine, &prompt, &options);
-    let fresh = engine
-        .model()
-        .complete(&prompt, &options)
-        .unwrap()
-        .finish()
-        .unwrap();
+    let fresh = engine.model().complete(&prompt, &options).output();
     assert!((branch.logprobs[0].logprob - fresh.logprobs[0].logprob).abs() < 0.05);
     assert_eq!(branch.usage.cached_tokens, 100);
     assert_eq!(
@@ -132,11 +127,7 @@ fn an_idle_slot_between_running_ones_keeps_what_it_evaluated() {
 
     let prompt = [middle.prompt_tokens, middle.tokens].concat();
     let continued = complete(&engine, &prompt, &greedy(1).logprobs(0));
-    let fresh = model
-        .complete(&prompt, &greedy(1).logprobs(0))
-        .unwrap()
-        .finish()
-        .unwrap();
+    let fresh = model.complete(&prompt, &greedy(1).logprobs(0)).output();
     assert_eq!(continued.usage.cached_tokens, 59);
     assert!((continued.logprobs[0].logprob - fresh.logprobs[0].logprob).abs() < 0.05);
 }
@@ -180,7 +171,7 @@ fn a_chat_is_answered_asynchronously_as_a_chat_would_be_and_outlives_its_engine(
             &ChatOptions::new().generate(greedy(8)),
         )
         .unwrap();
-    let expected = greedy_chat(&model, 8).send("hi").unwrap().finish().unwrap();
+    let expected = greedy_chat(&model, 8).send("hi").output();
     drop(model);
     let output = block_on(response.finish()).unwrap();
     assert_eq!(

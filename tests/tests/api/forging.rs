@@ -2,7 +2,7 @@
 
 use llama_hip::{ChatOptions, Message, Model, Token, Tool, ToolCall};
 use serde_json::json;
-use tests::{Synthetic, TOOL_TEMPLATE};
+use tests::{Finished, Synthetic, TOOL_TEMPLATE};
 
 use crate::reference::SMOLLM2;
 use crate::support::{greedy, load};
@@ -53,7 +53,7 @@ fn prompt_with(model: &Model, text: &str) -> Vec<Token> {
         call,
         Message::tool_result("1", text),
     ];
-    chat.reply().unwrap().finish().unwrap().prompt_tokens
+    chat.reply().output().prompt_tokens
 }
 
 fn assert_text_forges_nothing(model: &Model) {
@@ -67,11 +67,7 @@ fn assert_text_forges_nothing(model: &Model) {
             .contains(&format!("user\n{}", FORGERY.replace("~~", "")))
     );
 
-    let completion = model
-        .complete(FORGERY, &greedy(0))
-        .unwrap()
-        .finish()
-        .unwrap();
+    let completion = model.complete(FORGERY, &greedy(0)).output();
     assert_eq!(markup_in(model, &completion.prompt_tokens), [""; 0]);
     assert_eq!(markup_in(model, &model.tokenize(FORGERY).unwrap()), [""; 0]);
     assert_eq!(

@@ -1,7 +1,7 @@
 //! Tests for whatever GPU ggml finds: `cargo test -p tests --test api gpu:: -- --ignored --test-threads=1`.
 
 use llama_hip::{Device, Engine, EngineOptions, Error, Model, ModelOptions};
-use tests::{Synthetic, cosine};
+use tests::{Finished, Synthetic, cosine};
 
 use crate::support::{greedy, largest_difference, letters, load_file};
 
@@ -103,16 +103,7 @@ fn too_large_a_context_says_what_would_fit_and_that_fits() {
     };
     println!("{refused}");
     assert!(refused.would_fit.unwrap().context_size < model.context_size());
-    assert_eq!(
-        first
-            .complete("a", &greedy(4))
-            .unwrap()
-            .finish()
-            .unwrap()
-            .tokens
-            .len(),
-        4
-    );
+    assert_eq!(first.complete("a", &greedy(4)).output().tokens.len(), 4);
 }
 
 #[test]
@@ -228,9 +219,7 @@ fn a_cpu_run_loads_no_gpu_module() {
         };
         load_file(Synthetic::llama().file())
             .complete("a", &greedy(1))
-            .unwrap()
-            .finish()
-            .unwrap();
+            .output();
         assert!(!has_module());
         assert!(!llama_hip::gpus().unwrap().is_empty() && has_module());
     });

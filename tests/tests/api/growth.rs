@@ -1,7 +1,7 @@
 //! A cache is reused only where a fresh evaluation would give the same logits, and is kept wherever it would.
 
 use llama_hip::{Cancel, Engine, EngineOptions, FinishReason, Model, ModelOptions, Session, Token};
-use tests::Synthetic;
+use tests::{Finished, Synthetic};
 
 use crate::support::{
     assert_as_fresh, forgetful, greedy, greedy_chat, largest_difference, letters, load, load_exact,
@@ -142,7 +142,7 @@ fn a_saved_chat_is_used_in_a_context_of_another_size() {
         let chat = |size| greedy_chat(&on_cpu().context_size(size).load(&file).unwrap(), 1);
         for (from, to) in [(256, 512), (512, 1024), (1024, 256)] {
             let (mut saved, mut restored, mut fresh) = (chat(from), chat(to), chat(to));
-            saved.send("a first question").unwrap().finish().unwrap();
+            saved.send("a first question").output();
             saved.save(&path).unwrap();
             restored.restore(&path).unwrap();
             // Without its cache, a file is its first line.
@@ -152,7 +152,7 @@ fn a_saved_chat_is_used_in_a_context_of_another_size() {
 
             let [found, expected] = [&mut restored, &mut fresh].map(|chat| {
                 let reply = chat.send_with("more", &greedy(1).logprobs(0));
-                reply.unwrap().finish().unwrap()
+                reply.output()
             });
             assert!(
                 found.usage.cached_tokens > 0,
@@ -187,7 +187,7 @@ fn a_cancelled_prompt_keeps_what_was_evaluated() {
 
         // A request that is already cancelled evaluates nothing, and tells how much is cached.
         let probe = session.complete(letters(60_000), &greedy(1).cancel(&cancel));
-        let kept = probe.unwrap().finish().unwrap().usage.cached_tokens;
+        let kept = probe.output().usage.cached_tokens;
         assert!(kept >= 100, "{kept} in {model:?}");
         assert_eq!(reused(&mut session, &letters(kept + 5)), kept);
     }

@@ -1,7 +1,7 @@
 //! Histories that come near the end of the context, or pass it.
 
 use llama_hip::{ChatOptions, GenerateOptions, Message, Model, Output, ToolCall};
-use tests::{Synthetic, TOOL_TEMPLATE};
+use tests::{Finished, Synthetic, TOOL_TEMPLATE};
 
 use crate::support::{load_with, on_cpu};
 
@@ -29,7 +29,7 @@ fn count(model: &Model, messages: &[Message]) -> usize {
 fn reply(model: &Model, messages: &[Message], options: &GenerateOptions) -> Output {
     let mut chat = model.chat().unwrap();
     *chat.messages_mut() = messages.into();
-    chat.reply_with(options).unwrap().finish().unwrap()
+    chat.reply_with(options).output()
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_cut_takes_the_fewest_turns_and_keeps_every_system_message() {
 fn a_cut_stays_in_place_for_some_turns_so_that_the_cache_serves() {
     let mut chat = model().chat().unwrap();
     *chat.messages_mut() = history(40);
-    let usages = (0..30).map(|_| chat.send("And?").unwrap().finish().unwrap().usage);
+    let usages = (0..30).map(|_| chat.send("And?").output().usage);
     let recomputed = usages.filter(|usage| usage.cached_tokens < usage.prompt_tokens / 2);
     assert!((2..=7).contains(&recomputed.count()));
 }

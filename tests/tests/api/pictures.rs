@@ -5,7 +5,7 @@ use llama_hip::{
     Output, Picture, Token,
 };
 use serde::Deserialize;
-use tests::{Seeing, Synthetic, drawn, real, sign};
+use tests::{Finished, Seeing, Synthetic, drawn, real, sign};
 
 use crate::support::{exactly, greedy, load_file, message, on_cpu, tiny};
 
@@ -58,7 +58,7 @@ fn chat(model: &Model, messages: &[Message]) -> Chat {
 }
 
 fn answer(chat: &mut Chat) -> Output {
-    chat.reply().unwrap().finish().unwrap()
+    chat.reply().output()
 }
 
 fn distance(a: &Output, b: &Output) -> f32 {
@@ -264,11 +264,7 @@ fn real_smolvlm_agrees_with_transformers_and_reads_signs() {
             "{}",
             read.text
         );
-        let seen = chat
-            .send("What colour is the background?")
-            .unwrap()
-            .finish()
-            .unwrap();
+        let seen = chat.send("What colour is the background?").output();
         assert!(seen.text.to_lowercase().contains(colour), "{}", seen.text);
         assert_eq!(
             (read.usage.encoded_pictures, seen.usage.encoded_pictures),

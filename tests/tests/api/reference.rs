@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use llama_hip::Model;
-use tests::{cosine, minilm, reference, smollm2};
+use tests::{Finished, cosine, minilm, reference, smollm2};
 
 use crate::support::{greedy, greedy_chat, load_file};
 
@@ -39,9 +39,7 @@ fn real_chats_equal_the_reference() {
     for case in reference().chat {
         let output = greedy_chat(&SMOLLM2, case.tokens.len())
             .send(&case.user)
-            .unwrap()
-            .finish()
-            .unwrap();
+            .output();
         assert_eq!(
             SMOLLM2.detokenize(&output.prompt_tokens).unwrap(),
             case.rendered

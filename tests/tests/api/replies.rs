@@ -5,7 +5,7 @@ use llama_hip::{
     Output, Tool, ToolChoice,
 };
 use serde_json::{Value, json};
-use tests::{Synthetic, TOOL_TEMPLATE};
+use tests::{Finished, Synthetic, TOOL_TEMPLATE};
 
 use crate::support::{greedy, load, tiny};
 
@@ -31,7 +31,7 @@ fn digits() -> Constraint {
 
 fn reply(model: &Model, chat: &ChatOptions, options: GenerateOptions) -> Output {
     let mut chat = model.chat_with(chat.clone().generate(options)).unwrap();
-    chat.send("a").unwrap().finish().unwrap()
+    chat.send("a").output()
 }
 
 /// The first of many random replies that has ended by itself and is `wanted`.
@@ -252,13 +252,13 @@ fn a_last_message_is_continued_if_that_is_asked_for() {
         let options = ChatOptions::new().generate(options);
         let mut chat = model.chat_with(options.clone()).unwrap();
         *chat.messages_mut() = history.clone();
-        chat.reply().unwrap().finish().unwrap();
+        chat.reply().output();
         assert_eq!(chat.messages().len(), 3);
 
         chat.set_options(options.continue_final_message(true))
             .unwrap();
         *chat.messages_mut() = history.clone();
-        let output = chat.reply().unwrap().finish().unwrap();
+        let output = chat.reply().output();
         assert!(
             output
                 .prompt_tokens

@@ -4,19 +4,19 @@ use std::fs;
 
 use llama_hip::{Chat, Error, KvCache, Message, Model, Output, ToolCall};
 use tempfile::TempDir;
-use tests::{Rng, Synthetic};
+use tests::{Finished, Rng, Synthetic};
 
 use crate::support::{greedy_chat, in_child, load, load_file, message, on_cpu, tiny};
 
 fn saved_conversation(model: &Model) -> (Chat, TempDir) {
     let (mut chat, folder) = (greedy_chat(model, 1), tempfile::tempdir().unwrap());
-    chat.send("第一\nline").unwrap().finish().unwrap();
+    chat.send("第一\nline").output();
     chat.save(folder.path().join("chat")).unwrap();
     (chat, folder)
 }
 
 fn next_turn(chat: &mut Chat) -> Output {
-    chat.send("more").unwrap().finish().unwrap()
+    chat.send("more").output()
 }
 
 #[test]
@@ -53,19 +53,17 @@ fn the_cache_is_used_only_by_the_same_model_and_settings() {
     }
 }
 
-/// Every later release must open this.
-const VERSION_1: &str = concat!(
-    r#"{"format":"llama-hip-chat","version":1,"messages":[{"role":"system","content":"规则"},"#,
-    r#"{"role":"user","content":"a\nb"},{"role":"assistant","content":"","reasoning":"hm","#,
-    r#""tool_calls":[{"id":"1","name":"f","arguments":"{}"}]},"#,
-    r#"{"role":"tool","content":"ok","tool_call_id":"1"}],"first_shown":0}"#,
-);
+/// As the releases wrote them. Every later one must open these.
+const STORED: [&[u8]; 2] = [
+    include_bytes!("../../stored/chat-1"),
+    include_bytes!("../../stored/chat-2"),
+];
 
 #[test]
-fn version_one_opens_whole_and_is_what_is_written() {
+fn each_version_opens_whole_and_is_what_is_written() {
     let mut call = Message::assistant("");
     (call.reasoning, call.tool_calls) = ("hm".into(), vec![ToolCall::new("1", "f", "{}")]);
-    let expected = [
+    let mut expected = [
         Message::system("规则"),
         Message::user("a\nb"),
         call,
@@ -74,22 +72,31 @@ fn version_one_opens_whole_and_is_what_is_written() {
 
     let (mut chat, folder) = (tiny().chat().unwrap(), tempfile::tempdir().unwrap());
     let path = folder.path().join("我的 对话");
-    for text in [
-        VERSION_1.to_owned(),
-        format!("\u{feff}{VERSION_1}\r\n"),
-        format!("{VERSION_1}\nnot a cache"),
-    ] {
-        fs::write(&path, text).unwrap();
-        chat.messages_mut().clear();
-        chat.restore(&path).unwrap();
-        assert_eq!(chat.messages(), expected);
+    for stored in STORED {
+        let line = str::from_utf8(stored.split(|&byte| byte == b'\n').next().unwrap()).unwrap();
+        if stored == STORED[1] {
+            let saved: serde_json::Value = serde_json::from_str(line).unwrap();
+            let picture = serde_json::from_value(saved["messages"][1]["pictures"][0][1].clone());
+            expected[1] = Message::user("a").picture(picture.unwrap()).text("\nb");
+        }
+        let edited = [
+            line.to_owned(),
+            format!("\u{feff}{line}\r\n"),
+            format!("{line}\nnot a cache"),
+        ];
+        for bytes in edited.iter().map(String::as_bytes).chain([stored]) {
+            fs::write(&path, bytes).unwrap();
+            chat.messages_mut().clear();
+            chat.restore(&path).unwrap();
+            assert_eq!(chat.messages(), expected);
+        }
+        chat.save(&path).unwrap();
+        assert!(
+            fs::read(&path)
+                .unwrap()
+                .starts_with(format!("{line}\n").as_bytes())
+        );
     }
-    chat.save(&path).unwrap();
-    assert!(
-        fs::read(&path)
-            .unwrap()
-            .starts_with(format!("{VERSION_1}\n").as_bytes())
-    );
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
 
@@ -155,7 +162,7 @@ fn the_next_save_removes_what_a_killed_one_left() {
     const MODEL: &str = "LLAMA_HIP_TEST_SAVING_MODEL";
     let talk = |model: &std::ffi::OsStr| {
         let mut chat = greedy_chat(&load_file(model), 1);
-        chat.send("word word").unwrap().finish().unwrap();
+        chat.send("word word").output();
         chat
     };
     if let Some(model) = std::env::var_os(MODEL) {

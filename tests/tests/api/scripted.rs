@@ -1,7 +1,7 @@
 //! The scripted model, on which other tests rely.
 
 use llama_hip::{ChatOptions, FinishReason, GenerateOptions, Message, Picture};
-use tests::{Seeing, Synthetic, drawn};
+use tests::{Finished, Seeing, Synthetic, drawn};
 
 use crate::support::{load, on_cpu};
 
@@ -10,7 +10,7 @@ fn a_scripted_model_says_its_text_at_any_temperature() {
     let text = "显卡 🦙 la la la la la<think>a<think>a<think>a</think>\n<|mark|>\n<|mark|>\nla la";
     let model = load(&Synthetic::saying(text));
     let options = GenerateOptions::new().temperature(2.0).max_tokens(100);
-    let output = model.complete("Go on", &options).unwrap().finish().unwrap();
+    let output = model.complete("Go on", &options).output();
     assert_eq!(
         (output.text.as_str(), output.finish_reason),
         (text, FinishReason::Stop)
@@ -30,7 +30,7 @@ fn the_last_listed_cue_in_the_prompt_selects_the_reply() {
         ("An Apple?", "The second."),
         ("A Pear, or an Apple?", "The third."),
     ] {
-        assert_eq!(chat.send(question).unwrap().finish().unwrap().text, answer);
+        assert_eq!(chat.send(question).output().text, answer);
     }
 }
 
@@ -45,9 +45,6 @@ fn a_scripted_model_keeps_to_its_script_after_a_picture() {
     let mut chat = model.unwrap().chat_with(ChatOptions::new()).unwrap();
     let picture = Picture::from_bytes(drawn(32, 32, |x, y| [x as u8, y as u8, 0])).unwrap();
     chat.push(Message::user("What is this?").picture(picture));
-    assert_eq!(chat.reply().unwrap().finish().unwrap().text, "A cat.");
-    assert_eq!(
-        chat.send("Colour?").unwrap().finish().unwrap().text,
-        "Black."
-    );
+    assert_eq!(chat.reply().output().text, "A cat.");
+    assert_eq!(chat.send("Colour?").output().text, "Black.");
 }

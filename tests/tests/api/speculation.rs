@@ -1,7 +1,7 @@
 //! Drafts change how fast a text comes, and nothing else.
 
 use llama_hip::{Constraint, Engine, EngineOptions, GenerateOptions, Model, ModelOptions, Output};
-use tests::{Rng, Synthetic, WeightType};
+use tests::{Finished, Rng, Synthetic, WeightType};
 
 use crate::reference::SMOLLM2;
 use crate::support::{
@@ -67,7 +67,7 @@ fn assert_exact(
         let requests = [request(), request(), request()];
         for ((prompt, options), found) in requests.iter().zip(generate(&requests)) {
             let plain = model.complete(prompt, &options.clone().speculate(false));
-            let plain = plain.unwrap().finish().unwrap();
+            let plain = plain.output();
             assert_same(&found, &plain);
             assert_eq!(plain.usage.drafted_tokens, 0);
             drafted += found.usage.drafted_tokens;
@@ -146,7 +146,7 @@ fn a_draft_model_is_asked_as_long_as_it_is_right() {
     let [none, good, bad] = [None, Some(one_layer()), Some(one_layer().seed(2))].map(|draft| {
         let options = greedy(120).ignore_end(true).repeat_penalty(1.05);
         let reply = deep_twin(draft).complete(random_letters(&mut Rng::new(1), 400), &options);
-        reply.unwrap().finish().unwrap().usage
+        reply.output().usage
     });
     assert!(
         good.accepted_tokens > none.accepted_tokens + 30,
@@ -182,10 +182,7 @@ fn a_state_that_cannot_roll_back_gets_no_drafts() {
     ] {
         let model = load_exact(synthetic, on_cpu().draft(&draft));
         let reply = model.complete("a", &options.clone().ignore_end(true));
-        assert_eq!(
-            reply.unwrap().finish().unwrap().usage.drafted_tokens > 0,
-            drafts
-        );
+        assert_eq!(reply.output().usage.drafted_tokens > 0, drafts);
     }
 }
 
@@ -203,11 +200,7 @@ fn drafts_stop_at_the_end_of_the_context_and_outlive_no_dropped_reply() {
         assert_eq!(reply.by_ref().take(40).count(), 40);
         drop(reply);
         let prompt = [letters(100), vec![113; 45]].concat();
-        let output = session
-            .complete(&prompt, &options)
-            .unwrap()
-            .finish()
-            .unwrap();
+        let output = session.complete(&prompt, &options).output();
         assert_eq!(output.tokens.len(), 257 - prompt.len());
         assert!(output.usage.accepted_tokens > 80 && output.usage.cached_tokens >= 139);
         assert_as_fresh(&model, &output);
@@ -225,8 +218,7 @@ fn a_seed_repeats_its_drafts_too() {
     let options = options
         .constraint(Constraint::regex("[ab]+").unwrap())
         .logprobs(1);
-    let [first, second] =
-        [(); 2].map(|()| model.complete("a", &options).unwrap().finish().unwrap());
+    let [first, second] = [(); 2].map(|()| model.complete("a", &options).output());
     assert!(first.usage.drafted_tokens > 0);
     assert_eq!(first.usage.drafted_tokens, second.usage.drafted_tokens);
     assert_eq!(first.logprobs, second.logprobs);
@@ -238,11 +230,6 @@ fn real_copy_of_the_prompt_is_mostly_drafted() {
         .map(|item| format!("let item_{item} = load(\"shelf {}\");\n", item * 37))
         .collect();
     let prompt = format!("{list}\n{}", &list[..40]);
-    let usage = SMOLLM2
-        .complete(&prompt, &greedy(100))
-        .unwrap()
-        .finish()
-        .unwrap()
-        .usage;
+    let usage = SMOLLM2.complete(&prompt, &greedy(100)).output().usage;
     assert!(usage.accepted_tokens > 70, "{usage:?}");
 }

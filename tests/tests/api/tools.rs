@@ -4,7 +4,7 @@ use llama_hip::{ChatOptions, Error, Event, Message, Tool, ToolChoice};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tests::TOOL_TEMPLATE;
+use tests::{Finished, TOOL_TEMPLATE};
 
 use crate::reference::SMOLLM2;
 use crate::support::{greedy, message, tiny};
@@ -79,7 +79,7 @@ fn real_calls_are_streamed_typed_and_answered() {
     assert_eq!(pieces.concat(), call.arguments);
 
     chat.push(Message::tool_result(&call.id, "the bulb is broken"));
-    let next = chat.reply().unwrap().finish().unwrap();
+    let next = chat.reply().output();
     let prompt = SMOLLM2.detokenize(&next.prompt_tokens).unwrap();
     assert!(prompt.contains("Where the light is."));
     assert!(prompt.ends_with("\"kitchen\", \"on\": true}}\n</tool_call><|im_end|>\n<|im_start|>tool\nthe bulb is broken<|im_end|>\n<|im_start|>assistant\n"), "{prompt}");
@@ -94,9 +94,7 @@ fn a_required_call_comes_at_once_where_there_is_no_reasoning() {
     let mut chat = tiny().chat_with(options).unwrap();
     let output = chat
         .send_with("a", &greedy(300).tool_choice(ToolChoice::Required))
-        .unwrap()
-        .finish()
-        .unwrap();
+        .output();
     assert_eq!(output.text, "");
     let call = output
         .tool_calls

@@ -5,7 +5,7 @@ use llama_hip::{
     ToolCall, ToolChoice,
 };
 use serde_json::{Map, Value, json};
-use tests::{CHATML, Rng, Synthetic, TOOL_TEMPLATE};
+use tests::{CHATML, Finished, Rng, Synthetic, TOOL_TEMPLATE};
 
 use crate::support::{greedy, load, seed, tiny};
 
@@ -87,7 +87,7 @@ fn parsed(options: &ChatOptions, text: &str) -> Message {
 /// What comes of a model that wants to say `text`.
 fn steered(options: &ChatOptions, text: &str, generate: GenerateOptions) -> Output {
     let mut chat = chat(options, text);
-    chat.reply_with(&generate).unwrap().finish().unwrap()
+    chat.reply_with(&generate).output()
 }
 
 fn json_call(arguments: &str) -> String {
@@ -150,7 +150,7 @@ fn a_required_argument_cannot_be_left_out_nor_any_repeated() {
         (&listing("List of tools: "), python.to_owned()),
     ] {
         let mut chat = chat(&offering(template), &text);
-        let output = chat.reply_with(&greedy(60)).unwrap().finish().unwrap();
+        let output = chat.reply_with(&greedy(60)).output();
         let said = chat.model().detokenize(&output.tokens).unwrap();
         assert!(said.contains("limit") && !said.starts_with(&text), "{said}");
     }
@@ -256,7 +256,7 @@ fn a_reply_that_is_cut_anywhere_loses_nothing() {
     let mut chat = chat(&offering(TOOL_TEMPLATE), &text);
     for tokens in 1.. {
         chat.messages_mut().truncate(1);
-        let output = chat.reply_with(&greedy(tokens)).unwrap().finish().unwrap();
+        let output = chat.reply_with(&greedy(tokens)).output();
         let said = chat.model().detokenize(&output.tokens).unwrap();
         match &[&output.tool_calls[..], &output.incomplete_calls].concat()[..] {
             [] => assert_eq!(output.text, said),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use llama_hip::{ChatOptions, GenerateOptions, Message, Model, Source, SourceError};
 use serde_json::json;
 use tempfile::TempDir;
-use tests::Synthetic;
+use tests::{Finished, Synthetic};
 
 use crate::hub::GGUF;
 use crate::hub_server::sha256;
@@ -188,7 +188,7 @@ fn a_modelfiles_system_prompt_and_messages_go_before_a_chat() {
         messages
             .iter()
             .for_each(|message| chat.push(message.clone()));
-        let output = chat.send("Hi").unwrap().finish().unwrap();
+        let output = chat.send("Hi").output();
         assert_eq!(chat.messages().len(), messages.len() + 2);
         model.detokenize(&output.prompt_tokens).unwrap()
     };

@@ -41,6 +41,7 @@ fn each_kind_of_tokenizer_gives_the_tokens_of_transformers() {
     }
     #[derive(Deserialize)]
     struct Case {
+        #[serde(rename = "checkpoint")]
         hf_model: String,
         edits: Map<String, Value>,
         tokens: Vec<Vec<Token>>,

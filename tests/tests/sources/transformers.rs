@@ -2,6 +2,7 @@
 
 use llama_hip::{GenerateOptions, Model, ModelInfo, Token};
 use serde::Deserialize;
+use tests::Finished;
 
 use crate::import::{Saved, hf_model};
 
@@ -41,11 +42,7 @@ fn logprob_error(name: &str, suffix: &str) -> f32 {
         .temperature(0.0)
         .max_tokens(1)
         .logprobs(100);
-    let output = load(&saved, suffix)
-        .complete(&text, &options)
-        .unwrap()
-        .finish()
-        .unwrap();
+    let output = load(&saved, suffix).complete(&text, &options).output();
     assert_eq!(output.prompt_tokens, case.tokens, "{name}");
     let found = |token| {
         output.logprobs[0]
@@ -106,7 +103,7 @@ fn quantising_shrinks_a_model_that_still_runs() {
         "Hello",
         &GenerateOptions::new().max_tokens(4).ignore_end(true),
     );
-    assert_eq!(output.unwrap().finish().unwrap().tokens.len(), 4);
+    assert_eq!(output.output().tokens.len(), 4);
 }
 
 /// Its positions start after the padding token's.

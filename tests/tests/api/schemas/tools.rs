@@ -2,7 +2,7 @@
 
 use llama_hip::{ChatOptions, Model, Tool};
 use serde_json::{Map, Value, json};
-use tests::{Synthetic, TOOL_TEMPLATE};
+use tests::{Finished, Synthetic, TOOL_TEMPLATE};
 
 use super::sampling::{call, model};
 use crate::support::{greedy, load, message};
@@ -115,7 +115,7 @@ fn each_tool_has_its_own_definitions() {
             .generate(greedy(100));
         let options = options.tool(first.clone()).tool(second.clone());
         let mut chat = calling_with(arguments).chat_with(options).unwrap();
-        let output = chat.send("a").unwrap().finish().unwrap();
+        let output = chat.send("a").output();
         assert_eq!(output.tool_calls[0].arguments, arguments);
     }
 }
