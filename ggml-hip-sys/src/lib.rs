@@ -41,6 +41,8 @@
 //! `bundle` adds the module of that name, which copies a program and its libraries for another machine.
 //! `pictures` and `rpc` each build one more native library, for those features of `llama-hip`.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 pub mod raw;
 
 #[cfg(feature = "bundle")]

@@ -51,14 +51,28 @@
 //! arguments keep their order. Cargo applies that to the whole program: its JSON maps iterate in the
 //! order of insertion, and not sorted.
 //!
+//! # Users' text
+//!
+//! Text in messages, tools, tool results, template variables and completion prompts never becomes a
+//! control token, or a marker such as `<think>`, whatever the template does with it. The noncharacter
+//! U+FDD0 is reserved for this, and becomes U+FFFD in input. Templates, token ids,
+//! `Prompt::markup` and `Model::tokenize_markup` are trusted.
+//!
+//! # Async
+//!
+//! With `engine`, the methods that end in `_async`, a `Conversation` and a `Response` work on any runtime, and
+//! hold up none of its threads. Dropping a future or a response cancels its work.
+//!
 //! # Failures
 //!
-//! Misuse of this API gives an [`Error`]. Three things can still end the process from inside
+//! Misuse of this API gives an [`Error`], and after any but [`Error::Inference`] the model is as it was. Three things can still end the process from inside
 //! llama.cpp: a fault of the GPU or its driver, a malformed model that passes our checks, and writing
 //! over a model's file while it runs. With `rpc`, so does a lost connection. Load a model that you do not trust in a process of its own.
 //!
 //! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`. A subscriber must not load a
 //! model or make a context.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod background;
 mod builder;

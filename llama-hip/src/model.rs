@@ -18,7 +18,7 @@ use crate::{Error, ModelInfo, ModelOptions, Placement, Result, ToSource, Token};
 /// A model's weights, loaded once and shared by everything that is made from them.
 ///
 /// Cloning is cheap, and the weights are freed with the last handle, chat or reply. Once async code
-/// has used it, that happens on another thread, which a later load waits for.
+/// has used it, that happens on another thread, which a later load and the program's exit wait for.
 #[derive(Clone)]
 pub struct Model(Arc<Teardown<Parts>>);
 

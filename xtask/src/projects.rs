@@ -11,12 +11,15 @@ use ggml_hip_layout::pin;
 
 use crate::{demo, interrupt, tools, util, vendor};
 
-const CRATES: [&str; 6] = [
+const CRATES: [&str; 9] = [
     "rocm-locate",
     "ggml-hip-layout",
     "ggml-hip-build",
     "ggml-hip-sys",
+    "llama-hip-models",
+    "llama-hip-schema",
     "llama-hip",
+    "llama-hip-server",
     "llama-hip-cli",
 ];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -131,7 +134,7 @@ fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
     for (name, folder) in CRATES
         .iter()
         .zip(&folders)
-        .filter(|(name, _)| !name.ends_with("-cli"))
+        .filter(|(name, _)| !name.ends_with("-cli") && !name.ends_with("-server"))
     {
         dependencies += &format!("{name} = {{ path = \"../{folder}\" }}\n");
     }

@@ -1,4 +1,4 @@
-//! The per-user cache. Its layout is in docs/building.md.
+//! The per-user cache. Its layout is in docs/reference/building.md.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};

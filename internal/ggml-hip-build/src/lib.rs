@@ -1,5 +1,5 @@
 //! The build script of `ggml-hip-sys`, which holds the native sources. It builds llama.cpp into a
-//! per-user cache; `machine` has the steps in order, and docs/building.md what a user sees of them.
+//! per-user cache; `machine` has the steps in order, and docs/reference/building.md what a user sees of them.
 //!
 //! This crate is internal to the llama-hip family: any release may change it. Its modules are
 //! public for the family's tests and tasks.

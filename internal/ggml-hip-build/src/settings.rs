@@ -1,4 +1,4 @@
-//! The variables that choose what is built. docs/building.md describes each.
+//! The variables that choose what is built. docs/reference/building.md describes each.
 
 use std::collections::BTreeMap;
 

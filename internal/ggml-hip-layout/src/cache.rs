@@ -1,4 +1,4 @@
-//! Where the per-user cache is. docs/building.md lists what it holds.
+//! Where the per-user cache is. docs/reference/building.md lists what it holds.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! JSON Schemas, made ready for generation. docs/schemas.md says what becomes of each keyword.
+//! JSON Schemas, made ready for generation. docs/reference/schemas.md says what becomes of each keyword.
 //!
 //! A schema is read into a `Document`, against which a [`Check`] validates. A `Plan` narrows it to
 //! the values that are worth generating, and is written out for llguidance or for llama.cpp.

@@ -28,6 +28,32 @@ const MOST_COUNTED: usize = 1 << 24;
 /// println!("Another try: {}", chat.reply()?.finish()?.text);
 /// # Ok::<(), llama_hip::Error>(())
 /// ```
+///
+/// | When | What happens |
+/// |---|---|
+/// | The history outgrows the context | The oldest turns are left out, as [`Overflow`](crate::Overflow) describes |
+/// | The system prompt and the newest question alone do not fit | `Error::TooLong` |
+/// | A reply reaches the end of the context | It ends with `FinishReason::Length` |
+/// | A reply is dropped or cancelled | The history gets what was generated. A recurrent model first ends its batch, so that its state survives |
+/// | The model has no template, or its template shows no message, or neither lists tools nor writes calls | An error |
+/// | The history ends with the assistant's message | A new message starts, unless `continue_final_message` is set |
+///
+/// # Templates
+///
+/// [`Model::apply_template`] gives the prompt as text. A history that the template would refuse, or show only in part, is adapted to it. Only reasoning, and
+/// what a template treats as that, is left to the template's own choice.
+///
+/// | The template does not take | So |
+/// |---|---|
+/// | Several system messages, or two of one role in a row | They are joined by a blank line |
+/// | A system message there | It becomes the user's |
+/// | The assistant first, or the user right after a tool | An empty user's turn, or a `.` from the assistant, goes between |
+/// | Calls and results at all | They become the assistant's and the user's text |
+/// | Calls, although it lists tools | They are written in the form that the template speaks of, and otherwise as JSON |
+/// | A list of tools, although it writes calls | The list goes into the system prompt |
+/// | Arguments that are no JSON object, as of a call that was cut short | Their text becomes the value of one argument |
+/// | This `reasoning_effort` | It gets the nearest level that it takes |
+/// | Parallel calls, text beside a call, or these ids | Each call gets a message, the text goes before it or before its result, and the ids are numbered |
 pub struct Chat {
     session: Session,
     renderer: Renderer,
@@ -169,6 +195,21 @@ impl Chat {
     /// assert_eq!(later.messages(), chat.messages());
     /// # Ok::<(), llama_hip::Error>(())
     /// ```
+    ///
+    /// # The file
+    ///
+    /// Format version 1, or 2 if a message has `pictures`, each as its place in the text and its file in Base64. The first line is a JSON object, and the rest of the file is an optional cache.
+    ///
+    /// | Part | Holds |
+    /// |---|---|
+    /// | First line | `format` (`"llama-hip-chat"`), `version`, `messages`, and `first_shown`: the first message that still fitted the context |
+    /// | 32 bytes | A SHA-256 of the model's identity and of all that follows |
+    /// | The rest | A token count and the tokens, as little-endian `u32`, and then llama.cpp's state |
+    ///
+    /// The identity covers the build, the cache
+    /// type, flash attention, and the path, size and time of change of the model and its adapters. A cache
+    /// that fails the hash costs only time: the next turn computes it again. The hash guards against damage and
+    /// not against forgery, so treat a stranger's saved chat as you would a stranger's model.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let saved = SavedChat {
             messages: self.history.messages.as_slice().into(),

@@ -19,6 +19,10 @@ use crate::Result;
 ///
 /// A constraint may have 256 KiB, nested 64 deep. A schema is checked at once, and the syntax of a
 /// grammar or a regex when a generation starts. So is all of a constraint that was deserialised.
+///
+/// llguidance matches a type, a schema or a regex, and tokens that have no alternative share one batch. JSON
+/// comes on one line. llama.cpp matches GBNF, which is slower where the model often wants a forbidden token,
+/// and writes the place of a syntax error to standard error.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "ConstraintSpec", into = "ConstraintSpec")]
 pub struct Constraint(Arc<(ConstraintSpec, OnceLock<Compiled>)>);

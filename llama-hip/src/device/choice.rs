@@ -13,6 +13,9 @@ use crate::native::Native;
 use crate::{Cancel, CpuReason, Error, Result};
 
 /// Whether a model should run on a GPU.
+///
+/// The best GPU is the largest discrete one, or else the integrated one. Where `Auto` finds none that
+/// is usable, [`Placement::cpu_reason`](crate::Placement::cpu_reason) says why, and that is logged once as a warning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -88,6 +88,14 @@ impl EngineOptions {
 /// }
 /// # Ok::<(), llama_hip::Error>(())
 /// ```
+///
+/// # Scheduling
+///
+/// It gives each of `parallel` requests a token, or a draft, in every batch, and fills the
+/// rest of the batch, up to 512 tokens, with prefill: the oldest gets half, and the shortest come next. On a CPU
+/// they get 128 tokens, or 32 while another request generates. A request reuses the longest
+/// prefix that it shares with a running or recent one. Its logits depend slightly on what shares its batch, so a seed repeats its
+/// text exactly only in a chat or session with the same history of calls.
 #[derive(Clone)]
 pub struct Engine {
     model: Model,

@@ -18,6 +18,10 @@ const MAX_BYTES: usize = 32 << 20;
 /// It keeps the file's bytes, and is decoded only when a model must see it: upright by its EXIF
 /// data, over white where it is transparent, and as the first frame of an animation. Cloning is
 /// cheap, and it serialises as those bytes in Base64.
+///
+/// It is scaled to at most 4,096 pixels a side, and encoded once in a conversation. Its tokens are framed as
+/// upstream's `mtmd` does it. For SmolVLM that gives transformers' tokens, but for a space after `User:` when
+/// a message starts with a picture.
 #[derive(Clone)]
 pub struct Picture(Arc<File>);
 

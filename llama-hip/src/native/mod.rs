@@ -16,7 +16,6 @@ mod log;
 mod model;
 mod params;
 mod projector;
-#[cfg(feature = "import")]
 mod quantize;
 #[cfg(feature = "rpc")]
 mod rpc;
@@ -40,7 +39,6 @@ pub(crate) use self::library::Native;
 pub(crate) use self::model::{Model, TokenKind};
 pub(crate) use self::params::ModelParams;
 pub(crate) use self::projector::{ChunkSlice, ImageChunk, ImageChunks, Projector, ProjectorParams};
-#[cfg(feature = "import")]
 pub(crate) use self::quantize::quantize;
 #[cfg(feature = "rpc")]
 pub(crate) use self::rpc::{Hooks, Peer, Rpc};

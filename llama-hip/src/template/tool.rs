@@ -12,6 +12,10 @@ use crate::{Error, Result};
 const MAX_NAME: usize = 128;
 
 /// A function that the model may ask the application to run. See [`ChatOptions::tool`](crate::ChatOptions::tool).
+///
+/// Once the model opens a call, it is held to the tool's schema, with its arguments in any order. Each tool
+/// needs a name of its own. A call inside reasoning counts only if the reply ends with it, and a required call
+/// comes right after the reasoning. What does not fit the template's format is in [`Output::text`](crate::Output::text).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tool {
     pub(crate) name: String,

@@ -19,7 +19,7 @@ const STUDIO: &str = "Program Files/Microsoft Visual Studio/2022/Community";
 const KITS: &str = "Program Files (x86)/Windows Kits/10";
 const SDK: &str = "10.0.26100.0";
 const HOME: &str = "users/李 雷";
-/// The most that docs/building.md allows.
+/// The most that docs/reference/building.md allows.
 const CACHE_LENGTH: usize = 90;
 const HIP_PACKAGE: &str = "add_library(hip::host INTERFACE IMPORTED)
 add_library(hip::device INTERFACE IMPORTED)

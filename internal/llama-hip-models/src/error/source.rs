@@ -103,11 +103,10 @@ pub enum SourceError {
     #[non_exhaustive]
     Damaged { path: PathBuf, reason: String },
 
-    /// llama.cpp could not quantise the imported model. The message is the reason and the fix together.
+    /// llama.cpp could not quantise the imported model.
     #[non_exhaustive]
     Quantize {
         quantization: &'static str,
-        message: String,
         reason: String,
         fix: String,
     },
@@ -257,7 +256,6 @@ impl SourceError {
                 quantization,
                 reason,
                 fix,
-                ..
             } => Diagnostic::new(format!("cannot quantise to {quantization}: {reason}"), fix),
             Self::Cancelled => Diagnostic::new(
                 "fetching the model was cancelled",

@@ -24,7 +24,6 @@ pub(super) fn quantize(
     append_to(to).map_err(SourceError::io("write", to))?;
     Err(SourceError::Quantize {
         quantization: format.name,
-        message: error.to_string(),
         reason: error.cause,
         fix: error.fix,
     })

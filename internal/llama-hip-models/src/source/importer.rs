@@ -44,57 +44,28 @@ mod absent {
     /// It has no values, so none of its methods is ever called.
     pub enum Importer {}
 
-    impl Importer {
-        pub fn find(&self, _: &Path) -> Option<PathBuf> {
-            match *self {}
-        }
-
-        pub fn import(&self, _: &Path, _: &mut Reporter<'_>) -> Result<PathBuf, SourceError> {
-            match *self {}
-        }
+    macro_rules! methods {
+        ($($name:ident($($type:ty),*) -> $result:ty;)*) => {
+            #[allow(dead_code, clippy::extra_unused_lifetimes, reason = "some serve only the hub")]
+            impl Importer {$(
+                pub fn $name<'a>(&self, $(_: $type),*) -> $result {
+                    match *self {}
+                }
+            )*}
+        };
     }
 
-    #[cfg(feature = "hub")]
-    impl Importer {
-        pub fn check_config(&self, _: &Path) -> Result<(), SourceError> {
-            match *self {}
-        }
-
-        pub fn check_settings(&self, _: &Path) -> Result<(), SourceError> {
-            match *self {}
-        }
-
-        pub fn guesses_pooling(&self, _: &Path) -> bool {
-            match *self {}
-        }
-
-        pub fn stems_under(&self, _: &str) -> Vec<String> {
-            match *self {}
-        }
-
-        pub fn fetched_earlier<'a>(&self, _: &[&'a str]) -> [Vec<&'a str>; 2] {
-            match *self {}
-        }
-
-        pub fn is_checked(&self, _: &Path) -> bool {
-            match *self {}
-        }
-
-        pub fn upgrade(
-            &self,
-            _: PathBuf,
-            _: &Path,
-            _: &mut Reporter<'_>,
-        ) -> Result<PathBuf, SourceError> {
-            match *self {}
-        }
-
-        pub fn recall(&self, _: &str) -> Option<PathBuf> {
-            match *self {}
-        }
-
-        pub fn remember(&self, _: &str, _: &Path) {
-            match *self {}
-        }
+    methods! {
+        find(&Path) -> Option<PathBuf>;
+        import(&Path, &mut Reporter<'_>) -> Result<PathBuf, SourceError>;
+        upgrade(PathBuf, &Path, &mut Reporter<'_>) -> Result<PathBuf, SourceError>;
+        check_config(&Path) -> Result<(), SourceError>;
+        check_settings(&Path) -> Result<(), SourceError>;
+        guesses_pooling(&Path) -> bool;
+        stems_under(&str) -> Vec<String>;
+        fetched_earlier(&[&'a str]) -> [Vec<&'a str>; 2];
+        is_checked(&Path) -> bool;
+        recall(&str) -> Option<PathBuf>;
+        remember(&str, &Path) -> ();
     }
 }

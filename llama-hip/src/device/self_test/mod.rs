@@ -1,4 +1,4 @@
-//! The self-test that a GPU must pass before it is trusted. docs/backends.md describes it.
+//! The self-test that a GPU must pass before it is trusted. docs/reference/backends.md describes it.
 
 mod fingerprint;
 mod helper;

@@ -1,0 +1,34 @@
+# Runs .ci/run, which needs root for its Debian chroots. The runners have no GPU.
+# This workflow has not been run yet; see docs/testing.md.
+name: Linux
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  ci:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    container:
+      image: rust:1-bookworm
+      # The chroots mount /proc and /dev.
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install what the image lacks
+        run: |
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+          apt-get update
+          apt-get install --yes --no-install-recommends npm python3-pip python3-venv
+          rustup component add clippy rustfmt
+      - run: .ci/run
