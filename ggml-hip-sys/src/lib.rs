@@ -17,7 +17,7 @@
 //!
 //! Nothing is linked: [`runtime()`] opens the libraries by absolute path, so a program starts on a
 //! machine that has no ROCm. The build needs a C++17 compiler, CMake and Ninja; for Vulkan also
-//! Python, and for HIP, ROCm 6.1 or later. Its results are kept in a cache that all of a user's projects share.
+//! Python, and for HIP, ROCm 6.3 or later. Its results are kept in a cache that all of a user's projects share.
 //!
 //! # Variables
 //!

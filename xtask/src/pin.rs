@@ -1,45 +1,61 @@
-//! Moves to the llama.cpp in another release of the crate that carries it.
+//! Moves the pin to another commit of llama.cpp. CONTRIBUTING.md has the steps.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ggml_hip_build::env::Env;
-use ggml_hip_build::fetch;
-use ggml_hip_build::pinned::Pinned;
-use ggml_hip_build::source::{self, FOLDER, USED};
+use ggml_hip_build::source::{self, FOLDER};
 use ggml_hip_build::tree::{self, Tree};
-use ggml_hip_layout::pin;
+use ggml_hip_build::upstream::{Origin, USED};
 
-use crate::util;
+use crate::{util, vendor};
+
+/// Each line has a hash, a file of llama.cpp's, and the files of ours that were written for it.
+const REVIEWED: &str = "ggml-hip-sys/native/cmake/core-reviewed.txt";
 
 /// Pin another llama.cpp, and regenerate the bindings (needs libclang).
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The version of the carrier crate, which internal/ggml-hip-layout/src/pin.rs names.
-    version: String,
-    /// llama.cpp's commit, if the carrier's README does not give it.
-    #[arg(long)]
+    /// The upstream commit, in full.
+    #[arg(required_unless_present = "reviewed")]
     commit: Option<String>,
+
+    /// A Python package whose source archive holds that commit unpatched, as NAME==VERSION.
+    #[arg(long, requires = "sha256")]
+    package: Option<String>,
+
+    /// The SHA-256 of that archive.
+    #[arg(long, requires = "package")]
+    sha256: Option<String>,
+
+    /// Record that our code fits each file of the pinned tree that it reaches into.
+    #[arg(long, exclusive = true)]
+    reviewed: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let env = Env::current();
-    Pinned::LLAMA_CPP.download(&env, &args.version, util::workspace())?;
-    let download = fetch::downloaded(&env, pin::CARRIER, &args.version).pop();
-    let download = download.with_context(|| {
-        format!(
-            "Cargo has no {} {}\nfix: give all three numbers",
-            pin::CARRIER,
-            args.version
-        )
-    })?;
-    let folder = download.folder.join(FOLDER);
+    let Some(commit) = &args.commit else {
+        let (list, _) = rehash(&vendor::pinned()?)?;
+        return Ok(tree::write(&util::workspace().join(REVIEWED), list)?);
+    };
+    ensure!(
+        commit.len() == 40 && commit.chars().all(|c| c.is_ascii_hexdigit()),
+        "{commit} is no full commit hash\nfix: give all 40 digits"
+    );
+    let (package, sha256) = (
+        args.package.unwrap_or_default(),
+        args.sha256.unwrap_or_default(),
+    );
+    let origin = match package.is_empty() {
+        true => Origin::Upstream(commit),
+        false => Origin::Package(&package, &sha256),
+    };
+    let folder: PathBuf = origin
+        .unpack(&Env::current(), &util::scratch("pin")?)
+        .map_err(anyhow::Error::msg)?;
     let version = source::version_of(&folder)
         .with_context(|| format!("{} states no version", folder.display()))?;
-    let readme = fs::read_to_string(download.folder.join("README.md")).unwrap_or_default();
-    let commit = args.commit.as_deref().or_else(|| commit_in(&readme));
-    let commit =
-        commit.context("the carrier's README names no commit\nfix: give it with --commit")?;
 
     let sys = util::workspace().join("ggml-hip-sys");
     let file = util::workspace().join("internal/ggml-hip-layout/src/pin.rs");
@@ -47,8 +63,8 @@ pub fn run(args: Args) -> Result<()> {
     for (name, value) in [
         ("VERSION", &*version),
         ("COMMIT", commit),
-        ("CARRIER_VERSION", &args.version),
-        ("ARCHIVE_SHA256", &download.archive_sha256),
+        ("PACKAGE", &package),
+        ("PACKAGE_SHA256", &sha256),
         ("TREE_SHA256", &Tree::read(&folder, USED)?.digest()),
     ] {
         text = with_constant(&text, name, value)
@@ -69,19 +85,28 @@ pub fn run(args: Args) -> Result<()> {
     if sys.join(FOLDER).is_dir() {
         xtask("vendor")?;
     }
-    eprintln!(
-        "Pinned llama.cpp {version} ({commit}). Check that the carrier does not patch it, and run .ci/run."
-    );
+    eprintln!("Pinned llama.cpp {version} ({commit}).");
+    for change in rehash(&folder)?.1 {
+        eprintln!("To review: {change}");
+    }
     Ok(())
 }
 
-fn commit_in(readme: &str) -> Option<&str> {
-    let (_, rest) = readme.split_once("llama.cpp version:")?;
-    let mut words = rest
-        .lines()
-        .next()?
-        .split(|c: char| !c.is_ascii_alphanumeric());
-    words.find(|word| word.len() >= 7 && word.chars().all(|c| c.is_ascii_hexdigit()))
+/// The list of reviewed files with their hashes in `tree`, and a line for each that has changed.
+fn rehash(tree: &Path) -> Result<(String, Vec<String>)> {
+    let (mut list, mut changes) = (String::new(), Vec::new());
+    for line in fs::read_to_string(util::workspace().join(REVIEWED))?.lines() {
+        let (known, rest) = line.split_once(' ').context("a line has no hash")?;
+        let (theirs, ours) = rest
+            .split_once(' ')
+            .context("a line has none of our files")?;
+        let hash = tree::sha256(fs::read(tree.join(theirs)).unwrap_or_default());
+        if !hash.starts_with(known) {
+            changes.push(format!("{theirs}, for {ours}"));
+        }
+        list += &format!("{} {rest}\n", &hash[..16]);
+    }
+    Ok((list, changes))
 }
 
 fn with_constant(text: &str, name: &str, value: &str) -> Option<String> {
@@ -93,7 +118,7 @@ fn with_constant(text: &str, name: &str, value: &str) -> Option<String> {
 
 #[test]
 fn only_the_named_constant_changes() {
-    let text = "const CARRIER_VERSION: &str = \"1\";\nconst VERSION: &str =\n    \"1\";\n";
+    let text = "const OTHER_VERSION: &str = \"1\";\nconst VERSION: &str =\n    \"1\";\n";
     assert_eq!(
         with_constant(text, "VERSION", "2.0").unwrap(),
         text.replace("    \"1\"", "    \"2.0\"")

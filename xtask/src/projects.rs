@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use ggml_hip_build::source::{FOLDER, USED};
+use ggml_hip_build::source::FOLDER;
 use ggml_hip_build::tree::{self, Tree};
+use ggml_hip_build::upstream::USED;
 use ggml_hip_layout::pin;
 
 use crate::{demo, interrupt, tools, util, vendor};

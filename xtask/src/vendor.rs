@@ -6,8 +6,9 @@ use anyhow::Result;
 use ggml_hip_build::cache::Cache;
 use ggml_hip_build::env::Env;
 use ggml_hip_build::pinned::{Pinned, VENDOR};
-use ggml_hip_build::source::{FOLDER, Source, USED};
+use ggml_hip_build::source::{FOLDER, Source};
 use ggml_hip_build::tree::Tree;
+use ggml_hip_build::upstream::{self, USED};
 use ggml_hip_layout::pin;
 
 use crate::util;
@@ -22,20 +23,13 @@ pub fn source() -> Result<PathBuf> {
 
 /// `LLAMA_CPP_SRC`, else the pinned tree with what a build leaves out, such as upstream's benchmarks.
 pub fn whole() -> Result<PathBuf> {
-    let env = Env::current();
-    if let Some(folder) = env.folder_setting("LLAMA_CPP_SRC")? {
-        return Ok(folder);
-    }
-    Ok(Pinned::LLAMA_CPP
-        .downloaded(&env, util::workspace())?
-        .root()
-        .to_owned())
+    Ok(upstream::whole(&Env::current())?)
 }
 
 /// The cache's copy of the pinned tree, downloaded if need be.
 pub fn pinned() -> Result<PathBuf> {
     let env = Env::current();
-    let source = Source::pinned(&util::workspace().join("ggml-hip-sys"), util::workspace());
+    let source = Source::pinned(&util::workspace().join("ggml-hip-sys"));
     Ok(source.provide(&env, &Cache::locate(&env)?)?.folder)
 }
 

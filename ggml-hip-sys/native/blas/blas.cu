@@ -119,6 +119,11 @@ hipblasStatus_t hipblasSetStream(hipblasHandle_t handle, hipStream_t stream) {
     return HIPBLAS_STATUS_SUCCESS;
 }
 
+// These kernels need none.
+hipblasStatus_t hipblasSetWorkspace(hipblasHandle_t handle, void *, size_t) {
+    return handle ? HIPBLAS_STATUS_SUCCESS : HIPBLAS_STATUS_NOT_INITIALIZED;
+}
+
 hipblasStatus_t hipblasSgemm(
     hipblasHandle_t handle, hipblasOperation_t op_a, hipblasOperation_t op_b, int m, int n, int k,
     const float * alpha, const float * a, int lda, const float * b, int ldb,

@@ -50,6 +50,14 @@ target_include_directories(llama-hip-common PUBLIC "${common}")
 target_link_libraries(llama-hip-common PUBLIC llama vendor::nlohmann)
 target_compile_features(llama-hip-common PUBLIC cxx_std_17)
 
+# Compiles a file of wrap/, which includes upstream's `file`, in its place.
+function(compile_through target file wrapper)
+    set_source_files_properties("${LLAMA_CPP_SRC}/${file}" TARGET_DIRECTORY ${target} PROPERTIES HEADER_FILE_ONLY ON)
+    set(wrapper "${CMAKE_CURRENT_LIST_DIR}/../wrap/${wrapper}")
+    target_sources(${target} PRIVATE "${wrapper}")
+    set_source_files_properties("${wrapper}" TARGET_DIRECTORY ${target} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 file(GLOB additions CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/core-*.cmake")
 foreach(addition IN LISTS additions)
     include("${addition}")

@@ -1,9 +1,8 @@
 # Compresses the module's device code, which is four fifths of its size.
 option(GGML_HIP_COMPRESS "Compress device code, where the compiler and the runtime can" ON)
 
-# AMD's own libraries are compressed from ROCm 6.3 on, so those runtimes can unpack ours.
-get_directory_property(hip_version DIRECTORY "${LLAMA_CPP_SRC}/ggml/src/ggml-hip" DEFINITION hip_VERSION)
-if (NOT GGML_HIP_COMPRESS OR hip_version VERSION_LESS 6.3)
+# AMD's own libraries are compressed from ROCm 6.3 on, so every runtime that we take can unpack ours.
+if (NOT GGML_HIP_COMPRESS)
     return()
 endif()
 

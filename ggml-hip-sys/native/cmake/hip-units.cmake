@@ -1,4 +1,4 @@
-# Joins the HIP module's 146 files into about twenty. Each file parses the same headers twice, once
+# Joins the HIP module's 150 or so files into about twenty. Each file parses the same headers twice, once
 # for the GPU and once for the host, and that is a fifth of upstream's build. The kernels stay the same.
 # CMake's unity build cannot do this: some of the headers have no guard.
 if (NOT LLAMA_HIP_JOIN)

@@ -19,8 +19,10 @@ if (WIN32)
 else()
     set_target_properties(vulkan-loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1)
 endif()
-target_include_directories(vulkan-loader INTERFACE "${VULKAN_HEADERS_SRC}" "${SHADERC_SRC}/spirv-headers/include")
+target_include_directories(vulkan-loader INTERFACE "${VULKAN_HEADERS_SRC}")
 add_library(Vulkan::Vulkan ALIAS vulkan-loader)
+add_library(SPIRV-Headers::SPIRV-Headers INTERFACE IMPORTED)
+target_include_directories(SPIRV-Headers::SPIRV-Headers INTERFACE "${SHADERC_SRC}/spirv-headers/include")
 
 # Upstream's two searches then end here, whatever SDK the machine has.
 file(CONFIGURE OUTPUT packages/FindVulkan.cmake CONTENT "set(Vulkan_FOUND TRUE)\n")

@@ -52,6 +52,14 @@ void allow_any_id(peg_graph & graph, peg_graph::ids & parts) {
     }
 }
 
+// With Python's syntax, upstream takes any name with any arguments, so its grammar would hold nothing.
+void allow_only_offered_tools(peg_graph & graph, peg_graph::ids & ways) {
+    const auto * last = graph.as<common_peg_rule_parser>(ways.back());
+    if (last && last->name == "tool-undeclared") {
+        ways.pop_back();
+    }
+}
+
 // No grammar can match a token that ends the generation, so it must be complete without that one.
 void end_before_end_token(peg_graph & graph, peg_graph::ids & parts, const llama_vocab * vocab) {
     const auto tokens = common_tokenize(vocab, text_of(graph, parts.back()), false, true);
@@ -68,6 +76,8 @@ void mend_call_syntax(peg_graph & graph, id calls, const std::string & opening, 
             allow_no_comma(graph, sequence->children);
             put_id_before_suffix(graph, sequence->children);
             allow_any_id(graph, sequence->children);
+        } else if (auto * choice = graph.as<common_peg_choice_parser>(node); choice && !choice->children.empty()) {
+            allow_only_offered_tools(graph, choice->children);
         }
         return !graph.has_tag(node, tags::TOOL_ARGS) && !graph.has_tag(node, tags::TOOL_ARG);
     });

@@ -4,7 +4,6 @@
 
 #include "chat.h"
 
-#include <algorithm>
 #include <optional>
 
 using namespace lh;
@@ -17,7 +16,6 @@ struct lh_template {
 struct lh_turn {
     const llama_vocab * vocab;
     common_chat_session session;
-    common_params_sampling sampling;
     std::optional<reply_format> format;
     std::string prompt;
     std::string settings;
@@ -67,29 +65,23 @@ lh_reply lend(lh_turn & turn, common_chat_msg parsed) {
     return { borrow(message.content), borrow(message.reasoning_content), turn.tool_calls.data(), turn.tool_calls.size() };
 }
 
+void prepare(lh_turn & turn, const lh_template & chat_template, const common_chat_templates_inputs & inputs) {
+    turn.session = { chat_template.templates.get(), turn.vocab, inputs };
+    turn.format.emplace(turn.session, inputs, turn.vocab);
+}
+
 // Where the model has no reasoning to do first, a required call is an optional one that starts at once.
 bool start_with_call(lh_turn & turn, const lh_template & chat_template, common_chat_templates_inputs inputs) {
     if (inputs.tool_choice != COMMON_CHAT_TOOL_CHOICE_REQUIRED) {
         return false;
     }
     inputs.tool_choice = COMMON_CHAT_TOOL_CHOICE_AUTO;
-    common_chat_session optional(chat_template.templates.get(), turn.vocab, inputs);
-    common_params_sampling sampling;
-    optional.apply_sampling(sampling);
+    prepare(turn, chat_template, inputs);
 
-    const auto & start = optional.thinking_start_tag();
-    const auto opening = string_strip(optional.generation_prompt());
+    const auto & start = turn.session.thinking_start_tag();
+    const auto opening = string_strip(turn.session.generation_prompt());
     const bool reasons = !start.empty() && (inputs.enable_thinking || string_ends_with(opening, start));
-    // A pattern may need text before the call.
-    const auto & triggers = sampling.grammar_triggers;
-    const bool opens_by_pattern = std::any_of(triggers.begin(), triggers.end(), [](const auto & trigger) {
-        return trigger.type != COMMON_GRAMMAR_TRIGGER_TYPE_WORD && trigger.type != COMMON_GRAMMAR_TRIGGER_TYPE_TOKEN;
-    });
-    if (reasons || opens_by_pattern || !sampling.grammar_lazy) {
-        return false;
-    }
-    turn.session = std::move(optional);
-    return true;
+    return !reasons && turn.format->grammar_has_whole_calls();
 }
 
 // A grammar that stays out of the way until the model opens a tool call.
@@ -97,7 +89,7 @@ llama_sampler * lazy_rules(const lh_turn & turn) {
     std::vector<std::string> patterns;
     llama_tokens tokens;
     const auto & opener = turn.format->call_opener();
-    for (const auto & trigger : turn.sampling.grammar_triggers) {
+    for (const auto & trigger : turn.format->triggers()) {
         // Where a line break must follow the tag, the tag alone is only a mention.
         if (opener == trigger.value + "\n") {
             patterns.push_back(regex_escape(opener));
@@ -118,8 +110,10 @@ llama_sampler * lazy_rules(const lh_turn & turn) {
                                                     pointers.size(), tokens.data(), tokens.size());
 }
 
-// A reply's grammar begins at the opening that the template wrote for it, such as "<|im_start|>assistant\n".
 void accept_opening(const lh_turn & turn, llama_sampler * sampler) {
+    if (!turn.format->grammar_has_opening()) {
+        return;
+    }
     for (const auto token : common_chat_input_tokenize(turn.vocab, turn.session.generation_prompt()).tokens) {
         if (token != LLAMA_TOKEN_NULL) {
             llama_sampler_accept(sampler, token);
@@ -159,15 +153,15 @@ lh_turn * lh_turn_new(const lh_template * chat_template, lh_text request) {
         const auto inputs = parse_request(common_json::parse(copy(request)));
         turn->calls_at_once = start_with_call(*turn, *chat_template, inputs);
         if (!turn->calls_at_once) {
-            turn->session = { chat_template->templates.get(), turn->vocab, inputs };
+            prepare(*turn, *chat_template, inputs);
         }
-        turn->session.apply_sampling(turn->sampling);
-        turn->format.emplace(turn->session, inputs, turn->vocab, turn->sampling.grammar_lazy);
+        common_params_sampling sampling;
+        turn->session.apply_sampling(sampling);
         turn->prompt = turn->session.prompt().str();
 
         auto settings = common_json::object();
         settings["stops"] = json_list(turn->session.additional_stops());
-        settings["visible_tokens"] = json_list(turn->sampling.preserved_tokens);
+        settings["visible_tokens"] = json_list(sampling.preserved_tokens);
         settings["opening"] = turn->session.generation_prompt();
         settings["reasoning_start"] = turn->session.thinking_start_tag();
         settings["reasoning_end"] = turn->format->reasoning_end();
@@ -195,13 +189,12 @@ bool lh_turn_grammar(const lh_turn * turn, lh_grammar ** grammar) {
         if (gbnf.empty()) {
             return true;
         }
-        const bool lazy = turn->sampling.grammar_lazy && !turn->calls_at_once;
+        const bool lazy = turn->format->is_lazy() && !turn->calls_at_once;
         auto made = std::make_unique<lh_grammar>();
         made->rules.reset(lazy ? lazy_rules(*turn) : llama_sampler_init_grammar(turn->vocab, gbnf.c_str(), "root"));
         require(made->rules.get(), "the tools' parameters give no valid grammar");
-        if (!turn->sampling.grammar_lazy) {
-            accept_opening(*turn, made->rules.get());
-        } else if (lazy) {
+        accept_opening(*turn, made->rules.get());
+        if (lazy) {
             made->reasoning = { turn->vocab, turn->session.generation_prompt(), turn->session.thinking_start_tag(),
                                 turn->format->reasoning_end() };
         }
@@ -215,9 +208,10 @@ bool lh_turn_call_grammar(const lh_turn * turn, lh_grammar ** grammar) {
     return guard([&] {
         const auto & gbnf = turn->format->grammar();
         *grammar = nullptr;
-        if (!gbnf.empty() && turn->sampling.grammar_lazy) {
+        if (!gbnf.empty() && turn->format->is_lazy()) {
             llama_sampler_ptr rules(llama_sampler_init_grammar(turn->vocab, gbnf.c_str(), "root"));
             require(rules.get(), "the tools' parameters give no valid grammar");
+            accept_opening(*turn, rules.get());
             *grammar = new lh_grammar{ std::move(rules) };
         }
         return true;

@@ -9,7 +9,7 @@
 bool lh_fit(const char * path, llama_model_params * model, llama_context_params * context, float * split,
             llama_model_tensor_buft_override * overrides, size_t * margins, uint32_t min_context) {
     return lh::guard([&] {
-        const auto status = common_fit_params(path, model, context, split, overrides, margins, min_context, nullptr,
+        const auto status = common_fit_params({ path }, model, context, split, overrides, margins, min_context, nullptr,
                                               GGML_LOG_LEVEL_ERROR);
         return lh::require(status != COMMON_PARAMS_FIT_STATUS_ERROR, "loading failed");
     });
@@ -19,8 +19,8 @@ bool lh_measure(const char * path, const llama_model_params * model, const llama
                 uint64_t * bytes, size_t count) {
     return lh::guard([&] {
         std::vector<ggml_backend_dev_t> devices;
-        uint32_t layers, trained_context, experts;
-        const auto usage = common_get_device_memory_data(path, model, context, devices, layers, trained_context,
+        uint32_t layers, skipped, trained_context, experts;
+        const auto usage = common_get_device_memory_data({ path }, model, context, devices, layers, skipped, trained_context,
                                                          experts, GGML_LOG_LEVEL_ERROR);
         lh::require(usage.size() == count, "llama.cpp did not use the chosen devices");
         for (const auto & device : usage) {

@@ -1,9 +1,12 @@
 #include "peg_graph.h"
 
 #include "common.h"
+#include "unicode.h"
 
+#include <algorithm>
 #include <type_traits>
 #include <unordered_set>
+#include <utility>
 
 namespace lh {
 
@@ -14,6 +17,15 @@ template <typename Node> constexpr bool has_child<Node, std::void_t<decltype(Nod
 template <typename Node, typename = void> constexpr bool has_children = false;
 template <typename Node> constexpr bool has_children<Node, std::void_t<decltype(Node::children)>> = true;
 
+void list_words(const common_trie & trie, size_t at, const std::string & prefix, std::vector<std::string> & words) {
+    if (trie.nodes[at].pattern >= 0) {
+        words.push_back(prefix);
+    }
+    for (const auto & [symbol, next] : trie.nodes[at].children) {
+        list_words(trie, next, prefix + common_unicode_cpt_to_utf8(symbol.value), words);
+    }
+}
+
 } // namespace
 
 // Most of an arena's nodes are left over from building it, and are not copied.
@@ -22,6 +34,34 @@ peg_graph::peg_graph(const common_peg_arena & arena) : root(arena.root()), nodes
         nodes[node] = arena.get(node);
         return true;
     });
+    // A grammar that scans for a rule's start would also find it in the reasoning, so it becomes a trigger.
+    walk(root, [&](id node) {
+        if (auto * rule = as<common_peg_rule_parser>(node); rule && rule->start != COMMON_PEG_INVALID_PARSER_ID) {
+            nodes[rule->start] = arena.get(rule->start);
+            const auto texts = spell(rule->start);
+            scanned_starts.insert(scanned_starts.end(), texts.begin(), texts.end());
+            rule->start = rule->rest = COMMON_PEG_INVALID_PARSER_ID;
+        }
+        return true;
+    });
+}
+
+// Every text that is matched by literals, and by sequences and choices of them.
+std::vector<std::string> peg_graph::spell(id node) const {
+    if (const auto * literal = as<common_peg_literal_parser>(node)) {
+        return { literal->literal };
+    }
+    const bool is_choice = as<common_peg_choice_parser>(node);
+    std::vector<std::string> texts(is_choice ? 0 : 1);
+    for (const auto child : children(node)) {
+        const auto heads = is_choice ? std::vector<std::string>(1) : std::exchange(texts, {});
+        for (const auto & tail : spell(child)) {
+            for (const auto & head : heads) {
+                texts.push_back(head + tail);
+            }
+        }
+    }
+    return texts;
 }
 
 // An arena takes new nodes only from a builder, which gives out ids in order. So it is filled with
@@ -59,6 +99,13 @@ peg_graph::ids peg_graph::children(id node) const {
             return kind.children;
         } else if constexpr (has_child<Kind>) {
             return { kind.child };
+        } else if constexpr (std::is_same_v<Kind, common_peg_until_parser>) {
+            ids parts;
+            for (const auto & branch : kind.branches) {
+                parts.insert(parts.end(), { kind.content, branch.delimiter, branch.rest });
+            }
+            parts.erase(std::remove(parts.begin(), parts.end(), COMMON_PEG_INVALID_PARSER_ID), parts.end());
+            return kind.include ? parts : ids{};
         } else {
             return {};
         }
@@ -99,6 +146,23 @@ std::string peg_graph::first_literal(id from) const {
         return first.empty();
     });
     return first;
+}
+
+std::vector<std::string> peg_graph::delimiters(id node) const {
+    std::vector<std::string> words;
+    if (const auto * until = as<common_peg_until_parser>(node)) {
+        list_words(until->matcher, 0, "", words);
+    }
+    return words;
+}
+
+peg_graph::id peg_graph::until(const std::vector<std::string> & delimiters) {
+    common_peg_until_parser parser;
+    for (const auto & delimiter : delimiters) {
+        parser.branches.push_back({ literal(delimiter) });
+    }
+    parser.matcher = common_trie(delimiters);
+    return add(std::move(parser));
 }
 
 peg_graph::id peg_graph::add(common_peg_parser_variant node) {

@@ -1,4 +1,5 @@
-// An editable copy of one of upstream's PEG parsers, made through its public interface.
+// An editable copy of one of upstream's PEG parsers, made through its public interface. It matches only text:
+// upstream makes nodes for tokens only if it is given the model along with the template.
 #pragma once
 
 #include "peg-parser.h"
@@ -34,6 +35,10 @@ class peg_graph {
     ids tagged(id from, const std::string & tag) const;
     // The first literal that is more than white space, or an empty string.
     std::string first_literal(id from) const;
+    // The texts at which an `until` node stops. Empty for any other node.
+    std::vector<std::string> delimiters(id node) const;
+    // The texts that begin a call, in the formats whose own grammar scans for those.
+    const std::vector<std::string> & starts() const { return scanned_starts; }
 
     id add(common_peg_parser_variant node);
     id literal(std::string text) { return add(common_peg_literal_parser{ std::move(text) }); }
@@ -42,11 +47,14 @@ class peg_graph {
     id optional(id child) { return add(common_peg_repetition_parser{ child, 0, 1 }); }
     id repeated(id child) { return add(common_peg_repetition_parser{ child, 0, -1 }); }
     id space() { return add(common_peg_space_parser{}); }
-    id until(std::vector<std::string> delimiters) { return add(common_peg_until_parser{ std::move(delimiters) }); }
+    id until(const std::vector<std::string> & delimiters);
     id tag(std::string name, id child) { return add(common_peg_tag_parser{ child, std::move(name) }); }
 
   private:
+    std::vector<std::string> spell(id node) const;
+
     std::deque<common_peg_parser_variant> nodes;
+    std::vector<std::string> scanned_starts;
 };
 
 } // namespace lh

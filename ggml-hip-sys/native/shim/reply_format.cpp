@@ -25,17 +25,51 @@ bool is_blank(const std::string & text) {
     return string_strip(text).empty();
 }
 
-// The rule for all of a reply's calls.
+bool is_trigger(const peg_graph & graph, id node) {
+    const auto * rule = graph.as<common_peg_rule_parser>(node);
+    return rule && rule->trigger;
+}
+
+// Whether the node stands for all of a reply's calls.
+bool is_calls(const peg_graph & graph, id node) {
+    const auto parts = graph.children(node);
+    if (const auto * rule = graph.as<common_peg_rule_parser>(node)) {
+        return rule->trigger || rule->name == "tool-calls";
+    }
+    // A call may begin in several ways.
+    if (graph.as<common_peg_choice_parser>(node)) {
+        return !parts.empty() && std::all_of(parts.begin(), parts.end(), [&](id part) { return is_trigger(graph, part); });
+    }
+    // Inkling writes a header and the tool's name before the trigger.
+    return node != graph.root && parts.size() == 3 && graph.as<common_peg_until_parser>(parts[1]) && is_trigger(graph, parts[2]);
+}
+
 id find_calls(const peg_graph & graph) {
     id calls = NONE;
     graph.walk(graph.root, [&](id node) {
-        const auto * rule = graph.as<common_peg_rule_parser>(node);
-        if (calls == NONE && rule && rule->trigger) {
+        if (calls == NONE && is_calls(graph, node)) {
             calls = node;
         }
         return calls == NONE;
     });
     return calls;
+}
+
+// The text with which calls usually begin. Of several ways, that is the last.
+std::string find_opener(const peg_graph & graph, id calls) {
+    const auto usual = graph.as<common_peg_choice_parser>(calls) ? graph.children(calls).back() : calls;
+    if (graph.starts().empty() || !is_trigger(graph, usual)) {
+        return graph.first_literal(usual);
+    }
+    std::string opener;
+    for (const auto part : graph.children(graph.children(usual).front())) {
+        const auto * literal = graph.as<common_peg_literal_parser>(part);
+        if (!literal) {
+            break;
+        }
+        opener += literal->literal;
+    }
+    return opener;
 }
 
 // Upstream's grammar for a required call allows any text before it, which may go on without end.
@@ -49,8 +83,7 @@ peg_graph without_text(peg_graph graph) {
             auto & ways = choice->children;
             ways.erase(std::remove_if(ways.begin(), ways.end(), is_only_text), ways.end());
         }
-        const auto * rule = graph.as<common_peg_rule_parser>(node);
-        return !rule || !rule->trigger;
+        return !is_trigger(graph, node);
     });
     for (const auto node : graph.tagged(graph.root, tags::CONTENT)) {
         graph[node] = common_peg_space_parser{};
@@ -73,7 +106,7 @@ std::string write_grammar(const peg_graph & graph, argument_grammar & arguments,
 } // namespace
 
 reply_format::reply_format(const common_chat_session & session, const common_chat_templates_inputs & inputs,
-                           const llama_vocab * vocab, bool has_lazy_grammar) :
+                           const llama_vocab * vocab) :
     opening(session.generation_prompt()) {
     params.format = session.format();
     params.generation_prompt = common_chat_input(opening);
@@ -87,9 +120,11 @@ reply_format::reply_format(const common_chat_session & session, const common_cha
     match_opening(graph, session.thinking_start_tag());
     const auto calls = find_calls(graph);
     if (calls != NONE) {
-        opener = graph.first_literal(calls);
+        opener = find_opener(graph, calls);
+        has_header = graph.as<common_peg_sequence_parser>(calls);
         mend_call_syntax(graph, calls, opening, vocab);
     }
+    find_triggers(graph, session, inputs.tool_choice);
     if (!graph.tagged(graph.root, tags::TOOL_ARG).empty()) {
         // Only this format's mapper turns Python's values into JSON.
         if (params.format == COMMON_CHAT_FORMAT_PEG_NATIVE) {
@@ -99,9 +134,10 @@ reply_format::reply_format(const common_chat_session & session, const common_cha
         allow_any_order(graph, inputs.tools, arguments);
     }
     keep_calls_from_ending_reasoning(graph);
-    if (!session.grammar().empty()) {
-        const bool allows_text = has_lazy_grammar || inputs.continue_final_message != COMMON_CHAT_CONTINUATION_NONE;
-        gbnf = write_grammar(allows_text ? graph : without_text(graph), arguments, has_lazy_grammar);
+    if (!session.grammar().empty() && !has_bare_json_calls()) {
+        const bool allows_text = is_lazy() || inputs.tool_choice != COMMON_CHAT_TOOL_CHOICE_REQUIRED ||
+                                 inputs.continue_final_message != COMMON_CHAT_CONTINUATION_NONE;
+        gbnf = write_grammar(allows_text ? graph : without_text(graph), arguments, is_lazy());
     }
     strict = graph.build();
 
@@ -114,6 +150,36 @@ reply_format::reply_format(const common_chat_session & session, const common_cha
     std::sort(markup.begin(), markup.end(), [](auto & a, auto & b) { return a.size() > b.size(); });
     keep_all_text(graph, calls);
     tolerant = graph.build();
+}
+
+void reply_format::find_triggers(const peg_graph & graph, const common_chat_session & session,
+                                 common_chat_tool_choice tool_choice) {
+    common_params_sampling sampling;
+    session.apply_sampling(sampling);
+    lazy = sampling.grammar_lazy;
+    call_triggers = std::move(sampling.grammar_triggers);
+    if (tool_choice != COMMON_CHAT_TOOL_CHOICE_AUTO) {
+        return;
+    }
+    for (const auto & start : graph.starts()) {
+        lazy = true;
+        call_triggers.push_back({ COMMON_GRAMMAR_TRIGGER_TYPE_WORD, start });
+        begins_in_opening |= !opening.empty() && string_starts_with(start, opening);
+    }
+}
+
+// Upstream's trigger for those would make a call of any answer in JSON that begins with a name.
+bool reply_format::has_bare_json_calls() const {
+    return lazy && call_triggers.size() == 1 && call_triggers[0].type == COMMON_GRAMMAR_TRIGGER_TYPE_PATTERN &&
+           string_starts_with(call_triggers[0].value, R"(\{)");
+}
+
+bool reply_format::grammar_has_whole_calls() const {
+    // A pattern may need text before the call.
+    const auto is_pattern = [](const common_grammar_trigger & trigger) {
+        return trigger.type != COMMON_GRAMMAR_TRIGGER_TYPE_WORD && trigger.type != COMMON_GRAMMAR_TRIGGER_TYPE_TOKEN;
+    };
+    return !grammar_has_opening() && !has_header && std::none_of(call_triggers.begin(), call_triggers.end(), is_pattern);
 }
 
 // Some parsers expect the opening that follows a user's message, but a tool's result gets another.
@@ -134,14 +200,15 @@ void reply_format::keep_calls_from_ending_reasoning(peg_graph & graph) {
     const auto bare_opener = string_strip(opener);
     openers_in_reasoning = { bare_opener };
     for (const auto reasoning : graph.tagged(graph.root, tags::REASONING)) {
-        auto * until = graph.as<common_peg_until_parser>(graph.children(reasoning).front());
-        if (!until || std::count(until->delimiters.begin(), until->delimiters.end(), bare_opener) == 0) {
+        const auto until = graph.children(reasoning).front();
+        auto ends = graph.delimiters(until);
+        if (std::count(ends.begin(), ends.end(), bare_opener) == 0) {
             continue;
         }
-        auto & ends = until->delimiters;
         const auto openers = std::stable_partition(ends.begin(), ends.end(), [&](auto & it) { return contains(it, closer); });
         std::transform(openers, ends.end(), std::back_inserter(openers_in_reasoning), string_strip);
         ends.erase(openers, ends.end());
+        graph[until] = graph[graph.until(ends)];
     }
 }
 
@@ -152,15 +219,14 @@ void reply_format::keep_all_text(peg_graph & graph, id calls) const {
     // Text that the parser would skip.
     peg_graph::ids skipped;
     graph.walk(graph.root, [&](id node) {
-        if (graph.as<common_peg_until_parser>(node)) {
+        if (const auto * until = graph.as<common_peg_until_parser>(node); until && !until->include) {
             skipped.push_back(node);
         }
         return node != calls && !graph.as<common_peg_tag_parser>(node) && !graph.as<common_peg_atomic_parser>(node);
     });
     for (const auto node : skipped) {
-        const auto until = *graph.as<common_peg_until_parser>(node);
-        const auto kept = graph.add(until);
-        graph[node] = until.delimiters == std::vector{ closer } ?
+        const auto kept = graph.add(graph[node]);
+        graph[node] = graph.delimiters(kept) == std::vector{ closer } ?
                           common_peg_sequence_parser{ { graph.tag(tags::REASONING, kept) } } :
                           common_peg_sequence_parser{ { stray_closer, graph.tag(tags::CONTENT, kept) } };
     }

@@ -267,20 +267,22 @@ void allow_tight_tags(peg_graph & graph) {
         }
     }
 
-    const auto is_closer = [&](const auto * node) {
-        return node && node->delimiters.size() == 1 && closers.count(node->delimiters.front());
-    };
     graph.walk(graph.root, [&](id node) {
-        if (const auto * through = graph.as<common_peg_ac_parser>(node); is_closer(through)) {
-            graph[node] = common_peg_sequence_parser{ { through->child } };
-        } else if (auto * until = graph.as<common_peg_until_parser>(node); is_closer(until)) {
-            const auto all = spellings(until->delimiters.front());
-            for (auto spelling = all.begin() + 1; spelling != all.end(); ++spelling) {
-                for (const auto & follower : followers) {
-                    until->delimiters.push_back(*spelling + follower);
-                }
+        auto ends = graph.delimiters(node);
+        if (ends.size() != 1 || !closers.count(ends.front())) {
+            return true;
+        }
+        if (graph.as<common_peg_until_parser>(node)->include) {
+            graph[node] = common_peg_sequence_parser{ graph.children(node) };
+            return true;
+        }
+        const auto all = spellings(ends.front());
+        for (auto spelling = all.begin() + 1; spelling != all.end(); ++spelling) {
+            for (const auto & follower : followers) {
+                ends.push_back(*spelling + follower);
             }
         }
+        graph[node] = graph[graph.until(ends)];
         return true;
     });
 }

@@ -68,105 +68,104 @@ pub const GGML_OP_NONE: ggml_op = 0;
 pub const GGML_OP_DUP: ggml_op = 1;
 pub const GGML_OP_ADD: ggml_op = 2;
 pub const GGML_OP_ADD_ID: ggml_op = 3;
-pub const GGML_OP_ADD1: ggml_op = 4;
-pub const GGML_OP_ACC: ggml_op = 5;
-pub const GGML_OP_SUB: ggml_op = 6;
-pub const GGML_OP_MUL: ggml_op = 7;
-pub const GGML_OP_DIV: ggml_op = 8;
-pub const GGML_OP_SQR: ggml_op = 9;
-pub const GGML_OP_SQRT: ggml_op = 10;
-pub const GGML_OP_LOG: ggml_op = 11;
-pub const GGML_OP_SIN: ggml_op = 12;
-pub const GGML_OP_COS: ggml_op = 13;
-pub const GGML_OP_SUM: ggml_op = 14;
-pub const GGML_OP_SUM_ROWS: ggml_op = 15;
-pub const GGML_OP_CUMSUM: ggml_op = 16;
-pub const GGML_OP_MEAN: ggml_op = 17;
-pub const GGML_OP_ARGMAX: ggml_op = 18;
-pub const GGML_OP_COUNT_EQUAL: ggml_op = 19;
-pub const GGML_OP_REPEAT: ggml_op = 20;
-pub const GGML_OP_REPEAT_BACK: ggml_op = 21;
-pub const GGML_OP_CONCAT: ggml_op = 22;
-pub const GGML_OP_SILU_BACK: ggml_op = 23;
-pub const GGML_OP_NORM: ggml_op = 24;
-pub const GGML_OP_RMS_NORM: ggml_op = 25;
-pub const GGML_OP_RMS_NORM_BACK: ggml_op = 26;
-pub const GGML_OP_GROUP_NORM: ggml_op = 27;
-pub const GGML_OP_L2_NORM: ggml_op = 28;
-pub const GGML_OP_MUL_MAT: ggml_op = 29;
-pub const GGML_OP_MUL_MAT_ID: ggml_op = 30;
-pub const GGML_OP_OUT_PROD: ggml_op = 31;
-pub const GGML_OP_SCALE: ggml_op = 32;
-pub const GGML_OP_SET: ggml_op = 33;
-pub const GGML_OP_CPY: ggml_op = 34;
-pub const GGML_OP_CONT: ggml_op = 35;
-pub const GGML_OP_RESHAPE: ggml_op = 36;
-pub const GGML_OP_VIEW: ggml_op = 37;
-pub const GGML_OP_PERMUTE: ggml_op = 38;
-pub const GGML_OP_TRANSPOSE: ggml_op = 39;
-pub const GGML_OP_GET_ROWS: ggml_op = 40;
-pub const GGML_OP_GET_ROWS_BACK: ggml_op = 41;
-pub const GGML_OP_SET_ROWS: ggml_op = 42;
-pub const GGML_OP_DIAG: ggml_op = 43;
-pub const GGML_OP_DIAG_MASK_INF: ggml_op = 44;
-pub const GGML_OP_DIAG_MASK_ZERO: ggml_op = 45;
-pub const GGML_OP_SOFT_MAX: ggml_op = 46;
-pub const GGML_OP_SOFT_MAX_BACK: ggml_op = 47;
-pub const GGML_OP_ROPE: ggml_op = 48;
-pub const GGML_OP_ROPE_BACK: ggml_op = 49;
-pub const GGML_OP_CLAMP: ggml_op = 50;
-pub const GGML_OP_CONV_TRANSPOSE_1D: ggml_op = 51;
-pub const GGML_OP_IM2COL: ggml_op = 52;
-pub const GGML_OP_IM2COL_BACK: ggml_op = 53;
-pub const GGML_OP_IM2COL_3D: ggml_op = 54;
-pub const GGML_OP_COL2IM_1D: ggml_op = 55;
-pub const GGML_OP_CONV_2D: ggml_op = 56;
-pub const GGML_OP_CONV_3D: ggml_op = 57;
-pub const GGML_OP_CONV_2D_DW: ggml_op = 58;
-pub const GGML_OP_CONV_TRANSPOSE_2D: ggml_op = 59;
-pub const GGML_OP_POOL_1D: ggml_op = 60;
-pub const GGML_OP_POOL_2D: ggml_op = 61;
-pub const GGML_OP_POOL_2D_BACK: ggml_op = 62;
-pub const GGML_OP_UPSCALE: ggml_op = 63;
-pub const GGML_OP_PAD: ggml_op = 64;
-pub const GGML_OP_PAD_REFLECT_1D: ggml_op = 65;
-pub const GGML_OP_ROLL: ggml_op = 66;
-pub const GGML_OP_ARANGE: ggml_op = 67;
-pub const GGML_OP_TIMESTEP_EMBEDDING: ggml_op = 68;
-pub const GGML_OP_ARGSORT: ggml_op = 69;
-pub const GGML_OP_TOP_K: ggml_op = 70;
-pub const GGML_OP_LEAKY_RELU: ggml_op = 71;
-pub const GGML_OP_TRI: ggml_op = 72;
-pub const GGML_OP_FILL: ggml_op = 73;
-pub const GGML_OP_FLASH_ATTN_EXT: ggml_op = 74;
-pub const GGML_OP_FLASH_ATTN_BACK: ggml_op = 75;
-pub const GGML_OP_SSM_CONV: ggml_op = 76;
-pub const GGML_OP_SSM_SCAN: ggml_op = 77;
-pub const GGML_OP_WIN_PART: ggml_op = 78;
-pub const GGML_OP_WIN_UNPART: ggml_op = 79;
-pub const GGML_OP_GET_REL_POS: ggml_op = 80;
-pub const GGML_OP_ADD_REL_POS: ggml_op = 81;
-pub const GGML_OP_RWKV_WKV6: ggml_op = 82;
-pub const GGML_OP_GATED_LINEAR_ATTN: ggml_op = 83;
-pub const GGML_OP_RWKV_WKV7: ggml_op = 84;
-pub const GGML_OP_SOLVE_TRI: ggml_op = 85;
-pub const GGML_OP_GATED_DELTA_NET: ggml_op = 86;
-pub const GGML_OP_LIGHTNING_INDEXER: ggml_op = 87;
-pub const GGML_OP_DSV4_HC_COMB: ggml_op = 88;
-pub const GGML_OP_DSV4_HC_PRE: ggml_op = 89;
-pub const GGML_OP_DSV4_HC_POST: ggml_op = 90;
-pub const GGML_OP_TOP_K_MASK: ggml_op = 91;
-pub const GGML_OP_UNARY: ggml_op = 92;
-pub const GGML_OP_MAP_CUSTOM1: ggml_op = 93;
-pub const GGML_OP_MAP_CUSTOM2: ggml_op = 94;
-pub const GGML_OP_MAP_CUSTOM3: ggml_op = 95;
-pub const GGML_OP_CUSTOM: ggml_op = 96;
-pub const GGML_OP_CROSS_ENTROPY_LOSS: ggml_op = 97;
-pub const GGML_OP_CROSS_ENTROPY_LOSS_BACK: ggml_op = 98;
-pub const GGML_OP_OPT_STEP_ADAMW: ggml_op = 99;
-pub const GGML_OP_OPT_STEP_SGD: ggml_op = 100;
-pub const GGML_OP_GLU: ggml_op = 101;
-pub const GGML_OP_COUNT: ggml_op = 102;
+pub const GGML_OP_ACC: ggml_op = 4;
+pub const GGML_OP_SUB: ggml_op = 5;
+pub const GGML_OP_MUL: ggml_op = 6;
+pub const GGML_OP_DIV: ggml_op = 7;
+pub const GGML_OP_SQR: ggml_op = 8;
+pub const GGML_OP_SQRT: ggml_op = 9;
+pub const GGML_OP_LOG: ggml_op = 10;
+pub const GGML_OP_SIN: ggml_op = 11;
+pub const GGML_OP_COS: ggml_op = 12;
+pub const GGML_OP_SUM: ggml_op = 13;
+pub const GGML_OP_SUM_ROWS: ggml_op = 14;
+pub const GGML_OP_CUMSUM: ggml_op = 15;
+pub const GGML_OP_MEAN: ggml_op = 16;
+pub const GGML_OP_ARGMAX: ggml_op = 17;
+pub const GGML_OP_COUNT_EQUAL: ggml_op = 18;
+pub const GGML_OP_REPEAT: ggml_op = 19;
+pub const GGML_OP_REPEAT_BACK: ggml_op = 20;
+pub const GGML_OP_CONCAT: ggml_op = 21;
+pub const GGML_OP_SILU_BACK: ggml_op = 22;
+pub const GGML_OP_NORM: ggml_op = 23;
+pub const GGML_OP_RMS_NORM: ggml_op = 24;
+pub const GGML_OP_RMS_NORM_BACK: ggml_op = 25;
+pub const GGML_OP_GROUP_NORM: ggml_op = 26;
+pub const GGML_OP_L2_NORM: ggml_op = 27;
+pub const GGML_OP_MUL_MAT: ggml_op = 28;
+pub const GGML_OP_MUL_MAT_ID: ggml_op = 29;
+pub const GGML_OP_OUT_PROD: ggml_op = 30;
+pub const GGML_OP_SCALE: ggml_op = 31;
+pub const GGML_OP_SET: ggml_op = 32;
+pub const GGML_OP_CPY: ggml_op = 33;
+pub const GGML_OP_CONT: ggml_op = 34;
+pub const GGML_OP_RESHAPE: ggml_op = 35;
+pub const GGML_OP_VIEW: ggml_op = 36;
+pub const GGML_OP_PERMUTE: ggml_op = 37;
+pub const GGML_OP_TRANSPOSE: ggml_op = 38;
+pub const GGML_OP_GET_ROWS: ggml_op = 39;
+pub const GGML_OP_GET_ROWS_BACK: ggml_op = 40;
+pub const GGML_OP_SET_ROWS: ggml_op = 41;
+pub const GGML_OP_DIAG: ggml_op = 42;
+pub const GGML_OP_SOFT_MAX: ggml_op = 43;
+pub const GGML_OP_SOFT_MAX_BACK: ggml_op = 44;
+pub const GGML_OP_ROPE: ggml_op = 45;
+pub const GGML_OP_ROPE_BACK: ggml_op = 46;
+pub const GGML_OP_CLAMP: ggml_op = 47;
+pub const GGML_OP_CONV_TRANSPOSE_1D: ggml_op = 48;
+pub const GGML_OP_IM2COL: ggml_op = 49;
+pub const GGML_OP_IM2COL_BACK: ggml_op = 50;
+pub const GGML_OP_IM2COL_3D: ggml_op = 51;
+pub const GGML_OP_COL2IM_1D: ggml_op = 52;
+pub const GGML_OP_CONV_2D: ggml_op = 53;
+pub const GGML_OP_CONV_3D: ggml_op = 54;
+pub const GGML_OP_CONV_2D_DW: ggml_op = 55;
+pub const GGML_OP_CONV_TRANSPOSE_2D: ggml_op = 56;
+pub const GGML_OP_POOL_1D: ggml_op = 57;
+pub const GGML_OP_POOL_2D: ggml_op = 58;
+pub const GGML_OP_POOL_2D_BACK: ggml_op = 59;
+pub const GGML_OP_UPSCALE: ggml_op = 60;
+pub const GGML_OP_PAD: ggml_op = 61;
+pub const GGML_OP_PAD_REFLECT_1D: ggml_op = 62;
+pub const GGML_OP_ROLL: ggml_op = 63;
+pub const GGML_OP_ARANGE: ggml_op = 64;
+pub const GGML_OP_TIMESTEP_EMBEDDING: ggml_op = 65;
+pub const GGML_OP_ARGSORT: ggml_op = 66;
+pub const GGML_OP_TOP_K: ggml_op = 67;
+pub const GGML_OP_LEAKY_RELU: ggml_op = 68;
+pub const GGML_OP_TRI: ggml_op = 69;
+pub const GGML_OP_FILL: ggml_op = 70;
+pub const GGML_OP_FLASH_ATTN_EXT: ggml_op = 71;
+pub const GGML_OP_FLASH_ATTN_BACK: ggml_op = 72;
+pub const GGML_OP_SSM_CONV: ggml_op = 73;
+pub const GGML_OP_SSM_SCAN: ggml_op = 74;
+pub const GGML_OP_WIN_PART: ggml_op = 75;
+pub const GGML_OP_WIN_UNPART: ggml_op = 76;
+pub const GGML_OP_GET_REL_POS: ggml_op = 77;
+pub const GGML_OP_ADD_REL_POS: ggml_op = 78;
+pub const GGML_OP_RWKV_WKV6: ggml_op = 79;
+pub const GGML_OP_GATED_LINEAR_ATTN: ggml_op = 80;
+pub const GGML_OP_RWKV_WKV7: ggml_op = 81;
+pub const GGML_OP_SOLVE_TRI: ggml_op = 82;
+pub const GGML_OP_GATED_DELTA_NET: ggml_op = 83;
+pub const GGML_OP_LIGHTNING_INDEXER: ggml_op = 84;
+pub const GGML_OP_DSV4_HC_COMB: ggml_op = 85;
+pub const GGML_OP_DSV4_HC_PRE: ggml_op = 86;
+pub const GGML_OP_DSV4_HC_POST: ggml_op = 87;
+pub const GGML_OP_TOP_K_MASK: ggml_op = 88;
+pub const GGML_OP_UNARY: ggml_op = 89;
+pub const GGML_OP_MAP_CUSTOM1: ggml_op = 90;
+pub const GGML_OP_MAP_CUSTOM2: ggml_op = 91;
+pub const GGML_OP_MAP_CUSTOM3: ggml_op = 92;
+pub const GGML_OP_CUSTOM: ggml_op = 93;
+pub const GGML_OP_CROSS_ENTROPY_LOSS: ggml_op = 94;
+pub const GGML_OP_CROSS_ENTROPY_LOSS_BACK: ggml_op = 95;
+pub const GGML_OP_OPT_STEP_ADAMW: ggml_op = 96;
+pub const GGML_OP_OPT_STEP_SGD: ggml_op = 97;
+pub const GGML_OP_GLU: ggml_op = 98;
+pub const GGML_OP_SLEEP: ggml_op = 99;
+pub const GGML_OP_SIGMOID_BACK: ggml_op = 100;
+pub const GGML_OP_COUNT: ggml_op = 101;
 pub type ggml_op = ffi::c_uint;
 pub const GGML_LOG_LEVEL_NONE: ggml_log_level = 0;
 pub const GGML_LOG_LEVEL_DEBUG: ggml_log_level = 1;
@@ -391,6 +390,12 @@ pub type llama_lazy_mode = ffi::c_uint;
 pub const LLAMA_CONTEXT_TYPE_DEFAULT: llama_context_type = 0;
 pub const LLAMA_CONTEXT_TYPE_MTP: llama_context_type = 1;
 pub type llama_context_type = ffi::c_uint;
+pub const LLAMA_DFLASH_VARIANT_NONE: llama_dflash_variant = -1;
+pub const LLAMA_DFLASH_VARIANT_DFLASH: llama_dflash_variant = 0;
+pub const LLAMA_DFLASH_VARIANT_DFLASH2: llama_dflash_variant = 1;
+pub const LLAMA_DFLASH_VARIANT_DSPARK: llama_dflash_variant = 2;
+pub const LLAMA_DFLASH_VARIANT_LILICORR: llama_dflash_variant = 3;
+pub type llama_dflash_variant = ffi::c_int;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct llama_token_data {
@@ -575,12 +580,12 @@ pub struct llama_context_params {
     pub yarn_beta_fast: f32,
     pub yarn_beta_slow: f32,
     pub yarn_orig_ctx: u32,
-    pub defrag_thold: f32,
     pub cb_eval: ggml_backend_sched_eval_callback,
     pub cb_eval_user_data: *mut ffi::c_void,
     pub type_k: ggml_type,
     pub type_v: ggml_type,
     pub moe_cache_size: usize,
+    pub moe_cache_cpu_share: f32,
     pub abort_callback: ggml_abort_callback,
     pub abort_callback_data: *mut ffi::c_void,
     pub embeddings: bool,
@@ -846,10 +851,6 @@ function_table! {
         set_tensor_data_ud: *mut ffi::c_void,
         params: llama_model_params,
     ) -> *mut llama_model;
-    pub fn llama_load_model_from_file(
-        path_model: *const ffi::c_char,
-        params: llama_model_params,
-    ) -> *mut llama_model;
     pub fn llama_model_load_from_file(
         path_model: *const ffi::c_char,
         params: llama_model_params,
@@ -860,13 +861,8 @@ function_table! {
         params: llama_model_params,
     ) -> *mut llama_model;
     pub fn llama_model_save_to_file(model: *const llama_model, path_model: *const ffi::c_char);
-    pub fn llama_free_model(model: *mut llama_model);
     pub fn llama_model_free(model: *mut llama_model);
     pub fn llama_init_from_model(
-        model: *mut llama_model,
-        params: llama_context_params,
-    ) -> *mut llama_context;
-    pub fn llama_new_context_with_model(
         model: *mut llama_model,
         params: llama_context_params,
     ) -> *mut llama_context;
@@ -885,11 +881,6 @@ function_table! {
     pub fn llama_n_ubatch(ctx: *const llama_context) -> u32;
     pub fn llama_n_seq_max(ctx: *const llama_context) -> u32;
     pub fn llama_n_rs_seq(ctx: *const llama_context) -> u32;
-    pub fn llama_n_ctx_train(model: *const llama_model) -> i32;
-    pub fn llama_n_embd(model: *const llama_model) -> i32;
-    pub fn llama_n_layer(model: *const llama_model) -> i32;
-    pub fn llama_n_head(model: *const llama_model) -> i32;
-    pub fn llama_n_vocab(vocab: *const llama_vocab) -> i32;
     pub fn llama_get_model(ctx: *const llama_context) -> *const llama_model;
     pub fn llama_get_memory(ctx: *const llama_context) -> llama_memory_t;
     pub fn llama_pooling_type(ctx: *const llama_context) -> llama_pooling_type;
@@ -929,6 +920,12 @@ function_table! {
         buf: *mut ffi::c_char,
         buf_size: usize,
     ) -> i32;
+    pub fn llama_model_meta_arr_n(model: *const llama_model, key: *const ffi::c_char) -> i32;
+    pub fn llama_model_meta_arr_str(
+        model: *const llama_model,
+        key: *const ffi::c_char,
+        i: i32,
+    ) -> *const ffi::c_char;
     pub fn llama_model_desc(
         model: *const llama_model,
         buf: *mut ffi::c_char,
@@ -952,6 +949,10 @@ function_table! {
         fname_out: *const ffi::c_char,
         params: *const llama_model_quantize_params,
     ) -> u32;
+    pub fn llama_model_dflash_variant(model: *const llama_model) -> llama_dflash_variant;
+    pub fn llama_model_dflash_selector_top_k(model: *const llama_model) -> i32;
+    pub fn llama_model_target_layer_ids(model: *const llama_model) -> *const i32;
+    pub fn llama_model_target_layer_ids_n(model: *const llama_model) -> u32;
     pub fn llama_adapter_lora_init(
         model: *mut llama_model,
         path_lora: *const ffi::c_char,
@@ -1027,11 +1028,8 @@ function_table! {
     pub fn llama_memory_seq_pos_max(mem: llama_memory_t, seq_id: llama_seq_id) -> llama_pos;
     pub fn llama_memory_can_shift(mem: llama_memory_t) -> bool;
     pub fn llama_state_get_size(ctx: *mut llama_context) -> usize;
-    pub fn llama_get_state_size(ctx: *mut llama_context) -> usize;
     pub fn llama_state_get_data(ctx: *mut llama_context, dst: *mut u8, size: usize) -> usize;
-    pub fn llama_copy_state_data(ctx: *mut llama_context, dst: *mut u8) -> usize;
     pub fn llama_state_set_data(ctx: *mut llama_context, src: *const u8, size: usize) -> usize;
-    pub fn llama_set_state_data(ctx: *mut llama_context, src: *const u8) -> usize;
     pub fn llama_state_load_file(
         ctx: *mut llama_context,
         path_session: *const ffi::c_char,
@@ -1039,20 +1037,7 @@ function_table! {
         n_token_capacity: usize,
         n_token_count_out: *mut usize,
     ) -> bool;
-    pub fn llama_load_session_file(
-        ctx: *mut llama_context,
-        path_session: *const ffi::c_char,
-        tokens_out: *mut llama_token,
-        n_token_capacity: usize,
-        n_token_count_out: *mut usize,
-    ) -> bool;
     pub fn llama_state_save_file(
-        ctx: *mut llama_context,
-        path_session: *const ffi::c_char,
-        tokens: *const llama_token,
-        n_token_count: usize,
-    ) -> bool;
-    pub fn llama_save_session_file(
         ctx: *mut llama_context,
         path_session: *const ffi::c_char,
         tokens: *const llama_token,
@@ -1139,6 +1124,16 @@ function_table! {
         idx: i32,
         embd: llama_embd,
     ) -> bool;
+    pub fn llama_batch_ext_add_embd_row(
+        batch: *mut llama_batch_ext,
+        seq_id: llama_seq_id,
+        row: i32,
+    ) -> i32;
+    pub fn llama_batch_ext_set_embd_state_row(
+        batch: *mut llama_batch_ext,
+        idx: i32,
+        row: i32,
+    ) -> bool;
     pub fn llama_batch_ext_set_output_embd(
         batch: *mut llama_batch_ext,
         idx: i32,
@@ -1165,7 +1160,6 @@ function_table! {
     pub fn llama_set_embeddings(ctx: *mut llama_context, embeddings: bool);
     pub fn llama_set_causal_attn(ctx: *mut llama_context, causal_attn: bool);
     pub fn llama_get_causal_attn(ctx: *const llama_context) -> bool;
-    pub fn llama_set_warmup(ctx: *mut llama_context, warmup: bool);
     pub fn llama_set_abort_callback(
         ctx: *mut llama_context,
         abort_callback: ggml_abort_callback,
@@ -1177,6 +1171,29 @@ function_table! {
     pub fn llama_get_embeddings(ctx: *mut llama_context) -> *mut f32;
     pub fn llama_get_embeddings_ith(ctx: *mut llama_context, i: i32) -> *mut f32;
     pub fn llama_get_embeddings_seq(ctx: *mut llama_context, seq_id: llama_seq_id) -> *mut f32;
+    pub fn llama_set_embeddings_nextn(ctx: *mut llama_context, value: bool, masked: bool);
+    pub fn llama_set_nextn_layer_offset(ctx: *mut llama_context, offset: i32);
+    pub fn llama_get_embeddings_nextn(ctx: *mut llama_context) -> *mut f32;
+    pub fn llama_get_embeddings_nextn_ith(ctx: *mut llama_context, i: i32) -> *mut f32;
+    pub fn llama_set_embeddings_layer_inp(ctx: *mut llama_context, lid: u32, value: bool);
+    pub fn llama_get_embeddings_layer_inp(ctx: *mut llama_context, lid: u32) -> *mut f32;
+    pub fn llama_set_embeddings_layer_inp_dev(ctx: *mut llama_context, value: bool);
+    pub fn llama_supports_embd_row(ctx: *const llama_context) -> bool;
+    pub fn llama_set_embeddings_nextn_dev(ctx: *mut llama_context, value: bool) -> bool;
+    pub fn llama_get_embeddings_nextn_rows(
+        ctx: *mut llama_context,
+        row0: i64,
+        n_rows: i64,
+        out: *mut f32,
+    ) -> bool;
+    pub fn llama_set_embeddings_nextn_rows(
+        ctx: *mut llama_context,
+        row0: i64,
+        n_rows: i64,
+        data: *const f32,
+    ) -> bool;
+    pub fn llama_set_ctx_state_src(ctx: *mut llama_context, ctx_src: *mut llama_context) -> bool;
+    pub fn llama_get_ctx_other(ctx: *mut llama_context) -> *mut llama_context;
     pub fn llama_get_sampled_token_ith(ctx: *mut llama_context, i: i32) -> llama_token;
     pub fn llama_get_sampled_probs_ith(ctx: *mut llama_context, i: i32) -> *mut f32;
     pub fn llama_get_sampled_probs_count_ith(ctx: *mut llama_context, i: i32) -> u32;
@@ -1212,30 +1229,6 @@ function_table! {
     pub fn llama_vocab_fim_pad(vocab: *const llama_vocab) -> llama_token;
     pub fn llama_vocab_fim_rep(vocab: *const llama_vocab) -> llama_token;
     pub fn llama_vocab_fim_sep(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_get_text(
-        vocab: *const llama_vocab,
-        token: llama_token,
-    ) -> *const ffi::c_char;
-    pub fn llama_token_get_score(vocab: *const llama_vocab, token: llama_token) -> f32;
-    pub fn llama_token_get_attr(vocab: *const llama_vocab, token: llama_token) -> llama_token_attr;
-    pub fn llama_token_is_eog(vocab: *const llama_vocab, token: llama_token) -> bool;
-    pub fn llama_token_is_control(vocab: *const llama_vocab, token: llama_token) -> bool;
-    pub fn llama_token_bos(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_eos(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_eot(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_cls(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_sep(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_nl(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_pad(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_add_bos_token(vocab: *const llama_vocab) -> bool;
-    pub fn llama_add_eos_token(vocab: *const llama_vocab) -> bool;
-    pub fn llama_token_fim_pre(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_fim_suf(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_fim_mid(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_fim_pad(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_fim_rep(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_token_fim_sep(vocab: *const llama_vocab) -> llama_token;
-    pub fn llama_vocab_cls(vocab: *const llama_vocab) -> llama_token;
     pub fn llama_tokenize(
         vocab: *const llama_vocab,
         text: *const ffi::c_char,
@@ -1315,15 +1308,6 @@ function_table! {
         vocab: *const llama_vocab,
         grammar_str: *const ffi::c_char,
         grammar_root: *const ffi::c_char,
-    ) -> *mut llama_sampler;
-    pub fn llama_sampler_init_grammar_lazy(
-        vocab: *const llama_vocab,
-        grammar_str: *const ffi::c_char,
-        grammar_root: *const ffi::c_char,
-        trigger_words: *mut *const ffi::c_char,
-        num_trigger_words: usize,
-        trigger_tokens: *const llama_token,
-        num_trigger_tokens: usize,
     ) -> *mut llama_sampler;
     pub fn llama_sampler_init_grammar_lazy_patterns(
         vocab: *const llama_vocab,

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 pub use ggml_hip_layout::Diagnostic;
 
-pub type Result<T> = std::result::Result<T, Diagnostic>;
+pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
 pub const DISK_FULL_FIX: &str =
     "free some space, or set LLAMA_HIP_CACHE to a folder on another disk; the build then resumes";

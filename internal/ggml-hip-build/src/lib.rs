@@ -32,6 +32,7 @@ pub mod studio;
 pub mod target;
 pub mod tools;
 pub mod tree;
+pub mod upstream;
 mod vulkan;
 
 use std::path::Path;

@@ -123,7 +123,7 @@ impl<'a> Machine<'a> {
             self.studio.as_ref(),
         )?;
         core.headers = Some(headers::hash(crate_dir));
-        let source = Source::choose(env, crate_dir, cargo("OUT_DIR"))?;
+        let source = Source::choose(env, crate_dir)?;
         let builder = Builder {
             env,
             cache,

@@ -1,9 +1,7 @@
-//! The source trees that are pinned by checksum. Each is a folder of a published crate, which is
+//! The Vulkan module's source trees, which are pinned by checksum. Each is a folder of a published crate, which is
 //! downloaded through Cargo and never built as a crate.
 
 use std::path::{Path, PathBuf};
-
-use ggml_hip_layout::pin;
 
 use crate::cache::Cache;
 use crate::env::Env;
@@ -27,34 +25,12 @@ pub struct Pinned {
     pub used: &'static [&'static str],
     /// The digest of those, as `Tree::digest` computes it.
     pub tree_sha256: &'static str,
-    /// What to do when it cannot be downloaded.
-    offline: &'static str,
 }
 
 const VENDOR_THEM: &str =
     "set LLAMA_HIP_VENDOR to a folder in which that crate is unpacked, as NAME-VERSION";
 
 impl Pinned {
-    pub const LLAMA_CPP: &Self = &Self {
-        name: "llama.cpp",
-        carrier: pin::CARRIER,
-        version: pin::CARRIER_VERSION,
-        archive_sha256: pin::ARCHIVE_SHA256,
-        folder: "llama.cpp",
-        used: &[
-            "CMakeLists.txt",
-            "LICENSE",
-            "cmake",
-            "common",
-            "ggml",
-            "include",
-            "src",
-            "tools/mtmd",
-            "vendor",
-        ],
-        tree_sha256: pin::TREE_SHA256,
-        offline: "set LLAMA_CPP_SRC to a llama.cpp tree",
-    };
     /// shaderc 2025.3, with glslang, SPIRV-Tools and SPIRV-Headers.
     pub const SHADERC: &Self = &Self {
         name: "shaderc",
@@ -87,7 +63,6 @@ impl Pinned {
             "spirv-tools/utils",
         ],
         tree_sha256: "2a0ec7051af932422dd49e92213fef7763504ba0d3e241fbf1cea8b702ed1172",
-        offline: VENDOR_THEM,
     };
     /// Vulkan-Headers 1.4.325.
     pub const VULKAN_HEADERS: &Self = &Self {
@@ -98,7 +73,6 @@ impl Pinned {
         folder: "vendor/Vulkan-Headers/include",
         used: &["vk_video", "vulkan"],
         tree_sha256: "9313b987fe23398216a3a5be56f47fe6fa7664e3f15b11d2ac5c4c224b23041f",
-        offline: VENDOR_THEM,
     };
 
     /// The name of the cache's copy.
@@ -142,7 +116,7 @@ impl Pinned {
         if let Some(tree) = present() {
             return Ok(tree);
         }
-        self.download(env, self.version, download_from)?;
+        self.download(env, download_from)?;
         present().ok_or_else(|| {
             let unpacked = self.unpacked_name();
             Diagnostic::new(
@@ -152,15 +126,19 @@ impl Pinned {
         })
     }
 
-    /// Has Cargo fetch a version of the carrier.
-    pub fn download(&self, env: &Env, version: &str, folder: &Path) -> Result<()> {
-        let Self { name, carrier, .. } = self;
+    fn download(&self, env: &Env, folder: &Path) -> Result<()> {
+        let Self {
+            name,
+            carrier,
+            version,
+            ..
+        } = self;
         fetch::download(env, carrier, version, folder).map_err(|said| {
             Diagnostic::new(
                 format!(
                     "Cargo could not download {name} (in the crate {carrier} {version}):\n{said}"
                 ),
-                format!("build once with a network, or {}", self.offline),
+                format!("build once with a network, or {VENDOR_THEM}"),
             )
         })
     }

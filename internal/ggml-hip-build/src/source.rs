@@ -1,4 +1,4 @@
-//! Finds llama.cpp: `LLAMA_CPP_SRC`, else the vendored copy, else a download through Cargo.
+//! Finds llama.cpp: `LLAMA_CPP_SRC`, else the vendored copy, else a download.
 //!
 //! Whichever it is, the build reads a copy in the cache. Its path is then the same for every
 //! project, and nothing is ever written to the original.
@@ -11,30 +11,27 @@ use ggml_hip_layout::pin;
 use crate::cache::{self, Cache};
 use crate::env::Env;
 use crate::error::{Diagnostic, IoContext, Result};
-use crate::pinned::Pinned;
 use crate::tree::{self, Tree};
+use crate::upstream::{self, USED};
 
-/// The parts of llama.cpp that the build reads.
-pub const USED: &[&str] = Pinned::LLAMA_CPP.used;
-/// The name of the tree in ggml-hip-sys and in the crate that carries the pin.
+/// The name of the tree in ggml-hip-sys.
 pub const FOLDER: &str = "llama.cpp";
 /// The hashes of the headers that the bindings were made from, relative to ggml-hip-sys.
 pub const HEADER_HASHES: &str = "src/raw/headers.sha256";
 
 #[derive(Debug)]
 pub enum Source {
+    /// From `copy` if that is the pinned tree, and else from a download.
     Pinned {
-        vendored: PathBuf,
-        download_from: PathBuf,
+        copy: PathBuf,
     },
     Own(Tree),
 }
 
 impl Source {
-    /// `project` is a folder in which the user's Cargo configuration applies.
-    pub fn choose(env: &Env, crate_dir: &Path, project: &Path) -> Result<Self> {
+    pub fn choose(env: &Env, crate_dir: &Path) -> Result<Self> {
         let Some(folder) = env.folder_setting("LLAMA_CPP_SRC")? else {
-            return Ok(Self::pinned(crate_dir, project));
+            return Ok(Self::pinned(crate_dir));
         };
         if !folder.join("include/llama.h").is_file() {
             return Err(Diagnostic::new(
@@ -43,13 +40,15 @@ impl Source {
             ));
         }
         check_headers(&folder, &crate_dir.join(HEADER_HASHES))?;
-        Ok(Self::Own(Tree::read(&folder, USED)?))
+        Ok(match Tree::read(&folder, USED)? {
+            tree if tree.digest() == pin::TREE_SHA256 => Self::Pinned { copy: folder },
+            tree => Self::Own(tree),
+        })
     }
 
-    pub fn pinned(crate_dir: &Path, project: &Path) -> Self {
+    pub fn pinned(crate_dir: &Path) -> Self {
         Self::Pinned {
-            vendored: crate_dir.join(FOLDER),
-            download_from: project.to_owned(),
+            copy: crate_dir.join(FOLDER),
         }
     }
 
@@ -64,7 +63,7 @@ impl Source {
     /// The name of the cache's copy. A user's tree keeps one, so that an edit builds incrementally.
     pub fn name(&self) -> String {
         match self {
-            Self::Pinned { .. } => Pinned::LLAMA_CPP.cache_name().to_owned(),
+            Self::Pinned { .. } => pin::TREE_SHA256[..16].to_owned(),
             Self::Own(tree) => format!("own-{}", cache::key(&[&tree.root().to_string_lossy()])),
         }
     }
@@ -72,7 +71,7 @@ impl Source {
     /// The version to record.
     pub fn version(&self) -> String {
         match self {
-            Self::Pinned { .. } => format!("{} ({})", pin::VERSION, pin::COMMIT),
+            Self::Pinned { .. } => format!("{} ({})", pin::VERSION, &pin::COMMIT[..10]),
             Self::Own(tree) => {
                 let version = version_of(tree.root()).unwrap_or_else(|| "0.0.0".to_owned());
                 format!("{version} (LLAMA_CPP_SRC, files {})", &tree.digest()[..10])
@@ -82,11 +81,12 @@ impl Source {
 
     /// The paths whose change calls for a new build.
     pub fn watched(&self) -> Vec<PathBuf> {
-        let Self::Own(tree) = self else {
-            return Vec::new();
+        let root = match self {
+            Self::Own(tree) => tree.root(),
+            Self::Pinned { copy } => copy,
         };
         USED.iter()
-            .map(|name| tree.root().join(name))
+            .map(|name| root.join(name))
             .filter(|path| path.exists())
             .collect()
     }
@@ -103,24 +103,28 @@ impl Source {
 
     /// Creates or repairs the cache's copy.
     pub fn provide(&self, env: &Env, cache: &Cache) -> Result<Provided> {
+        let lock = cache.lock(&format!("src-{}", self.name()), || {})?;
+        let folder = cache.hold("src", &self.name());
+        let cached = Tree::read(&folder, USED)?;
         match self {
-            Self::Own(tree) => {
-                let lock = cache.lock(&format!("src-{}", self.name()), || {})?;
-                let folder = cache.hold("src", &self.name());
-                tree.mirror(&Tree::read(&folder, USED)?)?;
-                Ok(Provided {
-                    folder,
-                    _lock: Some(lock),
-                })
+            Self::Own(tree) => tree.mirror(&cached)?,
+            Self::Pinned { .. } if cached.digest() == pin::TREE_SHA256 => {}
+            Self::Pinned { copy } => {
+                let scratch = cache.hold("build", "download");
+                let tried = |why| {
+                    vec![
+                        "LLAMA_CPP_SRC: it is not set".into(),
+                        format!("the copy in {}: {why}", copy.display()),
+                    ]
+                };
+                let tree = upstream::verified(copy)
+                    .or_else(|why| upstream::download(env, &scratch, tried(why)))?;
+                tree.mirror(&cached)?;
+                tree::remove(&scratch)?;
             }
-            Self::Pinned {
-                vendored,
-                download_from,
-            } => Ok(Provided {
-                folder: Pinned::LLAMA_CPP.provide(env, cache, vendored, download_from)?,
-                _lock: None,
-            }),
         }
+        let _lock = matches!(self, Self::Own(_)).then_some(lock);
+        Ok(Provided { folder, _lock })
     }
 }
 

@@ -1,16 +1,15 @@
-//! The pinned llama.cpp: the unpatched `llama.cpp/` folder of a published crate.
+//! The pinned llama.cpp: an upstream commit, and the digest of the files that we use. Any source that
+//! gives this digest will do.
 //!
 //! `cargo xtask pin` rewrites the values below.
 
 /// llama.cpp's own version.
-pub const VERSION: &str = "0.8.0";
+pub const VERSION: &str = "1.0.0";
 /// The upstream commit.
-pub const COMMIT: &str = "785322d17f";
-/// The crate that carries the tree. It is downloaded, and never built.
-pub const CARRIER: &str = "llama-cpp-sys-4";
-/// The version of that crate.
-pub const CARRIER_VERSION: &str = "0.11.0";
-/// The SHA-256 of that crate's archive.
-pub const ARCHIVE_SHA256: &str = "814738cddce0c910aa0f5192fd9d3e2ff7e447453e66326dd2f5df7f1375aea3";
+pub const COMMIT: &str = "f5e6915c28f10330885fcb9243a93ae98d3115ab";
 /// The digest of the files that we use, as `Tree::digest` computes it.
-pub const TREE_SHA256: &str = "c0735e96b0227f8f158dbd755bd6315f13f666a6b3b7e001ac67dd9546c66a89";
+pub const TREE_SHA256: &str = "e245e5c40ab604403ca939826c2bd53f6cef00a25217414e976b991ff07de6ff";
+/// A Python package whose source archive holds that tree, as pip names it. Empty if none is known.
+pub const PACKAGE: &str = "llama-cpp-python==0.3.38";
+/// The SHA-256 of that archive.
+pub const PACKAGE_SHA256: &str = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f";

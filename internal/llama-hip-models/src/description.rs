@@ -71,7 +71,7 @@ impl Description {
     pub fn capabilities(&self) -> Vec<&'static str> {
         let (info, embeds) = (&self.info, self.info.is_embedding_model());
         let mentions = |word| !embeds && self.template.iter().any(|text| text.contains(word));
-        let ranks = info.hyperparameter("pooling_type") == Some(RANK_POOLING);
+        let ranks = info.pooling() == Some(RANK_POOLING);
         let fills_gaps = ["fim_pre", "prefix"].iter().any(|name| {
             info.get(&format!("tokenizer.ggml.{name}_token_id"))
                 .is_some()

@@ -8,17 +8,12 @@ use crate::{Error, MetadataValue, Model, ModelInfo, Result, Token};
 const RANK_POOLING: u32 = 4;
 const TEMPLATE: &str = "tokenizer.chat_template.rerank";
 
-/// llama.cpp's number, if the model names a pooling.
-pub(super) fn own_pooling(info: &ModelInfo) -> Option<u32> {
-    info.hyperparameter("pooling_type")
-        .filter(|&kind| kind != 0)
-}
-
 pub(super) fn is_reranker(info: &ModelInfo) -> bool {
     // A BERT reranker may name no pooling, and is then known by its head.
     let labels = format!("{}.classifier.output_labels", info.architecture());
     let has_classifier = info.has_classifier() || info.get(&labels).is_some();
-    own_pooling(info).map_or(has_classifier, |kind| kind == RANK_POOLING)
+    info.pooling()
+        .map_or(has_classifier, |kind| kind == RANK_POOLING)
 }
 
 /// The tokens of a text to embed, which is the one at `index`.

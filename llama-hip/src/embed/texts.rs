@@ -224,7 +224,7 @@ impl Model {
                 fix: "load an embedding model; this one is for reranking",
             });
         }
-        let (own, prompt) = (framing::own_pooling(self.info()), self.prompt(options));
+        let (own, prompt) = (self.info().pooling(), self.prompt(options));
         let skips = self.info().get(POOLS_AFTER_PROMPT) == Some(MetadataValue::Bool(true));
         if skips && !prompt.is_empty() {
             // sentence-transformers counts the prompt's tokens alone, with the one that opens a text.

@@ -129,18 +129,12 @@ impl ContextParams {
         // SAFETY: takes no arguments.
         let defaults = unsafe { native.llama().llama_context_default_params() };
         let cells = self.cells.max(MIN_CELLS);
-        let (batch, outputs, pooling) = match self.purpose {
-            Purpose::Generate => (
-                self.batch(),
-                self.sequences.max(Self::DRAFT_ROWS),
-                Pooled::AsTrained,
-            ),
-            // llama.cpp reserves a batch with equal sequences, and aborts in pooling if that has
-            // more tokens than outputs.
-            Purpose::Embed { pooling, batch } => {
-                let batch = batch.next_multiple_of(self.sequences.max(1));
-                (batch, batch, pooling)
-            }
+        // llama.cpp reserves a batch that the sequences share equally. With a remainder, pooling and
+        // Kimi Linear's attention abort.
+        let batch = self.batch().next_multiple_of(self.sequences.max(1));
+        let (outputs, pooling) = match self.purpose {
+            Purpose::Generate => (self.sequences.max(Self::DRAFT_ROWS), Pooled::AsTrained),
+            Purpose::Embed { pooling, .. } => (batch, pooling),
         };
         let kv_type = match self.kv_cache {
             KvCache::F32 => raw::GGML_TYPE_F32,

@@ -44,10 +44,5 @@ pub(super) fn for_llama_cpp(source: &str) -> String {
     // It takes this for the method of that name, and fails on each array among the parameters.
     let source = source.replace("(json_spec.items)", "(json_spec['items'])");
     // It prints nothing for an object, and joins the items of an array.
-    let source = source.replace("{{- param_value }}", "{{- param_value | string }}");
-    // It knows Python-style calls only by the bracket after these words.
-    match source.contains(PYTHON_LIST) && source.contains("<|tool_call_start|>") {
-        true => format!("{{# {PYTHON_LIST}[ #}}{source}"),
-        false => source,
-    }
+    source.replace("{{- param_value }}", "{{- param_value | string }}")
 }

@@ -109,7 +109,7 @@ pub(crate) fn upgrade(kind: InstallKind) -> String {
     let own_way = match kind {
         InstallKind::HipSdk => "install a current HIP SDK",
         InstallKind::Debian | InstallKind::Fedora | InstallKind::Suse => {
-            "move to a release of the distribution that has HIP 6.1 or later"
+            "move to a release of the distribution that has HIP 6.3 or later"
         }
         _ => "upgrade ROCm",
     };
@@ -156,7 +156,7 @@ pub(crate) fn install_rocm(probe: &Probe, targets: &[Gfx]) -> String {
     if lacks_wheels {
         return format!(
             "AMD publishes no wheels for this GPU and CPU; {VULKAN}; or try the distribution's packages, \
-             if they are HIP 6.1 or later: `{packages}`"
+             if they are HIP 6.3 or later: `{packages}`"
         );
     }
     // The other distributions' releases keep a ROCm for years.

@@ -7,7 +7,7 @@ use crate::probe::{Probe, file_name, value_of};
 use crate::{Problem, ProblemKind, Version};
 
 /// llama.cpp's minimum.
-const OLDEST_HIP: Version = Version::new(6, 1, 0);
+const OLDEST_HIP: Version = Version::new(6, 3, 0);
 
 type Statement = (Version, PathBuf);
 
@@ -38,7 +38,7 @@ pub(super) fn read(probe: &Probe, install: &mut Install) {
 
     if let Some(version) = install.hip_version.filter(|version| *version < OLDEST_HIP) {
         let message = format!(
-            "HIP {version} in {} is too old: llama.cpp needs 6.1 or later",
+            "HIP {version} in {} is too old: llama.cpp needs 6.3 or later",
             install.root.display()
         );
         install.problems.push(Problem::error(

@@ -260,7 +260,7 @@ fn llama_cpps_reason_is_in_the_error_and_its_log_goes_to_tracing() {
         );
         assert!(
             error.contains("unknown model architecture: 'futuristic'")
-                && error.contains("llama.cpp 0."),
+                && error.contains("llama.cpp 1."),
             "{error}"
         );
         let log = std::fs::read_to_string(log).unwrap();

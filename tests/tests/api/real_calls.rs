@@ -10,8 +10,6 @@ use crate::written_calls::{calls_of, reply};
 
 /// These list no tools and write no calls.
 const WITHOUT_TOOLS: [&str; 5] = ["SmolLM3", "Distill-Llama", "gemma-2", "rwkv", "Phi-3.5"];
-/// The pinned llama.cpp cannot sort keys in `tojson`, which these need to list tools.
-const UNREADABLE: [&str; 1] = ["Inkling"];
 /// The cases that fail, by template, and why.
 const KNOWN: [(&str, &str, &str); 2] = [
     (
@@ -27,7 +25,8 @@ const KNOWN: [(&str, &str, &str); 2] = [
 ];
 
 /// What the templates write where the model has ended its turn.
-const ENDS_OF_TURN: [&str; 25] = [
+const ENDS_OF_TURN: [&str; 26] = [
+    "<|content_model_end_sampling|>",
     "<|message_sep|>\n\nassistant",
     "<|im_end|>",
     "<|eot_id|>",
@@ -120,6 +119,8 @@ fn written(model: &Model, options: &ChatOptions, history: &[Message], message: &
     } else {
         reply.trim()
     };
+    // Inkling's first template makes a block of the empty text before a call.
+    let reply = reply.replace("<|content_text|><|end_message|><|message_model|>", "");
     closer + reply.trim_end_matches("<|message_sep|>")
 }
 
@@ -205,11 +206,7 @@ fn real_templates_give_back_a_call_in_their_own_form() {
     for (name, template) in chat_templates(json!([])) {
         let options = ChatOptions::new().template(template["source"].as_str().unwrap());
         let options = tools(options.variable("reasoning_effort", "high"));
-        if WITHOUT_TOOLS
-            .iter()
-            .chain(&UNREADABLE)
-            .any(|part| name.contains(part))
-        {
+        if WITHOUT_TOOLS.iter().any(|part| name.contains(part)) {
             let refusal = model.chat_with(options);
             assert!(matches!(refusal, Err(Error::Unsupported { .. })), "{name}");
             continue;

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 
+use ggml_hip_build::env::Env;
+use ggml_hip_build::upstream;
 use llama_hip::{
     ChatOptions, Constraint, Error, FinishReason, Message, Model, Role, Tool, ToolCall,
 };
@@ -16,7 +17,7 @@ use crate::support::{greedy, load};
 const NOT_FOR_CHAT: [&str; 3] = ["-tts", "-ASR", "translategemma"];
 
 /// Where a prompt is not Jinja's, by template and case, and why. No case stands for all with tools.
-const DIFFERENT: [(&str, &str, &str); 9] = [
+const DIFFERENT: [(&str, &str, &str); 8] = [
     (
         "LFM2.5-VL",
         "reasoning",
@@ -56,11 +57,6 @@ const DIFFERENT: [(&str, &str, &str); 9] = [
         "gpt-oss",
         "text and call",
         "llama.cpp shows the call's reasoning",
-    ),
-    (
-        "Inkling",
-        "",
-        "llama.cpp finds no place for tools, so they are refused",
     ),
 ];
 
@@ -269,14 +265,12 @@ impl Case {
 
 /// By name, the source of each template, and its prompts from Python's Jinja.
 pub fn chat_templates(conversations: Value) -> Map<String, Value> {
-    // The first call fetches them.
-    static FOLDER: Mutex<()> = Mutex::new(());
-    let _fetching = FOLDER.lock();
+    let tree = upstream::whole(&Env::current()).unwrap();
     let python = std::env::var_os("JINJA_PYTHON")
         .expect("JINJA_PYTHON should name a Python that has jinja2");
     let mut child = Command::new(python)
         .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("templates/render.py"))
-        .arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("templates"))
+        .arg(tree.join("models/templates"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

@@ -118,6 +118,13 @@ fn a_faulty_vocabulary_is_refused() {
 }
 
 #[test]
+fn the_pooling_that_upstream_saves_for_unspecified_is_none() {
+    let saved = llama().set("llama.pooling_type", u32::MAX);
+    let (found, expected) = (run(&saved.gguf().bytes()), run(&llama().gguf().bytes()));
+    assert_eq!(found.unwrap(), expected.unwrap());
+}
+
+#[test]
 fn impossible_hyperparameters_are_refused() {
     for (key, value) in [
         ("llama.block_count", 0u32),

@@ -45,9 +45,11 @@ pub fn run() -> Result<()> {
     let example =
         |name| executable(&mut cross.cargo(&["build", "--package=xtask", "--example", name]));
     let (script, stand_in) = (example("build_script")?, example("windows_tools")?);
-    for pinned in [Pinned::LLAMA_CPP, Pinned::SHADERC, Pinned::VULKAN_HEADERS] {
+    for pinned in [Pinned::SHADERC, Pinned::VULKAN_HEADERS] {
         pinned.downloaded(&Env::current(), util::workspace())?;
     }
+    // Wine has no pip, so the build script finds it in ggml-hip-sys.
+    crate::vendor::llama_cpp()?;
     let root = wine::root(&msvc_mode::PACKAGES)?.with_rust()?;
     let machine = Machine {
         drive: wine::drive_c(&root),

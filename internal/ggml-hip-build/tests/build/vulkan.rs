@@ -113,6 +113,21 @@ fn the_modules_follow_the_card_the_install_and_the_settings() {
 }
 
 #[test]
+fn a_rocm_that_is_too_old_gets_vulkan_unless_a_target_is_named() {
+    let mut sandbox = machine(DEBIAN.machine(), Some(PHOENIX), &["glslc"]);
+    sandbox.write(
+        "usr/share/hip/version",
+        "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\n",
+    );
+    sandbox
+        .set("GGML_GPU_TARGETS", "gfx1103")
+        .fails_with(&["HIP 6.2", "needs 6.3 or later"]);
+    sandbox.unset("GGML_GPU_TARGETS");
+    assert!(sandbox.build().join("libggml-vulkan.so").exists());
+    assert_eq!(parts(&sandbox), "core vulkan");
+}
+
+#[test]
 fn a_demand_for_hip_is_not_met_with_vulkan() {
     let mut sandbox = machine(Sandbox::new(), Some(PHOENIX), &["glslc"]);
     sandbox

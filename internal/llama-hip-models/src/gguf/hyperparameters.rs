@@ -11,6 +11,8 @@ const MAX_EXPERTS: i128 = 1024;
 const MAX_CONTEXT: i128 = 1 << 24;
 /// llama.cpp keeps sizes in `int`.
 const MAX_EXTENT: i128 = 1 << 30;
+/// The -1 that llama.cpp's own saver writes.
+pub(super) const UNSPECIFIED_POOLING: u32 = u32::MAX;
 
 pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), String> {
     let model = Hyperparameters {
@@ -21,7 +23,9 @@ pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), Strin
     model.within("nextn_predict_layers", 0..=model.largest("block_count") - 1)?;
     model.within("context_length", 1..=MAX_CONTEXT)?;
     model.within("embedding_length", 1..=MAX_EXTENT)?;
-    model.within("pooling_type", 0..=4)?;
+    if model.largest("pooling_type") != UNSPECIFIED_POOLING.into() {
+        model.within("pooling_type", 0..=4)?;
+    }
     model.check_attention()?;
     model.check_experts()?;
     model.check_floats()?;

@@ -169,7 +169,14 @@ impl ModelInfo {
         let causal = self
             .metadata
             .flag(&format!("{}.attention.causal", self.architecture));
-        matches!(self.hyperparameter("pooling_type"), Some(1..)) || causal == Some(false)
+        self.pooling().is_some() || causal == Some(false)
+    }
+
+    /// llama.cpp's number for the pooling, if the model names one.
+    #[doc(hidden)]
+    pub fn pooling(&self) -> Option<u32> {
+        self.hyperparameter("pooling_type")
+            .filter(|&kind| kind != 0 && kind != super::hyperparameters::UNSPECIFIED_POOLING)
     }
 
     /// Whether it has a head that scores a whole text, as a reranker does.

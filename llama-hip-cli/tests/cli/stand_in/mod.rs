@@ -16,7 +16,7 @@ const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
 static GGML: LazyLock<PathBuf> = LazyLock::new(|| {
     let (env, here) = (Env::current(), Path::new(CRATE));
-    let source = Source::pinned(&here.with_file_name("ggml-hip-sys"), here);
+    let source = Source::pinned(&here.with_file_name("ggml-hip-sys"));
     let tree = source.provide(&env, &Cache::locate(&env).unwrap());
     tree.unwrap().folder.join("ggml")
 });

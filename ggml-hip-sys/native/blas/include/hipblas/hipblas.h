@@ -40,6 +40,7 @@ extern "C" {
 hipblasStatus_t hipblasCreate(hipblasHandle_t * handle);
 hipblasStatus_t hipblasDestroy(hipblasHandle_t handle);
 hipblasStatus_t hipblasSetStream(hipblasHandle_t handle, hipStream_t stream);
+hipblasStatus_t hipblasSetWorkspace(hipblasHandle_t handle, void * workspace, size_t size);
 
 hipblasStatus_t hipblasSgemm(
     hipblasHandle_t handle, hipblasOperation_t op_a, hipblasOperation_t op_b, int m, int n, int k,
