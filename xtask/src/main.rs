@@ -1,5 +1,6 @@
 //! Set-up, vendoring, bindings and test lanes. docs/testing.md describes each command.
 
+mod architectures;
 mod bindings;
 mod blas;
 mod build_time;
@@ -36,11 +37,13 @@ enum Task {
     Tools,
     /// Copy the pinned sources into ggml-hip-sys, for offline builds.
     Vendor,
+    Architectures(architectures::Args),
     Compare(compare::Args),
     /// A step of `compare`.
     #[command(hide = true)]
-    UpstreamBenchmarks {
+    UpstreamPrograms {
         libraries: PathBuf,
+        targets: Vec<String>,
     },
     CompareBlas(compare::blas::Args),
     BuildTime(build_time::Args),
@@ -82,8 +85,11 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(args),
         Task::Tools => tools::ensure(),
         Task::Vendor => vendor::run(),
+        Task::Architectures(args) => architectures::run(args),
         Task::Compare(args) => compare::run(args),
-        Task::UpstreamBenchmarks { libraries } => compare::upstream_benchmarks(&libraries),
+        Task::UpstreamPrograms { libraries, targets } => {
+            compare::upstream_programs(&libraries, &targets)
+        }
         Task::CompareBlas(args) => compare::blas::run(args),
         Task::BuildTime(args) => build_time::run(args),
         Task::Bindings(args) => bindings::run(args),

@@ -1,6 +1,5 @@
 //! One turn of each server at an agent's cases.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -16,6 +15,7 @@ const SPARE_TOKENS: usize = 1024;
 
 pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
     results.note("model_filename", args.model.to_string_lossy());
+    results.note("llama-server's flags", args.llama_server_flags.join(" "));
     for &case in &args.agents {
         let mut sides = vec![(Side::Ours, ours(programs, args, case, "auto"))];
         if matches!(case, Case::Edit | Case::Prose) {
@@ -24,16 +24,7 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
                 ours(programs, args, case, "off"),
             ));
         }
-        if let Some(program) = &args.llama_server {
-            let version = Command::new(program).arg("--version").output()?.stderr;
-            let version = String::from_utf8_lossy(&version);
-            results.note(
-                "llama-server",
-                version.lines().find(|line| line.starts_with("version")),
-            );
-            results.note("its flags", args.llama_server_flags.join(" "));
-            sides.push((Side::Other("llama-server"), upstream(program, args, case)));
-        }
+        sides.push((Side::Other("llama-server"), upstream(programs, args, case)));
         // A machine's speed drifts, so the sides take turns to go first.
         let first = (number - 1) % sides.len();
         sides.rotate_left(first);
@@ -67,9 +58,9 @@ fn ours(programs: &Programs, args: &Args, case: Case, speculate: &str) -> Comman
 }
 
 /// Its context is for all slots together.
-fn upstream(program: &Path, args: &Args, case: Case) -> Command {
-    let mut command = Command::new(program);
-    (command.arg("-m").arg(&args.model))
+fn upstream(programs: &Programs, args: &Args, case: Case) -> Command {
+    let mut command = programs.upstream(&programs.llama_server, &args.model);
+    command
         .args([
             "-np",
             &SLOTS.to_string(),

@@ -32,16 +32,13 @@ pub struct Args {
     /// Also run the same cases on llama-cpp-2, on the CPU (needs libclang).
     #[arg(long)]
     pub peer: bool,
-    /// Instead of all that, these cases of an agent's use, through the server.
+    /// Instead of all that, these cases of an agent's use, through the server and llama-server.
     #[arg(long, value_delimiter = ',')]
     pub agents: Vec<Case>,
     /// The length of each conversation in `turns` and `revise`.
     #[arg(long, default_value_t = 6000)]
     pub conversation_tokens: usize,
-    /// Also run those cases on this llama-server.
-    #[arg(long, value_name = "PROGRAM")]
-    pub llama_server: Option<PathBuf>,
-    /// Further flags for it, such as `--spec-type ngram-simple`.
+    /// Further flags for llama-server, such as `--spec-type ngram-simple`.
     #[arg(
         long,
         value_name = "FLAGS",
@@ -49,7 +46,7 @@ pub struct Args {
         allow_hyphen_values = true
     )]
     pub llama_server_flags: Vec<String>,
-    /// Build nothing: take bench, llama-hip, llama-bench, llama-batched-bench and peer from this folder.
+    /// Build nothing: take bench, llama-hip, llama-bench, llama-batched-bench, llama-server and peer from this folder.
     #[arg(long)]
     pub programs: Option<PathBuf>,
     /// Print JSON in place of a table.

@@ -13,7 +13,7 @@ use anyhow::Result;
 
 pub use self::args::Args;
 use self::programs::Programs;
-pub use self::programs::upstream_benchmarks;
+pub use self::programs::upstream_programs;
 use self::results::Results;
 
 pub fn run(mut args: Args) -> Result<()> {

@@ -19,6 +19,7 @@ pub struct Programs {
     pub server: PathBuf,
     pub llama_bench: PathBuf,
     pub batched_bench: PathBuf,
+    pub llama_server: PathBuf,
     pub peer: PathBuf,
     /// Our GPU module, which upstream's programs load too: both sides run the same kernels.
     pub gpu_module: Option<PathBuf>,
@@ -35,9 +36,18 @@ impl Programs {
             server: program(folder, "llama-hip"),
             llama_bench: program(folder, "llama-bench"),
             batched_bench: program(folder, "llama-batched-bench"),
+            llama_server: program(folder, "llama-server"),
             peer: program(folder, "peer"),
             gpu_module: None,
         }
+    }
+
+    /// One of upstream's programs, with the model and our GPU module.
+    pub fn upstream(&self, program: &Path, model: &Path) -> Command {
+        let mut command = Command::new(program);
+        let module = self.gpu_module.iter();
+        (command.arg("-m").arg(model)).envs(module.map(|module| ("GGML_BACKEND_PATH", module)));
+        command
     }
 
     pub fn build(args: &Args) -> Result<Self> {
@@ -52,14 +62,16 @@ impl Programs {
         ];
         let messages = util::messages(util::cargo().args(ours))?;
         let (executable, libraries) = (util::executable(&messages)?, util::library_dir(&messages)?);
-        let upstream = Self::in_folder(&if args.agents.is_empty() {
-            build_upstream(&libraries)?
+        let targets: &[_] = if args.agents.is_empty() {
+            &["llama-bench", "llama-batched-bench"]
         } else {
-            PathBuf::new()
-        });
+            &["llama-server"]
+        };
+        let upstream = Self::in_folder(&build_upstream(&libraries, targets)?);
         Ok(Self {
             llama_bench: upstream.llama_bench,
             batched_bench: upstream.batched_bench,
+            llama_server: upstream.llama_server,
             peer: if args.peer {
                 build_peer()?
             } else {
@@ -80,11 +92,12 @@ impl Programs {
 
 /// In a process of its own, since the `cmake` crate prints to the output that carries our
 /// results, and panics on a failure.
-fn build_upstream(libraries: &Path) -> Result<PathBuf> {
+fn build_upstream(libraries: &Path, targets: &[&str]) -> Result<PathBuf> {
     util::run(
         Command::new(std::env::current_exe()?)
-            .arg("upstream-benchmarks")
+            .arg("upstream-programs")
             .arg(libraries)
+            .args(targets)
             .env("PATH", tools::search_path()?)
             .env("CCACHE_BASEDIR", util::cache()?)
             .stdout(std::io::stderr()),
@@ -93,7 +106,7 @@ fn build_upstream(libraries: &Path) -> Result<PathBuf> {
 }
 
 /// Upstream's tools, through our CMake project with the options that our core was built with.
-pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
+pub fn upstream_programs(libraries: &Path, targets: &[String]) -> Result<()> {
     let build = folder::read_manifest(libraries)?
         .context("the libraries have no manifest")?
         .build;
@@ -108,6 +121,10 @@ pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
     let mut cmake = cmake::Config::new(util::workspace().join("ggml-hip-sys/native/cmake"));
     for flag in ggml {
         cmake.configure_arg(flag);
+    }
+    let (first, others) = targets.split_first().context("no program is named")?;
+    for target in others {
+        cmake.build_arg(target);
     }
     if build.target.ends_with("-msvc") {
         // The crate replaces CMake's own flags, of which this is one.
@@ -127,8 +144,9 @@ pub fn upstream_benchmarks(libraries: &Path) -> Result<()> {
         .define("LLAMA_OPENSSL", "OFF")
         .define("LLAMA_BUILD_COMMON", "ON")
         .define("LLAMA_BUILD_TOOLS", "ON")
-        .build_target("llama-bench")
-        .build_arg("llama-batched-bench")
+        .define("LLAMA_BUILD_SERVER", "ON")
+        .define("LLAMA_USE_PREBUILT_UI", "OFF")
+        .build_target(first)
         .build();
     Ok(())
 }

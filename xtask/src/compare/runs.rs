@@ -22,16 +22,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
     let repetitions = args.repetitions.to_string();
-    let with_model = |program: &Path| {
-        let mut command = Command::new(program);
-        command.arg("-m").arg(&args.model).envs(
-            programs
-                .gpu_module
-                .iter()
-                .map(|module| ("GGML_BACKEND_PATH", module)),
-        );
-        command
-    };
+    let with_model = |program: &Path| programs.upstream(program, &args.model);
     let repeated = |program: &Path| {
         let mut command = with_model(program);
         command.args(["-o", "json", "-r", &repetitions]);
