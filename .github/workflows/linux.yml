@@ -1,4 +1,4 @@
-# Runs .ci/run, which needs root for its Debian chroots. The runners have no GPU.
+# Runs .ci/run, and beside it the jobs that it has no time for. They need root for their Debian chroots. The runners have no GPU.
 # This workflow has not been run yet; see docs/testing.md.
 name: Linux
 
@@ -19,6 +19,10 @@ jobs:
   ci:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, cargo xtask vulkan, cargo xtask bundle builtin]
     container:
       image: rust:1-bookworm
       # The chroots mount /proc and /dev.
@@ -29,6 +33,6 @@ jobs:
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           apt-get update
-          apt-get install --yes --no-install-recommends npm python3-pip python3-venv
+          apt-get install --yes --no-install-recommends debootstrap npm python3-pip python3-venv
           rustup component add clippy rustfmt
-      - run: .ci/run
+      - run: ${{ matrix.command }}
