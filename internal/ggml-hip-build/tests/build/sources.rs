@@ -7,7 +7,7 @@ use ggml_hip_build::cache::Cache;
 use ggml_hip_build::env::Env;
 use ggml_hip_build::source::Source;
 use ggml_hip_build::tree::{self, Tree};
-use ggml_hip_build::upstream::{URL_VARIABLE, USED};
+use ggml_hip_build::upstream::USED;
 use ggml_hip_layout::pin;
 
 use crate::sandbox::Sandbox;
@@ -98,7 +98,7 @@ fn upstreams_archive_is_taken_only_with_the_pinned_files() {
 
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     sandbox.set(
-        URL_VARIABLE,
+        "LLAMA_CPP_URL",
         format!("http://{}/a.tar.gz", listener.local_addr().unwrap()),
     );
     std::thread::spawn(move || {
