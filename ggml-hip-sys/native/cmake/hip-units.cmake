@@ -59,7 +59,7 @@ if (LLAMA_HIP_PINNED)
     # Those on one line define the same name, or include the same unguarded header.
     set(apart
         convert cpy getrows
-        fattn fattn-tile
+        fattn fattn-tile mmq-few
         conv2d conv2d-dw
         argsort top-k
         mean sumrows)
