@@ -14,7 +14,8 @@ function(join target name)
 endfunction()
 
 join(llama-hip-common parsers common/parsers/*.cpp)
-join(llama-hip-common chat common/chat*.cpp)
+# chat-tts-norm.cpp has another `string_replace_all`.
+join(llama-hip-common chat common/chat.cpp common/chat-[a-p]*.cpp)
 join(llama-hip-common schema common/json-schema*.cpp common/peg-parser.cpp common/jinja/caps.cpp)
 join(llama-hip-common jinja common/jinja/[l-v]*.cpp)
 join(llama-hip-common sampling
