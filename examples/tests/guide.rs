@@ -161,3 +161,17 @@ fn real_service_streams_keeps_conversations_and_cancels_on_disconnect() {
     assert!(messages.unwrap()[3]["content"].as_str().unwrap().len() < 300);
     assert!(history("bob").is_empty());
 }
+
+#[test]
+fn a_program_that_keeps_no_log_is_told_once_of_a_fall_back_to_the_cpu() {
+    let (model, mut complete) = (Synthetic::llama().file(), cargo_bin_cmd!("complete"));
+    let ended = complete.arg(&model).args(["Hi", "1"]).assert().success();
+    let said = String::from_utf8_lossy(&ended.get_output().stderr);
+    let warnings = said.matches("llama-hip: running on the CPU: ").count();
+    assert_eq!(
+        warnings,
+        usize::from(said.contains("running on CPU")),
+        "{said}"
+    );
+    assert!(said.contains("running on "), "{said}");
+}

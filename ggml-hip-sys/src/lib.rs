@@ -55,5 +55,5 @@ mod tests;
 pub use ggml_hip_layout::manifest::{Blas, BlasKind, Cpu, Manifest};
 pub use rocm_locate::Gfx;
 #[doc(hidden)]
-pub use runtime::end_process;
+pub use runtime::{Adapter, adapters, end_process, set_variable};
 pub use runtime::{LoadError, LoadErrorKind, Module, ModulePlan, RocmLibrary, Runtime, runtime};

@@ -47,6 +47,7 @@ pub async fn health(
 
 fn describe(model: &ServedModel) -> Value {
     let status = model.status();
+    let info = status.ready.and(status.info.as_ref());
     json!({
         "name": model.name,
         "state": match status.ready {
@@ -56,7 +57,8 @@ fn describe(model: &ServedModel) -> Value {
             None => "unloaded",
         },
         "pid": status.ready.and_then(|ready| ready.process_id),
-        "backend": status.ready.and(status.info).map(|info| info.backend),
+        "backend": info.map(|info| &info.backend),
+        "placement": info.map(|info| &info.placement),
         "restarts": status.restarts,
         "failures_in_a_row": status.failures_in_a_row,
         "retry_in_seconds": status.next_try.map(|next| (next - Instant::now()).as_secs_f64()),

@@ -70,7 +70,7 @@
 //! over a model's file while it runs. With `rpc`, so does a lost connection. Load a model that you do not trust in a process of its own.
 //!
 //! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`. A subscriber must not load a
-//! model or make a context.
+//! model or make a context. With no subscriber, a fall-back from the best GPU is printed once on standard error.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -110,7 +110,8 @@ pub use cancel::Cancel;
 pub use chat::{Chat, ChatOptions, Overflow};
 pub use constraint::Constraint;
 pub use device::{
-    Backend, Device, Gpu, Placement, RemoteDevice, Speed, Verdict, gpus, no_gpu_reason,
+    Backend, Device, DeviceShare, DriverSetting, Gpu, Placement, RemoteDevice, Speed, Verdict,
+    driver_settings, gpus, no_gpu_reason,
 };
 #[cfg(feature = "rpc")]
 pub use device::{RpcAuth, RpcServer, remote_devices, remote_devices_with};

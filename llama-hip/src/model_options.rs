@@ -102,7 +102,7 @@ impl ModelOptions {
         self
     }
 
-    /// Whether a GPU must pass a self-test, in a helper process, before its first model. That is the
+    /// Whether a GPU must pass a self-test of what this model uses, in a helper process. That is the
     /// default, unless `LLAMA_HIP_QUALIFY` is `off`. See [`Gpu::verdict`](crate::Gpu::verdict).
     pub fn qualify(mut self, enabled: bool) -> Self {
         self.skips_self_test = !enabled;
@@ -110,7 +110,7 @@ impl ModelOptions {
     }
 
     /// Uses exactly these GPUs, by their [`index`](crate::Gpu::index), and spreads the layers over them.
-    /// The default is the best discrete GPU, or else the integrated one.
+    /// The default is the best discrete GPU, and others too if the model needs them, or else the integrated one.
     pub fn gpus(mut self, indices: impl IntoIterator<Item = usize>) -> Self {
         self.gpus = indices.into_iter().collect();
         self
@@ -371,7 +371,7 @@ impl ModelOptions {
             named: &self.gpus,
             needs_flash_attention: self.flash_attention == Some(true) || self.has_quantised_cache(),
             self_tests: !self.skips_self_test,
-            cancel: &self.cancel,
+            ..DeviceRequest::new(&self.cancel)
         }
     }
 

@@ -51,6 +51,7 @@ pub struct Host {
     pub(crate) working_dir: Option<PathBuf>,
     pub(crate) runs_programs: bool,
     pub(crate) requires_blas: bool,
+    pub(crate) offers_vulkan: bool,
     pub(crate) time_limit: Duration,
     pub(crate) variables: BTreeMap<String, String>,
     consulted: Arc<Mutex<Consulted>>,
@@ -93,6 +94,7 @@ impl Host {
             working_dir: None,
             runs_programs: false,
             requires_blas: true,
+            offers_vulkan: true,
             time_limit: Duration::from_secs(5),
             variables: BTreeMap::new(),
             consulted: Arc::default(),
@@ -164,6 +166,14 @@ impl Host {
     #[must_use]
     pub fn with_blas_required(mut self, required: bool) -> Self {
         self.requires_blas = required;
+        self
+    }
+
+    /// For a caller that has its own words for Vulkan. Internal to the llama-hip family.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_vulkan_advice(mut self) -> Self {
+        self.offers_vulkan = false;
         self
     }
 

@@ -13,6 +13,8 @@ pub enum PackageManager {
     Pacman,
     Emerge,
     Nix,
+    /// The system is an image that takes no packages, as Bazzite, Silverblue and SteamOS are.
+    Image,
 }
 
 impl PackageManager {
@@ -22,6 +24,9 @@ impl PackageManager {
             return None;
         }
         let root = probe.path("/");
+        if probe.has(&root, "run/ostree-booted") {
+            return Some(Self::Image);
+        }
         let release = probe.first(&root, &["etc/os-release", "usr/lib/os-release"]);
         let text = release.and_then(|file| probe.read(&file));
         let text = text.unwrap_or_default();
@@ -51,6 +56,7 @@ impl PackageManager {
             "arch" => Self::Pacman,
             "gentoo" => Self::Emerge,
             "nixos" => Self::Nix,
+            "steamos" => Self::Image,
             _ => return None,
         })
     }
@@ -64,6 +70,13 @@ impl PackageManager {
             Self::Pacman => "sudo pacman -S",
             Self::Emerge => "sudo emerge",
             Self::Nix => "nix-shell -p",
+            // The container shares the home folder and the GPU, and the build then runs in it.
+            Self::Image => {
+                return format!(
+                    "distrobox create --yes --image fedora --name build --additional-packages \"{packages}\" \
+                     && distrobox enter build"
+                );
+            }
         };
         format!("{command} {packages}")
     }
@@ -72,7 +85,7 @@ impl PackageManager {
     pub fn install_cxx_headers(self, gcc: &str) -> String {
         self.install(&match self {
             Self::Apt => format!("libstdc++-{gcc}-dev"),
-            Self::Dnf => "libstdc++-devel".to_owned(),
+            Self::Dnf | Self::Image => "libstdc++-devel".to_owned(),
             Self::Zypper => format!("libstdc++6-devel-gcc{gcc}"),
             Self::Pacman | Self::Nix => "gcc".to_owned(),
             Self::Emerge => format!("sys-devel/gcc:{gcc}"),

@@ -149,10 +149,7 @@ fn failure(
                 [] if !gpus.is_empty() && gpus.iter().all(|gpu| gpu.gfx().is_none()) => {
                     advice::VULKAN.to_owned()
                 }
-                _ => {
-                    advice::install_rocm(probe, targets)
-                        + "; if ROCm is installed, set ROCM_PATH to it"
-                }
+                _ => advice::without_rocm(probe, targets),
             };
             Problem::error(
                 ProblemKind::NoRocm,

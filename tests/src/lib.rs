@@ -9,6 +9,8 @@ mod hf_model;
 pub mod real;
 mod reference;
 mod rng;
+#[cfg(target_os = "linux")]
+pub mod stand_in;
 mod synthetic;
 mod templates;
 

@@ -11,9 +11,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let model = Model::load(model)?;
     eprintln!("running on {}", model.placement());
-    if let Some(reason) = model.placement().cpu_reason() {
-        eprintln!("{reason}");
-    }
 
     let options = GenerateOptions::new()
         .temperature(0.0)

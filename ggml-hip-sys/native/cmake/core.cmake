@@ -35,11 +35,11 @@ if (GGML_CPU_ALL_VARIANTS AND NOT MSVC)
 endif()
 
 # Upstream's `common` target also holds its argument parser, HTTP client and console. The shim
-# needs chat templates and fitting, so only those and what they refer to are compiled.
+# needs chat templates, so only those and what they refer to are compiled.
 set(common "${LLAMA_CPP_SRC}/common")
 file(GLOB parsers "${common}/parsers/*.cpp")
 file(GLOB chat "${common}/chat*.cpp" "${common}/jinja/*.cpp" "${common}/json*.cpp" "${common}/ngram-*.cpp")
-set(support common llguidance peg-parser reasoning-budget sampling speculative trie unicode)
+set(support common fit llguidance peg-parser reasoning-budget sampling speculative trie unicode)
 list(TRANSFORM support REPLACE "(.+)" "${common}/\\1.cpp")
 set(BUILD_COMPILER unknown)
 set(BUILD_TARGET unknown)
@@ -97,7 +97,9 @@ elseif (NOT WIN32)
 endif()
 
 file(GLOB self_test CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../self-test/*.cpp")
-add_executable(llama-hip-qualify ${self_test})
+set(host_copies "${CMAKE_CURRENT_LIST_DIR}/../shim/host_copies.cpp")
+set_source_files_properties("${host_copies}" PROPERTIES INCLUDE_DIRECTORIES "${LLAMA_CPP_SRC}/ggml/src")
+add_executable(llama-hip-qualify ${self_test} "${host_copies}")
 target_link_libraries(llama-hip-qualify PRIVATE ggml Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_features(llama-hip-qualify PRIVATE cxx_std_17)
 # Its arguments are paths, so on Windows it starts in wmain.

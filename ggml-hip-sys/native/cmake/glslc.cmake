@@ -29,4 +29,7 @@ add_subdirectory("${SHADERC_SRC}/shaderc" s EXCLUDE_FROM_ALL)
 target_precompile_headers(SPIRV-Tools-opt PRIVATE "${SHADERC_SRC}/spirv-tools/source/opt/pch_source_opt.h")
 target_precompile_headers(SPIRV-Tools-static PRIVATE "${SHADERC_SRC}/spirv-tools/source/pch_source.h")
 
+include("${CMAKE_CURRENT_LIST_DIR}/utf-8.cmake")
+take_utf_8_paths(glslc_exe)
+
 add_custom_target(llama-hip-part DEPENDS glslc_exe)

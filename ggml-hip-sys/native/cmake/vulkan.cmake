@@ -32,6 +32,7 @@ set(SPIRV-Headers_DIR "${CMAKE_BINARY_DIR}/packages")
 
 # Upstream calls this for its shader generator, once it has tested the compiler's extensions.
 include(ExternalProject)
+include("${CMAKE_CURRENT_LIST_DIR}/utf-8.cmake")
 function(ExternalProject_Add generator)
     # No AMD driver uses NVIDIA's second kind of cooperative matrix. Its shaders take long, and some
     # compilers that pass the test then fail on them.
@@ -51,6 +52,7 @@ function(ExternalProject_Add generator)
     target_link_libraries(${generator} PRIVATE Threads::Threads)
     target_compile_features(${generator} PRIVATE cxx_std_17)
     target_link_options(${generator} PRIVATE $<$<BOOL:${MINGW}>:-static>)
+    take_utf_8_paths(${generator})
     set_target_properties(${generator} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/$<CONFIG>")
 endfunction()
 

@@ -5,17 +5,25 @@
 #include <functional>
 #include <string>
 
+// A family of kernels, written as its kind and its numbers with dashes between: `product-12`.
+// llama-hip's device/self_test/suite.rs lists them.
+struct suite {
+    explicit suite(const std::string & name);
+
+    std::string kind;
+    std::vector<int64_t> numbers;
+};
+
 struct check {
     // Completes "it failed at ...".
     std::string name;
     // Returns the result, which is F32.
     std::function<ggml_tensor *(graph &)> build;
+    // Whether the graph is computed again and again. Its result must then be a `ggml_scale`.
+    bool is_replayed = false;
 };
 
-// The operations that every model needs.
-std::vector<check> essential_checks();
-// A model can do without these.
-std::vector<check> flash_attention_checks();
+std::vector<check> checks_of(const suite & suite);
 
 // For a bug report, with the work in each: bytes of weights for one token, then operations for a prompt.
 std::vector<std::pair<check, double>> timed_checks();

@@ -2,8 +2,11 @@
 
 #include "ggml-alloc.h"
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
+#include <string_view>
 
 namespace {
 
@@ -32,8 +35,30 @@ std::vector<float> graph::random_values(int64_t count) {
     return values;
 }
 
+// Any bytes make a block of an IQ type, so this keeps those whose scale happens to suit.
+std::vector<char> graph::random_blocks(const ggml_tensor * tensor) {
+    const auto & traits = *ggml_get_type_traits(tensor->type);
+    std::vector<char> bytes(ggml_nbytes(tensor));
+    std::vector<float> values(traits.blck_size);
+    const auto is_below = [](float bound) { return [=](float value) { return std::abs(value) < bound; }; };
+    for (char * block = bytes.data(); block < bytes.data() + bytes.size();) {
+        std::generate_n(block, traits.type_size, [&] { return char(generator() >> 8); });
+        traits.to_float(block, values.data(), traits.blck_size);
+        if (std::all_of(values.begin(), values.end(), is_below(2)) &&
+            !std::all_of(values.begin(), values.end(), is_below(0.25f))) {
+            block += traits.type_size;
+        }
+    }
+    return bytes;
+}
+
 ggml_tensor * graph::random(ggml_type type, int64_t columns, int64_t rows, int64_t planes) {
-    return input(ggml_new_tensor_3d(*this, type, columns, rows, planes), random_values(columns * rows * planes));
+    auto * tensor = ggml_new_tensor_3d(*this, type, columns, rows, planes);
+    // Quantising to these starts with seconds of building tables.
+    if (std::string_view(ggml_type_name(type)).substr(0, 2) == "iq") {
+        return inputs.emplace_back(tensor, random_blocks(tensor)).first;
+    }
+    return input(tensor, random_values(columns * rows * planes));
 }
 
 ggml_tensor * graph::tiled(ggml_type type, int64_t columns, int64_t rows) {
@@ -61,13 +86,15 @@ ggml_tensor * graph::indices(ggml_type type, int64_t count, int64_t limit) {
     return inputs.emplace_back(tensor, std::move(bytes)).first;
 }
 
-std::optional<std::vector<float>> graph::compute(ggml_backend_t backend, ggml_tensor * result) {
+bool graph::load(ggml_backend_t new_backend, ggml_tensor * new_result) {
+    backend = new_backend;
+    result = new_result;
     nodes = ggml_new_graph(*this);
     ggml_set_output(result);
     ggml_build_forward_expand(nodes, result);
     for (int i = 0; i < ggml_graph_n_nodes(nodes); ++i) {
         if (!ggml_backend_supports_op(backend, ggml_graph_node(nodes, i))) {
-            return std::nullopt;
+            return false;
         }
     }
     buffer.reset(ggml_backend_alloc_ctx_tensors(*this, backend));
@@ -77,27 +104,38 @@ std::optional<std::vector<float>> graph::compute(ggml_backend_t backend, ggml_te
     for (const auto & [tensor, bytes] : inputs) {
         ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
     }
-    run(backend);
+    return true;
+}
+
+void graph::redraw() {
+    auto * tensor = inputs.front().first;
+    ggml_backend_tensor_set(tensor, random_values(ggml_nelements(tensor)).data(), 0, ggml_nbytes(tensor));
+}
+
+void graph::start() {
+    switch (ggml_backend_graph_compute_async(backend, nodes)) {
+        case GGML_STATUS_SUCCESS:      break;
+        case GGML_STATUS_ALLOC_FAILED: throw no_room();
+        default:                       throw std::runtime_error("it reported a failure");
+    }
+}
+
+std::vector<float> graph::compute() {
+    start();
+    ggml_backend_synchronize(backend);
     std::vector<float> values(ggml_nelements(result));
     ggml_backend_tensor_get(result, values.data(), 0, ggml_nbytes(result));
     return values;
 }
 
-double graph::seconds_to_repeat(ggml_backend_t backend) {
-    const auto start = std::chrono::steady_clock::now();
+double graph::seconds_to_repeat() {
+    const auto began = std::chrono::steady_clock::now();
     for (int runs = 1;; ++runs) {
-        run(backend);
-        const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+        start();
+        ggml_backend_synchronize(backend);
+        const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
         if (spent.count() > 0.5) {
             return spent.count() / runs;
         }
-    }
-}
-
-void graph::run(ggml_backend_t backend) {
-    switch (ggml_backend_graph_compute(backend, nodes)) {
-        case GGML_STATUS_SUCCESS:      break;
-        case GGML_STATUS_ALLOC_FAILED: throw no_room();
-        default:                       throw std::runtime_error("it reported a failure");
     }
 }

@@ -4,7 +4,6 @@
 #include "ggml-cpp.h"
 
 #include <cstdint>
-#include <optional>
 #include <random>
 #include <stdexcept>
 #include <utility>
@@ -22,27 +21,36 @@ public:
 
     operator ggml_context *() { return context.get(); }
 
-    // Inputs, with up to three dimensions. Random values lie between -1 and 1.
+    // Inputs, with up to three dimensions. Random values lie between about -1 and 1.
     ggml_tensor * random(ggml_type type, int64_t columns, int64_t rows = 1, int64_t planes = 1);
     // One random row many times over, which is quick to make.
     ggml_tensor * tiled(ggml_type type, int64_t columns, int64_t rows);
     ggml_tensor * floats(ggml_type type, int64_t columns, int64_t rows, const std::vector<float> & values);
-    // `count` different numbers below `limit`, which must be a power of two.
+    // `count` numbers below `limit`, which must be a power of two. None comes twice within `limit`.
     ggml_tensor * indices(ggml_type type, int64_t count, int64_t limit);
 
-    // Nothing if the back end leaves one of the operations to the CPU.
-    std::optional<std::vector<float>> compute(ggml_backend_t backend, ggml_tensor * result);
+    // Gives the inputs to the back end. False if that leaves one of the operations to the CPU.
+    bool load(ggml_backend_t backend, ggml_tensor * result);
+    // Gives the first input, which must be F32, new random values.
+    void redraw();
+    // Starts the computation, which a GPU finishes later.
+    void start();
+    // Computes, and gives the result, which must be F32.
+    std::vector<float> compute();
     // The mean time of computing it again.
-    double seconds_to_repeat(ggml_backend_t backend);
+    double seconds_to_repeat();
+
+    ggml_tensor * result = nullptr;
 
 private:
     ggml_tensor * input(ggml_tensor * tensor, const std::vector<float> & values);
 
     std::vector<float> random_values(int64_t count);
-    void run(ggml_backend_t backend);
+    std::vector<char> random_blocks(const ggml_tensor * tensor);
 
     ggml_context_ptr context;
     ggml_backend_buffer_ptr buffer;
+    ggml_backend_t backend = nullptr;
     ggml_cgraph * nodes = nullptr;
     std::minstd_rand generator;
     std::vector<std::pair<ggml_tensor *, std::vector<char>>> inputs;

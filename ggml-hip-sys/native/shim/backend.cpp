@@ -2,6 +2,7 @@
 
 #include "../wrap/cancellation.h"
 #include "ggml-cpu.h"
+#include "host_copies.h"
 
 // From common.h, which takes seconds to parse.
 int32_t common_cpu_get_num_physical_cores();
@@ -57,6 +58,13 @@ bool lh_device_get(size_t index, lh_device * device) {
         ggml_backend_dev_get_props(handle, &props);
         *device = { handle,   ggml_backend_reg_name(backend), props.name,         props.description, props.device_id,
                     position, props.memory_free,              props.memory_total, props.type };
+        return true;
+    });
+}
+
+bool lh_device_copy_through_host(ggml_backend_dev_t device) {
+    return guard([&] {
+        copy_through_host(device);
         return true;
     });
 }

@@ -63,6 +63,8 @@ LH_API bool lh_device_get(size_t index, lh_device * device);
 LH_API bool lh_device_smoke_test(ggml_backend_dev_t device);
 // Writes the size of the largest tensor that the device computes with, or 0 if it has no such limit.
 LH_API bool lh_device_largest_tensor(ggml_backend_dev_t device, uint64_t * bytes);
+// From now on, what another GPU hands to this one goes through the host. It must not overlap any other call.
+LH_API bool lh_device_copy_through_host(ggml_backend_dev_t device);
 // Whether the CPU copies matrices of this type into a faster layout when it loads them. It never fails.
 LH_API bool lh_cpu_repacks(enum ggml_type type);
 LH_API ggml_threadpool_t lh_threadpool_new(int32_t threads);
@@ -87,18 +89,19 @@ typedef struct lh_token {
 LH_API bool lh_token_piece(const struct llama_vocab * vocab, llama_token id, char * piece, int32_t capacity,
                            lh_token * token);
 
-// Memory. Neither call reads weights or allocates buffers.
+// Memory
 
-// Lowers whichever of `model->n_gpu_layers` and `context->n_ctx` are at their defaults until each
-// device keeps its margin free, as far as that is possible. `split` and `margins` hold
-// llama_max_devices() items, and `overrides` holds llama_max_tensor_buft_overrides().
-LH_API bool lh_fit(const char * path, struct llama_model_params * model, struct llama_context_params * context,
-                   float * split, struct llama_model_tensor_buft_override * overrides, size_t * margins,
-                   uint32_t min_context);
+typedef struct lh_memory {
+    uint64_t weights;
+    uint64_t context; // its caches and its work space
+} lh_memory;
 
 // Writes the bytes needed on each of the model's devices and then on the host: `count` items in all.
+// It reads no weights and allocates no buffers.
 LH_API bool lh_measure(const char * path, const struct llama_model_params * model,
-                       const struct llama_context_params * context, uint64_t * bytes, size_t count);
+                       const struct llama_context_params * context, lh_memory * memory, size_t count);
+// For an override that keeps tensors on the CPU.
+LH_API ggml_backend_buffer_type_t lh_cpu_buffer_type(void);
 
 // Contexts
 

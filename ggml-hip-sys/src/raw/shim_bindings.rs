@@ -56,6 +56,12 @@ impl Default for lh_token {
     }
 }
 #[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct lh_memory {
+    pub weights: u64,
+    pub context: u64,
+}
+#[repr(C)]
 #[derive(Debug)]
 pub struct lh_grammar {
     _unused: [u8; 0],
@@ -119,6 +125,7 @@ function_table! {
     pub fn lh_device_get(index: usize, device: *mut lh_device) -> bool;
     pub fn lh_device_smoke_test(device: ggml_backend_dev_t) -> bool;
     pub fn lh_device_largest_tensor(device: ggml_backend_dev_t, bytes: *mut u64) -> bool;
+    pub fn lh_device_copy_through_host(device: ggml_backend_dev_t) -> bool;
     pub fn lh_cpu_repacks(type_: ggml_type) -> bool;
     pub fn lh_threadpool_new(threads: i32) -> ggml_threadpool_t;
     pub fn lh_threadpool_free(pool: ggml_threadpool_t);
@@ -150,22 +157,14 @@ function_table! {
         capacity: i32,
         token: *mut lh_token,
     ) -> bool;
-    pub fn lh_fit(
-        path: *const ffi::c_char,
-        model: *mut llama_model_params,
-        context: *mut llama_context_params,
-        split: *mut f32,
-        overrides: *mut llama_model_tensor_buft_override,
-        margins: *mut usize,
-        min_context: u32,
-    ) -> bool;
     pub fn lh_measure(
         path: *const ffi::c_char,
         model: *const llama_model_params,
         context: *const llama_context_params,
-        bytes: *mut u64,
+        memory: *mut lh_memory,
         count: usize,
     ) -> bool;
+    pub fn lh_cpu_buffer_type() -> ggml_backend_buffer_type_t;
     pub fn lh_context_new(
         model: *mut llama_model,
         params: *const llama_context_params,

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod adapters;
 mod core;
 mod cpu;
 mod error;
@@ -15,8 +16,9 @@ mod search;
 mod system;
 mod vulkan;
 
+pub use self::adapters::{Adapter, adapters};
 pub use self::error::{LoadError, LoadErrorKind};
 pub use self::gpu::{Module, ModulePlan};
 pub use self::loaded::{Runtime, runtime};
 pub use self::rocm::RocmLibrary;
-pub use self::system::end_process;
+pub use self::system::{end_process, set_variable};

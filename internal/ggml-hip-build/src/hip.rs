@@ -114,6 +114,7 @@ fn find(blas: BlasMode, target: &Target, host: &Host) -> Result<Hip> {
     let report = host
         .clone()
         .with_blas_required(blas == BlasMode::Rocblas)
+        .without_vulkan_advice()
         .locate();
     let install = report.install()?.clone();
     if report.targets().is_empty() {

@@ -26,6 +26,9 @@ use crate::target::Target;
 use crate::tools::{self, Compilers, Finder};
 use crate::vulkan::{self, Vulkan};
 
+/// Where Linux's packages put programs. An installer on Windows changes `PATH` instead.
+const SYSTEM_PROGRAMS: [&str; 2] = ["/usr/bin", "/usr/local/bin"];
+
 /// Everything that the build learns from the machine.
 pub struct Machine<'a> {
     pub env: &'a Env,
@@ -243,6 +246,7 @@ impl Work<'_> {
         let vulkan = self.vulkan.take();
         let vulkan = vulkan.map(|vulkan| vulkan?.provide(&self.builder));
         let mut warnings = std::mem::take(&mut self.warnings);
+        let lacks_vulkan = matches!(vulkan, Some(Err(_)));
         match vulkan.transpose() {
             Ok(Some(module)) => built.push(module),
             Err(why) if self.settings.vulkan == Mode::On || is_interruption(&why) => {
@@ -281,6 +285,11 @@ impl Work<'_> {
 
         let mut watched = source.watched();
         watched.push(crate_dir.join(native::FOLDER));
+        if lacks_vulkan {
+            // So that the next build notices a tool that has been installed since.
+            env.setting("PATH");
+            watched.extend(SYSTEM_PROGRAMS.map(PathBuf::from));
+        }
         // Cargo would rerun the build every time for a path that is not there.
         watched.retain(|path| path.exists());
         if let Some(hip) = self.decision.hip() {
@@ -302,10 +311,7 @@ impl Work<'_> {
         };
         if let Some(Diagnostic { cause, fix, .. }) = vulkan_failure {
             why.cause += &format!("; and the Vulkan module could not be built: {cause}");
-            why.fix = format!(
-                "for Vulkan, {fix}; then build again with GGML_VULKAN=on\nfor HIP, {}",
-                why.fix
-            );
+            why.fix = format!("for Vulkan, {fix}; then build again\nfor HIP, {}", why.fix);
         }
         let words =
             format!("this machine has an AMD GPU, but the program will run on the CPU: {why}");

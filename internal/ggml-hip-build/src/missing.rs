@@ -1,6 +1,6 @@
 //! Reports all the tools that are missing at once, with the command that installs them.
 
-use rocm_locate::PackageManager::{self, Apt, Dnf, Emerge, Nix, Pacman, Zypper};
+use rocm_locate::PackageManager::{self, Apt, Dnf, Emerge, Image, Nix, Pacman, Zypper};
 
 use crate::error::Diagnostic;
 use crate::target::Target;
@@ -36,7 +36,7 @@ pub fn explain(missing: &[Missing], target: &Target, own: Option<PackageManager>
     let install = |manager: PackageManager| {
         let compiler = compiler_package(manager, target)?;
         let [cmake, ninja, python] = match manager {
-            Apt | Dnf => ["cmake", "ninja-build", "python3"],
+            Apt | Dnf | Image => ["cmake", "ninja-build", "python3"],
             Zypper | Nix => ["cmake", "ninja", "python3"],
             Pacman => ["cmake", "ninja", "python"],
             Emerge => ["dev-build/cmake", "dev-build/ninja", "dev-lang/python"],
@@ -72,14 +72,14 @@ fn compiler_package(manager: PackageManager, target: &Target) -> Option<String> 
     let gnu = target.gnu_prefix();
     Some(match (manager, target.is_cross(), target.is_windows()) {
         (Apt, false, _) => "g++".to_owned(),
-        (Dnf | Zypper, false, _) => "gcc-c++".to_owned(),
+        (Dnf | Image | Zypper, false, _) => "gcc-c++".to_owned(),
         (Pacman | Nix, false, _) => "gcc".to_owned(),
         (Emerge, false, _) => "sys-devel/gcc".to_owned(),
         (Apt, true, true) => "g++-mingw-w64-x86-64-posix".to_owned(),
-        (Dnf, true, true) => "mingw64-gcc-c++".to_owned(),
+        (Dnf | Image, true, true) => "mingw64-gcc-c++".to_owned(),
         (Pacman, true, true) => "mingw-w64-gcc".to_owned(),
         (Apt, true, false) => format!("g++-{}", gnu.replace('_', "-")),
-        (Dnf, true, false) => format!("gcc-c++-{gnu}"),
+        (Dnf | Image, true, false) => format!("gcc-c++-{gnu}"),
         (Pacman, true, false) => format!("{gnu}-gcc"),
         (Zypper | Emerge | Nix, true, _) => return None,
     })

@@ -59,7 +59,7 @@ impl Part {
     };
     pub const VULKAN: &Self = &Self {
         name: "vulkan",
-        recipe: &["CMakeLists.txt", "vulkan.cmake"],
+        recipe: &["CMakeLists.txt", "vulkan.cmake", "utf-8.*"],
         foreign_options: &[
             "GGML_CPU_",
             "GGML_AVX",
@@ -75,7 +75,7 @@ impl Part {
     /// The shader compiler, which only the build runs.
     pub const GLSLC: &Self = &Self {
         name: "glslc",
-        recipe: &["CMakeLists.txt", "glslc.cmake"],
+        recipe: &["CMakeLists.txt", "glslc.cmake", "utf-8.*"],
         foreign_options: &[""],
         takes_all_with: &[],
         reads_llama_cpp: false,

@@ -15,7 +15,8 @@ use crate::missing::{Found, Missing, Package};
 use crate::settings;
 use crate::target::Target;
 
-pub const OLDEST_CMAKE: Version = Version::new(3, 21, 0);
+/// What the shader compiler needs.
+pub const OLDEST_CMAKE: Version = Version::new(3, 22, 1);
 
 /// Older ones mistake the options of MSVC or of HIP, and fail the build or reuse a wrong object.
 const OLDEST_CACHES: [(&str, Version); 2] = [
@@ -96,8 +97,7 @@ impl Finder {
     }
 
     pub fn cmake(&self) -> Result<PathBuf, Missing> {
-        let Version { major, minor, .. } = OLDEST_CMAKE;
-        let mut problem = format!("CMake {major}.{minor} or later");
+        let mut problem = format!("CMake {OLDEST_CMAKE} or later");
         let named = self
             .env
             .get("CMAKE")
@@ -110,7 +110,7 @@ impl Finder {
                     return Ok(path);
                 }
                 problem = format!(
-                    "CMake {major}.{minor} or later ({} is {version})",
+                    "CMake {OLDEST_CMAKE} or later ({} is {version})",
                     path.display()
                 );
             }

@@ -66,9 +66,8 @@ fn run(task: Task, limit: Duration) -> io::Result<(Option<ExitStatus>, String, S
     // Reading a pipe could wait for ever on a process that is stuck in the driver.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let (self_test_mode, limit_of_all) = match task {
-        Task::Qualify { .. } => (Some("again"), limit * HELPERS),
-        Task::Pool(_) => (None, limit * HELPERS),
-        Task::List | Task::Test(_) => (Some("off"), limit),
+        Task::Qualify { .. } | Task::Pool(_) => ("again", limit * HELPERS),
+        Task::List | Task::Test(_) => ("off", limit),
     };
     let mut command = Command::new(std::env::current_exe()?);
     command
@@ -78,7 +77,7 @@ fn run(task: Task, limit: Duration) -> io::Result<(Option<ExitStatus>, String, S
             "--probe",
             &serde_json::to_string(&task)?,
         ])
-        .envs(self_test_mode.map(|mode| ("LLAMA_HIP_QUALIFY", mode)))
+        .env("LLAMA_HIP_QUALIFY", self_test_mode)
         .env("LLAMA_HIP_QUALIFY_TIMEOUT", limit.as_secs().to_string())
         // Otherwise an abort starts a debugger, whose output pushes the reason out.
         .env("GGML_NO_BACKTRACE", "1")

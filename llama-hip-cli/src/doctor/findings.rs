@@ -1,7 +1,7 @@
 //! What the child process finds. These are also the fields of `doctor --json`.
 
 use ggml_hip_sys::Blas;
-use llama_hip::Diagnostic;
+use llama_hip::{Diagnostic, DriverSetting};
 use serde::{Deserialize, Serialize};
 
 use super::pool::Pool;
@@ -13,6 +13,7 @@ pub struct Findings {
     pub devices: Vec<Device>,
     /// Each device that the Vulkan loader lists, with its driver's version.
     pub vulkan_drivers: Vec<String>,
+    pub driver_settings: Vec<DriverSetting>,
     pub cpu_reason: Option<Diagnostic>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Pool>,

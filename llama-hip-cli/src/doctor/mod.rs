@@ -113,6 +113,7 @@ fn examine(limit: Duration, measures_speed: bool) -> Result<Findings> {
 
 fn add_verdicts(findings: &mut Findings, qualified: Findings) {
     findings.vulkan_drivers = qualified.vulkan_drivers;
+    findings.driver_settings = qualified.driver_settings;
     findings.cpu_reason = qualified.cpu_reason.or(findings.cpu_reason.take());
     if findings.failure.is_some() {
         // What a program has left, once the module that failed is kept out.

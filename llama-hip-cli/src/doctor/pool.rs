@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::fmt;
 
 use indicatif::HumanBytes;
-use llama_hip::Diagnostic;
-use llama_hip::{ModelOptions, RpcAuth, Source};
+use llama_hip::{Diagnostic, DriverSetting, ModelOptions, RpcAuth, Source};
 use serde::{Deserialize, Serialize};
+
+use super::text;
 
 #[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
 pub struct Question {
@@ -32,6 +33,8 @@ pub struct Question {
 pub struct Pool {
     servers: Vec<Server>,
     placement: Option<String>,
+    /// What would be set for that model.
+    driver_settings: Vec<DriverSetting>,
     /// Why there is no placement.
     pub problem: Option<Diagnostic>,
 }
@@ -80,6 +83,7 @@ impl Question {
         Pool {
             servers,
             placement: placement.iter().flatten().next().map(ToString::to_string),
+            driver_settings: llama_hip::driver_settings(),
             problem: placement.err().map(Into::into),
         }
     }
@@ -108,6 +112,7 @@ impl fmt::Display for Pool {
             .or(self.problem.as_ref().map(indented));
         placement
             .iter()
-            .try_for_each(|text| writeln!(formatter, "\nPlacement\n  {text}"))
+            .try_for_each(|text| writeln!(formatter, "\nPlacement\n  {text}"))?;
+        text::write_settings(formatter, "Set for this model", &self.driver_settings)
     }
 }

@@ -62,6 +62,7 @@ fn survey(findings: &mut Findings, task: Task) -> Result<(), Diagnostic> {
         }
     }
     findings.cpu_reason = llama_hip::no_gpu_reason()?.as_ref().map(Diagnostic::from);
+    findings.driver_settings = llama_hip::driver_settings();
 
     match task {
         Task::List | Task::Pool(_) => {}

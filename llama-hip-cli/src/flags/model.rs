@@ -49,7 +49,7 @@ pub struct LoadFlags {
     #[arg(long, value_name = "N")]
     gpu_layers: Option<usize>,
 
-    /// The GPUs to spread over, by their numbers in `llama-hip doctor` [default: the best one].
+    /// The GPUs to spread over, by their numbers in `llama-hip doctor` [default: as few as the model needs].
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     gpus: Vec<usize>,
 

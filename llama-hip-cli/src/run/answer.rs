@@ -49,6 +49,7 @@ impl Printer {
             "device": self.placement.to_string(),
             "backend": self.placement.backend(),
             "fallbacks": self.placement.fallbacks().map(ToString::to_string).collect::<Vec<_>>(),
+            "placement": self.placement,
             "gpu_layers": self.placement.gpu_layers(),
             "cpu_reason": self.placement.cpu_reason().map(ToString::to_string),
             "timings": {

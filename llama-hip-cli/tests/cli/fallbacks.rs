@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
-use tests::{reference, smollm2};
+use tests::{Synthetic, reference, smollm2};
 
 use crate::command::{Ended, Finish};
 use crate::stand_in::Libraries;
@@ -11,7 +11,7 @@ use crate::stand_in::Libraries;
 const BOTH: [&str; 2] = ["hip", "vulkan"];
 const TOKENS: usize = 6;
 
-fn run(libraries: &Libraries, gpus: &str, variables: &[(&str, &str)], flags: &[&str]) -> Ended {
+pub fn run(libraries: &Libraries, gpus: &str, variables: &[(&str, &str)], flags: &[&str]) -> Ended {
     let mut command = libraries.command(gpus, "run");
     command
         .arg(smollm2())
@@ -22,13 +22,13 @@ fn run(libraries: &Libraries, gpus: &str, variables: &[(&str, &str)], flags: &[&
     command.with(flags)
 }
 
-fn is_right(answer: &Value) -> bool {
+pub fn is_right(answer: &Value) -> bool {
     answer["tokens"] == Value::from(&reference().complete[1].tokens[..TOKENS])
 }
 
 /// Checks the text, what computed it, and the reasons that were given.
 #[track_caller]
-fn assert_ran(ended: &Ended, backend: &str, reasons: &[&str]) {
+pub fn assert_ran(ended: &Ended, backend: &str, reasons: &[&str]) {
     let answer = ended.json();
     assert!(is_right(&answer), "{ended:#?}");
     assert_eq!(answer["backend"], backend, "{ended:#?}");
@@ -175,4 +175,63 @@ fn neither_a_cache_that_cannot_be_written_nor_a_missing_helper_costs_the_gpu() {
     fs::remove_file(libraries.path().join("llama-hip-qualify")).unwrap();
     assert_ran(&run(&libraries, "hip=s", &[], &[]), "hip", &[]);
     assert_eq!(kept_verdicts(&libraries), 0);
+}
+
+#[test]
+fn a_feature_that_fails_is_turned_off_unless_the_user_has_set_its_variable() {
+    for (module, letter, variable) in [
+        ("hip", 'g', "GGML_CUDA_DISABLE_GRAPHS"),
+        ("vulkan", 'm', "GGML_VK_DISABLE_COOPMAT"),
+    ] {
+        let (libraries, gpus) = (Libraries::with(&[module]), format!("{module}={letter}"));
+        let run = |variables: &[_]| run(&libraries, &gpus, variables, &["--speculate=off"]);
+        assert!(
+            !is_right(&run(&[("LLAMA_HIP_QUALIFY", "off")]).json()),
+            "{letter}"
+        );
+        assert_ran(&run(&[]), module, &[&format!("{variable}=1 is set")]);
+        assert_ran(&run(&[(variable, "0")]), "cpu", &["wrong values"]);
+
+        let report = libraries.command(&gpus, "doctor").with(&["--json"]).json();
+        let [setting] = &report["driver_settings"].as_array().unwrap()[..] else {
+            panic!("{report}")
+        };
+        assert_eq!(setting["setting"], format!("{variable}=1"));
+        assert!(setting["reason"].as_str().unwrap().contains("wrong values"));
+    }
+}
+
+#[test]
+fn a_model_is_tested_on_its_own_kernels_and_a_second_of_its_kind_starts_no_helper() {
+    let libraries = Libraries::with(&["hip"]);
+    let run = |gpus: &str, model: Synthetic| {
+        let (mut command, file) = (libraries.command(gpus, "run"), model.file());
+        // Each kind of GPU has verdicts of its own.
+        command.env("HSA_STAND_IN", gpus).arg(&file);
+        let answer = command.with(&["--json", "--threads=1", "-n1", "Hi"]).json();
+        format!(
+            "{} {} {}",
+            answer["backend"], answer["fallbacks"], answer["cpu_reason"]
+        )
+    };
+    let hybrid = || Synthetic::qwen3_5_9b().miniature();
+    for (gpus, backend, reason) in [
+        ("hip=F", "hip", "at flash attention on heads of 256"),
+        ("hip=x", "cpu", "at a gated delta net"),
+    ] {
+        let said = run(gpus, hybrid());
+        assert!(
+            said[1..].starts_with(backend) && said.contains(reason),
+            "{said}"
+        );
+        assert_eq!(run(gpus, Synthetic::llama()), r#""hip" [] null"#);
+    }
+    assert_eq!(run("hip=s", hybrid()), r#""hip" [] null"#);
+    let verdicts = || {
+        let files = fs::read_dir(libraries.path().join("cache/verdicts")).unwrap();
+        Vec::from_iter(files.map(|file| file.unwrap().metadata().unwrap().modified().unwrap()))
+    };
+    let before = verdicts();
+    run("hip=s", hybrid().layers(8).seed(2));
+    assert_eq!(verdicts(), before);
 }

@@ -9,6 +9,8 @@ mod files;
 mod help;
 mod installed;
 mod piped;
+#[cfg(target_os = "linux")]
+mod placement;
 mod pull;
 mod reference;
 mod refusals;

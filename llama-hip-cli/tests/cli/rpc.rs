@@ -92,11 +92,11 @@ fn two_servers_that_are_each_too_small_give_the_reference_text() {
     let has_layers = |text: &str| {
         peers
             .iter()
-            .all(|peer| text.contains(&format!("{} with ", peer.address)))
-            && !text.contains(" with 0")
+            .all(|peer| text.contains(&format!("{} (", peer.address)))
+            && !text.contains("(0 of")
     };
     assert!(
-        has_layers(&ended.stderr) && ended.stderr.contains("31 of 31 layers"),
+        has_layers(&ended.stderr) && ended.json()["gpu_layers"] == 31,
         "{ended:#?}"
     );
 

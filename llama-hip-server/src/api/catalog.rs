@@ -27,8 +27,10 @@ pub fn describe(model: &ServedModel) -> Result<Description, ApiError> {
 /// The tokens that one request can have. Before the first load, it is what that load will ask for.
 pub fn context_size(model: &ServedModel) -> Option<usize> {
     match model.status().info {
-        Some(info) if info.has_engine => Some(info.context_size),
-        Some(info) => model.config.planned_context(Some(info.context_size)),
+        Some(info) if info.has_engine => Some(info.placement.context_size),
+        Some(info) => model
+            .config
+            .planned_context(Some(info.placement.context_size)),
         None => model.config.planned_context(model.config.context_size()),
     }
 }

@@ -63,7 +63,7 @@ impl<E: Endpoint> Responder<E> {
             self.answer.prompt_tokens = prompt_tokens;
         }
         let info = self.execution.model.status().info;
-        self.answer.context_size = info.map_or(0, |info| info.context_size);
+        self.answer.context_size = info.map_or(0, |info| info.placement.context_size);
         match self
             .streaming
             .stream

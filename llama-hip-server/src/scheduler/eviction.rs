@@ -52,7 +52,9 @@ impl<'a> Conflict<'a> {
         DryRun {
             released: others.iter().map(|(_, worker)| worker.memory().bytes).sum(),
             held_servers: self.servers.clone(),
-            is_gpu_taken: others.iter().any(|(_, worker)| worker.info.offloaded > 0.0),
+            is_gpu_taken: others
+                .iter()
+                .any(|(_, worker)| !worker.info.placement.accelerators().is_empty()),
             is_thorough: has_untried_parts || model.status().next_try.is_some(),
         }
     }

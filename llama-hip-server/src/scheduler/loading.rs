@@ -247,7 +247,7 @@ impl Scheduler {
                 "{}{} requests at once, of {} tokens each",
                 self.label(model),
                 model.config.parallel(),
-                worker.info.context_size
+                worker.info.placement.context_size
             );
         }
         model.set_worker(Arc::clone(&worker));

@@ -1,7 +1,8 @@
 //! The GPUs that ggml's back ends found.
 
+use super::driver_settings;
 use super::route::{self, Route};
-use super::self_test::{SelfTester, Speed, Verdict};
+use super::self_test::{SelfTester, Speed, Verdict, Workload};
 use crate::native::{BackendDevice, Native};
 use crate::{Cancel, CpuReason, Error, Result};
 
@@ -31,7 +32,11 @@ pub struct Gpu {
 /// ```
 pub fn gpus() -> Result<Vec<Gpu>> {
     let (native, never) = (Native::get()?, Cancel::new());
-    let cards = route::by_card(native, &SelfTester::new(native, true, &never)?)?;
+    let tester = SelfTester::new(native, &never)?;
+    let mut cards = route::find_all(native, &tester)?;
+    for route in cards.iter_mut().flatten().filter(|it| it.problem.is_none()) {
+        route.problem = tester.known_failure(route.subject(), &Workload::common())?;
+    }
     let best = |(index, routes): (usize, Vec<Route>)| {
         let usable = routes.iter().position(|route| route.problem.is_none());
         Gpu::new(index, routes, usable.unwrap_or(0))
@@ -86,7 +91,7 @@ impl Gpu {
     /// The bytes that a model could take. This may be less than the driver claims, which counts
     /// neither the desktop's graphics nor what other programs hold of shared memory.
     pub fn memory_free(&self) -> Option<u64> {
-        self.route().memory_free
+        self.route().memory.free()
     }
 
     /// Why it cannot be used: this build, or its BLAS, has no kernels for it, or it has failed its self-test.
@@ -94,20 +99,21 @@ impl Gpu {
         self.route().problem.as_ref()
     }
 
-    /// The outcome of the self-test that comes before its first model. Unless that is kept from an
-    /// earlier time, a helper process runs it now, which takes a few seconds.
+    /// The outcome of the self-test for the commonest models. Unless that is kept from an earlier time,
+    /// a helper process runs it now, which takes a few seconds. Each load also tests what its model needs.
     pub fn verdict(&self) -> Result<Verdict> {
         match self.problem() {
             Some(problem) => Ok(Verdict::Failed(problem.clone())),
-            None => SelfTester::new(Native::get()?, true, &Cancel::new())?
-                .verdict(self.route().subject()),
+            None => SelfTester::new(Native::get()?, &Cancel::new())?
+                .assess(self.route().subject(), &Workload::common())
+                .map(|(verdict, _cures)| verdict),
         }
     }
 
     /// For `llama-hip doctor --report`. The inner error says why it could not be measured.
     #[doc(hidden)]
     pub fn speed(&self) -> Result<Result<Speed, String>> {
-        SelfTester::new(Native::get()?, true, &Cancel::new())?.speed(self.route().subject())
+        SelfTester::new(Native::get()?, &Cancel::new())?.speed(self.route().subject())
     }
 
     /// Multiplies small matrices on it, and checks the results.
@@ -122,8 +128,14 @@ impl Gpu {
         }
     }
 
+    /// For use, after which its module's variables are no longer changed.
     pub(crate) fn backend_device(&self) -> &BackendDevice {
+        driver_settings::mark_started(self.route().module);
         &self.route().device
+    }
+
+    pub(crate) fn forbids_flash_attention(&self) -> bool {
+        self.route().flash_attention_fault.is_some()
     }
 
     pub(super) fn route(&self) -> &Route {

@@ -1,40 +1,53 @@
 //! Where a model runs.
 
 use std::fmt;
+use std::io::{self, Write};
 use std::sync::Once;
 
+use serde::{Serialize, Serializer};
+use tracing::subscriber::NoSubscriber;
+
+use super::allocation::{Allocation, DeviceShare};
 use super::backend::title;
-use super::choice::{Choice, Device};
+use super::choice::Choice;
 use super::gpu::Gpu;
 use super::remote::RemoteDevice;
+use super::request::Device;
 use crate::CpuReason;
 
-/// Where a model runs. It prints as `CPU`, or as the GPUs' names and the layers on them.
+/// Where a model runs. It prints as `CPU`, or as each device with its layers and the size of its weights.
+///
+/// It serialises as its [`devices`](Self::devices), [`cpu_expert_layers`](Self::cpu_expert_layers) and
+/// [`context_size`](Self::context_size).
 #[derive(Clone, Debug)]
 pub struct Placement {
     choice: Choice,
     remotes: Vec<RemoteDevice>,
-    gpu_layers: usize,
-    layers: usize,
+    pub(crate) allocation: Allocation,
 }
 
 impl Placement {
-    pub(crate) fn new(
-        choice: Choice,
-        remotes: Vec<RemoteDevice>,
-        gpu_layers: usize,
-        layers: usize,
-    ) -> Self {
+    pub(crate) fn new(choice: Choice, remotes: Vec<RemoteDevice>, allocation: Allocation) -> Self {
         Self {
-            gpu_layers: if choice.gpus().is_empty() && remotes.is_empty() {
-                0
-            } else {
-                gpu_layers
-            },
             choice,
             remotes,
-            layers,
+            allocation,
         }
+    }
+
+    /// The layers and bytes on each device in use. The CPU is always there, and comes last.
+    pub fn devices(&self) -> &[DeviceShare] {
+        &self.allocation.devices
+    }
+
+    /// How many of the [`gpu_layers`](Self::gpu_layers) have left their experts on the CPU.
+    pub fn cpu_expert_layers(&self) -> usize {
+        self.allocation.cpu_expert_layers
+    }
+
+    /// The most tokens in one context.
+    pub fn context_size(&self) -> usize {
+        self.allocation.context_size
     }
 
     /// The GPUs in use, as they were before the model was loaded. Empty on a CPU run.
@@ -55,12 +68,10 @@ impl Placement {
         } else {
             "rpc"
         };
-        self.gpus()
-            .first()
-            .map_or(other, |gpu| &gpu.route().module.name)
+        self.gpus().first().map_or(other, |gpu| gpu.route().module)
     }
 
-    /// On a GPU, why a better card or back end was passed over, or flash attention is off.
+    /// On a GPU, why a better card or back end was passed over, or a feature is off.
     pub fn fallbacks(&self) -> impl Iterator<Item = &CpuReason> {
         self.choice
             .fallbacks()
@@ -78,12 +89,16 @@ impl Placement {
 
     /// How many of the [`layers`](Self::layers) are on a GPU, or on another machine.
     pub fn gpu_layers(&self) -> usize {
-        self.gpu_layers
+        self.allocation
+            .accelerators()
+            .iter()
+            .map(|it| it.layers)
+            .sum()
     }
 
     /// The model's blocks, and one more for its output.
     pub fn layers(&self) -> usize {
-        self.layers
+        self.allocation.layers()
     }
 
     /// Logs it. The warnings come once in a process.
@@ -96,45 +111,44 @@ impl Placement {
             .iter()
             .partition(|fallback| fallback.is_fault);
         if !faults.is_empty() {
-            OF_FAULTS.call_once(|| {
-                (faults.iter())
-                    .for_each(|fault| tracing::warn!(target: "llama_hip", "{}", fault.reason));
-            });
+            OF_FAULTS.call_once(|| faults.iter().for_each(|fault| warn(&fault.reason)));
         }
         (others.iter()).for_each(|other| tracing::debug!(target: "llama_hip", "{}", other.reason));
         if let Choice::Cpu(reason) = &self.choice
             && !self.remotes.is_empty()
             && requested != Device::Cpu
         {
-            tracing::warn!(target: "llama_hip", "no GPU of this machine is used: {reason}");
+            warn(format_args!("no GPU of this machine is used: {reason}"));
         }
+        let context = format!("with a context of {} tokens", self.context_size());
         match self.cpu_reason() {
             None => {
-                tracing::info!(target: "llama_hip", "running on {self} through {}", title(self.backend()))
+                tracing::info!(target: "llama_hip", "running on {self} through {}, {context}", title(self.backend()))
             }
             Some(_) if requested == Device::Cpu => {
-                tracing::info!(target: "llama_hip", "running on {self}")
+                tracing::info!(target: "llama_hip", "running on {self}, {context}")
             }
-            Some(reason) => OF_CPU
-                .call_once(|| tracing::warn!(target: "llama_hip", "running on the CPU: {reason}")),
+            Some(reason) => OF_CPU.call_once(|| warn(format_args!("running on the CPU: {reason}"))),
         }
+    }
+}
+
+/// A program that keeps no log must not be slow in silence.
+fn warn(text: impl fmt::Display) {
+    tracing::warn!(target: "llama_hip", "{text}");
+    if tracing::dispatcher::get_default(|current| current.is::<NoSubscriber>()) {
+        let _ = writeln!(io::stderr(), "llama-hip: {text}");
     }
 }
 
 impl fmt::Display for Placement {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let remote = |it: &RemoteDevice| format!("{} with {}", it.name(), it.layers);
-        let gpus = self.gpus().iter().map(|gpu| gpu.name().to_owned());
-        let names: Vec<_> = gpus.chain(self.remotes.iter().map(remote)).collect();
-        match names[..] {
-            [] => formatter.write_str("CPU"),
-            _ => write!(
-                formatter,
-                "{} ({} of {} layers)",
-                names.join(" and "),
-                self.gpu_layers,
-                self.layers
-            ),
-        }
+        self.allocation.fmt(formatter)
+    }
+}
+
+impl Serialize for Placement {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.allocation.serialize(serializer)
     }
 }

@@ -4,6 +4,7 @@ use ggml_hip_layout::part::{HIP, VULKAN};
 use rocm_locate::Host;
 
 use super::backend::{Backend, title};
+use super::driver_settings::Cure;
 use crate::CpuReason;
 use crate::native::Native;
 
@@ -62,6 +63,20 @@ pub(super) fn needs_flash_attention(fault: &CpuReason) -> CpuReason {
             "leave flash attention and the cache at their defaults; or {}",
             fault.fix()
         ),
+    )
+}
+
+pub(super) fn cured(Cure { variable, fault }: &Cure) -> CpuReason {
+    CpuReason::new(
+        format!("{variable}=1 is set, which costs some speed, since {fault}"),
+        "update the driver; `llama-hip doctor --report` checks again, and writes a bug report",
+    )
+}
+
+pub(super) fn cure_is_too_late(Cure { variable, fault }: &Cure) -> CpuReason {
+    CpuReason::new(
+        format!("{fault}, and this program has already started the driver"),
+        format!("set {variable}=1, with which it passes; or load this model first"),
     )
 }
 

@@ -1,26 +1,25 @@
 //! Each GPU as each back end sees it.
 
-use std::cell::LazyCell;
-
 use ggml_hip_layout::part::{HIP, VULKAN};
-use ggml_hip_sys::{Module, ModulePlan};
-use rocm_locate::Host;
+use ggml_hip_sys::Module;
+use rocm_locate::Gfx;
 
-use super::reason;
+use super::memory::{Allocator, GpuMemory};
 use super::rules::{self, BackendView, Kernels};
-use super::self_test::{SelfTester, Subject, Verdict};
+use super::self_test::{SelfTester, Subject};
+use super::system::System;
+use super::{modules, reason};
 use crate::native::{BackendDevice, DeviceKind, Native};
 use crate::{CpuReason, Error, Result};
 
 /// One card through one back end.
 #[derive(Clone, Debug)]
-pub(super) struct Route {
-    pub(super) module: &'static ModulePlan,
+pub(crate) struct Route {
+    pub(super) module: &'static str,
     pub(super) device: BackendDevice,
     pub(super) target: Option<String>,
     pub(super) integrated: bool,
-    pub(super) memory_free: Option<u64>,
-    pub(super) carve_out: Option<u64>,
+    pub(super) memory: GpuMemory,
     /// Why it cannot be used.
     pub(super) problem: Option<CpuReason>,
     /// Why it cannot be used with flash attention.
@@ -28,122 +27,98 @@ pub(super) struct Route {
 }
 
 impl Route {
+    /// `cpu` stands in for a system that has no file with its RAM's figures.
+    pub(crate) fn new(
+        module: &'static str,
+        device: BackendDevice,
+        system: &System,
+        cpu: &BackendDevice,
+    ) -> Self {
+        let known = system.find(&device);
+        let integrated =
+            device.kind == DeviceKind::IntegratedGpu || known.is_some_and(|gpu| gpu.is_integrated);
+        let allocator = match integrated {
+            false => Allocator::Discrete,
+            true if system.is_windows => Allocator::Shared,
+            true if module == HIP => Allocator::LargerPool,
+            true => Allocator::Gtt,
+        };
+        let mut pools = known.map(|gpu| gpu.memory).unwrap_or_default();
+        pools.system = pools.system.or(Some(cpu.memory_total));
+        pools.system_available = pools.system_available.or(Some(cpu.memory_free));
+        if system.is_windows {
+            // Its page file grows as it is needed.
+            pools.swap_available = Some(u64::MAX);
+        }
+        let reported = (device.memory_total > 0).then_some(device.memory_free);
+        Self {
+            module,
+            target: known.and_then(|gpu| gpu.gfx.as_ref()).map(Gfx::to_string),
+            integrated,
+            memory: GpuMemory::new(reported, allocator, pools),
+            problem: None,
+            flash_attention_fault: None,
+            device,
+        }
+    }
+
     pub(super) fn subject(&self) -> Subject<'_> {
         Subject {
             module: self.module,
             device: Some(&self.device),
+            surroundings: "",
         }
     }
 
-    pub(super) fn accept(&mut self, verdict: Verdict) {
-        match verdict {
-            Verdict::Failed(why) => self.problem = Some(why),
-            Verdict::NoFlashAttention(why) => self.flash_attention_fault = Some(why),
-            Verdict::Passed | Verdict::Unknown(_) => {}
-        }
-    }
-}
-
-/// The routes to each card, the best first, with the verdicts that are already known.
-pub(super) fn by_card(native: Native, tester: &SelfTester<'_>) -> Result<Vec<Vec<Route>>> {
-    let mut routes = list(native, load_modules(native, tester)?)?;
-    routes.sort_by_key(|route| route.module.name == VULKAN);
-    for route in routes.iter_mut().filter(|route| route.problem.is_none()) {
-        if let Some(verdict) = tester.known(route.subject()) {
-            route.accept(verdict);
-        }
-    }
-    Ok(rules::group(routes, |route| BackendView {
-        module: &route.module.name,
-        address: route.device.pci_address.parse().ok(),
-        name: &route.device.description,
-    }))
-}
-
-/// A module enters this process only after it has listed its devices in another.
-fn load_modules(native: Native, tester: &SelfTester<'_>) -> Result<&'static [Module]> {
-    if let Some(modules) = native.loaded_gpu_modules() {
-        return Ok(modules);
-    }
-    let mut refused = Vec::new();
-    let plans = native.runtime().gpu_plans().iter();
-    for module in plans.filter(|plan| plan.libraries().is_some()) {
-        let subject = Subject {
-            module,
-            device: None,
+    fn check_hip_kernels(&mut self, native: Native, system: &System) {
+        let runtime = native.runtime();
+        let target = (runtime.hip_device_target(self.device.index_in_backend))
+            .or_else(|| system.find(&self.device)?.effective_gfx.clone());
+        let kernels = Kernels {
+            built: runtime.manifest().hip_targets(),
+            blas: runtime.blas_kernel_targets(),
         };
-        if let Verdict::Failed(why) = tester.verdict(subject)? {
-            refused.push((&module.name, why));
-        }
+        let problem = (kernels.problem(&self.device.description, target.as_ref())).or_else(|| {
+            Some(rules::unreadable_kernels(
+                &runtime.unreadable_blas_kernels()?,
+            ))
+        });
+        self.problem = problem.map(|why| reason::offering_vulkan(native, why.cause(), why.fix()));
+        self.target = target.as_ref().map(Gfx::to_string);
     }
-    let refusal = |module: &ModulePlan| {
-        let (_, why) = refused.iter().find(|(name, _)| **name == module.name)?;
-        Some(ggml_hip_layout::Diagnostic::new(why.cause(), why.fix()))
-    };
-    native.load_gpu_modules(refusal).map_err(Error::inference)
 }
 
-fn list(native: Native, modules: &[Module]) -> Result<Vec<Route>> {
-    let runtime = native.runtime();
-    let devices = native
-        .devices()
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(Error::inference)?;
-    let free_ram = devices
-        .iter()
-        .find(|device| device.kind == DeviceKind::Cpu)
-        .map(|cpu| cpu.memory_free);
-    let system = LazyCell::new(|| Host::current().gpus());
-
-    let describe = |device: BackendDevice| {
-        let place = modules
-            .iter()
-            .position(|module| module.devices().contains(&device.index))?;
-        let module = runtime.gpu_plans().get(place)?;
-        let known = (device.pci_address.parse().ok())
-            .filter(|_| [HIP, VULKAN].contains(&&*module.name))
-            .and_then(|address| system.at(address));
-        let integrated = device.kind == DeviceKind::IntegratedGpu
-            || known.is_some_and(|gpu| gpu.is_integrated());
-        let (mut target, mut problem) = (known.and_then(|gpu| gpu.gfx().cloned()), None);
-        if module.name == HIP {
-            target = runtime
-                .hip_device_target(device.index_in_backend)
-                .or_else(|| known?.effective_gfx().cloned());
-            let kernels = Kernels {
-                built: runtime.manifest().hip_targets(),
-                blas: runtime.blas_kernel_targets(),
-            };
-            problem = (kernels.problem(&device.description, target.as_ref())).or_else(|| {
-                Some(rules::unreadable_kernels(
-                    &runtime.unreadable_blas_kernels()?,
-                ))
-            });
-        }
-        let mut pools = known.map(|gpu| gpu.memory()).unwrap_or_default();
-        // Windows has no file to read this from, and there ggml's figure is the real one.
-        pools.system_available = pools.system_available.or(free_ram);
-        let reported = (device.memory_total > 0).then_some(device.memory_free);
-        Some(Route {
-            module,
-            target: target.map(|target| target.to_string()),
-            integrated,
-            memory_free: rules::free_memory(reported, integrated, pools),
-            carve_out: pools.dedicated.filter(|_| integrated),
-            problem: problem.map(|why| reason::offering_vulkan(native, why.cause(), why.fix())),
-            flash_attention_fault: None,
-            device,
-        })
+/// The routes to each card of this machine, the best first.
+pub(super) fn find_all(native: Native, tester: &SelfTester<'_>) -> Result<Vec<Vec<Route>>> {
+    let system = match native.runtime().gpu_plans() {
+        [] => System::default(),
+        _ => System::current(),
     };
-    let is_gpu = |device: &BackendDevice| {
-        matches!(
+    let modules = modules::load(native, tester, &system)?;
+    let devices: Result<Vec<_>, _> = native.devices().collect();
+    let devices = devices.map_err(Error::inference)?;
+    let route = |device: &BackendDevice| {
+        let is_gpu = matches!(
             device.kind,
             DeviceKind::DiscreteGpu | DeviceKind::IntegratedGpu
-        )
+        );
+        let holds = |module: &&Module| is_gpu && module.devices().contains(&device.index);
+        let module = modules.iter().find(holds)?.name();
+        let cpu = devices.iter().find(|it| it.kind == DeviceKind::Cpu)?;
+        let mut route = Route::new(module, device.clone(), &system, cpu);
+        if module == HIP {
+            route.check_hip_kernels(native, &system);
+        }
+        Some(route)
     };
-    Ok(devices
-        .into_iter()
-        .filter(is_gpu)
-        .filter_map(describe)
-        .collect())
+    Ok(by_card(devices.iter().filter_map(route).collect()))
+}
+
+pub(crate) fn by_card(mut routes: Vec<Route>) -> Vec<Vec<Route>> {
+    routes.sort_by_key(|route| route.module == VULKAN);
+    rules::group(routes, |route| BackendView {
+        module: route.module,
+        address: route.device.pci_address.parse().ok(),
+        name: &route.device.description,
+    })
 }

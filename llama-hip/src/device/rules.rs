@@ -1,14 +1,12 @@
-//! Which entries are one card, which may be used, which is best, and how much of its memory is really free.
+//! Which entries are one card, which may be used, and which is best.
 
 use std::cmp::Reverse;
 use std::path::Path;
 
-use rocm_locate::{Gfx, Memory, PciAddress};
+use rocm_locate::{Gfx, PciAddress};
 
+use super::system::is_same_name;
 use crate::{CpuReason, Error, Result};
-
-/// What an integrated GPU leaves to the rest of the system.
-const SYSTEM_RESERVE: u64 = 1 << 30;
 
 /// The targets that there is code for. `None` is unknown, and does not count against a GPU.
 pub(super) struct Kernels<'a> {
@@ -90,8 +88,7 @@ impl BackendView<'_> {
     fn is_of_same_card(&self, other: &Self) -> bool {
         match self.address.zip(other.address) {
             Some((own, theirs)) => own == theirs,
-            // Mesa adds its own name in brackets.
-            None => self.name.split(" (").next() == other.name.split(" (").next(),
+            None => is_same_name(self.name, other.name),
         }
     }
 }
@@ -126,27 +123,6 @@ pub(super) fn check_indices(named: &[usize], count: usize) -> Result<()> {
         )),
         None => Ok(()),
     }
-}
-
-/// The driver's figure, lowered to what the system's own accounts allow.
-pub(super) fn free_memory(reported: Option<u64>, integrated: bool, pools: Memory) -> Option<u64> {
-    let unused =
-        |size: Option<u64>, used: Option<u64>| Some(size?.saturating_sub(used.unwrap_or(0)));
-    let dedicated = unused(pools.dedicated, pools.dedicated_used);
-    let accounted = if integrated {
-        // Beyond its carve-out it borrows RAM, which the driver counts as free whoever holds it.
-        let ram = pools
-            .system_available
-            .map(|bytes| bytes.saturating_sub(SYSTEM_RESERVE));
-        let borrowed =
-            ram.map(|ram| ram.min(unused(pools.shared, pools.shared_used).unwrap_or(ram)));
-        dedicated
-            .zip(borrowed)
-            .map(|(dedicated, borrowed)| dedicated + borrowed)
-    } else {
-        dedicated
-    };
-    reported.into_iter().chain(accounted).min()
 }
 
 #[cfg(test)]
@@ -262,43 +238,5 @@ mod tests {
         assert!(check_indices(&[1, 0], 2).is_ok());
         assert!(check_indices(&[2], 2).is_err());
         assert!(check_indices(&[0, 1, 0], 2).is_err());
-    }
-
-    fn pools(dedicated: (u64, u64), shared: u64, system_available: u64) -> Memory {
-        let mut pools = Memory::default();
-        (pools.dedicated, pools.dedicated_used) =
-            (Some(dedicated.0 * GIB), Some(dedicated.1 * GIB));
-        (pools.shared, pools.system_available) = (Some(shared * GIB), Some(system_available * GIB));
-        pools
-    }
-
-    #[test]
-    fn an_integrated_gpu_gets_no_more_than_the_system_can_spare() {
-        assert_eq!(
-            free_memory(Some(132 * GIB), true, pools((1, 0), 128, 40)),
-            Some(40 * GIB)
-        );
-        assert_eq!(
-            free_memory(Some(132 * GIB), true, pools((1, 0), 16, 40)),
-            Some(17 * GIB)
-        );
-        assert_eq!(
-            free_memory(Some(96 * GIB), true, pools((96, 0), 16, 1)),
-            Some(96 * GIB)
-        );
-    }
-
-    #[test]
-    fn a_discrete_gpu_loses_what_graphics_use_and_borrows_no_ram() {
-        assert_eq!(
-            free_memory(Some(16 * GIB), false, pools((16, 3), 32, 60)),
-            Some(13 * GIB)
-        );
-    }
-
-    #[test]
-    fn a_driver_that_reports_nothing_leaves_the_memory_unknown_not_zero() {
-        assert_eq!(free_memory(None, false, Memory::default()), None);
-        assert_eq!(free_memory(None, false, pools((8, 1), 0, 0)), Some(7 * GIB));
     }
 }

@@ -11,7 +11,9 @@ use crate::background::SerialExecutor;
 use crate::chat::History;
 use crate::generate::{Batcher, CacheRetention, PreparedJob};
 use crate::native::{Teardown, finish_teardown};
-use crate::{Cancel, ChatOptions, Error, GenerateOptions, Message, Model, Prompt, Result};
+use crate::{
+    Cancel, ChatOptions, Error, GenerateOptions, Message, Model, Placement, Prompt, Result,
+};
 
 /// llama.cpp's limit on sequences.
 const MAX_PARALLEL: usize = 256;
@@ -100,6 +102,7 @@ impl EngineOptions {
 pub struct Engine {
     model: Model,
     context_size: usize,
+    placement: Arc<Placement>,
     thread: Arc<Teardown<EngineThread>>,
 }
 
@@ -115,11 +118,23 @@ impl Engine {
         };
         let wanted = model.plan().context.sized(options.parallel, each);
         finish_teardown();
-        let params = model.plan().fit_context(wanted, !is_fixed)?;
-        let batcher = Batcher::new(model, params, CacheRetention::Prompts(options.prompt_cache))?;
+        let mut params = model.plan().fit_context(wanted, !is_fixed)?;
+        let start =
+            |params| Batcher::new(model, params, CacheRetention::Prompts(options.prompt_cache));
+        let mut batcher = start(params);
+        // A device may refuse what it had offered.
+        if let Err(Error::OutOfMemory(refused)) = &batcher
+            && let Some(fit) = refused.would_fit.filter(|_| !is_fixed)
+        {
+            params = params.sized(options.parallel, fit.context_size);
+            batcher = start(params);
+        }
+        let (batcher, mut placement) = (batcher?, model.placement().clone());
+        placement.allocation = model.plan().tracker.layout.allocation(params);
         Ok(Self {
             model: model.clone(),
             context_size: batcher.limit(),
+            placement: Arc::new(placement),
             thread: Arc::new(model.torn_down_alike(EngineThread::spawn(
                 batcher,
                 options.parallel,
@@ -145,6 +160,11 @@ impl Engine {
     /// The most tokens that one request's prompt and reply can have together.
     pub fn context_size(&self) -> usize {
         self.context_size
+    }
+
+    /// The model's placement, with the context and the bytes that this engine has.
+    pub fn placement(&self) -> &Placement {
+        &self.placement
     }
 
     /// Whether its thread is alive. If a fault has ended that, every request fails.

@@ -1,10 +1,16 @@
 //! From a model's name to its weights: fetch, validate, plan, read.
 
+mod candidate;
 mod draft;
+mod fetched;
 mod loader;
+#[cfg(all(test, target_os = "linux"))]
+mod machine_tests;
 mod mapping;
+mod planned;
 mod rope;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::loader::{Loaded, load, placement};
+pub(crate) use self::loader::{load, placement};
+pub(crate) use self::planned::Loaded;

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use tempfile::{TempDir, TempPath};
 use tests::{Synthetic, WeightType};
 
-use super::loader::{Planned, plan};
+use super::candidate::Candidate;
+use super::loader::candidate;
 use crate::device::Host;
 use crate::native::{ContextParams, Purpose};
-use crate::plan::{CachePolicy, Lease, MemoryPlan};
+use crate::plan::{CachePolicy, Lease, MemoryPlan, Refusals};
 use crate::weights::Weights;
 use crate::{Device, Error, ModelOptions, Result, Source};
 
@@ -44,14 +45,18 @@ impl Container {
         self.root.path().join(name)
     }
 
-    fn plan(&self, options: &ModelOptions, beside: Option<&Planned>) -> Result<Planned> {
-        let host = |_| Ok(Host::under(self.root.path(), 64 << 30));
-        plan(host, Source::parse(&self.file)?, options, beside)
+    fn candidate<'a>(&self, options: &'a ModelOptions) -> Candidate<'a> {
+        Candidate {
+            host: Host::under(self.root.path(), 64 << 30),
+            ..candidate(&Source::parse(&self.file).unwrap(), options, &|| ()).unwrap()
+        }
     }
 
     fn load(&self, options: ModelOptions) -> Result<(Weights, MemoryPlan)> {
         let options = options.device(Device::Cpu);
-        self.plan(&options, None)?.read(&options)
+        self.candidate(&options)
+            .plan(None, &Refusals::default())?
+            .read()
     }
 }
 
@@ -195,12 +200,10 @@ fn stored_states_keep_within_a_budget() {
 fn a_model_leaves_room_for_its_draft_model() {
     let container = Container::with_long_model(64);
     let options = ModelOptions::new().device(Device::Cpu);
-    let draft = container
-        .plan(&options.clone().context_size(20_000), None)
-        .unwrap();
-    let [alone, beside] = [None, Some(&draft)].map(|draft| {
-        let planned = container.plan(&options, draft).unwrap();
-        planned.read(&options).unwrap().1.context.cells
-    });
+    let (of_draft, none) = (options.clone().context_size(20_000), Refusals::default());
+    let [model, draft] = [&options, &of_draft].map(|options| container.candidate(options));
+    let draft = draft.plan(None, &none).unwrap();
+    let [alone, beside] = [None, Some(&draft)]
+        .map(|draft| model.plan(draft, &none).unwrap().placement.context_size());
     assert!(beside < alone / 2, "{beside} of {alone}");
 }

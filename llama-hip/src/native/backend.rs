@@ -43,10 +43,12 @@ impl Native {
         MODULES.get().copied()
     }
 
-    /// Loads the GPU modules, the first time, but for those that `refusal`, which must not panic, speaks against.
+    /// Loads the GPU modules, the first time, but for those that `refusal` speaks against. `around` is
+    /// given the loading to run. Neither may panic.
     pub(crate) fn load_gpu_modules(
         self,
         refusal: impl Fn(&ModulePlan) -> Option<ggml_hip_layout::Diagnostic>,
+        around: impl FnOnce(&dyn Fn() -> &'static [Module]) -> &'static [Module],
     ) -> Result<&'static [Module], Failure> {
         if locks::is_changing_registry() {
             return Err(Failure::new(
@@ -55,10 +57,12 @@ impl Native {
         }
         let load = || {
             // SAFETY: the lock keeps every other native call out.
-            locks::changing_registry(|| unsafe { self.runtime().load_gpu_modules_unless(refusal) })
+            locks::changing_registry(|| unsafe { self.runtime().load_gpu_modules_unless(&refusal) })
         };
         // If another thread is loading them, it waits for whatever this one holds.
-        Ok(locks::calling_back(|| *MODULES.get_or_init(load)))
+        Ok(locks::calling_back(|| {
+            *MODULES.get_or_init(|| around(&load))
+        }))
     }
 
     /// The devices of the loaded back ends, the CPU first. Each is asked for its memory only when reached.
@@ -94,9 +98,29 @@ impl Native {
         })
     }
 
+    /// Gives the devices of a module that is in no folder of libraries, so that nothing else will use them.
+    #[cfg(all(test, target_os = "linux"))]
+    pub(crate) fn load_stand_in(self, module: &std::path::Path) -> Vec<BackendDevice> {
+        let path = super::c_path(module).unwrap();
+        locks::changing_registry(|| {
+            let before = self.devices().count();
+            // SAFETY: the path outlives the call, and the lock keeps every other native call out.
+            (self.check(|shim| unsafe { shim.lh_backend_load(path.as_ptr()) })).unwrap();
+            self.devices().skip(before).flatten().collect()
+        })
+    }
+
     pub(crate) fn self_test(self, device: &BackendDevice) -> Result<(), Failure> {
         // SAFETY: devices are never freed.
         self.check(|shim| unsafe { shim.lh_device_smoke_test(device.handle.0) })
+    }
+
+    /// From now on, what another GPU hands to this one goes through the host.
+    pub(crate) fn copy_through_host(self, device: &BackendDevice) -> Result<(), Failure> {
+        locks::changing_registry(|| {
+            // SAFETY: devices are never freed, and the lock keeps every other native call out.
+            self.check(|shim| unsafe { shim.lh_device_copy_through_host(device.handle.0) })
+        })
     }
 
     /// In bytes. `None` if only its memory limits a tensor.

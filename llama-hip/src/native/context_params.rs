@@ -25,6 +25,15 @@ pub enum KvCache {
 }
 
 impl KvCache {
+    pub(crate) fn type_id(self) -> raw::ggml_type {
+        match self {
+            Self::F32 => raw::GGML_TYPE_F32,
+            Self::F16 => raw::GGML_TYPE_F16,
+            Self::Q8_0 => raw::GGML_TYPE_Q8_0,
+            Self::Q4_0 => raw::GGML_TYPE_Q4_0,
+        }
+    }
+
     /// The size of that many numbers. The quantised types keep them in blocks of 32.
     pub(crate) fn bytes(self, numbers: u64) -> u64 {
         let block = match self {
@@ -136,12 +145,7 @@ impl ContextParams {
             Purpose::Generate => (self.sequences.max(Self::DRAFT_ROWS), Pooled::AsTrained),
             Purpose::Embed { pooling, .. } => (batch, pooling),
         };
-        let kv_type = match self.kv_cache {
-            KvCache::F32 => raw::GGML_TYPE_F32,
-            KvCache::F16 => raw::GGML_TYPE_F16,
-            KvCache::Q8_0 => raw::GGML_TYPE_Q8_0,
-            KvCache::Q4_0 => raw::GGML_TYPE_Q4_0,
-        };
+        let kv_type = self.kv_cache.type_id();
         let threads = self.threads.try_into().unwrap_or(i32::MAX);
         raw::llama_context_params {
             n_ctx: saturate(cells.max(batch)),

@@ -1,7 +1,7 @@
 //! The process-wide locks, and the order of all of this crate's. A thread takes them from the top down:
 //!
 //! 1. a model's `Templates`, while one is compiled, or its `Guidance`, while that is built;
-//! 2. [`fitting`], a model's `creating_context`, or the one loading of the GPU modules;
+//! 2. [`reading_projector`], a model's `creating_context`, or the one loading of the GPU modules;
 //! 3. the registry, for the length of one native call, less the time in [`calling_back`].
 //!
 //! A cache file's lock is taken before any of these, and the engine's thread holds none between steps.
@@ -109,10 +109,10 @@ fn holding<T>(access: Option<Access>, work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Upstream builds its override patterns in unguarded statics.
-pub(super) fn fitting() -> MutexGuard<'static, ()> {
-    static FITTING: Mutex<()> = Mutex::new(());
-    FITTING.lock().unwrap_or_else(PoisonError::into_inner)
+/// Upstream measures a projector through statics that it does not guard.
+pub(super) fn reading_projector() -> MutexGuard<'static, ()> {
+    static READING: Mutex<()> = Mutex::new(());
+    READING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs `call`, which must not panic, while no module is being loaded.

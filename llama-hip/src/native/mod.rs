@@ -37,7 +37,7 @@ pub use self::context_params::{KvCache, Pooling};
 pub(crate) use self::grammar::Grammar;
 pub(crate) use self::library::Native;
 pub(crate) use self::model::{Model, TokenKind};
-pub(crate) use self::params::ModelParams;
+pub(crate) use self::params::{Measurement, ModelParams};
 pub(crate) use self::projector::{ChunkSlice, ImageChunk, ImageChunks, Projector, ProjectorParams};
 pub(crate) use self::quantize::quantize;
 #[cfg(feature = "rpc")]

@@ -1,82 +1,109 @@
 //! How to load a model, and how much memory that would take.
 
-use std::ffi::c_char;
+use std::ffi::{CString, c_char};
 use std::path::Path;
 use std::ptr;
+use std::sync::Arc;
 
 use ggml_hip_sys::raw;
+use llama_hip_models::gguf::EXPERTS_PATTERN;
 
 use super::context_params::ContextParams;
-use super::{BackendDevice, DeviceKind, Failure, Native, c_path, locks};
+use super::{BackendDevice, DeviceKind, Failure, Native, c_path};
+
+/// Bytes on each device, and then on the host.
+#[derive(Clone)]
+pub(crate) struct Measurement {
+    pub(crate) weights: Vec<u64>,
+    /// With one context.
+    pub(crate) total: Vec<u64>,
+}
 
 #[derive(Clone)]
 pub(crate) struct ModelParams {
     pub(super) native: Native,
-    /// `None` is all of them.
-    pub(crate) gpu_layers: Option<usize>,
+    /// Negative for all of them.
+    gpu_layers: i32,
     /// Lets the CPU copy weights into a faster layout. Such a copy cannot be paged from the file.
     pub(crate) may_repack: bool,
     mmap: Option<bool>,
     has_integrated_gpu: bool,
+    may_pin: bool,
     /// Ends in null.
     devices: Vec<raw::ggml_backend_dev_t>,
     split: Vec<f32>,
-    /// Ends in a null pattern. Fitting moves expert tensors to the CPU through these.
-    overrides: Vec<raw::llama_model_tensor_buft_override>,
+    /// Ends in a null pattern.
+    overrides: [raw::llama_model_tensor_buft_override; 2],
+    /// What `overrides` points to.
+    pattern: Option<Arc<CString>>,
     /// Metadata in place of the file's. Ends in an empty key.
     metadata: Vec<raw::llama_model_kv_override>,
     /// The connections to the remote ones of `devices`, which so last as long as the model.
     #[cfg(feature = "rpc")]
-    pub(crate) peers: Vec<std::sync::Arc<super::Peer>>,
+    pub(crate) peers: Vec<Arc<super::Peer>>,
 }
 
-// SAFETY: the pointers are to devices, buffer types and patterns, which are immutable and never freed.
+// SAFETY: the pointers are to devices and buffer types, which are never freed, and to its own pattern.
 unsafe impl Send for ModelParams {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for ModelParams {}
 
 impl ModelParams {
-    /// `split` has a share for each of `gpus`, or is empty.
-    pub(crate) fn new(
-        native: Native,
-        gpus: &[BackendDevice],
-        split: &[f32],
-        mmap: Option<bool>,
-    ) -> Self {
-        let llama = native.llama();
-        // SAFETY: both return constants.
-        let (max_devices, max_overrides) = unsafe {
-            (
-                llama.llama_max_devices(),
-                llama.llama_max_tensor_buft_overrides(),
-            )
-        };
-        let mut split = split.to_vec();
-        split.resize(max_devices, 0.0);
+    pub(crate) fn new(native: Native, gpus: &[BackendDevice], mmap: Option<bool>) -> Self {
+        // SAFETY: it returns a constant.
+        let max_devices = unsafe { native.llama().llama_max_devices() };
         Self {
             native,
-            gpu_layers: None,
+            gpu_layers: -1,
             may_repack: true,
             mmap,
             has_integrated_gpu: gpus.iter().any(|gpu| gpu.kind == DeviceKind::IntegratedGpu),
+            may_pin: true,
             devices: gpus
                 .iter()
                 .take(max_devices)
                 .map(|gpu| gpu.handle.0)
                 .chain([ptr::null_mut()])
                 .collect(),
-            split,
-            overrides: vec![Default::default(); max_overrides + 1],
+            split: vec![0.0; max_devices],
+            overrides: Default::default(),
+            pattern: None,
             metadata: vec![Default::default()],
             #[cfg(feature = "rpc")]
             peers: Vec::new(),
         }
     }
 
-    /// Gives each device that many of the last layers.
-    pub(crate) fn assign(&mut self, layers: &[usize]) {
-        self.gpu_layers = Some(layers.iter().sum());
-        (self.split.iter_mut().zip(layers)).for_each(|(share, &layers)| *share = layers as f32);
+    /// Gives each device that many of the last of a model's `layers`.
+    pub(crate) fn assign(&mut self, shares: &[usize], layers: usize) {
+        let placed: usize = shares.iter().sum();
+        self.gpu_layers = (placed.try_into().ok())
+            .filter(|_| placed < layers)
+            .unwrap_or(-1);
+        (self.split.iter_mut().zip(shares)).for_each(|(to, &share)| *to = share as f32);
+    }
+
+    /// Leaves the experts of the first `blocks` on the CPU, wherever the rest of those goes.
+    pub(crate) fn keep_experts(&mut self, blocks: usize) {
+        let numbers = Vec::from_iter((0..blocks).map(|block| block.to_string()));
+        let pattern = format!(r"^blk\.({})\.{EXPERTS_PATTERN}", numbers.join("|"));
+        self.pattern = CString::new(pattern)
+            .ok()
+            .filter(|_| blocks > 0)
+            .map(Arc::new);
+        self.overrides[0] = raw::llama_model_tensor_buft_override {
+            pattern: self.pattern.as_ref().map_or(ptr::null(), |it| it.as_ptr()),
+            // SAFETY: takes no arguments.
+            buft: self
+                .native
+                .call(|shim| unsafe { shim.lh_cpu_buffer_type() }),
+        };
+    }
+
+    /// Keeps the CPU's weights out of the memory that a GPU's driver pins.
+    pub(crate) fn forbid_pinning(&mut self) {
+        // The repacked layouts would take its place, and a GPU cannot borrow those for a prompt.
+        (self.may_pin, self.may_repack) = (false, false);
     }
 
     /// Gives these metadata keys those values, whatever the file says.
@@ -98,14 +125,14 @@ impl ModelParams {
         self.mmap.get_or_insert(false);
     }
 
+    /// Maps the file, unless the user has ruled that out.
+    pub(crate) fn prefer_mapping(&mut self) {
+        self.mmap.get_or_insert(true);
+    }
+
     /// Whether the weights that stay on the host are mapped from their file.
     pub(crate) fn may_map(&self) -> bool {
         self.mmap.unwrap_or(!self.has_integrated_gpu)
-    }
-
-    /// Whether fitting left some tensors of the GPU's layers on the CPU.
-    pub(crate) fn has_overrides(&self) -> bool {
-        !self.overrides[0].pattern.is_null()
     }
 
     /// The result points into `self`.
@@ -116,9 +143,7 @@ impl ModelParams {
             devices: self.devices.as_ptr().cast_mut(),
             tensor_split: self.split.as_ptr(),
             tensor_buft_overrides: self.overrides.as_ptr(),
-            n_gpu_layers: self
-                .gpu_layers
-                .map_or(-1, |layers| layers.try_into().unwrap_or(i32::MAX)),
+            n_gpu_layers: self.gpu_layers,
             load_mode: match self.mmap {
                 None => raw::LLAMA_LOAD_MODE_AUTO,
                 Some(true) => raw::LLAMA_LOAD_MODE_MMAP,
@@ -131,23 +156,24 @@ impl ModelParams {
             },
             kv_overrides: self.metadata.as_ptr(),
             use_extra_bufts: self.may_repack,
+            no_host: !self.may_pin,
             ..defaults
         }
     }
 
-    /// The bytes that the model and one context would take on each GPU, and then on the host.
+    /// What the model and one context would take.
     pub(crate) fn measure(
         &self,
         path: &Path,
         context: &ContextParams,
-    ) -> Result<Vec<u64>, Failure> {
+    ) -> Result<Measurement, Failure> {
         let (path, context) = (c_path(path)?, context.to_raw(self.native));
         // llama.cpp counts repacked weights for no device, not even the host.
         let model = raw::llama_model_params {
             use_extra_bufts: false,
             ..self.to_raw()
         };
-        let mut bytes = vec![0; self.devices.len()];
+        let mut bytes = vec![raw::lh_memory::default(); self.devices.len()];
         // SAFETY: every pointer outlives the call, and the shim checks the count.
         self.native.check(|shim| unsafe {
             shim.lh_measure(
@@ -158,36 +184,9 @@ impl ModelParams {
                 bytes.len(),
             )
         })?;
-        Ok(bytes)
-    }
-
-    /// Tries to leave `margins` free on the GPUs, by moving experts and then layers to the CPU.
-    pub(crate) fn fit_layers(
-        &mut self,
-        path: &Path,
-        context: &ContextParams,
-        margins: &[u64],
-    ) -> Result<(), Failure> {
-        let _fitting = locks::fitting();
-        let (path, mut model, mut context) =
-            (c_path(path)?, self.to_raw(), context.to_raw(self.native));
-        let mut margins: Vec<_> = margins.iter().map(|&bytes| bytes as usize).collect();
-        margins.resize(self.split.len(), 0);
-        let (mut split, mut overrides) = (self.split.clone(), self.overrides.clone());
-        // SAFETY: every pointer outlives the call, and the three buffers have the sizes that shim.h asks for.
-        self.native.check(|shim| unsafe {
-            shim.lh_fit(
-                path.as_ptr(),
-                &mut model,
-                &mut context,
-                split.as_mut_ptr(),
-                overrides.as_mut_ptr(),
-                margins.as_mut_ptr(),
-                0,
-            )
-        })?;
-        (self.split, self.overrides) = (split, overrides);
-        self.gpu_layers = model.n_gpu_layers.try_into().ok();
-        Ok(())
+        Ok(Measurement {
+            weights: bytes.iter().map(|it| it.weights).collect(),
+            total: bytes.iter().map(|it| it.weights + it.context).collect(),
+        })
     }
 }

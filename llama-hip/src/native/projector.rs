@@ -52,7 +52,7 @@ impl ProjectorParams {
         path: &Path,
         gpu: Option<&BackendDevice>,
     ) -> Result<[u64; 2], Failure> {
-        let (_fitting, path, mut bytes) = (locks::fitting(), c_path(path)?, [0; 2]);
+        let (_alone, path, mut bytes) = (locks::reading_projector(), c_path(path)?, [0; 2]);
         // SAFETY: every pointer outlives the call, which has the lock and writes two numbers.
         self.native.check(|_| unsafe {
             (self.library).lh_projector_measure(
@@ -112,7 +112,7 @@ impl Projector {
         params: &ProjectorParams,
         gpu: Option<&BackendDevice>,
     ) -> Result<Self, Failure> {
-        let (_fitting, path, library) = (locks::fitting(), c_path(path)?, params.library);
+        let (_alone, path, library) = (locks::reading_projector(), c_path(path)?, params.library);
         // SAFETY: every pointer outlives the call, which has the lock, and the result keeps the model.
         let pointer = model.native.pointer(|_| unsafe {
             library.lh_projector_new(path.as_ptr(), model.pointer.as_ptr(), &params.to_raw(gpu))

@@ -2,10 +2,11 @@
 //! again, so it is remembered.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::limits::{less, plus};
-use crate::native::{ContextParams, Failure, ModelParams};
+use crate::background::lock;
+use crate::native::{ContextParams, Failure, Measurement, ModelParams};
 use crate::weights::Files;
 
 pub(super) const SMALLEST_CONTEXT: usize = 256;
@@ -15,7 +16,7 @@ const MAX_MEASURED_CELLS: usize = 1 << 21;
 pub(crate) struct MemoryEstimator {
     files: Arc<Files>,
     params: ModelParams,
-    known: Mutex<HashMap<ContextParams, Vec<u64>>>,
+    known: Mutex<HashMap<ContextParams, Measurement>>,
 }
 
 impl MemoryEstimator {
@@ -43,27 +44,28 @@ impl MemoryEstimator {
                 .collect();
             return Ok(plus(&high, context.cells - 2 * step, &each));
         }
-        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(self.measure(context)?.total)
+    }
+
+    /// The weights alone. llama.cpp measures them only with a context, so any that is known serves.
+    pub(super) fn weights(&self, like: ContextParams) -> Result<Vec<u64>, Failure> {
+        let known = lock(&self.known).values().next().cloned();
+        let measure = || self.measure(like.sized(1, SMALLEST_CONTEXT));
+        Ok(known.map_or_else(measure, Ok)?.weights)
+    }
+
+    fn measure(&self, context: ContextParams) -> Result<Measurement, Failure> {
         // It changes no allocation, and is settled only after the plan.
         let context = ContextParams {
             all_on_gpu: false,
             ..context
         };
-        if let Some(bytes) = known().get(&context) {
-            return Ok(bytes.clone());
+        if let Some(known) = lock(&self.known).get(&context) {
+            return Ok(known.clone());
         }
         let gone = || Failure::new("the file has been moved or replaced");
-        let path = self.files.path().ok_or_else(gone)?;
-        let bytes = self.params.measure(path, &context)?;
-        known().insert(context, bytes.clone());
-        Ok(bytes)
-    }
-
-    /// The weights alone. llama.cpp measures them only with a context, but two of the smallest
-    /// sequences have twice the cache, state and batch of one.
-    pub(super) fn weights(&self, like: ContextParams) -> Result<Vec<u64>, Failure> {
-        let one = self.total(like.sized(1, SMALLEST_CONTEXT))?;
-        let two = self.total(like.sized(2, SMALLEST_CONTEXT))?;
-        Ok(less(&one, &less(&two, &one)))
+        let measured = (self.params).measure(self.files.path().ok_or_else(gone)?, &context)?;
+        lock(&self.known).insert(context, measured.clone());
+        Ok(measured)
     }
 }

@@ -42,16 +42,18 @@ impl Pool {
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
     pools: Vec<Pool>,
-    /// All of the RAM, which the host shares with an integrated GPU.
+    /// The most RAM that the host and an integrated GPU can have together.
     machine: u64,
+    /// What they can have of that with no harm to other programs. Only weights go beyond it.
+    available: u64,
 }
 
 impl Limits {
     pub(crate) fn new(gpus: &[Accelerator], host: &Host, budget: Option<u64>) -> Self {
         let gpu_pool = |gpu: &Accelerator| {
-            let free = gpu.free.unwrap_or(UNKNOWN_MEMORY);
+            let free = gpu.memory.limit.unwrap_or(UNKNOWN_MEMORY);
             Pool {
-                borrows_past: gpu.carve_out.unwrap_or(u64::MAX),
+                borrows_past: gpu.memory.unified.map_or(u64::MAX, |it| it.carve_out),
                 ..Pool::new(&gpu.name, free, free)
             }
         };
@@ -62,7 +64,15 @@ impl Limits {
         };
         let ram = Pool::new(name, host.size(), host.room().unwrap_or(host.size()));
         let pools = gpus.iter().map(gpu_pool).chain([ram]).collect();
-        Self::of(pools, host.machine(), budget)
+        let limits = Self::of(pools, host.machine(), budget);
+        match gpus.iter().find_map(|gpu| gpu.memory.unified) {
+            Some(unified) => Self {
+                machine: unified.most,
+                available: unified.available,
+                ..limits
+            },
+            None => limits,
+        }
     }
 
     /// The budget is for the GPUs, or for the host where there are none.
@@ -76,11 +86,29 @@ impl Limits {
                 pool.budget = share as u64;
             }
         }
-        Self { pools, machine }
+        Self {
+            pools,
+            machine,
+            available: machine,
+        }
+    }
+
+    /// Holds each pool to its item of `caps`.
+    pub(crate) fn capped(mut self, caps: &[u64]) -> Self {
+        for (pool, &cap) in self.pools.iter_mut().zip(caps) {
+            (pool.size, pool.free) = (pool.size.min(cap), pool.free.min(cap));
+        }
+        self
+    }
+
+    fn take_ram(&mut self, bytes: u64) {
+        self.machine = self.machine.saturating_sub(bytes);
+        self.available = self.available.saturating_sub(bytes);
     }
 
     /// What is left beside another model that is not loaded yet, and `needs` that much.
     pub(crate) fn beside(mut self, needs: &[u64]) -> Self {
+        self.take_ram(self.in_ram(needs));
         for (pool, &need) in self.pools.iter_mut().zip(needs) {
             pool.size = pool.size.saturating_sub(need);
             pool.free = pool.free.saturating_sub(need);
@@ -90,7 +118,6 @@ impl Limits {
                 }
             }
         }
-        self.machine = self.machine.saturating_sub(*needs.last().unwrap_or(&0));
         self
     }
 
@@ -101,7 +128,7 @@ impl Limits {
             host.size = host.size.saturating_sub(mapped);
             host.free = host.free.saturating_sub(mapped);
         }
-        self.machine = self.machine.saturating_sub(mapped);
+        self.take_ram(mapped);
         self
     }
 
@@ -118,7 +145,23 @@ impl Limits {
             .free
             .saturating_add(bytes)
             .min(host.size.max(host.free));
+        if self.is_unified() {
+            self.machine = self.machine.saturating_add(bytes);
+            self.available = self.available.saturating_add(bytes);
+        }
         self
+    }
+
+    fn is_unified(&self) -> bool {
+        self.pools.iter().any(|pool| pool.borrows_past < u64::MAX)
+    }
+
+    /// For a model that is larger than unified memory. What a GPU takes cannot be paged, so it leaves
+    /// most of the RAM to the rest. `None` without an integrated GPU.
+    pub(crate) fn leaving_ram_to_page(&self) -> Option<Self> {
+        let cap = |pool: &Pool| pool.borrows_past.saturating_add(self.available / 4);
+        let caps = Vec::from_iter(self.pools.iter().map(cap));
+        self.is_unified().then(|| self.clone().capped(&caps))
     }
 
     /// The limits where `mapped` bytes of weights on the host are read from their file as they are
@@ -126,7 +169,10 @@ impl Limits {
     pub(crate) fn paging(&self, mapped: u64) -> Self {
         let mut paging = self.clone();
         let widen = |bytes: &mut u64| *bytes = (*bytes).max(mapped + *bytes / 4);
-        widen(&mut paging.machine);
+        // An integrated GPU has a quarter of its own.
+        let widened = mapped + self.available / if self.is_unified() { 2 } else { 4 };
+        paging.machine = self.machine.max(widened);
+        paging.available = self.available.max(widened);
         if let Some(host) = paging.pools.last_mut() {
             widen(&mut host.size);
             widen(&mut host.free);
@@ -143,6 +189,31 @@ impl Limits {
     pub(crate) fn aims(&self) -> Vec<u64> {
         let aim = |limit: u64| limit - (limit / 8).min(GIB);
         self.most().into_iter().map(aim).collect()
+    }
+
+    /// What `needs` take of the host's own limit, and of the RAM together with an integrated GPU.
+    pub(crate) fn on_host(&self, needs: &[u64]) -> Vec<u64> {
+        vec![needs[self.pools.len() - 1], self.in_ram(needs)]
+    }
+
+    /// The aims and the limits of a context, for [`on_host`](Self::on_host).
+    pub(crate) fn host_bounds(&self) -> (Vec<u64>, Vec<u64>) {
+        let host = self.pools.len() - 1;
+        let with_ram = |bytes: Vec<u64>| vec![bytes[host], self.available];
+        (with_ram(self.aims()), with_ram(self.most()))
+    }
+
+    pub(crate) fn lacks_ram(&self, needs: &[u64]) -> bool {
+        !within(
+            &self.on_host(needs),
+            &[self.host_bounds().1[0], self.machine],
+        )
+    }
+
+    fn in_ram(&self, needs: &[u64]) -> u64 {
+        let borrowed = (self.pools.iter().zip(needs))
+            .map(|(pool, need)| need.saturating_sub(pool.borrows_past));
+        borrowed.sum::<u64>() + needs.last().unwrap_or(&0)
     }
 
     /// Why a plan that has these `needs` cannot be made.
@@ -193,9 +264,7 @@ impl Limits {
     }
 
     fn shared_shortfall(&self, needs: &[u64]) -> Option<Shortfall> {
-        let borrowed = (self.pools.iter().zip(needs))
-            .map(|(pool, need)| need.saturating_sub(pool.borrows_past));
-        let need = borrowed.sum::<u64>() + needs.last()?;
+        let need = self.in_ram(needs);
         (need > self.machine).then(|| short("the CPU and the integrated GPU", need, self.machine))
     }
 

@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use super::cell_limit::CellLimit;
 use super::estimator::{MemoryEstimator, SMALLEST_CONTEXT};
+use super::layout::Layout;
 use super::limits::{Limits, less, plus, within};
 use super::projector::PlannedProjector;
+use super::refusals::Refusals;
 use super::search;
-use crate::ModelOptions;
-use crate::device::{Accelerator, Host};
+use super::split::{Split, Splitter};
+use crate::device::{Accelerator, Gpu, Host};
 use crate::native::{ContextParams, Failure, ModelParams, Native};
 use crate::weights::Files;
-use crate::{Error, Fit, ModelInfo, Result, Shortfall};
+use crate::{Error, Fit, ModelInfo, ModelOptions, Result, Shortfall};
 
 /// The context shrinks this far before any layer leaves the GPU.
 pub(crate) const USEFUL_CONTEXT: usize = 4096;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Planner<'a> {
     pub(crate) native: Native,
     pub(crate) host: &'a Host,
@@ -24,38 +27,12 @@ pub(crate) struct Planner<'a> {
     pub(crate) files: &'a Arc<Files>,
     pub(crate) info: &'a ModelInfo,
     pub(crate) options: &'a ModelOptions,
-    pub(crate) layers: usize,
     /// With a sequence, of the size that is wanted, for each context that was declared.
     pub(crate) context: ContextParams,
     pub(crate) projector: Option<&'a PlannedProjector>,
     /// The plan of a model that will share the memory.
     pub(crate) beside: Option<&'a Layout>,
-}
-
-/// A placement of the weights, and the contexts that fit beside it.
-pub(crate) struct Layout {
-    pub(crate) estimator: MemoryEstimator,
-    /// In the order of their layers: remote ones first, so that the logits are made here.
-    pub(crate) devices: Vec<Accelerator>,
-    /// The layers on each. Known only where some are remote.
-    pub(crate) shares: Vec<usize>,
-    pub(crate) context: ContextParams,
-    /// What they take together.
-    pub(crate) needs: Vec<u64>,
-    pub(crate) limits: Limits,
-    pub(super) cell_limit: CellLimit,
-    /// The weights on the host do not all stay in RAM.
-    pub(crate) is_paging: bool,
-}
-
-impl Layout {
-    /// Whether nothing of a model of `layers` was left to the CPU.
-    pub(crate) fn is_offloaded(&self, layers: usize) -> bool {
-        let params = self.estimator.params();
-        !self.devices.is_empty()
-            && params.gpu_layers.is_none_or(|placed| placed >= layers)
-            && !params.has_overrides()
-    }
+    pub(crate) refusals: &'a Refusals,
 }
 
 /// Which settings fitting may lower.
@@ -66,6 +43,25 @@ struct Freedom {
 }
 
 impl Planner<'_> {
+    /// llama.cpp counts the output layer too.
+    pub(crate) fn layers(&self) -> usize {
+        self.info.layer_count().map_or(0, |blocks| blocks as usize) + 1
+    }
+
+    /// Those that should be off the CPU.
+    pub(crate) fn wanted_layers(&self) -> usize {
+        self.layers()
+            .min(self.options.gpu_layers.unwrap_or(usize::MAX))
+    }
+
+    /// The same, without flash attention if one of `gpus` gets that wrong.
+    pub(super) fn for_gpus(mut self, gpus: &[Gpu]) -> Self {
+        if gpus.iter().any(Gpu::forbids_flash_attention) {
+            self.context.flash_attention = Some(false);
+        }
+        self
+    }
+
     pub(crate) fn plan(&self, gpus: &[Accelerator]) -> Result<Layout> {
         let limits = Limits::new(gpus, self.host, self.options.memory_budget);
         let limits = limits.after_others(self.options.released);
@@ -73,12 +69,15 @@ impl Planner<'_> {
         let limits = limits.beside_mapped(self.options.beside_mapped.unwrap_or(0));
         let limits = limits.beside(&self.needs_of_other(gpus));
         let limits = limits.beside(&of_projector.unwrap_or_default());
+        let limits = limits.capped(&self.refusals.caps(gpus));
+        let devices: Vec<_> = gpus.iter().map(|gpu| gpu.device.clone()).collect();
+        let params = ModelParams::new(self.native, &devices, self.options.mmap);
         let fit = |layers, context_down_to| {
             let freedom = Freedom {
                 layers,
                 context_down_to,
             };
-            self.fit(gpus, &limits, freedom)
+            self.fit_or_page(gpus, &params, &limits, freedom)
                 .map_err(|failure| self.native.refusal(self.path, failure))
         };
         let layers = self.options.gpu_layers.is_none();
@@ -94,8 +93,11 @@ impl Planner<'_> {
         };
         for floor in [USEFUL_CONTEXT, SMALLEST_CONTEXT] {
             if let Ok(layout) = fit(true, floor)? {
+                // A number of layers would bring their experts along.
+                let needs_number = !gpus.is_empty() && layout.cpu_expert_layers == 0;
                 shortfall.would_fit = Some(Fit {
-                    gpu_layers: (layout.estimator.params().gpu_layers).filter(|_| !gpus.is_empty()),
+                    gpu_layers: Some(layout.split.placed())
+                        .filter(|&placed| needs_number && placed < layout.layers),
                     context_size: layout.context.cells_each(),
                 });
                 break;
@@ -109,25 +111,40 @@ impl Planner<'_> {
             return Vec::new();
         };
         let on = |gpu: &Accelerator| {
-            let place = devices.iter().position(|its| its.gpu == gpu.gpu);
+            let place = devices.iter().position(|its| its.is(gpu));
             place.map_or(0, |place| needs[place])
         };
         gpus.iter().map(on).chain(needs.last().copied()).collect()
     }
 
-    fn fit(
+    /// A model that is larger than unified memory is left mostly in its file.
+    fn fit_or_page(
         &self,
         gpus: &[Accelerator],
+        params: &ModelParams,
         limits: &Limits,
         freedom: Freedom,
     ) -> Result<Result<Layout, Shortfall>, Failure> {
-        let devices: Vec<_> = gpus.iter().map(|gpu| gpu.device.clone()).collect();
-        let options = self.options;
-        let mut params = ModelParams::new(self.native, &devices, &options.gpu_split, options.mmap);
-        params.gpu_layers = options.gpu_layers.filter(|_| !freedom.layers);
-        let mut estimator = MemoryEstimator::new(self.files, params);
+        let fitted = self.fit(gpus, params.clone(), limits, freedom)?;
+        let mut mapped = params.clone();
+        mapped.prefer_mapping();
+        match limits.leaving_ram_to_page() {
+            Some(limits) if fitted.is_err() && freedom.layers && mapped.may_map() => {
+                Ok(self.fit(gpus, mapped, &limits, freedom)?.or(fitted))
+            }
+            _ => Ok(fitted),
+        }
+    }
+
+    fn fit(
+        &self,
+        gpus: &[Accelerator],
+        params: ModelParams,
+        limits: &Limits,
+        freedom: Freedom,
+    ) -> Result<Result<Layout, Shortfall>, Failure> {
         let (count, floor) = (self.context.sequences, freedom.context_down_to);
-        let cell_limit = CellLimit::new(self.native, gpus, self.info, options.kv_cache)?;
+        let cell_limit = CellLimit::new(self.native, gpus, self.info, self.options.kv_cache)?;
         let longest = self.context.cells_each();
         if let Some(shortfall) = cell_limit.shortfall(self.context.sized(count, longest.min(floor)))
         {
@@ -135,60 +152,40 @@ impl Planner<'_> {
         }
         let wanted = ContextParams {
             on_gpu: !gpus.is_empty(),
-            ..self
-                .context
-                .sized(count, longest.min(cell_limit.most_each(count)))
+            ..(self.context).sized(count, longest.min(cell_limit.most_each(count)))
         };
-        let slots = |each| wanted.sized(count, each);
 
         // The GPUs first: what they do not take is what the host must hold.
-        let (host, aims, most) = (gpus.len(), limits.aims(), limits.most());
-        let bounds = (&aims[..host], &most[..host]);
-        let mut each = search::longest((floor, wanted.cells_each()), bounds, |each| {
-            estimator.total(slots(each))
-        })?;
-        let needs = estimator.total(slots(each))?;
-        let rooms = if each > floor { &most } else { &aims };
-        let mut shares = Vec::new();
-        if gpus.iter().any(|device| device.gpu.is_none()) {
-            (estimator, shares, each) =
-                self.fill_in_turn(estimator.params(), &aims[..host], wanted, (floor, each))?;
-        } else if freedom.layers && !within(&needs, &rooms[..host]) {
-            estimator = self.place_layers(estimator.params(), gpus, limits, slots(each), &needs)?;
+        let splitter = Splitter::new(self.files, params, self.layers());
+        let (split, each) = self.fit_devices(&splitter, gpus, limits, wanted, freedom)?;
+        let estimator = splitter.estimator(&split);
+        let weights = estimator.weights(wanted)?;
+        let lacks_ram =
+            |each| Ok::<_, Failure>(limits.lacks_ram(&estimator.total(wanted.sized(count, each))?));
+        let mut limits = limits.clone();
+        let mut is_paging = false;
+        if estimator.params().may_map() && lacks_ram(each)? && lacks_ram(each.min(floor))? {
+            let paging = limits.paging(weights[gpus.len()]);
+            is_paging = paging.host_bounds() != limits.host_bounds();
+            limits = paging;
         }
+        let context = wanted.sized(count, fit_host(&estimator, &limits, wanted, (floor, each))?);
 
-        let (mut limits, mut is_paging) = (limits.clone(), false);
-        if estimator.total(slots(each))?[host] > most[host]
-            && estimator.total(slots(each.min(floor)))?[host] > most[host]
-            && estimator.params().may_map()
-        {
-            limits = limits.paging(estimator.weights(wanted)?[host]);
-            is_paging = limits.most() != most;
-        }
-        let on_host = |each| Ok(vec![estimator.total(slots(each))?[host]]);
-        let bounds = (&limits.aims()[host..], &limits.most()[host..]);
-        each = search::longest::<Failure>((floor, each), bounds, on_host)?;
-
-        // Chats take more than slots, since each has its own work space. That may use up the margin.
-        let most = limits.most();
-        let needs = estimator.total(slots(each))?;
-        if count > 1 && each > floor && !within(&plus(&needs, count - 1, &needs), &most) {
-            let weights = estimator.weights(wanted)?;
-            let chats = |each| {
-                let one = estimator.total(wanted.sized(1, each))?;
-                Ok(plus(&weights, count, &less(&one, &weights)))
-            };
-            each = search::longest::<Failure>((floor, each), (&most, &most), chats)?;
-        }
-
-        let needs = estimator.total(slots(each))?;
+        let needs = estimator.total(context)?;
+        let on_devices = self.layers() - split.placed()..;
+        let expert_blocks = self.info.tensors().expert_blocks.range(on_devices);
         Ok(match limits.shortfall(&needs) {
             Some(shortfall) => Err(shortfall),
             None => Ok(Layout {
                 estimator,
                 devices: gpus.to_vec(),
-                shares,
-                context: slots(each),
+                layers: self.layers(),
+                cpu_expert_layers: expert_blocks
+                    .filter(|&&block| block < split.first_gpu_experts)
+                    .count(),
+                split,
+                context,
+                weights,
                 needs,
                 limits,
                 cell_limit,
@@ -197,70 +194,88 @@ impl Planner<'_> {
         })
     }
 
-    /// Fills each device to its aim, from the last to the first. Whole layers waste some room, so the
-    /// context shrinks towards `floor` while any layer is left over.
-    fn fill_in_turn(
+    /// The split, and the longest context that the devices hold with it.
+    fn fit_devices(
         &self,
-        params: &ModelParams,
-        aims: &[u64],
+        splitter: &Splitter<'_>,
+        gpus: &[Accelerator],
+        limits: &Limits,
         wanted: ContextParams,
-        (floor, mut each): (usize, usize),
-    ) -> Result<(MemoryEstimator, Vec<usize>, usize), Failure> {
-        let layers = self
-            .layers
-            .min(self.options.gpu_layers.unwrap_or(usize::MAX));
-        let with = |shares: &[usize]| {
-            let mut params = params.clone();
-            params.assign(shares);
-            MemoryEstimator::new(self.files, params)
+        freedom: Freedom,
+    ) -> Result<(Split, usize), Failure> {
+        let (aims, most) = (&limits.aims()[..gpus.len()], &limits.most()[..gpus.len()]);
+        let (floor, slots) = (freedom.context_down_to, |each| {
+            wanted.sized(wanted.sequences, each)
+        });
+        let layers = if freedom.layers {
+            self.layers()
+        } else {
+            self.wanted_layers()
         };
-        loop {
-            let mut shares = vec![0; aims.len()];
-            for device in (0..aims.len()).rev() {
-                let left = layers - shares.iter().sum::<usize>();
-                let fits = |one_more: usize| {
-                    shares[device] = one_more - 1;
-                    Ok(
-                        with(&shares).total(wanted.sized(wanted.sequences, each))?[device]
-                            <= aims[device],
-                    )
-                };
-                shares[device] = search::largest::<Failure>(left + 1, fits)? - 1;
-            }
-            if each <= floor || shares.iter().sum::<usize>() == layers {
-                return Ok((with(&shares), shares, each));
+        let proportions = match &self.options.gpu_split[..] {
+            [] => Vec::from_iter(aims.iter().map(|&bytes| bytes as f64)),
+            given => given
+                .iter()
+                .take(gpus.len())
+                .map(|&share| share.into())
+                .collect(),
+        };
+        let split = Split::in_proportion(layers, &proportions);
+        let whole = splitter.estimator(&split);
+        let mut each = search::longest((floor, wanted.cells_each()), (aims, most), |each| {
+            whole.total(slots(each))
+        })?;
+
+        // Other machines take only what this one leaves. Whole layers waste some room, so the context
+        // shrinks while any is left over.
+        while gpus.iter().any(|device| device.gpu.is_none()) {
+            let split = splitter.fill(layers, false, aims, slots(each))?;
+            if each <= floor || split.placed() == layers {
+                return Ok((split, each));
             }
             each = floor.max(each * 3 / 4 / SMALLEST_CONTEXT * SMALLEST_CONTEXT);
         }
-    }
-
-    /// Leaves on the CPU what the GPUs have no room for, of the `needs` of a whole offload.
-    fn place_layers(
-        &self,
-        params: &ModelParams,
-        gpus: &[Accelerator],
-        limits: &Limits,
-        context: ContextParams,
-        needs: &[u64],
-    ) -> Result<MemoryEstimator, Failure> {
-        let aims = &limits.aims()[..gpus.len()];
-        let reported: Vec<_> = (gpus.iter().map(|gpu| gpu.device.memory_free)).collect();
-        let with_layers = |layers| {
-            let mut params = params.clone();
-            params.gpu_layers = Some(layers);
-            MemoryEstimator::new(self.files, params)
-        };
-        // llama.cpp's fitting gives up on the user's split, and on a GPU that reports no memory. It
-        // would also take gigabytes to measure a context that fits nowhere.
-        let is_hopeless = needs.iter().sum::<u64>() / 16 > limits.most().iter().sum();
-        if self.options.gpu_split.len() > 1 || reported.contains(&0) || is_hopeless {
-            let fits = |layers| Ok(within(&with_layers(layers).total(context)?, aims));
-            return search::largest(self.layers, fits).map(with_layers);
+        let rooms = if each > floor { most } else { aims };
+        if !freedom.layers || within(&whole.total(slots(each))?, rooms) {
+            return Ok((split, each));
         }
-        let mut params = params.clone();
-        params.fit_layers(self.path, &context, &less(&reported, aims))?;
-        // A GPU with no layer on it would be a CPU run that gives no reason.
-        params.gpu_layers = params.gpu_layers.map(|layers| layers.max(1));
-        Ok(MemoryEstimator::new(self.files, params))
+        let moves_experts =
+            self.options.gpu_layers.is_none() && !self.info.tensors().expert_blocks.is_empty();
+        let split = match self.options.gpu_split.len() {
+            0 | 1 => splitter.fill(layers, moves_experts, aims, slots(each))?,
+            _ => splitter.scale_down(&proportions, aims, slots(each))?,
+        };
+        Ok(match split.placed() {
+            // A GPU with no layer on it would be a CPU run that gives no reason.
+            0 => (Split::in_proportion(1, &proportions), each),
+            _ => (split, each),
+        })
     }
+}
+
+/// The longest context from `floor` to `each` that RAM allows.
+fn fit_host(
+    estimator: &MemoryEstimator,
+    limits: &Limits,
+    wanted: ContextParams,
+    (floor, each): (usize, usize),
+) -> Result<usize, Failure> {
+    let count = wanted.sequences;
+    let slots = |each| estimator.total(wanted.sized(count, each));
+    let (aims, most) = limits.host_bounds();
+    let each = search::longest::<Failure>((floor, each), (&aims, &most), |each| {
+        Ok(limits.on_host(&slots(each)?))
+    })?;
+
+    // Chats take more than slots, since each has its own work space. That may use up the margin.
+    let (most, needs) = (limits.most(), slots(each)?);
+    if count == 1 || each <= floor || within(&plus(&needs, count - 1, &needs), &most) {
+        return Ok(each);
+    }
+    let weights = estimator.weights(wanted)?;
+    let chats = |each| {
+        let one = estimator.total(wanted.sized(1, each))?;
+        Ok(plus(&weights, count, &less(&one, &weights)))
+    };
+    search::longest((floor, each), (&most, &most), chats)
 }

@@ -20,17 +20,11 @@ pub(super) fn longest<E>(
     }
     let low = needs(floor)?;
     loop {
-        let span = (length - floor) as u128;
-        let reach = |((&aim, &low), &high): ((&u64, &u64), &u64)| {
-            // A shorter context is no help to a device that holds none of it.
-            let rise = u128::from(high.saturating_sub(low));
-            (u128::from(aim.saturating_sub(low)) * span).checked_div(rise)
-        };
-        let reaches = aims.iter().zip(&low).zip(&high).filter_map(reach);
-        let Some(reach) = reaches.min().filter(|&reach| reach < span) else {
+        let span = length - floor;
+        let Some(reach) = reach(span, aims, &low, &high).filter(|&reach| reach < span) else {
             return Ok(length);
         };
-        length = floor + reach as usize / STEP * STEP;
+        length = floor + reach / STEP * STEP;
         high = needs(length)?;
         if length == floor || within(&high, most) {
             return Ok(length);
@@ -38,21 +32,40 @@ pub(super) fn longest<E>(
     }
 }
 
-/// The largest count from 1 to `most` that `fits`, or else 1.
+/// The largest count up to `most` whose `needs` are within `aims`, or else 0. More never needs less.
 pub(super) fn largest<E>(
     most: usize,
-    mut fits: impl FnMut(usize) -> Result<bool, E>,
+    aims: &[u64],
+    needs: impl Fn(usize) -> Result<Vec<u64>, E>,
 ) -> Result<usize, E> {
-    let (mut low, mut high) = (1, most);
-    while low < high {
-        let middle = (low + high).div_ceil(2);
-        if fits(middle)? {
-            low = middle;
-        } else {
-            high = middle - 1;
+    let mut high = (most, needs(most)?);
+    if within(&high.1, aims) {
+        return Ok(most);
+    }
+    let mut low = (0, vec![0; aims.len()]);
+    while low.0 + 1 < high.0 {
+        let span = high.0 - low.0;
+        let step = reach(span, aims, &low.1, &high.1)
+            .unwrap_or(0)
+            .clamp(1, span - 1);
+        let probe = (low.0 + step, needs(low.0 + step)?);
+        match within(&probe.1, aims) {
+            true => low = probe,
+            false => high = probe,
         }
     }
-    Ok(low)
+    Ok(low.0)
+}
+
+/// How many of the `span` steps from `low` to `high` stay within `aims`, on a straight line.
+fn reach(span: usize, aims: &[u64], low: &[u64], high: &[u64]) -> Option<usize> {
+    let on_device = |((&aim, &low), &high): ((&u64, &u64), &u64)| {
+        // Fewer steps are no help to a device whose need does not rise.
+        let rise = u128::from(high.saturating_sub(low));
+        (u128::from(aim.saturating_sub(low)) * span as u128).checked_div(rise)
+    };
+    let least = aims.iter().zip(low).zip(high).filter_map(on_device).min()?;
+    Some(least.min(span as u128) as usize)
 }
 
 #[cfg(test)]
@@ -86,10 +99,17 @@ mod tests {
     }
 
     #[test]
-    fn the_most_layers_that_fit_are_found_and_never_none() {
-        for room in 0..40 {
-            let layers = largest(37, |layers| Ok::<_, ()>(layers <= room));
-            assert_eq!(layers, Ok(room.clamp(1, 37)));
+    fn the_most_layers_that_fit_are_found_in_a_few_measurements() {
+        let need = |layers: usize| 500 + 100 * layers as u64 + 60 * u64::from(layers > 20);
+        for aim in (0..5000).step_by(70) {
+            let count = std::cell::Cell::new(0);
+            let found = largest(37, &[aim], |layers| {
+                count.set(count.get() + 1);
+                Ok::<_, ()>(vec![need(layers)])
+            });
+            let right = (1..=37).rfind(|&layers| need(layers) <= aim);
+            assert_eq!(found, Ok(right.unwrap_or(0)));
+            assert!(count.get() <= 6, "{count:?} for {aim}");
         }
     }
 }

@@ -4,7 +4,7 @@ use super::MemoryPlan;
 use crate::native::ContextParams;
 
 /// What a context that grows has at first.
-const FIRST_CELLS: usize = 4096;
+pub(super) const FIRST_CELLS: usize = 4096;
 
 /// The sizes that each sequence of a context may have.
 #[derive(Clone, Copy)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::layout::Layout;
 use super::limits::{Limits, less, plus};
-use super::planner::Layout;
 use crate::device::{self, Host};
 use crate::native::{ContextParams, Purpose};
 use crate::{MetadataValue, ModelInfo, Shortfall};
@@ -15,7 +15,6 @@ pub(crate) struct MemoryTracker {
     host: Host,
     /// By their indices. A remote device has none.
     gpus: Vec<Option<usize>>,
-    weight_bytes: u64,
     /// What each token of a batch to embed gives back. llama.cpp does not measure this.
     output_bytes: u64,
     alive: Mutex<BTreeMap<u64, ContextParams>>,
@@ -34,7 +33,6 @@ impl MemoryTracker {
             gpus: layout.devices.iter().map(|device| device.gpu).collect(),
             layout,
             host,
-            weight_bytes: info.weight_bytes(),
             output_bytes: 4 * (logits + u64::from(info.embedding_length().unwrap_or(0))),
             alive: Mutex::default(),
             stored: AtomicU64::new(0),
@@ -98,7 +96,7 @@ impl MemoryTracker {
         let after = plus(&add_ceiling(before.clone(), &new), 1, &spare);
         self.limits().later_shortfall(&before, &after, &free)?;
 
-        let rest = self.with_contexts(plus(&self.weights(), 1, &stored), others);
+        let rest = self.with_contexts(plus(self.weights(), 1, &stored), others);
         let before = self.with_contexts(rest.clone(), old.as_slice());
         let after = plus(&self.with_contexts(rest, &[new]), 1, &spare);
         let shortfall = self.limits().later_shortfall(&before, &after, &free)?;
@@ -118,14 +116,14 @@ impl MemoryTracker {
             self.weights(),
             Vec::from_iter(self.alive().values().copied()),
         );
-        let all = self.with_contexts(weights.clone(), &alive);
+        let all = self.with_contexts(weights.to_vec(), &alive);
         (all.iter().sum(), weights[self.gpus.len()])
     }
 
     /// `bytes`, and what each of `contexts` takes beyond the weights.
     fn with_contexts(&self, bytes: Vec<u64>, contexts: &[ContextParams]) -> Vec<u64> {
         let weights = self.weights();
-        let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), &weights));
+        let add = |sum: Vec<u64>, &other| plus(&sum, 1, &less(&self.total(other), weights));
         contexts.iter().fold(bytes, add)
     }
 
@@ -154,13 +152,8 @@ impl MemoryTracker {
         self.with_outputs(&computed, context)
     }
 
-    fn weights(&self) -> Vec<u64> {
-        let Layout {
-            estimator, needs, ..
-        } = &self.layout;
-        let measured = estimator.weights(self.layout.context);
-        measured
-            .unwrap_or_else(|_| (needs.iter().map(|&need| need.min(self.weight_bytes))).collect())
+    fn weights(&self) -> &[u64] {
+        &self.layout.weights
     }
 
     /// Measuring reads the file. If that has gone, this is in proportion to the plan.
@@ -172,9 +165,8 @@ impl MemoryTracker {
         let bytes = measured.unwrap_or_else(|_| {
             let weights = self.weights();
             let planned = self.layout.context.cells as u64;
-            let each: Vec<_> =
-                (less(needs, &weights).iter().map(|bytes| bytes / planned)).collect();
-            plus(&weights, context.cells, &each)
+            let each: Vec<_> = (less(needs, weights).iter().map(|bytes| bytes / planned)).collect();
+            plus(weights, context.cells, &each)
         });
         self.with_outputs(&bytes, context)
     }

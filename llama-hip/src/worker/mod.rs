@@ -34,4 +34,5 @@ pub use self::request::{
 pub use self::supervisor::{Launch, Submission, Supervisor, WorkerCommand, WorkerHandle};
 pub use self::wire::encode;
 pub use crate::constraint::ConstraintSpec;
+pub use crate::device::Allocation;
 pub use crate::generate::TokenOrMarkup;

@@ -6,6 +6,7 @@ use std::net::SocketAddrV4;
 use serde::{Deserialize, Serialize};
 
 use super::error::RequestError;
+use crate::device::Allocation;
 use crate::{Event, Output, Token};
 
 #[derive(Serialize, Deserialize)]
@@ -50,10 +51,8 @@ pub struct Inspected {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WorkerInfo {
     pub backend: String,
-    pub context_size: usize,
     pub has_engine: bool,
-    /// The share of its layers that is not on the CPU.
-    pub offloaded: f64,
+    pub placement: Allocation,
     /// The RPC servers that it keeps to itself.
     pub servers: Vec<SocketAddrV4>,
 }

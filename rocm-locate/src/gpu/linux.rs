@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::sysfs::{Node, kfd_nodes, number, pci_gpus, topology};
-use super::{Gpu, Gpus, PciAddress};
+use super::sysfs::{Node, kfd_nodes, pci_gpus, topology};
+use super::{Gpu, Gpus, PciAddress, meminfo};
 use crate::probe::Probe;
 use crate::{Problem, ProblemKind, Severity};
 
@@ -13,12 +13,7 @@ const PASS_DEVICES: &str = "start the container with `--device /dev/kfd --device
 pub(super) fn discover(probe: &Probe) -> Gpus {
     let mut found = reachable_gpus(probe, kfd_nodes(probe), pci_gpus(probe));
     found.is_complete = probe.exists(&probe.path("/sys/bus"));
-    let meminfo = probe.read(&probe.path("/proc/meminfo")).unwrap_or_default();
-    let bytes = |key| number(&meminfo, key)?.checked_mul(1024);
-    for gpu in &mut found.gpus {
-        gpu.memory.system = bytes("MemTotal");
-        gpu.memory.system_available = bytes("MemAvailable");
-    }
+    meminfo::add_system_memory(probe, &mut found.gpus);
     found
 }
 

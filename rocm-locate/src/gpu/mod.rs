@@ -5,6 +5,7 @@
 
 mod discovery;
 mod linux;
+mod meminfo;
 mod overrides;
 mod pci;
 mod sysfs;
@@ -19,7 +20,7 @@ pub(crate) use discovery::discover;
 pub use pci::PciAddress;
 
 use crate::target::as_set;
-use crate::target::table::{Chip, MI300A_DEVICE_ID};
+use crate::target::table::MI300A_DEVICE_ID;
 use crate::{Gfx, Problem};
 
 /// What told of a GPU.
@@ -75,8 +76,10 @@ pub struct Memory {
     pub shared_used: Option<u64>,
     /// System memory, which does not include the carve-out.
     pub system: Option<u64>,
-    /// How much of `system` can be had without swapping.
+    /// How much of `system` can be had without swapping, with the pages that the GPU's driver keeps for reuse.
     pub system_available: Option<u64>,
+    /// The room that is left to swap other programs out.
+    pub swap_available: Option<u64>,
 }
 
 /// One AMD GPU, or one partition of an Instinct card.
@@ -103,7 +106,7 @@ pub struct Gpu {
 
 impl Gpu {
     fn new(source: GpuSource, gfx: Option<Gfx>, device_id: Option<u16>) -> Self {
-        let gfx = gfx.or_else(|| Chip::with_device_id(device_id?).map(Chip::gfx));
+        let gfx = gfx.or_else(|| Gfx::of_device_id(device_id?));
         let chip = gfx.as_ref().and_then(Gfx::chip);
         Self {
             name: match (chip, device_id) {

@@ -36,12 +36,13 @@ const NIX: &str = "add `rocmPackages.clr`, `rocmPackages.hipblas` and `rocmPacka
 /// The packages that hold each [`Component`], in its order.
 #[rustfmt::skip]
 fn packages(kind: InstallKind, manager: Option<PackageManager>) -> Option<(PackageManager, &'static str)> {
-    use PackageManager::{Apt, Dnf, Emerge, Pacman, Zypper};
+    use PackageManager::{Apt, Dnf, Emerge, Image, Pacman, Zypper};
     // openSUSE's packages are built from Fedora's recipes.
     let fedora = "hipcc rocm-device-libs rocm-hip-devel hipblas-devel hipblas-common-devel rocblas-devel rocm-comgr-devel rocm-runtime-devel";
     Some(match (kind, manager) {
         // Debian's bitcode package is named after its clang, and hipcc depends on both.
         (InstallKind::Debian, _) => (Apt, "hipcc hipcc libamdhip64-dev libhipblas-dev libhipblas-common-dev librocblas-dev libamd-comgr-dev libhsa-runtime-dev"),
+        (InstallKind::Fedora, Some(Image)) => (Image, fedora),
         (InstallKind::Fedora, _) => (Dnf, fedora),
         (InstallKind::Suse, _) => (Zypper, fedora),
         (InstallKind::Arch, _) => (Pacman, "rocm-llvm rocm-device-libs hip-runtime-amd hipblas hipblas-common rocblas comgr hsa-rocr"),
@@ -67,7 +68,7 @@ fn install_command(
 pub(super) fn own_kind(manager: PackageManager) -> InstallKind {
     match manager {
         PackageManager::Apt => InstallKind::Debian,
-        PackageManager::Dnf => InstallKind::Fedora,
+        PackageManager::Dnf | PackageManager::Image => InstallKind::Fedora,
         PackageManager::Zypper => InstallKind::Suse,
         PackageManager::Pacman => InstallKind::Arch,
         PackageManager::Emerge => InstallKind::Gentoo,
@@ -129,6 +130,16 @@ pub(crate) fn device_extras(targets: &[Gfx]) -> String {
 
 pub(crate) fn lacks_wheel(gfx: &Gfx) -> bool {
     gfx.chip().is_some_and(|chip| !chip.has_wheel)
+}
+
+/// Both ways on for a machine that has no ROCm.
+pub(crate) fn without_rocm(probe: &Probe, targets: &[Gfx]) -> String {
+    let rocm = install_rocm(probe, targets) + "; if ROCm is installed, set ROCM_PATH to it";
+    let is_instinct = |gfx: &Gfx| gfx.architecture().is_some_and(|it| it.starts_with("CDNA"));
+    if !probe.host.offers_vulkan || rocm.contains(VULKAN) || targets.iter().any(is_instinct) {
+        return rocm;
+    }
+    format!("{VULKAN}; or for HIP, which is a download of gigabytes, {rocm}")
 }
 
 /// How to get a whole ROCm for `targets`.

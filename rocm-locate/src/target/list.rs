@@ -13,6 +13,20 @@ const MAX_NAME_WORDS: usize = 4;
 const BRAND_WORDS: [&str; 10] = [
     "amd", "radeon", "rx", "pro", "ai", "instinct", "graphics", "series", "tm", "r",
 ];
+/// These name an edition of a product, which has the same chip.
+const EDITION_WORDS: [&str; 11] = [
+    "50th",
+    "anniversary",
+    "dual",
+    "hf",
+    "le",
+    "lp",
+    "mxgpu",
+    "oem",
+    "slot",
+    "vf",
+    "ws",
+];
 const EXAMPLES: &str = "give a target such as gfx1103, a family such as gfx110X or a product such as RX 7800 XT; \
                         `rocm-locate` shows the targets of this machine";
 
@@ -84,7 +98,11 @@ pub fn parse_targets(text: &str) -> Result<Vec<Gfx>, Problem> {
         ));
     }
     let mut targets = Vec::new();
-    for entry in text.split([';', ',', '；', '，', '、', '\n']) {
+    for entry in text.split([';', ',', '；', '，', '、', '/', '\n']) {
+        if let Some(found) = product(entry) {
+            targets.extend(found);
+            continue;
+        }
         let words: Vec<&str> = words(entry)
             .filter(|word| !product_key(word).is_empty())
             .collect();
@@ -157,11 +175,13 @@ fn family(word: &str) -> Option<Vec<Gfx>> {
 /// The targets of a product or an architecture.
 pub(crate) fn product(name: &str) -> Option<Vec<Gfx>> {
     let key = product_key(name);
-    chips(|chip| {
-        chip.products()
-            .chain([chip.architecture])
-            .any(|known| product_key(known) == key)
-    })
+    let is_named = |chip: &Chip| {
+        let mut names = chip.products().chain([chip.architecture]);
+        names.any(|known| product_key(known) == key)
+    };
+    // "Radeon Vega 10 Graphics" is a part of a processor, and Vega 10 the code name of a card.
+    let says_graphics = words(name).any(|word| word.eq_ignore_ascii_case("graphics"));
+    chips(|chip| says_graphics && chip.integrated && is_named(chip)).or_else(|| chips(is_named))
 }
 
 /// What is left of a name without brand, memory size, spaces and case: `7800xt`.
@@ -173,7 +193,8 @@ fn product_key(name: &str) -> String {
     };
     let parts = words(&name).flat_map(|word| word.split(['-', '_']));
     let key: String = parts
-        .filter(|word| !BRAND_WORDS.contains(word) && !is_size(word))
+        .filter(|word| !BRAND_WORDS.contains(word) && !EDITION_WORDS.contains(word))
+        .filter(|word| !is_size(word))
         .collect();
     key.trim_start_matches("rx").to_owned()
 }

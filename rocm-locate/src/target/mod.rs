@@ -53,6 +53,18 @@ impl Gfx {
                 .is_some_and(|chip| chip.generic == Some(self.as_str()))
     }
 
+    /// The target of the AMD GPU with this PCI device id. Internal to the llama-hip family.
+    #[doc(hidden)]
+    pub fn of_device_id(id: u16) -> Option<Self> {
+        table::Chip::with_device_id(id).map(table::Chip::gfx)
+    }
+
+    /// Whether only GPUs inside processors have it. Internal to the llama-hip family.
+    #[doc(hidden)]
+    pub fn is_integrated(&self) -> bool {
+        self.chip().is_some_and(|chip| chip.integrated)
+    }
+
     fn processor(&self) -> &str {
         self.name.trim_end_matches("-strict")
     }

@@ -114,3 +114,33 @@ fn a_stray_part_of_rocm_beside_another_makers_gpu_needs_no_repair() {
     assert_eq!(problem.kind(), ProblemKind::NoRocm);
     assert!(problem.fix().contains("nothing to install"), "{problem}");
 }
+
+#[test]
+fn a_system_that_takes_no_packages_is_sent_to_a_container() {
+    let (bazzite, steam_os) = (Machine::linux(), Machine::linux());
+    bazzite.write("etc/os-release", "ID=bazzite\nID_LIKE=\"fedora\"\n");
+    bazzite.touch("run", "ostree-booted");
+    steam_os.write("etc/os-release", "ID=steamos\nID_LIKE=arch\n");
+    for machine in [bazzite, steam_os] {
+        let fix = fix(&machine);
+        assert!(
+            fix.contains("`distrobox create ") && !fix.contains("sudo"),
+            "{fix}"
+        );
+    }
+}
+
+#[test]
+fn a_radeon_without_rocm_hears_first_that_the_driver_is_enough() {
+    let machine = Machine::linux();
+    let fix_for = |target| {
+        let report = machine.host().with_var("GGML_GPU_TARGETS", target).locate();
+        report.install().unwrap_err().fix().to_owned()
+    };
+    let (radeon, instinct) = (fix_for("gfx1100"), fix_for("gfx942"));
+    assert!(
+        radeon.starts_with("use Vulkan, which needs only the driver")
+            && radeon.contains("pip install")
+    );
+    assert!(!instinct.contains("Vulkan") && instinct.contains("pip install"));
+}

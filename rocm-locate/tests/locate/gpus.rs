@@ -336,3 +336,41 @@ fn wsl_gets_no_advice_meant_for_bare_metal() {
         "{text}"
     );
 }
+
+#[test]
+fn pages_that_the_driver_keeps_for_reuse_count_as_available() {
+    let machine = Machine::linux();
+    machine.gpus(&[RADEON_780M]);
+    let device = "sys/class/drm/renderD128/device";
+    machine.write(
+        &format!("{device}/mem_info_gtt_total"),
+        (16 * GIB).to_string(),
+    );
+    machine.write(&format!("{device}/mem_info_gtt_used"), GIB.to_string());
+    let available = |more: &[(&str, u64)]| {
+        let usual = [
+            ("MemTotal", 32),
+            ("MemFree", 4),
+            ("MemAvailable", 10),
+            ("Cached", 6),
+            ("AnonPages", 8),
+        ];
+        let line = |(key, gib): &(&str, u64)| format!("{key}:  {} kB\n", gib << 20);
+        machine.write(
+            "proc/meminfo",
+            String::from_iter(usual.iter().chain(more).map(line)),
+        );
+        machine.host().gpus()[0].memory().system_available.unwrap() / GIB
+    };
+    assert_eq!(available(&[]), 10);
+
+    // 13 GiB are in no account, and one of those is zram's.
+    let pages = |gib: u64| (gib * GIB / 4096).to_string();
+    machine.write("proc/vmstat", format!("nr_zspages {}\n", pages(1)));
+    machine.write("sys/module/ttm/parameters/page_pool_size", pages(16));
+    assert_eq!(available(&[]), 22);
+    assert_eq!(available(&[("Hugetlb", 10)]), 12);
+    assert_eq!(available(&[("GPUReclaim", 3)]), 13);
+    machine.write("sys/module/ttm/parameters/page_pool_size", pages(5));
+    assert_eq!(available(&[]), 15);
+}

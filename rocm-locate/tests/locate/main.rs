@@ -7,6 +7,7 @@ mod distributions;
 mod gpus;
 mod kernels;
 mod layouts;
+mod libdrm;
 mod ranking;
 mod real_install;
 #[cfg(unix)]

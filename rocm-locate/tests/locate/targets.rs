@@ -37,6 +37,11 @@ fn families_and_products_give_their_chips() {
         ("Instinct MI250X", "gfx90a"),
         ("Strix Halo", "gfx1151"),
         ("840M", "gfx1152 gfx1153"),
+        ("Radeon 8065S", "gfx1151"),
+        ("AMD Radeon Vega 10 Graphics", "gfx902"),
+        ("Vega 10", "gfx900 gfx902"),
+        ("AMD Radeon RX 480 Graphics", "gfx803"),
+        ("RX 6750 GRE", "gfx1031 gfx1032"),
         ("gfx1201 gfx90a:sramecc+:xnack- gfx90a", "gfx90a gfx1201"),
         (
             "gfx1171 gfx1250-strict gfx10-3-generic",

@@ -18,6 +18,8 @@ fn main() -> ExitCode {
         ("medium", Synthetic::medium()),
         ("smollm2-1.7b", Synthetic::smollm2_1_7b()),
         ("qwen3-8b", Synthetic::qwen3_8b()),
+        ("qwen3-30b-a3b", Synthetic::qwen3_30b_a3b()),
+        ("qwen3.5-9b", Synthetic::qwen3_5_9b()),
         (
             "qwen3-8b-f16",
             Synthetic::qwen3_8b().weights(WeightType::F16),

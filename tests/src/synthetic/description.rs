@@ -7,6 +7,9 @@ use super::{Value, WeightType};
 pub(super) enum Architecture {
     Llama,
     Qwen3,
+    Qwen3Moe,
+    Qwen35,
+    GptOss,
     Gemma3,
     Mamba,
     Jamba,
@@ -15,7 +18,10 @@ pub(super) enum Architecture {
 
 impl Architecture {
     pub(super) fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        match self {
+            Self::GptOss => "gpt-oss".into(),
+            _ => format!("{self:?}").to_lowercase(),
+        }
     }
 }
 
@@ -47,7 +53,11 @@ pub struct Synthetic {
     pub(super) width: usize,
     pub(super) feed_forward: usize,
     pub(super) head_width: usize,
+    /// `None` is as many as fill the width.
+    pub(super) heads: Option<usize>,
     pub(super) kv_heads: usize,
+    /// How many there are in a layer, and how many of them a token uses.
+    pub(super) experts: (usize, usize),
     pub(super) context_length: u32,
     /// The name and the mean of each tensor that divides the rope's frequencies.
     pub(super) rope_factors: &'static [(&'static str, f32)],

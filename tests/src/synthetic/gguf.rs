@@ -110,6 +110,18 @@ impl Gguf {
         out.flush()
     }
 
+    /// Writes the header, and leaves a hole where the weights would be.
+    pub fn write_sparse(&self, path: &Path) -> io::Result<()> {
+        let (mut file, header) = (File::create(path)?, self.header().concat());
+        file.write_all(&header)?;
+        let sizes = self.tensors.iter().map(Tensor::bytes).chain([header.len()]);
+        file.set_len(
+            sizes
+                .map(|size| size.next_multiple_of(self.alignment()) as u64)
+                .sum(),
+        )
+    }
+
     /// Writes `STEM-00001-of-0000N.gguf` and the rest into `folder`, and returns their paths.
     pub fn write_split(&self, folder: &Path, stem: &str, parts: u16) -> io::Result<Vec<PathBuf>> {
         let shares = self

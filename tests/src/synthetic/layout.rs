@@ -9,6 +9,7 @@ const LOGIT_DEVIATION: f32 = 2.5;
 const ADAPTER_RANK: usize = 4;
 const STATE_SIZE: usize = 16;
 const STEP_RANK: usize = 32;
+const DELTA_HEAD: usize = 128;
 
 pub(super) struct Layout<'a> {
     pub model: &'a Synthetic,
@@ -39,6 +40,7 @@ impl Layout<'_> {
             Architecture::Bert => return self.encoder(),
             Architecture::Mamba => self.recurrent(),
             Architecture::Jamba => self.hybrid(),
+            Architecture::Qwen35 => self.delta_hybrid(),
             _ => self.decoder(),
         }
         self.set("attention.layer_norm_rms_epsilon", 1e-6f32);
@@ -84,10 +86,7 @@ impl Layout<'_> {
             head_width,
             ..
         } = self.model;
-        self.attention_hyperparameters();
-        self.count("attention.key_length", head_width);
-        self.count("attention.value_length", head_width);
-        self.set("rope.freq_base", 10_000f32);
+        self.decoder_hyperparameters();
         for &(name, mean) in self.model.rope_factors {
             self.floats(format!("{name}.weight"), &[head_width / 2], mean, 0.1);
         }
@@ -95,13 +94,27 @@ impl Layout<'_> {
             self.count("attention.sliding_window", 16);
             self.count("attention.sliding_window_pattern", 2);
         }
+        if architecture == Architecture::GptOss {
+            self.count("attention.sliding_window", 128);
+        }
         for layer in 0..layers {
             let name = |part: &str| format!("blk.{layer}.{part}");
             self.norm(&name("attn_norm"), width);
-            self.norm(&name("ffn_norm"), width);
-            self.projections(layer);
-            self.matrix(&name("ffn_gate"), width, self.model.feed_forward);
-            if architecture != Architecture::Llama {
+            if architecture == Architecture::GptOss {
+                self.norm(&name("post_attention_norm"), width);
+                self.floats(name("attn_sinks.weight"), &[self.heads()], 0.0, 1.0);
+                self.floats(name("attn_output.bias"), &[width], 0.0, 0.1);
+            } else {
+                self.norm(&name("ffn_norm"), width);
+            }
+            if self.model.experts.0 > 0 {
+                self.attention(layer);
+                self.experts(layer);
+            } else {
+                self.projections(layer);
+                self.matrix(&name("ffn_gate"), width, self.model.feed_forward);
+            }
+            if !matches!(architecture, Architecture::Llama | Architecture::GptOss) {
                 self.norm(&name("attn_q_norm"), head_width);
                 self.norm(&name("attn_k_norm"), head_width);
             }
@@ -109,6 +122,102 @@ impl Layout<'_> {
                 self.norm(&name("post_attention_norm"), width);
                 self.norm(&name("post_ffw_norm"), width);
             }
+        }
+    }
+
+    fn decoder_hyperparameters(&mut self) {
+        self.attention_hyperparameters();
+        self.count("attention.key_length", self.model.head_width);
+        self.count("attention.value_length", self.model.head_width);
+        self.set("rope.freq_base", 10_000f32);
+    }
+
+    fn experts(&mut self, layer: usize) {
+        let &Synthetic {
+            width,
+            feed_forward: inner,
+            experts: (count, used),
+            ..
+        } = self.model;
+        let has_biases = self.model.architecture == Architecture::GptOss;
+        self.count("expert_count", count);
+        self.count("expert_used_count", used);
+        self.count("expert_feed_forward_length", inner);
+        let name = |part: &str| format!("blk.{layer}.ffn_{part}");
+        self.matrix(&name("gate_inp"), width, count).kind = WeightType::F32;
+        if has_biases {
+            self.floats(name("gate_inp.bias"), &[count], 0.0, 0.1);
+        }
+        for (part, inputs, outputs) in [
+            ("gate", width, inner),
+            ("up", width, inner),
+            ("down", inner, width),
+        ] {
+            let matrix = self.matrix(&name(&format!("{part}_exps")), inputs, outputs);
+            matrix.shape.push(count);
+            if has_biases {
+                matrix.kind = WeightType::Mxfp4;
+                self.floats(
+                    name(&format!("{part}_exps.bias")),
+                    &[outputs, count],
+                    0.0,
+                    0.1,
+                );
+            } else if part == "down" && layer.is_multiple_of(2) {
+                promote(matrix);
+            }
+        }
+    }
+
+    fn delta_hybrid(&mut self) {
+        let &Synthetic {
+            layers,
+            width,
+            feed_forward,
+            head_width,
+            ..
+        } = self.model;
+        let (kernel, heads) = (4, width / DELTA_HEAD);
+        self.decoder_hyperparameters();
+        self.set("rope.dimension_sections", vec![11, 11, 10, 0]);
+        for (key, value) in [
+            ("rope.dimension_count", 64),
+            ("full_attention_interval", 4),
+            ("ssm.conv_kernel", kernel),
+            ("ssm.inner_size", width),
+            ("ssm.state_size", DELTA_HEAD),
+            ("ssm.time_step_rank", heads),
+            ("ssm.group_count", heads / 2),
+        ] {
+            self.count(key, value);
+        }
+        for layer in 0..layers {
+            let name = |part: &str| format!("blk.{layer}.{part}");
+            self.norm(&name("attn_norm"), width);
+            self.norm(&name("post_attention_norm"), width);
+            self.matrix(&name("ffn_gate"), width, feed_forward);
+            if layer % 4 == 3 {
+                self.projections(layer);
+                // Its other half gates the output.
+                self.gguf.tensor(&name("attn_q.weight")).shape[1] *= 2;
+                self.norm(&name("attn_q_norm"), head_width);
+                self.norm(&name("attn_k_norm"), head_width);
+                continue;
+            }
+            self.feed_forward(layer);
+            for (part, outputs) in [
+                ("attn_qkv", 2 * width),
+                ("attn_gate", width),
+                ("ssm_beta", heads),
+                ("ssm_alpha", heads),
+                ("ssm_out", width),
+            ] {
+                self.matrix(&name(part), width, outputs);
+            }
+            self.floats(name("ssm_conv1d.weight"), &[kernel, 2 * width], 0.0, 0.5);
+            self.floats(name("ssm_dt.bias"), &[heads], -2.0, 0.5);
+            self.floats(name("ssm_a"), &[heads], -0.1, 0.02);
+            self.norm(&name("ssm_norm"), DELTA_HEAD);
         }
     }
 
@@ -200,28 +309,48 @@ impl Layout<'_> {
 
     fn attention_hyperparameters(&mut self) {
         self.count("feed_forward_length", self.model.feed_forward);
-        self.count(
-            "attention.head_count",
-            self.model.width / self.model.head_width,
-        );
+        self.count("attention.head_count", self.heads());
         self.count("attention.head_count_kv", self.model.kv_heads);
     }
 
+    fn heads(&self) -> usize {
+        (self.model.heads).unwrap_or(self.model.width / self.model.head_width)
+    }
+
     fn projections(&mut self, layer: usize) {
+        self.attention(layer);
+        self.feed_forward(layer);
+    }
+
+    fn attention(&mut self, layer: usize) {
         let &Synthetic {
             width,
-            feed_forward,
+            head_width,
+            kv_heads,
             ..
         } = self.model;
-        let kv_width = self.model.kv_heads * self.model.head_width;
-        for (part, inputs, outputs) in [
-            ("attn_q", width, width),
-            ("attn_k", width, kv_width),
-            ("attn_v", width, kv_width),
-            ("attn_output", width, width),
-            ("ffn_up", width, feed_forward),
-            ("ffn_down", feed_forward, width),
-        ] {
+        let (queries, cached) = (self.heads() * head_width, kv_heads * head_width);
+        self.matrices(
+            layer,
+            &[
+                ("attn_q", width, queries),
+                ("attn_k", width, cached),
+                ("attn_v", width, cached),
+                ("attn_output", queries, width),
+            ],
+        );
+    }
+
+    fn feed_forward(&mut self, layer: usize) {
+        let (width, inner) = (self.model.width, self.model.feed_forward);
+        self.matrices(
+            layer,
+            &[("ffn_up", width, inner), ("ffn_down", inner, width)],
+        );
+    }
+
+    fn matrices(&mut self, layer: usize, parts: &[(&str, usize, usize)]) {
+        for &(part, inputs, outputs) in parts {
             let matrix = self.matrix(&format!("blk.{layer}.{part}"), inputs, outputs);
             if layer.is_multiple_of(2) && matches!(part, "attn_v" | "ffn_down") {
                 promote(matrix);

@@ -6,6 +6,7 @@ mod gguf;
 mod layout;
 mod projector;
 mod script;
+mod shapes;
 pub(crate) mod vocabulary;
 mod weights;
 
@@ -40,7 +41,9 @@ impl Synthetic {
             width: 128,
             feed_forward: 256,
             head_width: 64,
+            heads: None,
             kv_heads: 1,
+            experts: (0, 0),
             context_length: 2048,
             rope_factors: &[],
             weights: WeightType::F16,
@@ -151,36 +154,6 @@ impl Synthetic {
         .width(512)
     }
 
-    /// Qwen3-8B's shape in Q4_K_M, 4.7 GiB, for timing.
-    pub fn qwen3_8b() -> Self {
-        Self {
-            architecture: Architecture::Qwen3,
-            tokenizer: Tokenizer::ByteLevel(151_936),
-            layers: 36,
-            width: 4096,
-            feed_forward: 12_288,
-            head_width: 128,
-            kv_heads: 8,
-            context_length: 40_960,
-            weights: WeightType::Q4K,
-            ..Self::llama()
-        }
-    }
-
-    /// SmolLM2-1.7B's shape in Q8_0, for timing.
-    pub fn smollm2_1_7b() -> Self {
-        Self {
-            tokenizer: Tokenizer::ByteLevel(49_152),
-            layers: 24,
-            width: 2048,
-            feed_forward: 8192,
-            kv_heads: 32,
-            context_length: 8192,
-            weights: WeightType::Q8_0,
-            ..Self::llama()
-        }
-    }
-
     /// The number of layers.
     pub fn layers(self, layers: usize) -> Self {
         Self { layers, ..self }
@@ -191,6 +164,14 @@ impl Synthetic {
         Self {
             width,
             feed_forward: 2 * width,
+            ..self
+        }
+    }
+
+    /// Drops the padding from a byte-level vocabulary.
+    pub fn small_vocabulary(self) -> Self {
+        Self {
+            tokenizer: Tokenizer::ByteLevel(0),
             ..self
         }
     }
@@ -307,11 +288,12 @@ impl Synthetic {
 
     /// Writes a temporary file, which is deleted when the result is dropped.
     pub fn file(&self) -> TempPath {
-        let file = tempfile::NamedTempFile::with_suffix(".gguf")
-            .expect("a temporary file")
-            .into_temp_path();
-        self.write(&file).expect("writing a temporary file");
-        file
+        temporary(|path| self.write(path))
+    }
+
+    /// The same with weights of zero, which take no room on the disk.
+    pub fn sparse_file(&self) -> TempPath {
+        temporary(|path| self.gguf().write_sparse(path))
     }
 
     fn vocabulary(&self) -> Vocabulary {
@@ -324,4 +306,10 @@ impl Synthetic {
             Tokenizer::WordPiece => Vocabulary::wordpiece(),
         }
     }
+}
+
+fn temporary(write: impl FnOnce(&Path) -> io::Result<()>) -> TempPath {
+    let file = tempfile::NamedTempFile::with_suffix(".gguf").expect("a temporary file");
+    write(file.path()).expect("writing a temporary file");
+    file.into_temp_path()
 }

@@ -25,6 +25,8 @@ pub enum WeightType {
     Q6K = 14,
     /// Integers, which no valid model has for weights.
     I32 = 26,
+    /// 4-bit floats, in blocks of 32.
+    Mxfp4 = 39,
 }
 
 impl WeightType {
@@ -37,6 +39,7 @@ impl WeightType {
             Self::Q8_0 => (32, 34),
             Self::Q4K => (256, 144),
             Self::Q6K => (256, 210),
+            Self::Mxfp4 => (32, 17),
         }
     }
 
@@ -49,6 +52,7 @@ impl WeightType {
             Self::Q8_0 => 7,
             Self::Q4K => 15,
             Self::Q6K => 18,
+            Self::Mxfp4 => 38,
         }
     }
 
@@ -67,6 +71,8 @@ impl WeightType {
         match self {
             Self::Q4_0 => block[..2].copy_from_slice(&half(signed / 4.61)),
             Self::Q8_0 => block[..2].copy_from_slice(&half(signed / 73.9)),
+            // Its scale is a power of two.
+            Self::Mxfp4 => block[0] = (127.0 + (deviation / 2.9).log2()).round() as u8,
             Self::Q4K => {
                 block[..2].copy_from_slice(&half(deviation / 4.61));
                 block[2..4].copy_from_slice(&half(deviation / 4.61 * 7.5));

@@ -167,7 +167,12 @@ fn a_load_takes_a_source_and_reports_every_stage_from_the_start() {
     stages.dedup();
     assert_eq!(
         *stages,
-        [FetchStage::Check, FetchStage::Import, FetchStage::Load]
+        [
+            FetchStage::Check,
+            FetchStage::Import,
+            FetchStage::Check,
+            FetchStage::Load
+        ]
     );
 }
 

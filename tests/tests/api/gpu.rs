@@ -1,7 +1,7 @@
 //! Tests for whatever GPU ggml finds: `cargo test -p tests --test api gpu:: -- --ignored --test-threads=1`.
 
 use llama_hip::{Device, Engine, EngineOptions, Error, Model, ModelOptions};
-use tests::{Finished, Synthetic, cosine};
+use tests::{Finished, Synthetic, WeightType, cosine};
 
 use crate::support::{greedy, largest_difference, letters, load_file};
 
@@ -155,6 +155,46 @@ fn the_context_and_the_layers_are_fitted_under_a_split() {
     println!("{} tokens on {}", tight.context_size(), tight.placement());
     assert!((1..25).contains(&tight.placement().gpu_layers()));
     assert_logits_agree(&tight, &load_file(&file));
+}
+
+#[test]
+#[ignore = "needs two GPUs of one size, or GGML_CUDA_DEVICES=2"]
+fn a_model_that_is_too_large_for_one_card_takes_two() {
+    let file = Synthetic::medium().layers(48).file();
+    let free = llama_hip::gpus().unwrap()[0].memory_free().unwrap();
+    // A token takes 1 KiB in each layer.
+    let tokens = (free * 5 / 4 / 48 / 1024) as usize;
+    let model = ModelOptions::new()
+        .context_size(tokens)
+        .load(&file)
+        .unwrap();
+    let layers = Vec::from_iter(model.placement().devices().iter().map(|it| it.layers));
+    assert!(
+        matches!(layers[..], [(1..), (1..), 0]),
+        "{}",
+        model.placement()
+    );
+    assert_logits_agree(&model, &load_file(&file));
+    drop(model);
+    assert_eq!(Model::load(&file).unwrap().placement().gpus().len(), 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn todays_architectures_pass_their_self_tests_and_agree_with_the_cpu() {
+    for shape in [
+        Synthetic::qwen3_30b_a3b(),
+        Synthetic::qwen3_5_9b(),
+        Synthetic::gpt_oss_120b(),
+    ] {
+        let file = shape.miniature().weights(WeightType::F16).file();
+        assert_logits_agree(&on_gpu().load(&file).unwrap(), &load_file(&file));
+    }
+    assert!(
+        llama_hip::driver_settings()
+            .iter()
+            .all(|it| !it.setting.contains("DISABLE"))
+    );
 }
 
 #[test]

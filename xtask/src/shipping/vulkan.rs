@@ -47,7 +47,7 @@ pub fn run() -> Result<()> {
     );
     eprintln!("ok: the bundle is {megabytes} MB");
 
-    lane.expect(&mesa, &LAVAPIPE, &["llvmpipe", "(31 of 31 layers)"])?;
+    lane.expect(&mesa, &LAVAPIPE, &["llvmpipe", "(31 of 31 layers, "])?;
     check_reference(usize::MAX, || lane.complete(&mesa, &LAVAPIPE))?;
     lane.expect(&mesa, &[], &["running on CPU", "found no GPU"])?;
 
@@ -68,7 +68,7 @@ pub fn run_on_radv() -> Result<()> {
         let said = lane.expect(
             &root,
             &[shim, unchecked].concat(),
-            &["RADV", "(31 of 31 layers)"],
+            &["RADV", "(31 of 31 layers, "],
         )?;
         let pipelines = said.matches("*** SHADER STATS ***").count();
         ensure!(pipelines > 0, "RADV compiled nothing for {card}:\n{said}");

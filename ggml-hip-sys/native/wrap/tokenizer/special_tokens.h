@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "llama-vocab.h"
+#include "vocabulary.h"
 
 #include <string_view>
 #include <vector>

@@ -11,23 +11,21 @@
 
 namespace lh {
 
-// Two facts that upstream keeps private. An explicit instantiation may name a private member.
-const std::vector<llama_token> & ranked_special_tokens(const llama_vocab & vocab);
-llama_metaspace_prepend_scheme   prepend_scheme(const llama_vocab & vocab);
-
-template <auto pimpl> struct PrivateFacts {
-    friend const std::vector<llama_token> & ranked_special_tokens(const llama_vocab & vocab) {
-        return (vocab.*pimpl)->cache_special_tokens;
+// Two facts that upstream keeps private.
+struct PrivateFacts {
+    static const std::vector<llama_token> & ranked_special_tokens(const llama_vocab & vocab) {
+        return vocab.pimpl->cache_special_tokens;
     }
 
-    friend llama_metaspace_prepend_scheme prepend_scheme(const llama_vocab & vocab) {
-        return (vocab.*pimpl)->metaspace_prepend_scheme;
+    static llama_metaspace_prepend_scheme prepend_scheme(const llama_vocab & vocab) {
+        return vocab.pimpl->metaspace_prepend_scheme;
     }
 };
 
-template struct PrivateFacts<&llama_vocab::pimpl>;
-
 namespace {
+
+constexpr auto ranked_special_tokens = PrivateFacts::ranked_special_tokens;
+constexpr auto prepend_scheme        = PrivateFacts::prepend_scheme;
 
 void append(std::vector<llama_token> & tokens, const std::vector<llama_token> & more, size_t skipped = 0) {
     tokens.insert(tokens.end(), more.begin() + skipped, more.end());

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "llama-vocab.h"
+#include "vocabulary.h"
 
 namespace lh {
 

@@ -1,8 +1,10 @@
 //! The dynamic loader of Linux. `windows.rs` has the same functions.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use libloading::os::unix::Library;
 use libloading::{Error, Library as Handle};
@@ -76,6 +78,37 @@ pub fn path_for_ggml(path: &Path) -> &[u8] {
 /// Whether C's `fopen` can name the path.
 pub fn has_narrow_name(_: &Path) -> bool {
     true
+}
+
+/// Sets or removes a variable that a driver reads, while other threads may be reading theirs.
+///
+/// `setenv` could free the list under those. This makes a new list, and leaves the old one for good.
+pub fn set_variable(name: &str, value: Option<&str>) {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    static WRITING: Mutex<()> = Mutex::new(());
+    let _alone = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+    let start = format!("{name}=");
+    let added = value.and_then(|value| CString::new(format!("{start}{value}")).ok());
+    // SAFETY: the list is null or ends in null, and each entry ends in a zero. Whoever calls `setenv`
+    // must keep all other threads from the environment, and so from here.
+    unsafe {
+        let list = AtomicPtr::from_ptr(&raw mut environ);
+        let old = list.load(Ordering::Acquire);
+        let entries = (0..).map_while(|place| {
+            Some(old.as_ref().map(|_| old.add(place).read())?).filter(|entry| !entry.is_null())
+        });
+        let is_other = |&entry: &*mut c_char| {
+            !CStr::from_ptr(entry)
+                .to_bytes()
+                .starts_with(start.as_bytes())
+        };
+        let new = (entries.filter(is_other))
+            .chain(added.map(CString::into_raw))
+            .chain([std::ptr::null_mut()]);
+        list.store(Vec::from_iter(new).leak().as_mut_ptr(), Ordering::Release);
+    }
 }
 
 /// Ends the process and runs no library's clean-up, in which HIP's waits for a running kernel.

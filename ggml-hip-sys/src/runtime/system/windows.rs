@@ -3,7 +3,7 @@
 //! An import binds to a loaded DLL of its name before any folder is searched. So a DLL that is
 //! opened by its full path first wins over the one that the display driver puts in System32.
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString, c_char, c_int};
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
@@ -133,6 +133,19 @@ pub fn has_narrow_name(path: &Path) -> bool {
         }
     }
     is_lossy == 0
+}
+
+/// Sets or removes a variable that a driver reads, while other threads may be reading theirs.
+///
+/// HIP asks the system for it, and ggml the C runtime, which has a copy. This call writes both.
+pub fn set_variable(name: &str, value: Option<&str>) {
+    unsafe extern "C" {
+        fn _putenv(entry: *const c_char) -> c_int;
+    }
+    if let Ok(entry) = CString::new(format!("{name}={}", value.unwrap_or_default())) {
+        // SAFETY: the entry ends in a zero, and is copied under the C runtime's lock.
+        unsafe { _putenv(entry.as_ptr()) };
+    }
 }
 
 /// Ends the process and runs no library's clean-up, in which HIP's waits for a running kernel.

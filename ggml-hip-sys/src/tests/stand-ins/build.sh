@@ -18,6 +18,7 @@ case $("$cc" -dumpmachine) in
     lt=libhipblaslt.dll rocblas=rocblas.dll hipblas=hipblas.dll
     printf '1 VERSIONINFO FILEVERSION 10,0,3581,0 {}\n' | "$("$cc" -dumpmachine)-windres" -o version.o
     extra=version.o
+    "$cc" -shared -o adapters.dll "$(dirname "$source")/adapters.c"
     ;;
 *)
     ggml=libggml.so module=libggml-hip.so comgr=libamd_comgr.so.3 hip=libamdhip64.so.7

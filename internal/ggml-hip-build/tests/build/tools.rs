@@ -23,7 +23,7 @@ fn an_old_cmake_is_named_or_passed_over() {
         "PATH",
         std::env::join_paths(["old", "bin"].map(|name| sandbox.path(name))).unwrap(),
     );
-    sandbox.fails_with(&["CMake 3.21 or later", "is 3.16.3", "pip install cmake"]);
+    sandbox.fails_with(&["CMake 3.22.1 or later", "is 3.16.3", "pip install cmake"]);
     sandbox.program("cache/tools/cmake/cmake/data/bin/cmake");
     sandbox.build();
 }

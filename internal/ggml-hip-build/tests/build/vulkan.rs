@@ -169,3 +169,16 @@ fn a_module_that_cannot_be_built_fails_the_build_only_if_it_was_demanded() {
         sandbox.set("GGML_VULKAN", "on").fails_with(&[cause]);
     }
 }
+
+#[test]
+fn a_build_that_lacks_python_runs_again_when_that_may_have_been_installed() {
+    let watches_programs = |tools| {
+        let sandbox = machine(Sandbox::new(), Some(PHOENIX), tools);
+        let env = sandbox.env();
+        let output = sandbox.with_machine(&env, |machine| machine.build());
+        let folder = output.unwrap().watched.contains(&"/usr/bin".into());
+        (folder, env.watched().contains("PATH"))
+    };
+    assert_eq!(watches_programs(&[]), (true, true));
+    assert_eq!(watches_programs(&["python3"]), (false, false));
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::header::Header;
 use super::metadata::Metadata;
-use super::{MetadataValue, ModelDefaults, split, vocabulary};
+use super::{MetadataValue, ModelDefaults, TensorSummary, split, vocabulary};
 use crate::GgufError;
 
 /// What a GGUF file says about its model. Reading it loads no weights and no native library.
@@ -30,6 +30,7 @@ pub struct ModelInfo {
     has_classifier: bool,
     main_tensor_type: u32,
     largest_tensor_bytes: u64,
+    tensors: Arc<TensorSummary>,
     defaults: Arc<ModelDefaults>,
 }
 
@@ -53,6 +54,7 @@ impl ModelInfo {
             main_tensor_type: (bytes_by_type.into_iter().max_by_key(|&(_, bytes)| bytes))
                 .map_or(0, |(id, _)| id),
             largest_tensor_bytes: tensors().map(|tensor| tensor.bytes).max().unwrap_or(0),
+            tensors: Arc::new(TensorSummary::of(tensors())),
             defaults: Arc::new(ModelDefaults::read(metadata)),
             architecture: architecture.into(),
             name: metadata.text("general.name").map(Into::into),
@@ -148,6 +150,11 @@ impl ModelInfo {
         self.largest_tensor_bytes
     }
 
+    #[doc(hidden)]
+    pub fn tensors(&self) -> &TensorSummary {
+        &self.tensors
+    }
+
     /// The file, and any parts that follow it.
     #[doc(hidden)]
     pub fn parts(&self, first: &Path) -> Vec<PathBuf> {
@@ -188,10 +195,7 @@ impl ModelInfo {
     /// How many keys or values a token adds to the cache of the widest layer.
     #[doc(hidden)]
     pub fn cache_width(&self) -> u64 {
-        let largest = |key: &str| {
-            let values = (self.metadata).integers(&format!("{}.{key}", self.architecture));
-            u64::try_from(values.max()?).ok()
-        };
+        let largest = |key| self.by_layer(key).max();
         let heads = largest("attention.head_count");
         let usual = largest("embedding_length")
             .zip(heads)
@@ -202,6 +206,13 @@ impl ModelInfo {
         cached_heads
             .unwrap_or(0)
             .saturating_mul(keys.max(values).unwrap_or(0))
+    }
+
+    /// An integer under the architecture's prefix that may be given once, or for each layer.
+    #[doc(hidden)]
+    pub fn by_layer(&self, key: &str) -> impl Iterator<Item = u64> + use<'_> {
+        let values = (self.metadata).integers(&format!("{}.{key}", self.architecture));
+        values.filter_map(|value| value.try_into().ok())
     }
 
     /// An integer under the architecture's prefix, such as `pooling_type`.

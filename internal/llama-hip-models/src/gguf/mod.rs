@@ -12,6 +12,7 @@ mod metadata;
 #[cfg(feature = "import")]
 mod raw;
 mod split;
+mod summary;
 mod tensor;
 mod validate;
 mod vocabulary;
@@ -19,6 +20,7 @@ mod vocabulary;
 pub use defaults::ModelDefaults;
 pub use info::ModelInfo;
 pub use metadata::{MetadataList, MetadataValue};
+pub use summary::{EXPERTS_PATTERN, TensorSummary};
 
 #[cfg(feature = "import")]
 pub(crate) use header::ALIGNMENT;

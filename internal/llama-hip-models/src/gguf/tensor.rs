@@ -108,6 +108,10 @@ impl Tensor {
         self.kind.id
     }
 
+    pub fn can_multiply(&self) -> bool {
+        self.kind.can_multiply()
+    }
+
     pub fn check_type(&self) -> Result<(), String> {
         let (name, kind) = (&self.name, self.kind.name);
         if self.is_applied_elementwise() && kind != "F32" {

@@ -35,8 +35,15 @@ pub async fn loaded(State(models): State<Arc<Models>>) -> Result<Json<Value>, Ap
     let running = |model: &ServedModel, models: &Models| {
         let status = model.status();
         let (ready, info, mut entry) = (status.ready?, status.info?, entry(model, models));
-        entry["size"] = ready.memory_bytes.into();
-        entry["size_vram"] = ((ready.memory_bytes as f64 * info.offloaded) as u64).into();
+        // Ollama's clients show "100% GPU" only where the two are equal.
+        let on_gpus: u64 = info
+            .placement
+            .accelerators()
+            .iter()
+            .map(|it| it.bytes)
+            .sum();
+        entry["size"] = (on_gpus + info.placement.working_cpu().map_or(0, |cpu| cpu.bytes)).into();
+        entry["size_vram"] = on_gpus.into();
         entry["context_length"] = catalog::context_size(model).into();
         entry["expires_at"] = date(SystemTime::now() + ready.unloads_in.unwrap_or(CENTURY));
         Some(entry)

@@ -10,7 +10,8 @@ use super::peers::{MOST_DEVICES, RemoteDevice, Remotes};
 use super::{address, greeting};
 use crate::background::lock;
 use crate::device::accelerator::Accelerator;
-use crate::device::choice::DeviceRequest;
+use crate::device::memory::GpuMemory;
+use crate::device::request::DeviceRequest;
 use crate::native::{Native, Peer, Rpc};
 use crate::{Error, Result};
 
@@ -66,8 +67,11 @@ impl Remotes {
             };
             self.accelerators.push(Accelerator {
                 name: remote.name(),
-                free: Some(device.memory_free),
-                carve_out: None,
+                backend: "rpc",
+                memory: GpuMemory {
+                    limit: Some(device.memory_free),
+                    ..GpuMemory::default()
+                },
                 gpu: None,
                 device,
             });

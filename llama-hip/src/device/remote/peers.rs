@@ -49,7 +49,7 @@ pub(crate) fn check_addresses(addresses: &[String]) -> Result<()> {
 }
 
 /// Open connections, and their devices in the order that the servers were named.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Remotes {
     pub(crate) devices: Vec<RemoteDevice>,
     pub(crate) accelerators: Vec<Accelerator>,

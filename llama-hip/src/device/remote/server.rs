@@ -10,8 +10,11 @@ use super::handshake::ServerInfo;
 use super::key::{Key, RpcAuth};
 use super::listener::Listener;
 use super::tensor_cache::TensorCache;
-use crate::device::choice::{Choice, DeviceRequest, choose};
+use crate::device::choice::Choice;
+use crate::device::chooser::Chooser;
 use crate::device::host::Host;
+use crate::device::request::DeviceRequest;
+use crate::device::self_test::Workload;
 use crate::native::{Hooks, Native, Rpc};
 use crate::{Backend, Cancel, Device, Error, Result};
 
@@ -112,7 +115,8 @@ impl RpcServer {
         let key = self.auth.key()?;
         announce_access(bound, key.as_ref());
 
-        let choice = choose(native, self.request(&Cancel::new()))?;
+        let choice =
+            Chooser::new(native, self.request(&Cancel::new()), Workload::common())?.best()?;
         announce(&choice, self.device);
         let gpus = choice.gpus().iter();
         let mut devices: Vec<_> = gpus
@@ -159,8 +163,7 @@ impl RpcServer {
             named: &self.gpus,
             // Only the handshake can tell a client to do without it.
             needs_flash_attention: self.auth == RpcAuth::Off,
-            self_tests: true,
-            cancel,
+            ..DeviceRequest::new(cancel)
         }
     }
 

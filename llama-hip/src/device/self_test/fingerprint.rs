@@ -1,6 +1,7 @@
 //! Everything on which a verdict depends, as one short name. It has to be quick, so a file counts
 //! by its path, size and date.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -41,8 +42,13 @@ const KERNEL_VERSIONS: [&str; 4] = [
     "/sys/module/nvidia/version",
 ];
 
-/// `programs` are the helper and the libraries that it is to open.
-pub(super) fn of(runtime: &Runtime, subject: Subject<'_>, programs: &[&Path]) -> String {
+/// `programs` are the helper and the libraries that it is to open, and `added` its further variables.
+pub(super) fn of(
+    runtime: &Runtime,
+    subject: Subject<'_>,
+    programs: &[PathBuf],
+    added: &[(&str, &str)],
+) -> String {
     let card = subject.device.map(|device| {
         (
             device.index_in_backend,
@@ -51,21 +57,31 @@ pub(super) fn of(runtime: &Runtime, subject: Subject<'_>, programs: &[&Path]) ->
             device.memory_total,
         )
     });
-    let mut variables: Vec<_> = env::vars_os()
+    let variables: BTreeMap<_, _> = env::vars_os()
+        .chain(
+            added
+                .iter()
+                .map(|&(name, value)| (name.into(), value.into())),
+        )
         .filter(|(name, _)| {
             let name = name.to_string_lossy().to_ascii_uppercase();
             // It only says what a crash prints, and the helper always has it.
             name != "GGML_NO_BACKTRACE" && VARIABLES.iter().any(|start| name.starts_with(start))
         })
         .collect();
-    variables.sort();
-    let drivers = driver_files(subject.module.name == VULKAN);
-    let stamps: Vec<_> = (programs.iter().copied())
-        .chain(drivers.iter().map(PathBuf::as_path))
-        .map(stamp)
+    let drivers = driver_files(subject.module == VULKAN);
+    let stamps: Vec<_> = (programs.iter().chain(&drivers))
+        .map(|path| stamp(path))
         .collect();
     let kernel = KERNEL_VERSIONS.map(|file| fs::read_to_string(file).ok());
-    let facts = (runtime.manifest().id(), card, variables, stamps, kernel);
+    let facts = (
+        runtime.manifest().id(),
+        card,
+        subject.surroundings,
+        variables,
+        stamps,
+        kernel,
+    );
     hex(&Sha256::digest(format!("{facts:?}"))[..16])
 }
 

@@ -16,20 +16,26 @@ const POLL: Duration = Duration::from_millis(10);
 const MOST_OUTPUT: u64 = 16 << 20;
 /// How long its last words may take to arrive.
 const GRACE: Duration = Duration::from_secs(1);
+/// How often a wait is reported.
+const TICK: Duration = Duration::from_millis(250);
 
-/// The outcome, and any measurements. `patience` is for each step.
-pub(super) fn run(
-    command: Command,
-    patience: Duration,
-    cancel: &Cancel,
-) -> Result<(Outcome, Vec<f64>)> {
+#[derive(Clone, Copy)]
+pub(super) struct Waiting<'a> {
+    /// For each step.
+    pub(super) patience: Duration,
+    pub(super) cancel: &'a Cancel,
+    pub(super) on_wait: &'a dyn Fn(),
+}
+
+/// The outcome of each suite that was reached. There is at least one.
+pub(super) fn run(command: Command, waiting: Waiting<'_>) -> Result<Vec<Outcome>> {
     let program = command.get_program().display().to_string();
     let mut transcript = Transcript::default();
-    let outcome = match Helper::start(command) {
-        Ok(mut helper) => helper.follow(&mut transcript, patience, cancel)?,
+    let last = match Helper::start(command) {
+        Ok(mut helper) => helper.follow(&mut transcript, waiting)?,
         Err(error) => Outcome::Unknown(format!("cannot start {program}: {error}")),
     };
-    Ok((outcome, transcript.measurements))
+    Ok(transcript.earlier.into_iter().chain([last]).collect())
 }
 
 struct Helper {
@@ -60,11 +66,18 @@ impl Helper {
     fn follow(
         &mut self,
         transcript: &mut Transcript,
-        patience: Duration,
-        cancel: &Cancel,
+        Waiting {
+            patience,
+            cancel,
+            on_wait,
+        }: Waiting<'_>,
     ) -> Result<Outcome> {
-        let (mut progressed, mut ended) = (Instant::now(), None);
+        let (mut progressed, mut reported, mut ended) = (Instant::now(), Instant::now(), None);
         loop {
+            if reported.elapsed() > TICK {
+                on_wait();
+                reported = Instant::now();
+            }
             let line = self.lines.recv_timeout(POLL);
             match line.as_deref().map(|line| transcript.read(line)) {
                 Ok(Line::Last(outcome)) => return Ok(outcome),

@@ -1,13 +1,18 @@
 //! The self-test that a GPU must pass before it is trusted. docs/reference/backends.md describes it.
 
+mod cures;
 mod fingerprint;
 mod helper;
 mod outcome;
+mod runner;
 mod settings;
 mod store;
 mod subject;
+mod suite;
 mod tester;
+mod verdict;
 
 pub(super) use self::subject::Subject;
+pub(crate) use self::suite::Workload;
 pub(super) use self::tester::SelfTester;
-pub use self::tester::{Speed, Verdict};
+pub use self::verdict::{Speed, Verdict};

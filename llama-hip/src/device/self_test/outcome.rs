@@ -1,4 +1,4 @@
-//! Reads what the helper printed and how it ended. `native/self-test/main.cpp` in ggml-hip-sys has the protocol.
+//! Reads what the helper printed and how it ended. `native/self-test/report.h` in ggml-hip-sys has the protocol.
 
 use std::collections::VecDeque;
 
@@ -20,11 +20,11 @@ const SIGNS_OF_CROWDING: [&str; 6] = [
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Outcome {
-    Passed,
+    /// With what the suite was to find out.
+    Passed(Vec<String>),
     Failed {
         /// Such as "it gave NaN at rope".
         how: String,
-        is_in_flash_attention: bool,
         /// For a hang, the seconds that were waited.
         waited: Option<u64>,
     },
@@ -47,11 +47,13 @@ pub(super) enum Ending {
 #[derive(Debug, Default)]
 pub(super) struct Transcript {
     step: Option<String>,
-    is_in_flash_attention: bool,
+    /// `None` before the first suite.
+    found: Option<Vec<String>>,
+    /// Of the suites that have ended.
+    pub(super) earlier: Vec<Outcome>,
     /// What the module and its driver printed last during this step.
     words: VecDeque<String>,
     is_crowded: bool,
-    pub(super) measurements: Vec<f64>,
 }
 
 pub(super) enum Line {
@@ -67,16 +69,18 @@ impl Transcript {
             return Line::Other;
         };
         let (word, text) = report.split_once(' ').unwrap_or((report, ""));
-        let text = text.trim();
+        let text = text.trim_end();
         match word {
             "trying" => {
                 self.step = Some(text.to_owned());
                 self.words.clear();
                 self.is_crowded = false;
             }
-            "optional" => self.is_in_flash_attention = true,
-            "measured" => self.measurements.extend(text.parse::<f64>()),
-            "passed" => return Line::Last(Outcome::Passed),
+            "suite" => self
+                .earlier
+                .extend(self.found.replace(Vec::new()).map(Outcome::Passed)),
+            "found" => self.found.get_or_insert_default().push(text.to_owned()),
+            "passed" => return Line::Last(Outcome::Passed(self.found.take().unwrap_or_default())),
             "unable" => return Line::Last(Outcome::Unknown(text.to_owned())),
             "failed" => {
                 self.is_crowded |= is_sign_of_crowding(text);
@@ -121,7 +125,6 @@ impl Transcript {
             }
             Some(step) => Outcome::Failed {
                 how: format!("at {step}, {what}{said}"),
-                is_in_flash_attention: self.is_in_flash_attention,
                 waited,
             },
         }
@@ -156,9 +159,8 @@ mod tests {
 
     #[test]
     fn a_failure_has_its_step_and_the_last_words_of_that_step() {
-        let failed = |how: &str, is_in_flash_attention| Outcome::Failed {
+        let failed = |how: &str| Outcome::Failed {
             how: how.into(),
-            is_in_flash_attention,
             waited: None,
         };
         assert_eq!(
@@ -169,15 +171,26 @@ mod tests {
                 "",
                 "a fault\r"
             ]),
-            failed("at rope, it crashed (SIGSEGV), saying: a fault", false)
+            failed("at rope, it crashed (SIGSEGV), saying: a fault")
         );
+    }
+
+    #[test]
+    fn each_suite_that_ends_has_passed_with_what_it_found() {
+        let mut transcript = Transcript::default();
+        for line in [
+            "trying loading",
+            "suite ",
+            "found  a\r",
+            "suite ",
+            "suite ",
+            "trying rope",
+        ] {
+            transcript.read(&format!("{PREFIX}{line}"));
+        }
         assert_eq!(
-            outcome([
-                ">optional ",
-                ">trying flash attention",
-                ">failed it gave NaN"
-            ]),
-            failed("at flash attention, it gave NaN", true)
+            transcript.earlier,
+            [vec![" a".to_owned()], Vec::new()].map(Outcome::Passed)
         );
     }
 
@@ -209,7 +222,7 @@ mod tests {
         #[test]
         fn a_drivers_chatter_changes_no_verdict_and_stays_short(chatter in prop::collection::vec("[^>].{0,400}", 0..30)) {
             let with = |last| outcome([">trying rope"].into_iter().chain(chatter.iter().map(String::as_str)).chain([last]));
-            prop_assert_eq!(with(">passed "), Outcome::Passed);
+            prop_assert_eq!(with(">passed "), Outcome::Passed(Vec::new()));
             let is_short = |how: &str| how.chars().count() < (KEPT_LINES + 1) * KEPT_CHARACTERS;
             let is_kept = matches!(with(">failed it gave NaN"), Outcome::Failed { how, .. } if is_short(&how));
             prop_assert!(is_kept);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::Outcome;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// A hang may have been another program's doing, so it is soon forgotten.
 const LIFE_OF_A_HANG: Duration = Duration::from_secs(3600);
 
@@ -20,9 +20,9 @@ struct Kept {
     outcome: Outcome,
 }
 
-pub(super) fn path(fingerprint: &str) -> Option<PathBuf> {
+pub(super) fn path(key: &str) -> Option<PathBuf> {
     let cache = ggml_hip_layout::cache::root(|name| env::var_os(name), env::home_dir().as_deref())?;
-    Some(cache.join("verdicts").join(format!("{fingerprint}.json")))
+    Some(cache.join("verdicts").join(format!("{key}.json")))
 }
 
 pub(super) fn read(path: &Path, patience: Duration) -> Option<Outcome> {
@@ -55,7 +55,6 @@ fn a_hang_is_forgotten_with_time_or_with_more_patience_and_another_format_is_not
     let (path, seconds) = (folder.path().join("new/verdict.json"), Duration::from_secs);
     let hang = Outcome::Failed {
         how: "it hung".into(),
-        is_in_flash_attention: false,
         waited: Some(20),
     };
     write(&path, hang.clone()).unwrap();
@@ -65,9 +64,12 @@ fn a_hang_is_forgotten_with_time_or_with_more_patience_and_another_format_is_not
     assert_eq!(read(&path, seconds(20)), None);
 
     for (text, expected) in [
-        (r#"{"format":1,"outcome":"passed"}"#, Some(Outcome::Passed)),
-        (r#"{"format":2,"outcome":"passed"}"#, None),
-        (r#"{"format":1,"outc"#, None),
+        (
+            r#"{"format":2,"outcome":{"passed":[]}}"#,
+            Some(Outcome::Passed(Vec::new())),
+        ),
+        (r#"{"format":3,"outcome":{"passed":[]}}"#, None),
+        (r#"{"format":2,"outc"#, None),
     ] {
         fs::write(&path, text).unwrap();
         assert_eq!(read(&path, seconds(20)), expected);

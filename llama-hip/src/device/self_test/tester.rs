@@ -1,175 +1,201 @@
-//! Gives the verdict on a module or a GPU: from memory, from the cache, or from the helper.
+//! Turns the outcomes of the suites into a verdict, and looks for a cure where one fails.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::env;
 
-use ggml_hip_layout::Os;
-use ggml_hip_layout::os::QUALIFIER;
-use ggml_hip_layout::part::{HIP, VULKAN};
+use ggml_hip_layout::part::HIP;
 
+use super::cures;
+use super::helper::Waiting;
 use super::outcome::Outcome;
+use super::runner::Runner;
 use super::settings::{Mode, Settings, TIMEOUT};
 use super::subject::Subject;
-use super::{fingerprint, helper, store};
-use crate::device::backend::title;
+use super::suite::{Suite, Workload};
+use super::verdict::{Speed, Verdict};
+use crate::device::driver_settings::Cure;
 use crate::device::reason;
+use crate::device::request::DeviceRequest;
 use crate::native::Native;
 use crate::{Cancel, CpuReason, Result};
 
-/// How a GPU fared when it computed beside the CPU, in a process of its own.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// Every result was right.
-    Passed,
-    /// Only flash attention failed, so models run without it.
-    NoFlashAttention(CpuReason),
-    /// It crashed, hung or gave wrong values, or this build has no kernels for it. It is not used.
-    Failed(CpuReason),
-    /// The self-test is off or could not be run, for this reason. The GPU is used.
-    Unknown(String),
-}
-
-/// Of matrix products with Q4_K weights.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug)]
-pub struct Speed {
-    /// With one token, as in generation.
-    pub bytes_per_second: f64,
-    /// With 512 tokens, as in a prompt.
-    pub operations_per_second: f64,
-}
-
-/// This process's outcomes by fingerprint, so that none is sought twice when it cannot be stored.
-fn remembered() -> MutexGuard<'static, BTreeMap<String, Outcome>> {
-    static OUTCOMES: Mutex<BTreeMap<String, Outcome>> = Mutex::new(BTreeMap::new());
-    OUTCOMES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(in crate::device) struct SelfTester<'a> {
     native: Native,
-    settings: Settings,
-    program: PathBuf,
-    cancel: &'a Cancel,
+    mode: Mode,
+    waiting: Waiting<'a>,
+}
+
+/// Whether the helper may be started for what is not known yet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effort {
+    Recall,
+    Run,
 }
 
 impl<'a> SelfTester<'a> {
-    pub(in crate::device) fn new(
+    pub(in crate::device) fn new(native: Native, cancel: &'a Cancel) -> Result<Self> {
+        Self::for_request(native, DeviceRequest::new(cancel))
+    }
+
+    pub(in crate::device) fn for_request(
         native: Native,
-        is_wanted: bool,
-        cancel: &'a Cancel,
+        request: DeviceRequest<'a>,
     ) -> Result<Self> {
-        let mut settings = Settings::current()?;
-        if !is_wanted {
-            settings.mode = Mode::Off;
-        }
-        let program = native
-            .runtime()
-            .dir()
-            .join(Os::HOST.program_name(QUALIFIER));
+        let Settings { mode, patience } = Settings::current()?;
         Ok(Self {
             native,
-            settings,
-            program,
-            cancel,
+            mode: if request.self_tests { mode } else { Mode::Off },
+            waiting: Waiting {
+                patience,
+                cancel: request.cancel,
+                on_wait: request.on_wait,
+            },
         })
     }
 
-    /// The verdict, if it takes no helper to learn it.
-    pub(in crate::device) fn known(&self, subject: Subject<'_>) -> Option<Verdict> {
-        let outcome = self.recall(&self.fingerprint(subject)?)?;
-        Some(self.judge(subject, outcome))
+    pub(in crate::device) fn is_on(&self) -> bool {
+        self.mode != Mode::Off
     }
 
-    pub(in crate::device) fn verdict(&self, subject: Subject<'_>) -> Result<Verdict> {
-        let Some(fingerprint) = self.fingerprint(subject) else {
-            return Ok(Verdict::Unknown("the check is turned off".into()));
+    /// Each device of a module as its HIP target, a space and its name, or why the module is not safe to load.
+    pub(in crate::device) fn list(
+        &self,
+        module: &str,
+        hardware: &str,
+    ) -> Result<Result<Vec<String>, CpuReason>> {
+        let subject = Subject {
+            module,
+            device: None,
+            surroundings: hardware,
         };
-        if let Some(outcome) = self.recall(&fingerprint) {
-            return Ok(self.judge(subject, outcome));
-        }
-        let outcome = self.check(subject)?;
-        tracing::debug!(target: "llama_hip", "checked {}: {outcome:?}", name(subject));
-        let is_lasting = match outcome {
-            Outcome::Unknown(_) => false,
-            Outcome::Failed {
-                waited: Some(_), ..
-            } => !subject.is_crowded(),
-            _ => true,
-        };
-        if let Some(path) = store::path(&fingerprint).filter(|_| is_lasting)
-            && let Err(error) = store::write(&path, outcome.clone())
-        {
-            tracing::debug!(target: "llama_hip", "cannot keep the verdict in {}: {error}", path.display());
-        }
-        remembered().insert(fingerprint, outcome.clone());
-        Ok(self.judge(subject, outcome))
+        Ok(match self.runner(subject, &[]).outcome(Suite::Open)? {
+            Outcome::Passed(devices) => Ok(devices),
+            Outcome::Unknown(_) => Ok(Vec::new()),
+            Outcome::Failed { how, waited } => {
+                Err(self.explain(subject, &failure(subject, &how), waited))
+            }
+        })
     }
 
-    /// Threads share the wait for a Vulkan driver's compiler, but cannot tell which step failed.
-    fn check(&self, subject: Subject<'_>) -> Result<Outcome> {
-        let compiles = subject.module.name == VULKAN && subject.device.is_some();
-        if compiles && matches!(self.run(subject, "hurry")?.0, Outcome::Passed) {
-            return Ok(Outcome::Passed);
+    /// The verdict, which holds only once the cures are applied.
+    pub(in crate::device) fn assess(
+        &self,
+        subject: Subject<'_>,
+        workload: &Workload,
+    ) -> Result<(Verdict, Vec<Cure>)> {
+        self.assess_with(Effort::Run, subject, workload)
+    }
+
+    /// Why it cannot be used, if it takes no helper to learn that.
+    pub(in crate::device) fn known_failure(
+        &self,
+        subject: Subject<'_>,
+        workload: &Workload,
+    ) -> Result<Option<CpuReason>> {
+        Ok(
+            match self.assess_with(Effort::Recall, subject, workload)?.0 {
+                Verdict::Failed(why) => Some(why),
+                _ => None,
+            },
+        )
+    }
+
+    /// Of the copies between `subject` and its module's device number `other`.
+    pub(in crate::device) fn copies(
+        &self,
+        subject: Subject<'_>,
+        other: usize,
+        through_host: bool,
+    ) -> Result<Verdict> {
+        if !self.is_on() {
+            return Ok(turned_off());
         }
-        Ok(self.run(subject, "check")?.0)
+        let suite = Suite::Copies {
+            other,
+            through_host,
+        };
+        Ok(self.judge(subject, suite, self.runner(subject, &[]).outcome(suite)?))
     }
 
     pub(in crate::device) fn speed(&self, subject: Subject<'_>) -> Result<Result<Speed, String>> {
-        let (outcome, measurements) = self.run(subject, "time")?;
-        Ok(match (outcome, &measurements[..]) {
-            (Outcome::Failed { how: why, .. } | Outcome::Unknown(why), _) => Err(why),
-            (Outcome::Passed, &[bytes_per_second, operations_per_second]) => Ok(Speed {
-                bytes_per_second,
-                operations_per_second,
-            }),
-            (Outcome::Passed, _) => Err("it leaves these products to the CPU".into()),
-        })
-    }
-
-    /// The helper, the CPU's module, and what the GPU's needs.
-    fn programs<'s>(&'s self, subject: Subject<'s>) -> Vec<&'s Path> {
-        let mut programs = vec![&*self.program, self.native.runtime().cpu_module()];
-        programs.extend(subject.module.libraries().unwrap_or_default());
-        programs
-    }
-
-    /// `None` if the self-test is off.
-    fn fingerprint(&self, subject: Subject<'_>) -> Option<String> {
-        (self.settings.mode != Mode::Off)
-            .then(|| fingerprint::of(self.native.runtime(), subject, &self.programs(subject)))
-    }
-
-    fn recall(&self, fingerprint: &str) -> Option<Outcome> {
-        let in_memory = remembered().get(fingerprint).cloned();
-        in_memory.or_else(|| {
-            let path = store::path(fingerprint).filter(|_| self.settings.mode == Mode::On)?;
-            store::read(&path, self.settings.patience)
-        })
-    }
-
-    fn run(&self, subject: Subject<'_>, task: &str) -> Result<(Outcome, Vec<f64>)> {
-        let task = subject.device.map_or("list".into(), |device| {
-            format!("{task}={}", device.index_in_backend)
-        });
-        let mut command = Command::new(&self.program);
-        command.arg(task).args(&self.programs(subject)[1..]);
-        helper::run(command, self.settings.patience, self.cancel)
-    }
-
-    fn judge(&self, subject: Subject<'_>, outcome: Outcome) -> Verdict {
-        let (how, is_in_flash_attention, waited) = match outcome {
-            Outcome::Passed => return Verdict::Passed,
-            Outcome::Unknown(why) => return Verdict::Unknown(why),
-            Outcome::Failed {
-                how,
-                is_in_flash_attention,
-                waited,
-            } => (how, is_in_flash_attention, waited),
+        let found = match self.runner(subject, &[]).run(&[Suite::Speed])?.pop() {
+            Some(Outcome::Failed { how: why, .. } | Outcome::Unknown(why)) => return Ok(Err(why)),
+            Some(Outcome::Passed(found)) => found,
+            None => Vec::new(),
         };
-        let stack = if subject.module.name == HIP {
+        Ok(
+            match Vec::from_iter(found.iter().flat_map(|it| it.parse()))[..] {
+                [bytes_per_second, operations_per_second] => Ok(Speed {
+                    bytes_per_second,
+                    operations_per_second,
+                }),
+                _ => Err("it leaves these products to the CPU".into()),
+            },
+        )
+    }
+
+    fn runner<'s>(&'s self, subject: Subject<'s>, cures: &[&'static str]) -> Runner<'s> {
+        Runner::new(self.native, subject, cures, self.mode, self.waiting)
+    }
+
+    /// A cure brings other kernels into play, so everything is tested again with it.
+    fn assess_with(
+        &self,
+        effort: Effort,
+        subject: Subject<'_>,
+        workload: &Workload,
+    ) -> Result<(Verdict, Vec<Cure>)> {
+        let mut cures: Vec<Cure> = Vec::new();
+        if !self.is_on() {
+            return Ok((turned_off(), cures));
+        }
+        let first_fault = |variables: &[_], suites: &[_]| -> Result<_> {
+            let runner = self.runner(subject, variables);
+            if effort == Effort::Run {
+                runner.complete(suites)?;
+            }
+            Ok(runner.known_fault(suites))
+        };
+        loop {
+            let applied = Vec::from_iter(cures.iter().map(|cure| cure.variable));
+            let Some((suite, outcome)) = first_fault(&applied, &workload.suites())? else {
+                return Ok((Verdict::Passed, cures));
+            };
+            let Outcome::Failed { how, .. } = &outcome else {
+                return Ok((self.judge(subject, suite, outcome), cures));
+            };
+            let is_ours_to_set =
+                |name: &&str| !applied.contains(name) && env::var_os(name).is_none();
+            let candidates = cures::for_fault(subject.module, suite).iter().copied();
+            let passes =
+                |more: &[_]| Ok(first_fault(&[&applied, more].concat(), &[suite])?.is_none());
+            let found = fewest(candidates.filter(is_ours_to_set).collect(), passes)?;
+            if found.is_empty() {
+                return Ok((self.judge(subject, suite, outcome), cures));
+            }
+            let fault = failure(subject, how);
+            cures.extend(found.into_iter().map(|variable| Cure {
+                variable,
+                fault: fault.clone(),
+            }));
+        }
+    }
+
+    fn judge(&self, subject: Subject<'_>, suite: Suite, outcome: Outcome) -> Verdict {
+        match outcome {
+            Outcome::Passed(_) => Verdict::Passed,
+            Outcome::Unknown(why) => Verdict::Unknown(why),
+            Outcome::Failed { how, waited } if matches!(suite, Suite::Flash(_)) => {
+                let cause = format!("flash attention is off for {}: {how}", subject.name());
+                Verdict::NoFlashAttention(self.explain(subject, &cause, waited))
+            }
+            Outcome::Failed { how, waited } => {
+                Verdict::Failed(self.explain(subject, &failure(subject, &how), waited))
+            }
+        }
+    }
+
+    fn explain(&self, subject: Subject<'_>, cause: &str, waited: Option<u64>) -> CpuReason {
+        let stack = if subject.module == HIP {
             "the driver and ROCm"
         } else {
             "the driver"
@@ -180,21 +206,28 @@ impl<'a> SelfTester<'a> {
         let fix = format!(
             "{patience}update {stack}; `llama-hip doctor --report` checks again, and writes a bug report"
         );
-        let because = |what| reason::offering_vulkan(self.native, &format!("{what}: {how}"), &fix);
-        match is_in_flash_attention {
-            true => Verdict::NoFlashAttention(because(format!(
-                "flash attention is off for {}",
-                name(subject)
-            ))),
-            false => Verdict::Failed(because(format!("{} failed its check", name(subject)))),
-        }
+        reason::offering_vulkan(self.native, cause, &fix)
     }
 }
 
-fn name(subject: Subject<'_>) -> String {
-    let backend = title(&subject.module.name);
-    match subject.device {
-        Some(device) => format!("{} through {backend}", device.description),
-        None => format!("the {backend} module"),
+fn turned_off() -> Verdict {
+    Verdict::Unknown("the check is turned off".into())
+}
+
+fn failure(subject: Subject<'_>, how: &str) -> String {
+    format!("{} failed its check: {how}", subject.name())
+}
+
+/// The first of `candidates` that `passes` alone, or else all of them, or none. All are tried first,
+/// so that a fault without a cure, which may be a long hang, is met only once more.
+fn fewest<T: Copy>(candidates: Vec<T>, passes: impl Fn(&[T]) -> Result<bool>) -> Result<Vec<T>> {
+    if candidates.is_empty() || !passes(&candidates)? {
+        return Ok(Vec::new());
     }
+    for &candidate in &candidates {
+        if passes(&[candidate])? {
+            return Ok(vec![candidate]);
+        }
+    }
+    Ok(candidates)
 }

@@ -224,13 +224,31 @@ impl Sequences {
         let emptied = (self.records.iter()).map(|record| SequenceRecord::new(record.factors()));
         let emptied = emptied.collect();
         let records = std::mem::replace(&mut self.records, emptied);
-        self.context = Some(self.lease.new_context()?);
+        let smaller = [params.sized(count, sizes.least(tokens)), params];
+        let refusal = self.allocate(smaller).err();
         for (sequence, (record, state)) in records.into_iter().zip(states).enumerate() {
             if let Some(state) = state {
                 self.take_over(sequence, record, &state);
             }
         }
-        Ok(())
+        refusal
+            .filter(|_| self.cells() < tokens)
+            .map_or(Ok(()), Err)
+    }
+
+    /// Makes the context of the lease. Where a device refuses that, it makes the first of `smaller`
+    /// that it can, and still gives the refusal.
+    fn allocate(&mut self, smaller: [ContextParams; 2]) -> Result<()> {
+        let refusal = self
+            .lease
+            .new_context()
+            .map(|context| self.context = Some(context));
+        for params in smaller {
+            if self.context.is_none() && self.lease.change(params, 0).is_ok() {
+                self.context = self.lease.new_context().ok();
+            }
+        }
+        refusal
     }
 
     /// `None` for a sequence that is empty or cannot be saved.

@@ -15,7 +15,7 @@ const PERIOD: Duration = Duration::from_millis(500);
 pub struct Heartbeat {
     model: OnceLock<Model>,
     loading_steps: AtomicU64,
-    /// These stages have time limits of their own, and report nothing while they run.
+    /// Fetching has time limits of its own, and may report nothing for long.
     is_waiting: AtomicBool,
     work: Arc<()>,
 }
@@ -23,8 +23,10 @@ pub struct Heartbeat {
 impl Heartbeat {
     pub fn loading(&self, stage: FetchStage) {
         self.loading_steps.fetch_add(1, Ordering::Relaxed);
-        self.is_waiting
-            .store(!matches!(stage, FetchStage::Load), Ordering::Relaxed);
+        self.is_waiting.store(
+            !matches!(stage, FetchStage::Check | FetchStage::Load),
+            Ordering::Relaxed,
+        );
     }
 
     pub fn watch(&self, model: &Model) {

@@ -100,12 +100,12 @@ impl Loaded {
     }
 
     pub fn info(&self) -> WorkerInfo {
-        let (engine, placement) = (self.engine.started(), self.model.placement());
+        let engine = self.engine.started();
+        let placement = engine.map_or(self.model.placement(), Engine::placement);
         WorkerInfo {
             backend: placement.backend().into(),
-            context_size: engine.map_or(self.model.context_size(), Engine::context_size),
             has_engine: engine.is_some(),
-            offloaded: placement.gpu_layers() as f64 / placement.layers() as f64,
+            placement: placement.allocation.clone(),
             servers: (placement.remotes().iter())
                 .filter_map(|remote| RemoteDevice::resolve(&remote.address).ok())
                 .collect(),

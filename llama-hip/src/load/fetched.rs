@@ -1,0 +1,45 @@
+//! A model whose files are on this machine and valid.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use llama_hip_models::gguf;
+
+use crate::device::Workload;
+use crate::os_path::OsPath;
+use crate::weights::Files;
+use crate::{Error, ModelInfo, ModelOptions, Result, Source};
+
+pub(super) struct Fetched {
+    pub(super) path: PathBuf,
+    pub(super) info: ModelInfo,
+    pub(super) files: Arc<Files>,
+    /// The one that came with it.
+    pub(super) projector: Option<PathBuf>,
+}
+
+impl Fetched {
+    pub(super) fn new(source: &Source, options: &ModelOptions) -> Result<Self> {
+        let wants_projector =
+            cfg!(feature = "pictures") && !options.skips_projector && options.projector.is_none();
+        let located = (source.0).locate(wants_projector, &mut |progress| options.report(progress));
+        let (path, projector) = located.map_err(|error| match options.cancel.is_cancelled() {
+            true => Error::Cancelled,
+            false => error.into(),
+        })?;
+        let info = gguf::validate(&path)?;
+        for (OsPath(adapter), _) in &options.adapters {
+            gguf::validate_adapter(adapter)?;
+        }
+        Ok(Self {
+            files: Arc::new(Files::new(&path, &info)),
+            path,
+            info,
+            projector,
+        })
+    }
+
+    pub(super) fn workload(&self, options: &ModelOptions) -> Workload {
+        Workload::of(&self.info, options.kv_cache, options.flash_attention)
+    }
+}

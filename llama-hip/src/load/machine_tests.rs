@@ -1,0 +1,294 @@
+//! The plans of machines that AMD owners have, with the figures of their public logs. llama.cpp
+//! measures the memory, for models whose files have no weights, on stand-in GPUs.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use ggml_hip_layout::part::{HIP, VULKAN};
+use rocm_locate::Memory;
+use tests::Synthetic;
+
+use super::candidate::Candidate;
+use super::fetched::Fetched;
+use crate::device::{Chooser, Host, Remotes, Route, System, SystemGpu, Workload, by_card};
+use crate::native::{BackendDevice, DeviceKind, Native};
+use crate::plan::Refusals;
+use crate::{ModelOptions, Placement, Result, Source};
+
+/// Sizes are in MiB.
+#[derive(Clone, Copy)]
+struct Card {
+    name: &'static str,
+    is_integrated: bool,
+    /// Its own memory, and what all programs use of that.
+    dedicated: (u64, u64),
+    shared: u64,
+    /// Each back end, with the free and the total memory that it reports.
+    seen_by: &'static [(&'static str, u64, u64)],
+}
+
+#[derive(Clone, Copy)]
+struct Machine {
+    title: &'static str,
+    is_windows: bool,
+    ram: u64,
+    available: u64,
+    cards: &'static [Card],
+}
+
+const RX_7900_XTX: Card = Card {
+    name: "AMD Radeon RX 7900 XTX",
+    is_integrated: false,
+    dedicated: (24_560, 1500),
+    shared: 32_000,
+    seen_by: &[(HIP, 24_411, 24_560), (VULKAN, 23_748, 24_560)],
+};
+
+/// HIP counts only its own process on Windows, so it reports more than Vulkan does.
+const RX_9070_XT: Card = Card {
+    name: "AMD Radeon RX 9070 XT",
+    is_integrated: false,
+    dedicated: (16_304, 1318),
+    shared: 16_000,
+    seen_by: &[(HIP, 16_152, 16_304), (VULKAN, 14_986, 16_304)],
+};
+
+/// ROCm#6004, with the kernel's default for GTT.
+const STRIX_HALO_ON_LINUX: Machine = Machine {
+    title: "a Strix Halo with 128 GB on Linux",
+    is_windows: false,
+    ram: 127_918,
+    available: 123_000,
+    cards: &[Card {
+        name: "AMD Radeon 8060S Graphics",
+        is_integrated: true,
+        dedicated: (512, 150),
+        shared: 63_969,
+        seen_by: &[(VULKAN, 64_300, 64_481)],
+    }],
+};
+
+/// What a log does not give, such as the RAM in use, is a usual figure.
+const MACHINES: [Machine; 7] = [
+    Machine {
+        title: "a 780M with 16 GB on Windows",
+        is_windows: true,
+        ram: 15_284,
+        available: 9500,
+        cards: &[Card {
+            name: "AMD Radeon 780M Graphics",
+            is_integrated: true,
+            dedicated: (512, 400),
+            shared: 7642,
+            seen_by: &[(VULKAN, 8011, 8154)],
+        }],
+    },
+    // TheRock#5543.
+    Machine {
+        title: "a 7900 XTX beside a Ryzen's iGPU on Windows",
+        is_windows: true,
+        ram: 64_000,
+        available: 56_000,
+        cards: &[
+            Card {
+                name: "AMD Radeon(TM) Graphics",
+                is_integrated: true,
+                dedicated: (512, 20),
+                shared: 32_000,
+                seen_by: &[(VULKAN, 30_886, 32_512)],
+            },
+            RX_7900_XTX,
+        ],
+    },
+    Machine {
+        title: "a 9070 XT with 16 GB on Windows",
+        is_windows: true,
+        ram: 32_000,
+        available: 25_000,
+        cards: &[RX_9070_XT],
+    },
+    Machine {
+        title: "two discrete cards on Linux",
+        is_windows: false,
+        ram: 64_000,
+        available: 58_000,
+        cards: &[
+            RX_9070_XT,
+            Card {
+                name: "AMD Radeon RX 7800 XT",
+                dedicated: (16_368, 30),
+                seen_by: &[(HIP, 16_300, 16_368), (VULKAN, 16_330, 16_368)],
+                ..RX_9070_XT
+            },
+        ],
+    },
+    STRIX_HALO_ON_LINUX,
+    Machine {
+        title: "the same with ttm.pages_limit raised to 120 GiB",
+        cards: &[Card {
+            shared: 122_880,
+            seen_by: &[(HIP, 122_700, 122_880)],
+            ..STRIX_HALO_ON_LINUX.cards[0]
+        }],
+        ..STRIX_HALO_ON_LINUX
+    },
+    // unsloth#10418, with 64 GiB set aside for the GPU.
+    Machine {
+        title: "a Strix Halo with 128 GB on Windows",
+        is_windows: true,
+        ram: 65_178,
+        available: 55_000,
+        cards: &[Card {
+            name: "AMD Radeon(TM) 8060S Graphics",
+            is_integrated: true,
+            dedicated: (65_536, 1331),
+            shared: 48_794,
+            seen_by: &[(VULKAN, 108_613, 114_330)],
+        }],
+    },
+];
+
+static STAND_INS: LazyLock<Vec<BackendDevice>> = LazyLock::new(|| {
+    let (native, folder) = (Native::get().unwrap(), tempfile::tempdir().unwrap());
+    native.load_stand_in(&tests::stand_in::module(
+        "fixture",
+        "ss",
+        native.runtime().dir(),
+        folder.path(),
+    ))
+});
+
+impl Machine {
+    fn routes(&self, native: Native) -> Vec<Route> {
+        let mut cpu = native.devices().next().unwrap().unwrap();
+        (cpu.memory_total, cpu.memory_free) = (self.ram << 20, self.available << 20);
+        let address = |place: usize| format!("0000:0{place}:00.0");
+        let known = |(place, card): (usize, &Card)| {
+            let mut memory = Memory::default();
+            [memory.dedicated, memory.dedicated_used, memory.shared] =
+                [card.dedicated.0, card.dedicated.1, card.shared].map(|size| Some(size << 20));
+            SystemGpu {
+                name: card.name.into(),
+                address: address(place).parse().ok(),
+                is_integrated: card.is_integrated,
+                memory,
+                ..SystemGpu::default()
+            }
+        };
+        let system = System {
+            is_windows: self.is_windows,
+            gpus: self.cards.iter().enumerate().map(known).collect(),
+        };
+        let mut routes = Vec::new();
+        for (place, card) in self.cards.iter().enumerate() {
+            for &(module, free, total) in card.seen_by {
+                let mut device = STAND_INS[place].clone();
+                (device.memory_free, device.memory_total) = (free << 20, total << 20);
+                device.description = card.name.into();
+                device.pci_address = match self.is_windows && module == VULKAN {
+                    true => String::new(),
+                    false => address(place),
+                };
+                if card.is_integrated {
+                    device.kind = DeviceKind::IntegratedGpu;
+                }
+                routes.push(Route::new(module, device, &system, &cpu));
+            }
+        }
+        routes
+    }
+
+    fn place(&self, model: &Path, options: ModelOptions) -> Result<(Placement, bool)> {
+        let (native, options) = (Native::get()?, &options.qualify(false));
+        let cards = by_card(self.routes(native));
+        let chooser = Chooser::among(cards, native, options.device_request(), Workload::least())?;
+        let candidate = Candidate {
+            native,
+            host: Host::under(tempfile::tempdir().unwrap().path(), self.ram << 20),
+            options,
+            fetched: Fetched::new(&Source::parse(model)?, options)?,
+            choice: chooser.best()?,
+            chooser,
+            remotes: Remotes::default(),
+        };
+        let planned = candidate.plan(None, &Refusals::default())?;
+        Ok((planned.placement, planned.layout.is_paging))
+    }
+}
+
+fn plans(model: Synthetic) -> String {
+    let (file, mut text) = (model.sparse_file(), String::new());
+    for machine in MACHINES {
+        let (placement, is_paging) = machine.place(&file, ModelOptions::new()).unwrap();
+        // The exact size depends on the work space of the CPU's kernels.
+        let thousands = placement.context_size() / 4096 * 4;
+        writeln!(text, "{}\n  {placement}", machine.title).unwrap();
+        let paging = if is_paging {
+            ", paging from the file"
+        } else {
+            ""
+        };
+        writeln!(
+            text,
+            "  through {}, {thousands}K tokens{paging}",
+            placement.backend()
+        )
+        .unwrap();
+        for note in placement
+            .fallbacks()
+            .filter(|it| it.cause().starts_with("part of"))
+        {
+            writeln!(text, "  {}\n  fix: {}", note.cause(), note.fix()).unwrap();
+        }
+    }
+    text
+}
+
+#[test]
+fn a_dense_8b() {
+    insta::assert_snapshot!(plans(Synthetic::qwen3_8b()));
+}
+
+#[test]
+fn a_30b_mixture_of_experts() {
+    insta::assert_snapshot!(plans(Synthetic::qwen3_30b_a3b()));
+}
+
+#[test]
+fn a_120b_mixture_of_experts() {
+    insta::assert_snapshot!(plans(Synthetic::gpt_oss_120b()));
+}
+
+#[test]
+fn a_model_past_the_kernels_limit_gets_the_setting_that_raises_it() {
+    let file = Synthetic::gpt_oss_120b()
+        .layers(50)
+        .small_vocabulary()
+        .sparse_file();
+    let (placement, _) = STRIX_HALO_ON_LINUX
+        .place(&file, ModelOptions::new())
+        .unwrap();
+    let fixes = Vec::from_iter(placement.fallbacks().map(|it| it.fix()));
+    assert!(
+        fixes.contains(&"start Linux with ttm.pages_limit=31195136"),
+        "{fixes:?}"
+    );
+
+    let (raised, _) = MACHINES[5].place(&file, ModelOptions::new()).unwrap();
+    assert_eq!((raised.gpu_layers(), raised.cpu_expert_layers()), (51, 0));
+}
+
+#[test]
+fn a_lack_of_free_ram_shortens_the_context_and_moves_no_layer_into_the_same_ram() {
+    let busy = Machine {
+        available: 4000,
+        ..MACHINES[0]
+    };
+    let file = Synthetic::qwen3_8b().small_vocabulary().sparse_file();
+    let (placement, is_paging) = busy.place(&file, ModelOptions::new()).unwrap();
+    assert_eq!(
+        (placement.gpu_layers(), placement.context_size(), is_paging),
+        (37, 4096, false)
+    );
+}
