@@ -1,5 +1,6 @@
 //! The llama-hip command: run local language models on AMD GPUs.
 
+mod bench;
 mod bundle;
 mod cache;
 mod completions;
@@ -45,6 +46,7 @@ enum Command {
     Tokenize(tokenize::Args),
     Embed(embed::Args),
     Rerank(rerank::Args),
+    Bench(bench::Args),
     Pull(pull::Args),
     List(list::Args),
     Show(show::Args),
@@ -70,6 +72,7 @@ fn main() -> ExitCode {
         Command::Tokenize(args) => tokenize::run(args),
         Command::Embed(args) => embed::run(args),
         Command::Rerank(args) => rerank::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Pull(args) => pull::run(args),
         Command::List(args) => list::run(args),
         Command::Show(args) => show::run(args),

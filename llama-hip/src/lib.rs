@@ -99,6 +99,7 @@ mod session;
 mod source;
 mod template;
 mod text;
+mod throughput;
 mod weights;
 #[cfg(feature = "worker")]
 #[doc(hidden)]
@@ -139,6 +140,7 @@ pub use sample::TokenLogprobs;
 pub use session::Session;
 pub use source::{Source, ToSource};
 pub use template::{Message, Role, Tool, ToolCall, ToolChoice};
+pub use throughput::Throughput;
 
 /// A token's id in a model's vocabulary.
 pub type Token = u32;

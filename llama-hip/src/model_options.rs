@@ -10,15 +10,23 @@ use llama_hip_models::gguf::ModelDefaults;
 use serde::{Deserialize, Serialize};
 
 use crate::device::DeviceRequest;
-use crate::native::Native;
+use crate::native::{ContextParams, Native};
 use crate::os_path::OsPath;
 use crate::{Backend, Cancel, Device, Error, FetchProgress, KvCache, Result};
 
 const MAX_CONTEXT: usize = 1 << 24;
+const MAX_BATCH: usize = 1 << 14;
 /// llama.cpp's limit on sequences.
 const MAX_PARALLEL: usize = 256;
 /// A draft model sees only the end of a longer text, which bounds its memory and its time for prefill.
 const DRAFT_CONTEXT: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PoolRequest {
+    pub(crate) sequences: usize,
+    /// Other models count on the rest of a budget, so the pool is smaller, and counts as full from the start.
+    pub(crate) is_reserved: bool,
+}
 
 type OnStage = dyn Fn(FetchProgress<'_>) + Send + Sync;
 
@@ -60,6 +68,8 @@ pub struct ModelOptions {
     pub(crate) context_size: Option<usize>,
     pub(crate) parallel: Option<usize>,
     pub(crate) memory_budget: Option<u64>,
+    pub(crate) batch_size: Option<usize>,
+    pub(crate) expert_cache: Option<u64>,
     pub(crate) kv_cache: KvCache,
     pub(crate) flash_attention: Option<bool>,
     pub(crate) mmap: Option<bool>,
@@ -75,6 +85,9 @@ pub struct ModelOptions {
     /// with `OutOfMemory` where the model would run worse for lack of memory.
     #[serde(skip)]
     pub(crate) beside_mapped: Option<u64>,
+    /// Set where the model is for one engine, whose pool is then planned in place of `parallel` chats.
+    #[serde(skip)]
+    pub(crate) pool: Option<PoolRequest>,
     /// Plans as if other models had given back these bytes.
     #[serde(skip)]
     pub(crate) released: u64,
@@ -153,6 +166,20 @@ impl ModelOptions {
         self
     }
 
+    /// The most tokens of a prompt to evaluate at once, from 32 to 16,384. The default is the fastest
+    /// that memory allows, by the GPU's measured rates.
+    pub fn batch_size(mut self, tokens: usize) -> Self {
+        self.batch_size = Some(tokens);
+        self
+    }
+
+    /// The GPU memory for the most used of the experts that stay on the CPU; 0 turns that cache off.
+    /// By default it has what the context does not need yet, where that is faster than fixed places.
+    pub fn expert_cache(mut self, bytes: u64) -> Self {
+        self.expert_cache = Some(bytes);
+        self
+    }
+
     /// How to store the KV cache.
     pub fn kv_cache(mut self, kind: KvCache) -> Self {
         self.kv_cache = kind;
@@ -167,7 +194,8 @@ impl ModelOptions {
     }
 
     /// Maps the file into memory, or reads it. By default it is mapped only if the CPU will compute
-    /// straight from it: not if every layer is on a GPU or a server, nor if the CPU repacks the weights.
+    /// straight from it: not if every layer is on a GPU or a server, nor if the CPU repacks the weights,
+    /// nor if a GPU reads them faster from pinned RAM.
     ///
     /// Writing to a mapped file fails every later request with [`Error::Overwritten`], and can end the
     /// process during a running one. Renaming another file over it, or deleting it, is harmless.
@@ -267,6 +295,8 @@ impl ModelOptions {
             self.context_size.unwrap_or(2),
             2..=MAX_CONTEXT,
         )?;
+        let batch = self.batch_size.unwrap_or(ContextParams::USUAL_BATCH);
+        Error::check_range("batch_size", batch, ContextParams::DRAFT_ROWS..=MAX_BATCH)?;
         Error::check_range("parallel", self.parallel.unwrap_or(1), 1..=MAX_PARALLEL)?;
         Error::check_range(
             "threads",
@@ -352,6 +382,9 @@ impl ModelOptions {
         Self {
             gpu_layers: self.gpu_layers.filter(|&layers| layers == 0),
             context_size: Some(DRAFT_CONTEXT.min(self.context_size.unwrap_or(usize::MAX))),
+            batch_size: Some(ContextParams::USUAL_BATCH),
+            expert_cache: Some(0),
+            pool: None,
             adapters: Vec::new(),
             projector: None,
             rpc: Vec::new(),
@@ -373,6 +406,10 @@ impl ModelOptions {
             self_tests: !self.skips_self_test,
             ..DeviceRequest::new(&self.cancel)
         }
+    }
+
+    pub(crate) fn thread_count(&self, native: Native) -> usize {
+        self.threads.unwrap_or_else(|| native.physical_cores())
     }
 
     fn has_quantised_cache(&self) -> bool {

@@ -26,8 +26,6 @@ pub fn run(args: Args) -> Result<()> {
         util::cargo()
             .args(["test", "--no-fail-fast"])
             .args((!picks_package).then_some("--workspace"))
-            .args(args.cargo)
-            // Parallel tests outnumber the cores, and OpenMP's idle threads would spin on them.
-            .env("OMP_WAIT_POLICY", "passive"),
+            .args(args.cargo),
     )
 }

@@ -1,16 +1,6 @@
+# OpenMP's threads spin where wrap/barrier.c sleeps, and its library would be one more to ship.
+set(GGML_OPENMP OFF CACHE BOOL "")
 add_subdirectory("${LLAMA_CPP_SRC}" llama.cpp EXCLUDE_FROM_ALL)
-
-# ggml-cpu.c names this function only in its table of dot products, which thus gets our wrapper.
-# x86-64 is where the gain is measured.
-if (LLAMA_HIP_PINNED AND NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-    set_property(SOURCE "${LLAMA_CPP_SRC}/ggml/src/ggml-cpu/ggml-cpu.c" TARGET_DIRECTORY ggml-base
-        APPEND PROPERTY COMPILE_DEFINITIONS ggml_vec_dot_f16=lh_prefetching_dot_f16)
-    foreach(backend IN LISTS GGML_AVAILABLE_BACKENDS)
-        if (backend MATCHES "^ggml-cpu")
-            target_sources(${backend} PRIVATE "${CMAKE_CURRENT_LIST_DIR}/prefetch.c")
-        endif()
-    endforeach()
-endif()
 
 # A portable build asks for every CPU variant, and the newest need a newer compiler than many
 # systems have (ARM's SME needs GCC 14). Those become empty libraries outside bin/.
@@ -77,7 +67,7 @@ if (MINGW)
     check_symbol_exists(THREAD_POWER_THROTTLING_CURRENT_VERSION windows.h has_thread_throttling)
     if (NOT has_thread_throttling)
         foreach(name STATE CURRENT_VERSION EXECUTION_SPEED)
-            set_property(SOURCE "${LLAMA_CPP_SRC}/ggml/src/ggml-cpu/ggml-cpu.c" TARGET_DIRECTORY ggml-base
+            set_property(SOURCE "${LLAMA_CPP_SRC}/ggml/src/ggml-cpu/ggml-cpu.c" "${barrier}" TARGET_DIRECTORY ggml-base
                 APPEND PROPERTY COMPILE_DEFINITIONS THREAD_POWER_THROTTLING_${name}=PROCESS_POWER_THROTTLING_${name})
         endforeach()
     endif()

@@ -230,22 +230,3 @@ std::vector<check> checks_of(const suite & suite) {
     }
     return {};
 }
-
-std::vector<std::pair<check, double>> timed_checks() {
-    constexpr int64_t side = 4096, tall = 12288, long_prompt = 512;
-    // Too many for any card's cache.
-    constexpr int64_t matrices = 12;
-    const auto products = [=](int64_t count, int64_t tokens) {
-        return check{ with_tokens("large products", tokens), [=](graph & g) {
-            auto * x = g.random(GGML_TYPE_F32, side, tokens);
-            ggml_tensor * sum = nullptr;
-            for (int64_t i = 0; i < count; ++i) {
-                auto * product = ggml_mul_mat(g, g.tiled(GGML_TYPE_Q4_K, side, tall), x);
-                sum = sum ? ggml_add(g, sum, product) : product;
-            }
-            return sum;
-        } };
-    };
-    return { { products(matrices, 1), double(matrices * tall * ggml_row_size(GGML_TYPE_Q4_K, side)) },
-             { products(1, long_prompt), 2.0 * side * tall * long_prompt } };
-}

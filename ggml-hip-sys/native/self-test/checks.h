@@ -24,6 +24,3 @@ struct check {
 };
 
 std::vector<check> checks_of(const suite & suite);
-
-// For a bug report, with the work in each: bytes of weights for one token, then operations for a prompt.
-std::vector<std::pair<check, double>> timed_checks();

@@ -3,7 +3,6 @@
 #include "ggml-alloc.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <string_view>
@@ -12,6 +11,13 @@ namespace {
 
 constexpr size_t most_tensors = 64;
 
+std::vector<char> quantized(ggml_type type, int64_t columns, const std::vector<float> & values) {
+    const int64_t rows = values.size() / columns;
+    std::vector<char> bytes(rows * ggml_row_size(type, columns));
+    ggml_quantize_chunk(type, values.data(), bytes.data(), 0, rows, columns, nullptr);
+    return bytes;
+}
+
 } // namespace
 
 graph::graph()
@@ -19,12 +25,7 @@ graph::graph()
     if (!context) {
         throw std::bad_alloc();
     }
-}
-
-ggml_tensor * graph::input(ggml_tensor * tensor, const std::vector<float> & values) {
-    std::vector<char> bytes(ggml_nbytes(tensor));
-    ggml_quantize_chunk(tensor->type, values.data(), bytes.data(), 0, ggml_nrows(tensor), tensor->ne[0], nullptr);
-    return inputs.emplace_back(tensor, std::move(bytes)).first;
+    nodes = ggml_new_graph(*this);
 }
 
 std::vector<float> graph::random_values(int64_t count) {
@@ -36,9 +37,9 @@ std::vector<float> graph::random_values(int64_t count) {
 }
 
 // Any bytes make a block of an IQ type, so this keeps those whose scale happens to suit.
-std::vector<char> graph::random_blocks(const ggml_tensor * tensor) {
-    const auto & traits = *ggml_get_type_traits(tensor->type);
-    std::vector<char> bytes(ggml_nbytes(tensor));
+std::vector<char> graph::random_blocks(ggml_type type, size_t size) {
+    const auto & traits = *ggml_get_type_traits(type);
+    std::vector<char> bytes(size);
     std::vector<float> values(traits.blck_size);
     const auto is_below = [](float bound) { return [=](float value) { return std::abs(value) < bound; }; };
     for (char * block = bytes.data(); block < bytes.data() + bytes.size();) {
@@ -52,27 +53,51 @@ std::vector<char> graph::random_blocks(const ggml_tensor * tensor) {
     return bytes;
 }
 
-ggml_tensor * graph::random(ggml_type type, int64_t columns, int64_t rows, int64_t planes) {
-    auto * tensor = ggml_new_tensor_3d(*this, type, columns, rows, planes);
+std::vector<char> graph::random_bytes(ggml_type type, int64_t columns, int64_t rows) {
     // Quantising to these starts with seconds of building tables.
     if (std::string_view(ggml_type_name(type)).substr(0, 2) == "iq") {
-        return inputs.emplace_back(tensor, random_blocks(tensor)).first;
+        return random_blocks(type, rows * ggml_row_size(type, columns));
     }
-    return input(tensor, random_values(columns * rows * planes));
+    return quantized(type, columns, random_values(columns * rows));
 }
 
-ggml_tensor * graph::tiled(ggml_type type, int64_t columns, int64_t rows) {
-    auto * tensor = ggml_new_tensor_2d(*this, type, columns, rows);
-    std::vector<char> bytes(ggml_nbytes(tensor));
-    ggml_quantize_chunk(type, random_values(columns).data(), bytes.data(), 0, 1, columns, nullptr);
-    for (int64_t row = 1; row < rows; ++row) {
-        std::memcpy(&bytes[row * tensor->nb[1]], bytes.data(), tensor->nb[1]);
+ggml_tensor * graph::random(ggml_type type, int64_t columns, int64_t rows, int64_t planes) {
+    auto * tensor = ggml_new_tensor_3d(*this, type, columns, rows, planes);
+    return inputs.emplace_back(tensor, random_bytes(type, columns, rows * planes)).first;
+}
+
+ggml_tensor * graph::tiled(ggml_type type, int64_t columns, int64_t rows, int64_t planes) {
+    auto * tensor = ggml_new_tensor_3d(*this, type, columns, rows, planes);
+    auto bytes = random_bytes(type, columns, 1);
+    // `load` repeats it. A piece that stays in the processor's cache is quickest.
+    while (bytes.size() < (4 << 20) && ggml_nbytes(tensor) % (2 * bytes.size()) == 0) {
+        const auto half = bytes;
+        bytes.insert(bytes.end(), half.begin(), half.end());
     }
     return inputs.emplace_back(tensor, std::move(bytes)).first;
 }
 
+ggml_tensor * graph::choices(int64_t count, int64_t tokens, int64_t limit) {
+    auto * tensor = ggml_new_tensor_2d(*this, GGML_TYPE_I32, count, tokens);
+    std::vector<char> bytes(ggml_nbytes(tensor));
+    for (int64_t token = 0; token < tokens; ++token) {
+        const int64_t first = generator() % limit, step = generator() % limit | 1;
+        for (int64_t i = 0; i < count; ++i) {
+            const auto choice = int32_t((first + i * step) % limit);
+            std::memcpy(&bytes[(token * count + i) * sizeof choice], &choice, sizeof choice);
+        }
+    }
+    return inputs.emplace_back(tensor, std::move(bytes)).first;
+}
+
+ggml_tensor * graph::also(ggml_tensor * node) {
+    ggml_set_output(node);
+    ggml_build_forward_expand(nodes, node);
+    return node;
+}
+
 ggml_tensor * graph::floats(ggml_type type, int64_t columns, int64_t rows, const std::vector<float> & values) {
-    return input(ggml_new_tensor_2d(*this, type, columns, rows), values);
+    return inputs.emplace_back(ggml_new_tensor_2d(*this, type, columns, rows), quantized(type, columns, values)).first;
 }
 
 ggml_tensor * graph::indices(ggml_type type, int64_t count, int64_t limit) {
@@ -88,10 +113,7 @@ ggml_tensor * graph::indices(ggml_type type, int64_t count, int64_t limit) {
 
 bool graph::load(ggml_backend_t new_backend, ggml_tensor * new_result) {
     backend = new_backend;
-    result = new_result;
-    nodes = ggml_new_graph(*this);
-    ggml_set_output(result);
-    ggml_build_forward_expand(nodes, result);
+    result = also(new_result);
     for (int i = 0; i < ggml_graph_n_nodes(nodes); ++i) {
         if (!ggml_backend_supports_op(backend, ggml_graph_node(nodes, i))) {
             return false;
@@ -102,7 +124,9 @@ bool graph::load(ggml_backend_t new_backend, ggml_tensor * new_result) {
         throw no_room();
     }
     for (const auto & [tensor, bytes] : inputs) {
-        ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
+        for (size_t offset = 0; offset < ggml_nbytes(tensor); offset += bytes.size()) {
+            ggml_backend_tensor_set(tensor, bytes.data(), offset, bytes.size());
+        }
     }
     return true;
 }
@@ -126,16 +150,4 @@ std::vector<float> graph::compute() {
     std::vector<float> values(ggml_nelements(result));
     ggml_backend_tensor_get(result, values.data(), 0, ggml_nbytes(result));
     return values;
-}
-
-double graph::seconds_to_repeat() {
-    const auto began = std::chrono::steady_clock::now();
-    for (int runs = 1;; ++runs) {
-        start();
-        ggml_backend_synchronize(backend);
-        const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
-        if (spent.count() > 0.5) {
-            return spent.count() / runs;
-        }
-    }
 }

@@ -8,6 +8,7 @@
 //
 // It ends when its standard input closes, and so never outlives the program that started it.
 #include "../shim/host_copies.h"
+#include "rates.h"
 #include "report.h"
 #include "system.h"
 #include "trials.h"
@@ -77,11 +78,10 @@ ggml_backend_t open_device(ggml_backend_dev_t device) {
     return gpu;
 }
 
-ggml_backend_t open_cpu(ggml_backend_reg_t cpu_module) {
+ggml_backend_t open_cpu(ggml_backend_reg_t cpu_module, int threads = 1) {
     const auto cpu = ggml_backend_dev_init(ggml_backend_reg_dev_get(cpu_module, 0), nullptr);
-    // Threads that spin would be slow beside a busy program.
     if (const auto set = ggml_backend_reg_get_proc_address(cpu_module, "ggml_backend_set_n_threads")) {
-        reinterpret_cast<ggml_backend_set_n_threads_t>(set)(cpu, 1);
+        reinterpret_cast<ggml_backend_set_n_threads_t>(set)(cpu, threads);
     }
     return cpu;
 }
@@ -105,8 +105,13 @@ void run_in_order(ggml_backend_dev_t device, ggml_backend_reg_t cpu_module, cons
         gpu = gpu ? gpu : open_device(device);
         if (suite.kind == "copies") {
             run_copies(device, suite);
-        } else if (suite.kind == "speed") {
-            report_speed(gpu);
+        } else if (suite.kind == "products" || suite.kind == "routing") {
+            time_products(gpu, ggml_type(suite.numbers.at(0)), suite.kind == "routing");
+        } else if (suite.kind == "link") {
+            time_link(gpu);
+        } else if (suite.kind == "host") {
+            const auto threads = int(suite.numbers.at(1));
+            time_host(open_cpu(cpu_module, threads), ggml_type(suite.numbers.at(0)), threads);
         }
         for (const auto & check : checks_of(suite)) {
             compare_with_cpu(check, gpu, cpu);

@@ -23,6 +23,13 @@ void wait_for_end_of_input() {
     }
 }
 
+double cpu_seconds() {
+    FILETIME created, ended, kernel{}, user{};
+    GetProcessTimes(GetCurrentProcess(), &created, &ended, &kernel, &user);
+    const auto seconds = [](FILETIME time) { return (time.dwHighDateTime * 4294967296.0 + time.dwLowDateTime) / 1e7; };
+    return seconds(kernel) + seconds(user);
+}
+
 static HMODULE open_one(const path & library) {
     const DWORD beside = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
     return LoadLibraryExW(library.c_str(), nullptr, library.has_parent_path() ? beside : LOAD_LIBRARY_SEARCH_SYSTEM32);
@@ -40,6 +47,7 @@ std::string name_for_ggml(const path & module) {
 #else
 
 #include <cerrno>
+#include <ctime>
 #include <dlfcn.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -55,6 +63,10 @@ void wait_for_end_of_input() {
     char unused;
     while (read(STDIN_FILENO, &unused, 1) < 0 && errno == EINTR) {
     }
+}
+
+double cpu_seconds() {
+    return double(std::clock()) / CLOCKS_PER_SEC;
 }
 
 static void * open_one(const path & library) {

@@ -79,15 +79,3 @@ void try_copies(ggml_backend_t from, ggml_backend_t to) {
         }
     }
 }
-
-void report_speed(ggml_backend_t gpu) {
-    for (const auto & [check, work] : timed_checks()) {
-        report("trying", check.name);
-        graph timed;
-        if (timed.load(gpu, check.build(timed))) {
-            timed.compute();
-            report("trying", check.name + ", repeated");
-            report("found", std::to_string(work / timed.seconds_to_repeat()));
-        }
-    }
-}

@@ -6,4 +6,3 @@
 void compare_with_cpu(const check & check, ggml_backend_t gpu, ggml_backend_t cpu);
 // Hands results from one GPU to the other, as a model that is split between them does.
 void try_copies(ggml_backend_t from, ggml_backend_t to);
-void report_speed(ggml_backend_t gpu);

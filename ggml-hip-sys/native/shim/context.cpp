@@ -13,17 +13,27 @@ bool lh_context_set_adapters(llama_context * context, llama_adapter_lora ** adap
     });
 }
 
+static bool check_decoding(int32_t status) {
+    switch (status) {
+        case 0:  return true;
+        case 1:  throw std::runtime_error("the context is full");
+        case 2:  throw std::runtime_error("the computation was aborted");
+        case -1: throw std::runtime_error("the batch is invalid");
+        case -2: throw std::runtime_error("failed to allocate memory for the computation");
+        default: throw std::runtime_error("the computation failed");
+    }
+}
+
 bool lh_decode(llama_context * context, const llama_batch * batch) {
-    return guard([&] {
-        switch (llama_decode(context, *batch)) {
-            case 0:  return true;
-            case 1:  throw std::runtime_error("the context is full");
-            case 2:  throw std::runtime_error("the computation was aborted");
-            case -1: throw std::runtime_error("the batch is invalid");
-            case -2: throw std::runtime_error("failed to allocate memory for the computation");
-            default: throw std::runtime_error("the computation failed");
-        }
-    });
+    return guard([&] { return check_decoding(llama_decode(context, *batch)); });
+}
+
+bool lh_decode_by_layer(llama_context * context, const llama_batch * batch, ggml_abort_callback should_stop, void * data) {
+    return guard([&] { return check_decoding(decode_by_layer(context, *batch, should_stop, data)); });
+}
+
+bool lh_context_skips_foreign_cells(const llama_context * context) {
+    return skips_foreign_cells(context);
 }
 
 bool lh_context_scale_rope(llama_context * context, uint32_t tokens) {
@@ -76,6 +86,13 @@ bool lh_sequence_save(llama_context * context, llama_seq_id sequence, uint8_t * 
 
 bool lh_sequence_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
     return restore_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_NONE);
+}
+
+bool lh_sequence_save_part(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t size, size_t from, size_t to) {
+    return guard([&] {
+        require(to <= size, "the part lies outside the state");
+        return require(save_part(context, sequence, data, from, to) == size, "the state has changed");
+    });
 }
 
 bool lh_checkpoint_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {

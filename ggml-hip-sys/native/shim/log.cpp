@@ -39,6 +39,7 @@ thread_local Buffer<1024> line;
 thread_local ggml_log_level line_level;
 thread_local Buffer<2048> logged_errors;
 thread_local Buffer<4096> last_error;
+thread_local bool demotes_warnings;
 thread_local bool system_refused;
 thread_local bool last_lacked_memory;
 
@@ -61,7 +62,7 @@ void collect(ggml_log_level level, const char * text, void *) {
     system_refused |= level == GGML_LOG_LEVEL_ERROR && errno == ENOMEM;
     if (level != GGML_LOG_LEVEL_CONT) {
         end_line();
-        line_level = level;
+        line_level = demotes_warnings && level == GGML_LOG_LEVEL_WARN ? GGML_LOG_LEVEL_DEBUG : level;
     }
     for (; *text; ++text) {
         if (*text == '\n') {
@@ -79,8 +80,12 @@ void collect(ggml_log_level level, const char * text, void *) {
 void lh::begin_call() noexcept {
     logged_errors.clear();
     lh_take_refusal();
-    system_refused = false;
+    system_refused = demotes_warnings = false;
     errno = 0;
+}
+
+void lh::demote_warnings() noexcept {
+    demotes_warnings = true;
 }
 
 void lh::fail(const char * reason, bool is_out_of_memory) noexcept {

@@ -10,6 +10,8 @@ using namespace lh;
 bool lh_measure(const char * path, const llama_model_params * model, const llama_context_params * context,
                 lh_memory * memory, size_t count) {
     return guard([&] {
+        // The load itself gives those that concern the user.
+        demote_warnings();
         auto params = *model;
         params.no_alloc = true;
         params.load_mode = LLAMA_LOAD_MODE_NONE;

@@ -110,6 +110,11 @@ LH_API bool lh_context_set_adapters(struct llama_context * context, struct llama
                                     float * scales, size_t count);
 // Starts the batch, which may still be running on a GPU when this returns.
 LH_API bool lh_decode(struct llama_context * context, const struct llama_batch * batch);
+// The same, but it waits for each layer, and fails as soon as `should_stop`.
+LH_API bool lh_decode_by_layer(struct llama_context * context, const struct llama_batch * batch,
+                               ggml_abort_callback should_stop, void * data);
+// Whether the other sequences in a shared cache cost a sequence no time. It never fails.
+LH_API bool lh_context_skips_foreign_cells(const struct llama_context * context);
 // Gives later batches the rope factors of a text of `tokens`, and not those of the context's size.
 LH_API bool lh_context_scale_rope(struct llama_context * context, uint32_t tokens);
 // These two wait for the batch.
@@ -125,7 +130,10 @@ LH_API bool lh_sequence_copy(struct llama_context * context, llama_seq_id from, 
 LH_API bool lh_sequence_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
 LH_API bool lh_sequence_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
                                 size_t size);
-// The same for the part of a state that cannot be rewound: recurrent layers, and those with a sliding window.
+// Writes only the bytes `from` to `to` of a state of `size`, to their places in `data`.
+LH_API bool lh_sequence_save_part(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t size,
+                                  size_t from, size_t to);
+// Saving and restoring for the part of a state that cannot be rewound: recurrent layers, and those with a sliding window.
 LH_API bool lh_checkpoint_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
 LH_API bool lh_checkpoint_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
                                   size_t size);

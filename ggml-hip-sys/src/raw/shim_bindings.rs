@@ -176,6 +176,13 @@ function_table! {
         count: usize,
     ) -> bool;
     pub fn lh_decode(context: *mut llama_context, batch: *const llama_batch) -> bool;
+    pub fn lh_decode_by_layer(
+        context: *mut llama_context,
+        batch: *const llama_batch,
+        should_stop: ggml_abort_callback,
+        data: *mut ::std::os::raw::c_void,
+    ) -> bool;
+    pub fn lh_context_skips_foreign_cells(context: *const llama_context) -> bool;
     pub fn lh_context_scale_rope(context: *mut llama_context, tokens: u32) -> bool;
     pub fn lh_logits(context: *mut llama_context, index: i32) -> *mut f32;
     pub fn lh_embedding(context: *mut llama_context, sequence: llama_seq_id) -> *const f32;
@@ -201,6 +208,14 @@ function_table! {
         sequence: llama_seq_id,
         data: *const u8,
         size: usize,
+    ) -> bool;
+    pub fn lh_sequence_save_part(
+        context: *mut llama_context,
+        sequence: llama_seq_id,
+        data: *mut u8,
+        size: usize,
+        from: usize,
+        to: usize,
     ) -> bool;
     pub fn lh_checkpoint_save(
         context: *mut llama_context,

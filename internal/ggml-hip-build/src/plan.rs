@@ -136,10 +136,6 @@ impl Plan {
         );
         plan.sources.extend(["extras", "self-test", "shim", "wrap"]);
         plan.compile_for(env, target, compilers)?;
-        if target.is_windows() {
-            // OpenMP's DLL is one more thing to ship, and ggml has a thread pool of its own.
-            plan.define("GGML_OPENMP", "OFF");
-        }
         match settings.cpu {
             CpuMode::Native => plan.options.extend(cpu::native_options(target, features)),
             CpuMode::Portable => plan.define("GGML_CPU_ALL_VARIANTS", "ON"),

@@ -5,6 +5,7 @@ mod findings;
 mod pool;
 mod probe;
 mod report;
+mod settings;
 mod text;
 
 use std::time::Duration;

@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 use llama_hip::{Diagnostic, DriverSetting, ModelOptions, RpcAuth, Source};
 use serde::{Deserialize, Serialize};
 
-use super::text;
+use super::settings;
 
 #[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
 pub struct Question {
@@ -113,6 +113,6 @@ impl fmt::Display for Pool {
         placement
             .iter()
             .try_for_each(|text| writeln!(formatter, "\nPlacement\n  {text}"))?;
-        text::write_settings(formatter, "Set for this model", &self.driver_settings)
+        settings::write(formatter, "Set for this model", &self.driver_settings)
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use indicatif::BinaryBytes;
-use llama_hip::{Diagnostic, DriverSetting};
+use llama_hip::Diagnostic;
 
 use super::findings::{Backend, Build, Device, Failure, Findings, SelfTest, Speed, Verdict};
+use super::settings;
 
 impl Display for Findings {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -48,7 +49,7 @@ impl Display for Results<'_> {
         for device in devices {
             write!(f, "{device}")?;
         }
-        write_settings(f, "Set for the drivers", &self.0.driver_settings)?;
+        settings::write(f, "Set for the drivers", &self.0.driver_settings)?;
         writeln!(f, "\nResult")?;
         if let Some(failure) = failure {
             write_failure(f, "  ", "error", failure)?;
@@ -156,17 +157,6 @@ impl Display for Backend {
             None => Ok(()),
         }
     }
-}
-
-pub fn write_settings(
-    f: &mut Formatter<'_>,
-    title: &str,
-    settings: &[DriverSetting],
-) -> fmt::Result {
-    if !settings.is_empty() {
-        writeln!(f, "\n{title}")?;
-    }
-    (settings.iter()).try_for_each(|it| writeln!(f, "  {}\n    why: {}", it.setting, it.reason))
 }
 
 fn write_failure(f: &mut Formatter<'_>, indent: &str, label: &str, why: &Failure) -> fmt::Result {

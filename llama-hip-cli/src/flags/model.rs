@@ -69,6 +69,14 @@ pub struct LoadFlags {
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_budget: Option<u64>,
 
+    /// The most tokens of a prompt to evaluate at once [default: by the GPU's rates].
+    #[arg(long, value_name = "TOKENS")]
+    batch: Option<usize>,
+
+    /// GPU memory for the most used of the experts on the CPU; 0 for none [default: what is spare].
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    expert_cache: Option<u64>,
+
     /// How to store the KV cache.
     #[arg(long, value_name = "TYPE", default_value = "f16", ignore_case = true)]
     kv_cache: KvCacheName,
@@ -114,7 +122,7 @@ pub enum DeviceName {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum BackendName {
-    /// The first of HIP and Vulkan that is built and passes its self-test.
+    /// The faster of HIP and Vulkan that is built and passes its self-test.
     Auto,
     /// HIP, or else fail with the reason.
     #[value(alias = "rocm")]
@@ -154,7 +162,15 @@ impl From<BackendName> for Backend {
 
 impl ModelFlags {
     pub fn load(&self) -> Result<Model> {
-        let options = self.loading.options()?;
+        self.load_through(self.loading.backend.into())
+    }
+
+    pub fn leaves_backend_open(&self) -> bool {
+        matches!(self.loading.backend, BackendName::Auto)
+    }
+
+    pub fn load_through(&self, backend: Backend) -> Result<Model> {
+        let options = self.loading.options()?.backend(backend);
         overwrite::explain_lost_pages();
         let display = Mutex::new(progress::Stages::default());
         let options = options.on_stage(move |progress| {
@@ -214,6 +230,8 @@ impl LoadFlags {
             .with(self.threads, ModelOptions::threads)
             .with(self.gpu_layers, ModelOptions::gpu_layers)
             .with(self.memory_budget, ModelOptions::memory_budget)
+            .with(self.batch, ModelOptions::batch_size)
+            .with(self.expert_cache, ModelOptions::expert_cache)
             .with(self.flash_attention, ModelOptions::flash_attention)
             .with(self.no_mmap.then_some(false), ModelOptions::mmap)
             .with(adapters, |options, (path, scale)| options.lora(path, scale))
@@ -233,6 +251,8 @@ impl Settable for LoadFlags {
             "rpc" => self.rpc = setting.texts()?,
             "no-auth" => self.no_auth = setting.switch()?,
             "memory-budget" => self.memory_budget = setting.one(size)?,
+            "batch" => self.batch = setting.parse()?,
+            "expert-cache" => self.expert_cache = setting.one(size)?,
             "kv-cache" => self.kv_cache = setting.choice()?.unwrap_or(KvCacheName::F16),
             "flash-attention" => self.flash_attention = setting.one(BoolishValueParser::new())?,
             "no-mmap" => self.no_mmap = setting.switch()?,

@@ -1,11 +1,11 @@
 //! Where a model goes on machines with the known traps, and what is said of that.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tests::{Synthetic, smollm2};
 
 use crate::command::Finish;
 use crate::fallbacks::{assert_ran, is_right, run};
-use crate::serve::server::Server;
+use crate::serve::server::{COMPLETIONS, Server};
 use crate::stand_in::Libraries;
 
 /// Too little for the model, and more than half of it.
@@ -61,14 +61,83 @@ fn a_refused_allocation_leads_to_a_smaller_plan() {
 }
 
 #[test]
-fn slots_that_are_refused_become_smaller() {
+fn a_pool_that_is_refused_its_growth_fails_only_the_request_that_needs_it() {
     let libraries = Libraries::with(&["hip"]);
-    // A token takes 512 bytes, so four slots of 8,192 take 16 MiB.
-    let model = Synthetic::llama().context_length(1 << 16).file();
+    // A token takes 4 KiB, so 4,096 fit beside the weights and the work space, and twice that do not.
+    let model = Synthetic::llama().layers(16).context_length(1 << 16).file();
     let mut command = libraries.command("hip=s", "serve");
-    let server = Server::spawn(command.arg(&model).env("STAND_IN_REAL_MIB", "16"));
-    assert_eq!(server.model(0)["placement"]["context_size"], 4096);
-    assert!(server.ask("any").is_string());
+    command.arg(&model).env("STAND_IN_REAL_MIB", "40");
+    let server = Server::spawn(command.args(["--threads=1", "--batch=64", "--temperature=0"]));
+    let before = server.ask("any");
+    let long = server.post(
+        COMPLETIONS,
+        &json!({"prompt": vec![97; 9000], "max_tokens": 1}),
+    );
+    assert!(long.body.contains("out of memory"), "{}", long.body);
+    assert!(before.is_string() && server.ask("any") == before);
+}
+
+#[test]
+fn bench_times_each_back_end_and_gives_the_plan() {
+    let (libraries, model) = (
+        Libraries::with(&["hip", "vulkan"]),
+        Synthetic::llama().file(),
+    );
+    let bench = |flags: &[&str]| {
+        let mut command = libraries.command("hip=s vulkan=s", "bench");
+        command
+            .arg(&model)
+            .args(["-p64", "-n4", "-r1", "--batch=32"])
+            .with(flags)
+    };
+    let runs = bench(&["--json"]).json();
+    for (run, backend) in [(&runs[0], "hip"), (&runs[1], "vulkan")] {
+        assert_eq!(
+            (&run["backend"], &run["placement"]["batch_size"]),
+            (&json!(backend), &json!(32))
+        );
+        assert!(
+            run["tokens_per_second"]["generation"]
+                .as_f64()
+                .unwrap()
+                .is_normal(),
+            "{run}"
+        );
+    }
+    let text = bench(&["--backend=vulkan"]).text().to_owned();
+    assert!(
+        text.starts_with("vulkan: ") && !text.contains("hip: "),
+        "{text}"
+    );
+    assert!(
+        text.contains("- batches of 32 tokens were asked for"),
+        "{text}"
+    );
+}
+
+#[test]
+fn an_expert_cache_changes_no_answer() {
+    let libraries = Libraries::with(&["hip"]);
+    let model = Synthetic::qwen3_30b_a3b().miniature().layers(16).file();
+    let run = |cache: &str| {
+        let mut command = libraries.command("hip=s", "run");
+        command
+            .env("STAND_IN_MIB", "48")
+            .arg(&model)
+            .args(["--ctx=256", "--threads=1", cache]);
+        let answer = command
+            .with(&["--json", "--temperature=0", "-n8", "Hi"])
+            .json();
+        (
+            answer["tokens"].clone(),
+            answer["placement"]["expert_cache_bytes"].clone(),
+        )
+    };
+    let (without, with) = (run("--expert-cache=0"), run("--expert-cache=12MiB"));
+    assert_eq!(
+        (without.1, with.1, with.0),
+        (json!(0), json!(12 << 20), without.0)
+    );
 }
 
 #[test]

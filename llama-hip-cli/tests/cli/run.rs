@@ -23,7 +23,10 @@ fn the_answer_goes_to_stdout_and_the_device_to_stderr() {
         plain.text().strip_suffix('\n'),
         Some(text.strip_suffix('\n').unwrap_or(text))
     );
-    assert_eq!(plain.stderr, "running on CPU\n");
+    assert_eq!(
+        plain.stderr,
+        "running on CPU, with a context of 2048 tokens\n"
+    );
 }
 
 #[test]

@@ -221,6 +221,7 @@ impl Scheduler {
                 budget: self
                     .total_memory
                     .map(|total| total.saturating_sub(taken).max(1)),
+                shares_budget: self.total_memory.is_some() && self.only().is_none(),
                 dry_run: None,
             },
             label: self.label(model),
@@ -244,7 +245,7 @@ impl Scheduler {
         let (supervisor, worker) = Supervisor::load(self.launch(model, others)).await?;
         if worker.info.has_engine {
             tracing::info!(
-                "{}{} requests at once, of {} tokens each",
+                "{}{} requests at once, of up to {} tokens",
                 self.label(model),
                 model.config.parallel(),
                 worker.info.placement.context_size

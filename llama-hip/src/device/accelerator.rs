@@ -2,6 +2,7 @@
 
 use super::gpu::Gpu;
 use super::memory::GpuMemory;
+use super::rates::Rates;
 use crate::native::BackendDevice;
 
 #[derive(Clone)]
@@ -11,6 +12,7 @@ pub(crate) struct Accelerator {
     pub(crate) backend: &'static str,
     pub(crate) device: BackendDevice,
     pub(crate) memory: GpuMemory,
+    pub(crate) rates: Rates,
     /// Its index among this machine's GPUs. `None` if it is remote.
     pub(crate) gpu: Option<usize>,
 }
@@ -28,6 +30,7 @@ impl From<&Gpu> for Accelerator {
             backend: gpu.route().module,
             device: gpu.backend_device().clone(),
             memory: gpu.route().memory,
+            rates: gpu.route().rates.clone(),
             gpu: Some(gpu.index()),
         }
     }

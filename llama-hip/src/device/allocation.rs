@@ -28,6 +28,9 @@ pub struct Allocation {
     pub devices: Vec<DeviceShare>,
     pub cpu_expert_layers: usize,
     pub context_size: usize,
+    pub batch_size: usize,
+    pub expert_cache_bytes: u64,
+    pub is_pinned: bool,
 }
 
 impl Allocation {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Backend {
-    /// For each card, the first of HIP and Vulkan that is built and passes its self-test.
+    /// For each card, HIP if it is built and passes its self-test, unless Vulkan is faster for the model.
     #[default]
     Auto,
     /// HIP, which needs ROCm, or else [`Error::NoGpu`](crate::Error::NoGpu).

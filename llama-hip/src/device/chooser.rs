@@ -16,6 +16,9 @@ use super::{copies, driver_settings, hidden, reason, rules};
 use crate::native::Native;
 use crate::{Cancel, CpuReason, Error, Result};
 
+/// Less is within the error of the estimate.
+const CLEARLY_FASTER: f64 = 1.05;
+
 /// A GPU that may be used, or why it may not.
 type Tried = Result<Result<Gpu, CpuReason>>;
 
@@ -131,7 +134,8 @@ impl<'a> Chooser<'a> {
     fn choose(&self, tester: &SelfTester<'_>) -> Result<Choice> {
         let DeviceRequest { backend, named, .. } = self.request;
         let try_card = |index: usize, fallbacks: &mut _| {
-            self.try_card(tester, index, 0..self.cards[index].len(), fallbacks)
+            let order = self.fastest_first(tester, index, fallbacks)?;
+            self.try_card(tester, index, order, fallbacks)
         };
         let mut seen = Vec::from_iter(self.seen());
         let (mut gpus, mut fallbacks) = (Vec::new(), Vec::new());
@@ -177,6 +181,46 @@ impl<'a> Chooser<'a> {
         ))
     }
 
+    /// A card's routes in their usual order, unless a later one is clearly faster for this model.
+    fn fastest_first(
+        &self,
+        tester: &SelfTester<'_>,
+        index: usize,
+        fallbacks: &mut Vec<Fallback>,
+    ) -> Result<Vec<usize>> {
+        let mut order = Vec::from_iter(0..self.cards[index].len());
+        // Cards that work together keep to one back end.
+        let is_open = self.request.backend == Backend::Auto
+            && self.request.named.len() < 2
+            && order.len() > 1;
+        let Some(work) = self.workload.work.filter(|_| is_open) else {
+            return Ok(order);
+        };
+        let mut timed = Vec::new();
+        for (at, mut route) in self.cards[index].iter().cloned().enumerate() {
+            if route.problem.is_none() {
+                self.test(tester, &mut route)?;
+            }
+            if route.problem.is_none()
+                && route.flash_attention_fault.is_none()
+                && route.rates.are_measured
+            {
+                timed.push((work.seconds_for_request(&route.rates), at, route.module));
+            } else if at == 0 {
+                return Ok(order);
+            }
+        }
+        let (usual, fastest) = (timed[0], timed.iter().min_by(|a, b| a.0.total_cmp(&b.0)));
+        if let Some(&(seconds, at, module)) = fastest.filter(|it| it.0 * CLEARLY_FASTER < usual.0) {
+            order[..=at].rotate_right(1);
+            fallbacks.push(Fallback {
+                reason: reason::faster(module, usual.2, usual.0 / seconds),
+                is_fault: false,
+            });
+        }
+        Ok(order)
+    }
+
     /// The card through the first of its routes in `order` that works, or why none does. What was
     /// passed over on the way is added to `fallbacks`.
     fn try_card(
@@ -187,7 +231,7 @@ impl<'a> Chooser<'a> {
         fallbacks: &mut Vec<Fallback>,
     ) -> Tried {
         let (backend, mut routes) = (self.request.backend, self.cards[index].clone());
-        let is_listed_by_hip = backend.admits(HIP) && routes.iter().any(|it| it.module == HIP);
+        let has_rival = backend == Backend::Auto && routes.len() > 1;
         let mut faults = Vec::new();
         for chosen in order {
             let route = &mut routes[chosen];
@@ -201,7 +245,7 @@ impl<'a> Chooser<'a> {
                 faults.push(why.clone());
                 continue;
             }
-            if route.module == VULKAN && faults.is_empty() && !is_listed_by_hip {
+            if route.module == VULKAN && faults.is_empty() && !has_rival {
                 fallbacks.push(self.why_not_hip(route));
             }
             let cured = driver_settings::cures(route.module)
@@ -235,6 +279,11 @@ impl<'a> Chooser<'a> {
         if route.problem.is_none() {
             let too_late = driver_settings::apply(route.module, cures).err();
             route.problem = too_late.as_ref().map(reason::cure_is_too_late);
+        }
+        if route.problem.is_none()
+            && let Some(rates) = tester.rates(route.subject(), &self.workload)?
+        {
+            route.rates = rates;
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use crate::{Error, Result};
 
 /// A sixteenth of a limit, up to this, is left for the process's own heap: past it the kernel kills.
 const MAX_HEADROOM: u64 = 256 << 20;
+/// Pinning leaves a fifth of the RAM available, and at least this.
+const LEFT_UNPINNED: u64 = 3 << 30;
 
 #[derive(Clone, Copy, Debug)]
 enum Version {
@@ -25,6 +27,8 @@ struct Group {
 #[derive(Clone, Debug)]
 pub(crate) struct Host {
     machine: u64,
+    /// What other programs had left of that when this was made.
+    available: u64,
     /// The least of the machine's memory and every limit.
     size: u64,
     /// Those that have a limit below the machine's memory.
@@ -42,6 +46,7 @@ impl Host {
         let host = Self::under(Path::new("/"), cpu.memory_total);
         #[cfg(windows)]
         let host = Self {
+            available: cpu.memory_free,
             size: host.size.min(native.job_memory_limit().unwrap_or(u64::MAX)),
             ..host
         };
@@ -53,8 +58,17 @@ impl Host {
         let mut groups = groups(root);
         groups.retain(|group| group.limit().is_some_and(|limit| limit < machine));
         let limits = groups.iter().filter_map(Group::limit);
+        let in_kib = |line: &str| {
+            line.strip_prefix("MemAvailable:")?
+                .trim_end_matches("kB")
+                .trim()
+                .parse::<u64>()
+                .ok()
+        };
+        let available = read(&root.join("proc/meminfo")).lines().find_map(in_kib);
         Self {
             machine,
+            available: available.map_or(machine, |kib| kib.saturating_mul(1024)),
             size: limits.fold(machine, u64::min),
             groups,
         }
@@ -68,6 +82,12 @@ impl Host {
     /// The most that the process can ever have.
     pub(crate) fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The most RAM to pin, which can then be neither swapped nor dropped.
+    pub(crate) fn pinnable(&self) -> u64 {
+        let spare = self.available.min(self.room().unwrap_or(self.size));
+        spare.saturating_sub((self.size / 5).max(LEFT_UNPINNED))
     }
 
     /// What more it can take now. `None` outside a limited group, where the system can make room.

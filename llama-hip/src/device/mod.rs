@@ -13,6 +13,7 @@ mod host;
 mod memory;
 mod modules;
 mod placement;
+mod rates;
 mod reason;
 mod remote;
 mod request;
@@ -20,6 +21,7 @@ mod route;
 mod rules;
 mod self_test;
 mod system;
+mod work;
 
 pub(crate) use self::accelerator::Accelerator;
 pub use self::allocation::{Allocation, DeviceShare};
@@ -32,6 +34,9 @@ pub use self::driver_settings::{DriverSetting, driver_settings};
 pub use self::gpu::{Gpu, gpus};
 pub(crate) use self::host::Host;
 pub use self::placement::Placement;
+#[cfg(test)]
+pub(crate) use self::rates::Curve;
+pub(crate) use self::rates::Rates;
 pub use self::remote::RemoteDevice;
 pub(crate) use self::remote::{Remotes, check_addresses};
 #[cfg(feature = "rpc")]
@@ -44,3 +49,4 @@ pub(crate) use self::self_test::Workload;
 pub use self::self_test::{Speed, Verdict};
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use self::system::{System, SystemGpu};
+pub(crate) use self::work::Work;

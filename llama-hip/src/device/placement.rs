@@ -17,21 +17,27 @@ use crate::CpuReason;
 
 /// Where a model runs. It prints as `CPU`, or as each device with its layers and the size of its weights.
 ///
-/// It serialises as its [`devices`](Self::devices), [`cpu_expert_layers`](Self::cpu_expert_layers) and
-/// [`context_size`](Self::context_size).
+/// It serialises as its figures, from [`devices`](Self::devices) to [`is_pinned`](Self::is_pinned).
 #[derive(Clone, Debug)]
 pub struct Placement {
     choice: Choice,
     remotes: Vec<RemoteDevice>,
     pub(crate) allocation: Allocation,
+    reasons: Vec<String>,
 }
 
 impl Placement {
-    pub(crate) fn new(choice: Choice, remotes: Vec<RemoteDevice>, allocation: Allocation) -> Self {
+    pub(crate) fn new(
+        choice: Choice,
+        remotes: Vec<RemoteDevice>,
+        allocation: Allocation,
+        reasons: Vec<String>,
+    ) -> Self {
         Self {
             choice,
             remotes,
             allocation,
+            reasons,
         }
     }
 
@@ -48,6 +54,26 @@ impl Placement {
     /// The most tokens in one context.
     pub fn context_size(&self) -> usize {
         self.allocation.context_size
+    }
+
+    /// The most tokens of a prompt that are evaluated at once.
+    pub fn batch_size(&self) -> usize {
+        self.allocation.batch_size
+    }
+
+    /// The GPU memory that holds the most used of the CPU's experts, until a long context needs it.
+    pub fn expert_cache_bytes(&self) -> u64 {
+        self.allocation.expert_cache_bytes
+    }
+
+    /// Whether the CPU's weights lie in pinned RAM, from which a GPU reads them fastest.
+    pub fn is_pinned(&self) -> bool {
+        self.allocation.is_pinned
+    }
+
+    /// Why the plan is as it is, a sentence for each choice.
+    pub fn reasons(&self) -> &[String] {
+        &self.reasons
     }
 
     /// The GPUs in use, as they were before the model was loaded. Empty on a CPU run.
@@ -120,6 +146,7 @@ impl Placement {
         {
             warn(format_args!("no GPU of this machine is used: {reason}"));
         }
+        (self.reasons.iter()).for_each(|reason| tracing::debug!(target: "llama_hip", "{reason}"));
         let context = format!("with a context of {} tokens", self.context_size());
         match self.cpu_reason() {
             None => {

@@ -66,6 +66,17 @@ pub(super) fn needs_flash_attention(fault: &CpuReason) -> CpuReason {
     )
 }
 
+pub(super) fn faster(module: &str, than: &str, factor: f64) -> CpuReason {
+    CpuReason::new(
+        format!(
+            "by this card's rates, {} runs this model {factor:.2} times as fast as {}",
+            title(module),
+            title(than)
+        ),
+        "`llama-hip bench` times the model on each",
+    )
+}
+
 pub(super) fn cured(Cure { variable, fault }: &Cure) -> CpuReason {
     CpuReason::new(
         format!("{variable}=1 is set, which costs some speed, since {fault}"),

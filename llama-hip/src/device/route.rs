@@ -5,6 +5,7 @@ use ggml_hip_sys::Module;
 use rocm_locate::Gfx;
 
 use super::memory::{Allocator, GpuMemory};
+use super::rates::Rates;
 use super::rules::{self, BackendView, Kernels};
 use super::self_test::{SelfTester, Subject};
 use super::system::System;
@@ -20,6 +21,7 @@ pub(crate) struct Route {
     pub(super) target: Option<String>,
     pub(super) integrated: bool,
     pub(super) memory: GpuMemory,
+    pub(crate) rates: Rates,
     /// Why it cannot be used.
     pub(super) problem: Option<CpuReason>,
     /// Why it cannot be used with flash attention.
@@ -51,11 +53,17 @@ impl Route {
             pools.swap_available = Some(u64::MAX);
         }
         let reported = (device.memory_total > 0).then_some(device.memory_free);
+        let mut memory = GpuMemory::new(reported, allocator, pools);
+        if module == HIP && !system.is_windows {
+            // It pins the program's own pages, which count against no GTT.
+            memory.pinnable = None;
+        }
         Self {
             module,
             target: known.and_then(|gpu| gpu.gfx.as_ref()).map(Gfx::to_string),
             integrated,
-            memory: GpuMemory::new(reported, allocator, pools),
+            memory,
+            rates: Rates::default(),
             problem: None,
             flash_attention_fault: None,
             device,

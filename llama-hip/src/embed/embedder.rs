@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::native::{Batch, Context, ContextParams, Pooled, Purpose};
+use crate::native::{Batch, Context, ContextParams, Interrupt, Pooled, Purpose};
 use crate::plan::Lease;
 use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
 
@@ -237,7 +237,13 @@ impl<'a> Embedder<'a> {
 
     fn decode(&mut self) -> Result<()> {
         self.model.plan().check_files()?;
-        let decoded = self.context.decode(&self.batch, Some(self.cancel));
+        let decoded = self.context.decode(
+            &self.batch,
+            Interrupt {
+                cancel: Some(self.cancel),
+                is_by_layer: false,
+            },
+        );
         self.batch.clear();
         if self.cancel.is_cancelled() || decoded.as_ref().is_err_and(|failure| failure.is_cancelled)
         {

@@ -17,7 +17,6 @@ use crate::{
 
 /// llama.cpp's limit on sequences.
 const MAX_PARALLEL: usize = 256;
-pub(crate) const DEFAULT_CONTEXT: usize = 8192;
 
 /// The size of an [`Engine`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,8 +46,8 @@ impl EngineOptions {
 
     /// How many requests generate at once, from 1 to 256. The default is 4.
     ///
-    /// Each has a context of the model's [`context_size`](crate::ModelOptions::context_size) if that
-    /// was set, and otherwise of up to 8,192 tokens, as memory allows.
+    /// Each has a context of the model's [`context_size`](crate::ModelOptions::context_size) if that was
+    /// set. Otherwise they share a KV cache that grows as far as memory allows, and one may use it all.
     pub fn parallel(mut self, requests: usize) -> Self {
         self.parallel = requests;
         self
@@ -67,6 +66,14 @@ impl EngineOptions {
     pub fn prompt_cache(mut self, bytes: u64) -> Self {
         self.prompt_cache = Some(bytes);
         self
+    }
+
+    /// A pool has one to spare, so that a new request need not wait while a conversation is saved.
+    pub(crate) fn sequences(&self) -> usize {
+        (self
+            .parallel
+            .saturating_add(usize::from(self.prompt_cache != Some(0))))
+        .min(MAX_PARALLEL)
     }
 }
 
@@ -94,8 +101,9 @@ impl EngineOptions {
 /// # Scheduling
 ///
 /// It gives each of `parallel` requests a token, or a draft, in every batch, and fills the
-/// rest of the batch, up to 512 tokens, with prefill: the oldest gets half, and the shortest come next. On a CPU
-/// they get 128 tokens, or 32 while another request generates. A request reuses the longest
+/// rest of the batch with prefill: the oldest gets half, and the shortest come next. While another request generates,
+/// that is what a GPU does in about 200 ms, and on a CPU 32 tokens. When the KV cache is full, idle conversations
+/// go to RAM, and then the youngest requests wait. A request reuses the longest
 /// prefix that it shares with a running or recent one. Its logits depend slightly on what shares its batch, so a seed repeats its
 /// text exactly only in a chat or session with the same history of calls.
 #[derive(Clone)]
@@ -107,38 +115,24 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Allocates the contexts, and starts the thread.
+    /// Allocates the context, and starts the thread.
     pub fn new(model: &Model, options: &EngineOptions) -> Result<Self> {
         Error::check_range("parallel", options.parallel, 1..=MAX_PARALLEL)?;
-        let is_fixed = model.plan().is_fixed;
-        let each = if is_fixed {
-            model.context_size()
-        } else {
-            model.context_size().min(DEFAULT_CONTEXT)
-        };
-        let wanted = model.plan().context.sized(options.parallel, each);
+        let (plan, parallel) = (model.plan(), options.parallel);
         finish_teardown();
-        let mut params = model.plan().fit_context(wanted, !is_fixed)?;
-        let start =
-            |params| Batcher::new(model, params, CacheRetention::Prompts(options.prompt_cache));
-        let mut batcher = start(params);
-        // A device may refuse what it had offered.
-        if let Err(Error::OutOfMemory(refused)) = &batcher
-            && let Some(fit) = refused.would_fit.filter(|_| !is_fixed)
-        {
-            params = params.sized(options.parallel, fit.context_size);
-            batcher = start(params);
-        }
-        let (batcher, mut placement) = (batcher?, model.placement().clone());
-        placement.allocation = model.plan().tracker.layout.allocation(params);
+        let params = plan.engine_context(parallel, options.sequences())?;
+        let retention = CacheRetention::Prompts(options.prompt_cache);
+        let batcher = Batcher::new(model, params, retention)?;
+        let mut placement = model.placement().clone();
+        placement.allocation = plan.layout().allocation(params);
         Ok(Self {
             model: model.clone(),
             context_size: batcher.limit(),
             placement: Arc::new(placement),
             thread: Arc::new(model.torn_down_alike(EngineThread::spawn(
                 batcher,
-                options.parallel,
-                options.parallel.saturating_add(options.queue),
+                parallel,
+                parallel.saturating_add(options.queue),
             )?)),
         })
     }

@@ -10,7 +10,5 @@ mod response;
 mod thread;
 
 pub use self::conversation::Conversation;
-#[cfg(feature = "worker")]
-pub(crate) use self::frontend::DEFAULT_CONTEXT;
 pub use self::frontend::{Engine, EngineOptions};
 pub use self::response::Response;

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 /// Requests that came together often do so again, and one that starts alone costs a pass of its own.
 /// So an idle engine waits this long for each of as many as it last had.
 const GATHERING: Duration = Duration::from_millis(1);
+/// A client's next request often follows at once, so idle conversations are saved only after this.
+const LULL: Duration = Duration::from_millis(50);
 
 pub(super) struct EngineThread {
     /// Both are `None` only while dropping.
@@ -47,11 +49,12 @@ struct QueuedJob {
 }
 
 impl EngineThread {
-    pub(super) fn spawn(batcher: Batcher, slots: usize, places: usize) -> Result<Self> {
+    pub(super) fn spawn(batcher: Batcher, parallel: usize, places: usize) -> Result<Self> {
         let ((requests, incoming), (outgoing, steps)) = (flume::unbounded(), flume::unbounded());
         let scheduler = EngineLoop {
+            clients: (0..batcher.slot_count()).map(|_| None).collect(),
             batcher,
-            clients: (0..slots).map(|_| None).collect(),
+            parallel,
             waiting: VecDeque::new(),
             most_running: 0,
             updates: Vec::new(),
@@ -119,6 +122,8 @@ struct EngineLoop {
     batcher: Batcher,
     /// By slot.
     clients: Vec<Option<Client>>,
+    /// The most of those at once.
+    parallel: usize,
     waiting: VecDeque<QueuedJob>,
     /// Since it was last idle.
     most_running: usize,
@@ -134,7 +139,9 @@ impl EngineLoop {
     ) {
         loop {
             if self.batcher.is_idle() && self.waiting.is_empty() {
-                let Ok(request) = incoming.recv() else { return };
+                let Some(request) = self.wait_for(incoming) else {
+                    return;
+                };
                 self.waiting.push_back(request);
                 let company = std::iter::from_fn(|| incoming.recv_timeout(GATHERING).ok());
                 let expected = std::mem::take(&mut self.most_running).saturating_sub(1);
@@ -155,6 +162,14 @@ impl EngineLoop {
         }
     }
 
+    /// `None` once the engine is dropped.
+    fn wait_for(&mut self, incoming: &flume::Receiver<QueuedJob>) -> Option<QueuedJob> {
+        incoming.recv_timeout(LULL).ok().or_else(|| {
+            while incoming.is_empty() && !incoming.is_disconnected() && self.batcher.tidy() {}
+            incoming.recv().ok()
+        })
+    }
+
     fn pass_on(&mut self, outgoing: &flume::Sender<Vec<(Relay, JobUpdate)>>) {
         if !self.updates.is_empty() {
             let _ = outgoing.send(std::mem::take(&mut self.updates));
@@ -166,7 +181,9 @@ impl EngineLoop {
         for mut request in std::mem::take(&mut self.waiting) {
             if let Some(last) = request.job.interruption() {
                 self.updates.push((request.client.relay, Ok(last)));
-            } else if let Some(slot) = self.batcher.best_slot(&request.job) {
+            } else if self.clients.iter().flatten().count() < self.parallel
+                && let Some(slot) = self.batcher.best_slot(&request.job)
+            {
                 drop(request.queued);
                 match self.batcher.start(slot, request.job) {
                     Ok(()) => self.clients[slot] = Some(request.client),

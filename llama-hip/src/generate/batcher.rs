@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::cache::{CacheRetention, KvCacheManager, RopeFactors};
 use super::draft::{DecodePass, Drafter};
 use super::job::is_last;
+use super::prefill::PrefillPolicy;
 use super::slots::SlotAllocator;
 use super::token_budget::{self, TokenDemand};
 use super::{FinishReason, Job, JobUpdate};
@@ -14,9 +15,6 @@ use crate::{Error, Model, Result};
 
 /// How long a batch waits for a token that a grammar worker chooses. A later one joins a later batch.
 const PATIENCE: Duration = Duration::from_millis(5);
-/// A CPU takes seconds over a whole batch, and nobody can join or get a token meanwhile. These are
-/// the most tokens of prompts in one, while all requests read prompts and while some generate.
-const CPU_PROMPT_TOKENS: (usize, usize) = (128, 32);
 
 type JobUpdates = Vec<(usize, JobUpdate)>;
 
@@ -35,8 +33,10 @@ pub(crate) struct Batcher {
     factors: RopeFactors,
     /// Whether the last step started any work.
     is_busy: bool,
+    /// From a batch that was sampled between two steps.
+    sampled: JobUpdates,
     widest_bridge: usize,
-    prompt_tokens: (usize, usize),
+    prefill: PrefillPolicy,
 }
 
 impl Batcher {
@@ -57,13 +57,14 @@ impl Batcher {
             awaited: Vec::new(),
             factors: RopeFactors::default(),
             is_busy: false,
+            sampled: Vec::new(),
             // About as many rows as cost what a second pass over the weights does.
-            widest_bridge: if params.on_gpu { 8 } else { 2 },
-            prompt_tokens: if params.on_gpu || params.sequences == 1 {
-                (usize::MAX, usize::MAX)
-            } else {
-                CPU_PROMPT_TOKENS
+            widest_bridge: match (params.is_pooled, params.on_gpu) {
+                (true, _) => 0,
+                (false, true) => 8,
+                (false, false) => 2,
             },
+            prefill: PrefillPolicy::new(model, params),
         })
     }
 
@@ -72,24 +73,49 @@ impl Batcher {
         self.cache.limit()
     }
 
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    pub(crate) fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+
     /// Drops every job, and lends the cache that none then relies on.
     pub(crate) fn drop_jobs(&mut self) -> &mut KvCacheManager {
         (0..self.slots.len()).for_each(|slot| self.abandon(slot));
         &mut self.cache
     }
 
-    /// `None` if no slot is idle.
+    /// Uses a moment in which no job runs, and says whether it has use for another.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    pub(crate) fn tidy(&mut self) -> bool {
+        self.is_idle() && self.cache.save_ahead()
+    }
+
+    /// `None` if no slot is idle, or earlier jobs wait for room.
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
     pub(crate) fn best_slot(&self, job: &Job) -> Option<usize> {
-        self.slot_allocator.best_slot(&self.slots, &self.cache, job)
+        let allocator = Some(&self.slot_allocator).filter(|it| it.paused.is_empty())?;
+        allocator.best_slot(&self.slots, &self.cache, job)
     }
 
     /// Replaces whatever job the slot has.
     pub(crate) fn start(&mut self, slot: usize, mut job: Job) -> Result<()> {
         self.abandon(slot);
         job.start_clock();
-        self.cache.reuse(slot, job.sequence())?;
-        job.count_cached(self.cache.tokens(slot).len());
+        if self.cache.is_pooled() {
+            // The pool may grow, and the running batch's logits would go with the old context.
+            let sampled = self.sample();
+            self.sampled.extend(sampled);
+        }
+        let has_room =
+            self.slot_allocator.paused.is_empty() && self.cache.admits(job.sequence().len());
+        match has_room.then(|| self.cache.reuse(slot, job.sequence())) {
+            Some(Ok(())) => job.count_cached(self.cache.tokens(slot).len()),
+            Some(Err(error)) if !self.cache.is_pooled() => return Err(error),
+            _ => {
+                self.cache.release(slot);
+                self.slot_allocator.paused.insert(0, slot);
+            }
+        }
         self.slot_allocator
             .assign(&self.slots, &mut self.cache, slot, &job);
         self.slots[slot] = Some(job);
@@ -98,9 +124,13 @@ impl Batcher {
 
     /// Drops a slot's job. What it evaluated stays cached.
     pub(crate) fn abandon(&mut self, slot: usize) {
-        if let Some(job) = self.slots[slot].take() {
+        if let Some(job) = self.slots[slot].take()
+            && !self.slot_allocator.paused.contains(&slot)
+        {
             self.cache.drop_rejected(slot, job.sequence());
         }
+        self.cache.release(slot);
+        self.sampled.retain(|&(other, _)| other != slot);
         self.slot_allocator.release(slot);
         for (awaited, _) in &mut self.awaited {
             awaited.take_if(|&mut awaited| awaited == slot);
@@ -114,7 +144,8 @@ impl Batcher {
     /// Samples from the running batch and starts the next, so that a GPU is at work while the
     /// caller handles the updates. A slot is idle again after its last update.
     pub(crate) fn step(&mut self) -> JobUpdates {
-        let mut updates = self.sample();
+        let mut updates = std::mem::take(&mut self.sampled);
+        updates.extend(self.sample());
         let mut deadline = Instant::now();
         let mut jobs = self.slots.iter().flatten();
         if updates.is_empty() && (!self.is_busy || jobs.all(Job::is_choosing)) {
@@ -181,16 +212,16 @@ impl Batcher {
         self.is_busy = self.show_picture(updates);
         let mut demands = self.demands();
         self.keep_one_set_of_factors(&mut demands);
+        let is_streaming = demands.iter().any(|demand| !demand.is_prompt);
+        let depth = (demands.iter().map(|it| self.cache.tokens(it.slot).len())).sum();
+        let batch = self.cache.batch_limit();
+        let prompt_room = self.prefill.room(&mut demands, is_streaming, batch, depth);
         let shares = token_budget::divide(
             &demands,
             self.slots.len(),
-            self.cache.batch_limit(),
+            batch,
             self.widest_bridge,
-            if demands.iter().all(|demand| demand.is_prompt) {
-                self.prompt_tokens.0
-            } else {
-                self.prompt_tokens.1
-            },
+            prompt_room,
         );
         let drafted = self.draft(&demands, &shares);
 
@@ -230,7 +261,7 @@ impl Batcher {
     fn show_picture(&mut self, updates: &mut JobUpdates) -> bool {
         let is_alone = self.slots.iter().flatten().count() == 1;
         let limit = self.cache.batch_limit();
-        let room = limit.min(self.prompt_tokens.0);
+        let room = self.prefill.picture_room(limit);
         for &slot in &self.slot_allocator.by_age {
             let Some(job) =
                 (self.slots[slot].as_mut()).filter(|_| !self.slot_allocator.is_waiting(slot))
@@ -269,18 +300,14 @@ impl Batcher {
     /// Ends the jobs that are cancelled or at their limit, or that the context cannot grow for.
     fn end_interrupted(&mut self, updates: &mut JobUpdates) {
         for slot in 0..self.slots.len() {
-            let ending = self.slots[slot].as_mut().and_then(|job| {
-                (job.interruption().map(Ok)).or_else(|| {
-                    self.cache
-                        .reserve(slot, job.sequence().len())
-                        .err()
-                        .map(Err)
-                })
-            });
-            if let Some(update) = ending {
-                updates.push((slot, update));
+            if let Some(update) = self.slots[slot].as_mut().and_then(Job::interruption) {
+                updates.push((slot, Ok(update)));
                 self.abandon(slot);
             }
+        }
+        for (slot, error) in self.slot_allocator.reserve(&self.slots, &mut self.cache) {
+            updates.push((slot, Err(error)));
+            self.abandon(slot);
         }
     }
 

@@ -74,25 +74,37 @@ struct Session<'a> {
     /// What later prompts repeat, go on from, or branch from.
     conversations: Vec<Vec<Item>>,
     ended: Vec<Request>,
+    has_waited: bool,
 }
 
 impl<'a> Session<'a> {
-    fn new(model: &'a Model, rng: &'a mut Rng, slots: usize, prompt_cache: Option<u64>) -> Self {
-        let each = if slots == 1 { 2 * FIRST_SIZE } else { 1024 };
-        let params = model.plan().context.sized(slots, each);
+    /// The slots share a `pool` of that size, or else have cells of their own.
+    fn new(
+        model: &'a Model,
+        rng: &'a mut Rng,
+        (slots, pool): (usize, Option<usize>),
+        prompt_cache: Option<u64>,
+    ) -> Self {
+        let mut params = model.plan().context;
+        params.is_pooled = pool.is_some();
+        let params = params.sized(
+            slots,
+            pool.unwrap_or(if slots == 1 { 2 * FIRST_SIZE } else { 1024 }),
+        );
         Self {
             hold: Some(model.encoder().unwrap().hold()),
             batcher: Batcher::new(model, params, CacheRetention::Prompts(prompt_cache)).unwrap(),
             slots: (0..slots).map(|_| None).collect(),
             conversations: Vec::new(),
             ended: Vec::new(),
+            has_waited: false,
             model,
             rng,
         }
     }
 
     /// Its conversations start with `lengths` tokens.
-    fn run(mut self, lengths: &[usize], actions: usize) -> Vec<Request> {
+    fn run(mut self, lengths: &[usize], actions: usize) -> (Vec<Request>, bool) {
         self.conversations = lengths.iter().map(|&count| text(self.rng, count)).collect();
         for _ in 0..actions {
             let slot = self.rng.below(self.slots.len());
@@ -105,18 +117,23 @@ impl<'a> Session<'a> {
                     self.batcher.abandon(slot);
                     self.end(slot);
                 }
-                _ => self.finish(),
+                _ => {
+                    self.finish();
+                    (0..self.rng.below(3)).for_each(|_| _ = self.batcher.tidy());
+                }
             }
         }
         self.finish();
-        self.ended
+        (self.ended, self.has_waited)
     }
 
     fn admit(&mut self, slot: usize) {
         if self.slots[slot].is_some() {
             return;
         }
-        let prompt = self.prompt();
+        let mut prompt = self.prompt();
+        // With room for its pictures and its answer.
+        prompt.truncate(self.batcher.limit() * 3 / 4);
         // An answer that quotes its prompt for a while has some drafts accepted, and some rejected.
         let quote = prompt[self.rng.below(prompt.len())..].iter();
         let quote = quote.take(self.rng.below(2) * self.rng.below(16));
@@ -135,7 +152,12 @@ impl<'a> Session<'a> {
     fn start(&mut self, slot: Option<usize>, prompt: Vec<Item>, options: GenerateOptions) {
         let (is_greedy, cancel) = (options.replay.is_empty(), Cancel::new());
         let job = job(self.model, &prompt, options.cancel(&cancel));
-        let slot = slot.or(self.batcher.best_slot(&job)).unwrap();
+        let slot = slot.or(self.batcher.best_slot(&job));
+        // Earlier ones wait for room.
+        let Some(slot) = slot else {
+            self.has_waited = true;
+            return;
+        };
         self.batcher.start(slot, job).unwrap();
         self.slots[slot] = Some(Request {
             prompt,
@@ -253,12 +275,13 @@ fn check(mut seeing: Seeing, architecture: &str) -> Vec<Usage> {
     // The second has an encoder of its own.
     let (model, unshared) = (load(&seeing), load(&seeing));
     let mut rng = Rng::named(seed, architecture);
-    let mut usages = Vec::new();
+    let (mut usages, mut waits) = (Vec::new(), 0);
     let mut run = |name: String, slots, lengths: &[usize], actions| {
         // None, room for about two conversations, and room for all.
         let prompt_cache = *rng.pick(&[Some(0), Some(300 << 10), None, None]);
-        let mut requests =
+        let (mut requests, has_waited) =
             Session::new(&model, &mut rng, slots, prompt_cache).run(lengths, actions);
+        waits += usize::from(has_waited);
         requests.retain(|request| !request.answer.is_empty());
         for request in &requests {
             assert_as_alone(&unshared, request, &format!("seed {seed}, {name}"));
@@ -267,12 +290,27 @@ fn check(mut seeing: Seeing, architecture: &str) -> Vec<Usage> {
         let lengths = requests.iter().map(|request| request.usage.prompt_tokens);
         lengths.max().unwrap_or(0)
     };
-    for (session, slots) in [2, 2, 3, 4, 1].into_iter().cycle().take(10).enumerate() {
+    // A pool of 512 is too small for all of its slots at once.
+    let pools = [None, Some(512)].into_iter().cycle();
+    for (session, slots) in [2, 2, 3, 4, 1]
+        .into_iter()
+        .cycle()
+        .zip(pools)
+        .take(10)
+        .enumerate()
+    {
         run(format!("session {session}"), slots, &[40, 70, 180], 150);
     }
-    // Only a lone slot grows.
-    let mut growing = (0..8).map(|_| run("growth".into(), 1, &[FIRST_SIZE - 16], 12));
+    run("a full pool".into(), (4, Some(512)), &[126, 250], 150);
+    run(
+        "a growing pool".into(),
+        (3, Some(2 * FIRST_SIZE)),
+        &[1400, 1400],
+        24,
+    );
+    let mut growing = (0..8).map(|_| run("growth".into(), (1, None), &[FIRST_SIZE - 16], 12));
     assert!(growing.any(|longest| longest > FIRST_SIZE));
+    assert!(waits > 0);
 
     assert!(usages.iter().any(|usage| usage.cached_tokens > 32));
     assert!(usages.iter().any(|usage| usage.encoded_pictures > 0));
@@ -294,7 +332,7 @@ fn a_prefix_stays_its_own_when_its_source_is_replaced_during_an_encoding() {
     let about = |picture| [&shared[..], &[Item::Picture(picture)], &question].concat();
     let short = || GenerateOptions::new().max_tokens(3);
 
-    let mut session = Session::new(&model, &mut rng, 2, None);
+    let mut session = Session::new(&model, &mut rng, (2, None), None);
     for prompt in [secret.clone(), about(1)] {
         session.start(Some(0), prompt, short());
         session.finish();

@@ -23,6 +23,7 @@ mod job;
 mod options;
 mod output;
 mod output_processor;
+mod prefill;
 mod prompt;
 mod reply;
 mod reply_parser;

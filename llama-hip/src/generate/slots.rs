@@ -1,7 +1,8 @@
-//! Which slot a new job gets, and when it begins there.
+//! Which slot a new job gets, when it begins there, and which jobs wait for room.
 
 use super::Job;
 use super::cache::{KvCacheManager, common_length};
+use crate::Error;
 
 /// Waiting costs a job its place in a batch or two.
 const WORTH_WAITING: usize = 128;
@@ -17,6 +18,8 @@ pub(super) struct SlotAllocator {
     /// Slots by when they last started a job, oldest first.
     pub(super) by_age: Vec<usize>,
     pending: Vec<PendingJob>,
+    /// The slots of the youngest jobs, which wait for room in the pool. The next to go on is the last.
+    pub(super) paused: Vec<usize>,
 }
 
 impl SlotAllocator {
@@ -24,11 +27,12 @@ impl SlotAllocator {
         Self {
             by_age: (0..slots).collect(),
             pending: Vec::new(),
+            paused: Vec::new(),
         }
     }
 
-    /// An idle slot that `job` continues or repeats. Else the one nearest to a running job, or the
-    /// oldest, unless that has a conversation to lose and another is mostly the same as `job`'s.
+    /// An idle slot that `job` continues, repeats or edits. Else an empty one, one that is mostly the same
+    /// as `job`'s, or one that needs no saving. Among equals it is the nearest to a running job, or the oldest.
     pub(super) fn best_slot(
         &self,
         jobs: &[Option<Job>],
@@ -41,12 +45,28 @@ impl SlotAllocator {
         let closest = |fits: &dyn Fn(usize) -> bool| {
             (idle.iter().copied().filter(|&slot| fits(slot))).max_by_key(|&slot| overlap(slot))
         };
-        let distance = |&slot: &usize| busy.iter().map(|&other| slot.abs_diff(other)).min();
-        let next = idle.iter().copied().min_by_key(distance);
-        closest(&|slot| cache.is_continued_by(slot, job.sequence()))
-            .or(next.filter(|&slot| cache.tokens(slot).is_empty()))
+        // A pool's slots need not be neighbours to share a pass.
+        let distance = |&slot: &usize| {
+            (busy.iter().filter(|_| !cache.is_pooled()))
+                .map(|&other| slot.abs_diff(other))
+                .min()
+        };
+        let nearest = |fits: &dyn Fn(usize) -> bool| {
+            (idle.iter().copied().filter(|&slot| fits(slot))).min_by_key(distance)
+        };
+        let (prompt, is_free) = (job.sequence(), |slot| cache.is_free_to_take(slot));
+        // The last slot that needs no saving is left to a short request, which would notice the wait.
+        let leaves_last = || {
+            idle.iter().filter(|&&slot| is_free(slot)).count() == 1
+                && cache.can_afford_saving(prompt)
+        };
+        closest(&|slot| cache.is_continued_by(slot, prompt))
+            .or_else(|| closest(&|slot| cache.is_edited_by(slot, prompt)))
+            .or_else(|| nearest(&|slot| !is_free(slot)).filter(|_| leaves_last()))
+            .or_else(|| nearest(&|slot| cache.tokens(slot).is_empty()))
             .or_else(|| closest(&|slot| 2 * overlap(slot) > cache.tokens(slot).len()))
-            .or(next)
+            .or_else(|| nearest(&is_free))
+            .or_else(|| nearest(&|_| true))
     }
 
     /// Takes note of `job`, which the cache has readied `slot` for.
@@ -81,6 +101,7 @@ impl SlotAllocator {
 
     pub(super) fn release(&mut self, slot: usize) {
         self.pending.retain(|waiter| waiter.slot != slot);
+        self.paused.retain(|&other| other != slot);
         for waiter in &mut self.pending {
             waiter.leader.take_if(|&mut (leader, _)| leader == slot);
         }
@@ -89,7 +110,8 @@ impl SlotAllocator {
     /// Begins the jobs that no longer wait for a leader to get past what they share.
     pub(super) fn begin(&mut self, jobs: &mut [Option<Job>], cache: &mut KvCacheManager) {
         self.pending.retain(|&PendingJob { slot, leader }| {
-            let waits = leader.is_some_and(|(leader, shared)| cache.tokens(leader).len() <= shared);
+            let waits = self.paused.contains(&slot)
+                || leader.is_some_and(|(leader, shared)| cache.tokens(leader).len() <= shared);
             if !waits && let Some(job) = &mut jobs[slot] {
                 cache.begin(slot, job.sequence());
                 job.count_cached(cache.tokens(slot).len());
@@ -98,7 +120,50 @@ impl SlotAllocator {
         });
     }
 
+    /// Gives each running job room for its next tokens. Where the pool is full the youngest are
+    /// paused, and they go on in their order once it is not. The errors are of jobs that cannot run even alone.
+    pub(super) fn reserve(
+        &mut self,
+        jobs: &[Option<Job>],
+        cache: &mut KvCacheManager,
+    ) -> Vec<(usize, Error)> {
+        let mut errors = Vec::new();
+        let with_tokens = |&slot: &usize| Some((slot, jobs[slot].as_ref()?.sequence()));
+        let by_age = self.by_age.iter().filter_map(with_tokens);
+        let mut running = Vec::from_iter(by_age.filter(|(slot, _)| !self.paused.contains(slot)));
+        let (mut done, mut has_paused) = (0, false);
+        loop {
+            let next = self
+                .paused
+                .last()
+                .and_then(with_tokens)
+                .filter(|_| !has_paused);
+            let reserved = match (running.get(done), next) {
+                (Some(&(slot, tokens)), _) => cache.reserve(slot, tokens.len()),
+                (None, Some((slot, tokens))) if cache.admits(tokens.len()) => {
+                    running.push((slot, tokens));
+                    self.paused.pop();
+                    cache.reuse(slot, tokens)
+                }
+                (None, _) => return errors,
+            };
+            match reserved {
+                Ok(()) => done += 1,
+                Err(Error::OutOfMemory(_)) if cache.is_pooled() && running.len() > 1 => {
+                    let youngest = running.pop().map(|(slot, _)| slot);
+                    youngest.iter().for_each(|&slot| cache.swap_out(slot));
+                    self.paused.extend(youngest);
+                    has_paused = true;
+                }
+                Err(error) => {
+                    cache.release(running[done].0);
+                    errors.push((running.remove(done).0, error));
+                }
+            }
+        }
+    }
+
     pub(super) fn is_waiting(&self, slot: usize) -> bool {
-        self.pending.iter().any(|waiter| waiter.slot == slot)
+        self.paused.contains(&slot) || self.pending.iter().any(|waiter| waiter.slot == slot)
     }
 }

@@ -3,14 +3,9 @@
 use super::fetched::Fetched;
 use super::planned::Planned;
 use crate::device::{Choice, Chooser, Host, Remotes};
-use crate::native::{ContextParams, Native, Purpose};
-use crate::plan::{PlannedProjector, Planner, Refusals, place};
+use crate::native::{ContextParams, ExpertCache, Native, Purpose};
+use crate::plan::{PlannedProjector, Planner, Refusals, longest_by_default, place, wanted_pool};
 use crate::{ModelOptions, Result};
-
-/// Even measuring a context takes time and memory in proportion, and a file can claim any length.
-const MAX_DEFAULT_CONTEXT: usize = 1 << 20;
-/// Many contexts share that, but each may have this.
-const MIN_SHARE: usize = 8192;
 
 pub(super) struct Candidate<'a> {
     pub(super) native: Native,
@@ -46,6 +41,7 @@ impl Candidate<'_> {
             info: &fetched.info,
             options,
             context,
+            longest: self.longest(),
             projector: projector.as_ref(),
             beside: beside.map(|other| &other.layout),
             refusals,
@@ -64,21 +60,33 @@ impl Candidate<'_> {
         })
     }
 
+    /// The most tokens in one sequence.
+    fn longest(&self) -> usize {
+        let contexts = self
+            .options
+            .parallel
+            .filter(|_| self.options.pool.is_none());
+        let by_default =
+            || longest_by_default(self.fetched.info.context_length(), contexts.unwrap_or(1));
+        self.options.context_size.unwrap_or_else(by_default)
+    }
+
     fn wanted_context(&self) -> ContextParams {
         let options = self.options;
         let count = options.parallel.unwrap_or(1);
-        let longest = (MAX_DEFAULT_CONTEXT / count.next_power_of_two()).max(MIN_SHARE);
-        let trained =
-            (self.fetched.info.context_length()).map_or(longest, |tokens| tokens as usize);
+        let pool = options.pool.filter(|_| options.context_size.is_none());
         let is_faulty =
             self.choice.forbids_flash_attention() || self.remotes.forbids_flash_attention;
         ContextParams {
             purpose: Purpose::Generate,
-            cells: count * options.context_size.unwrap_or(trained.clamp(2, longest)),
-            sequences: count,
-            threads: options
-                .threads
-                .unwrap_or_else(|| self.native.physical_cores()),
+            cells: pool.map_or(count * self.longest(), |pool| {
+                wanted_pool(count, self.longest(), pool.is_reserved)
+            }),
+            sequences: pool.map_or(count, |pool| pool.sequences),
+            is_pooled: pool.is_some(),
+            prompt_batch: options.batch_size.unwrap_or(ContextParams::USUAL_BATCH),
+            expert_cache: ExpertCache::default(),
+            threads: options.thread_count(self.native),
             kv_cache: options.kv_cache,
             flash_attention: options.flash_attention.or(is_faulty.then_some(false)),
             on_gpu: false,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use llama_hip_models::gguf;
 
 use crate::device::Workload;
+use crate::native::Native;
 use crate::os_path::OsPath;
 use crate::weights::Files;
 use crate::{Error, ModelInfo, ModelOptions, Result, Source};
@@ -39,7 +40,8 @@ impl Fetched {
         })
     }
 
-    pub(super) fn workload(&self, options: &ModelOptions) -> Workload {
+    pub(super) fn workload(&self, native: Native, options: &ModelOptions) -> Workload {
         Workload::of(&self.info, options.kv_cache, options.flash_attention)
+            .timed(&self.info, options.thread_count(native))
     }
 }

@@ -70,7 +70,7 @@ pub(super) fn candidate<'a>(
 
     let fetched = Fetched::new(source, options)?;
     report_check(&name, options)?;
-    let chooser = Chooser::new(native, request, fetched.workload(options))?;
+    let chooser = Chooser::new(native, request, fetched.workload(native, options))?;
     Ok(Candidate {
         native,
         host: Host::current(native)?,

@@ -11,10 +11,10 @@ use tests::Synthetic;
 
 use super::candidate::Candidate;
 use super::fetched::Fetched;
-use crate::device::{Chooser, Host, Remotes, Route, System, SystemGpu, Workload, by_card};
+use crate::device::{Chooser, Curve, Host, Rates, Remotes, Route, System, SystemGpu, by_card};
 use crate::native::{BackendDevice, DeviceKind, Native};
 use crate::plan::Refusals;
-use crate::{ModelOptions, Placement, Result, Source};
+use crate::{Backend, ModelOptions, Placement, Result, Source};
 
 /// Sizes are in MiB.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ struct Card {
     shared: u64,
     /// Each back end, with the free and the total memory that it reports.
     seen_by: &'static [(&'static str, u64, u64)],
+    /// By the back end.
+    rates: fn(&str) -> Rates,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +45,7 @@ const RX_7900_XTX: Card = Card {
     dedicated: (24_560, 1500),
     shared: 32_000,
     seen_by: &[(HIP, 24_411, 24_560), (VULKAN, 23_748, 24_560)],
+    rates: |_| Rates::default(),
 };
 
 /// HIP counts only its own process on Windows, so it reports more than Vulkan does.
@@ -52,6 +55,7 @@ const RX_9070_XT: Card = Card {
     dedicated: (16_304, 1318),
     shared: 16_000,
     seen_by: &[(HIP, 16_152, 16_304), (VULKAN, 14_986, 16_304)],
+    rates: |_| Rates::default(),
 };
 
 /// ROCm#6004, with the kernel's default for GTT.
@@ -66,6 +70,7 @@ const STRIX_HALO_ON_LINUX: Machine = Machine {
         dedicated: (512, 150),
         shared: 63_969,
         seen_by: &[(VULKAN, 64_300, 64_481)],
+        rates: |_| Rates::default(),
     }],
 };
 
@@ -82,6 +87,7 @@ const MACHINES: [Machine; 7] = [
             dedicated: (512, 400),
             shared: 7642,
             seen_by: &[(VULKAN, 8011, 8154)],
+            rates: |_| Rates::default(),
         }],
     },
     // TheRock#5543.
@@ -97,6 +103,7 @@ const MACHINES: [Machine; 7] = [
                 dedicated: (512, 20),
                 shared: 32_000,
                 seen_by: &[(VULKAN, 30_886, 32_512)],
+                rates: |_| Rates::default(),
             },
             RX_7900_XTX,
         ],
@@ -145,6 +152,7 @@ const MACHINES: [Machine; 7] = [
             dedicated: (65_536, 1331),
             shared: 48_794,
             seen_by: &[(VULKAN, 108_613, 114_330)],
+            rates: |_| Rates::default(),
         }],
     },
 ];
@@ -193,7 +201,9 @@ impl Machine {
                 if card.is_integrated {
                     device.kind = DeviceKind::IntegratedGpu;
                 }
-                routes.push(Route::new(module, device, &system, &cpu));
+                let mut route = Route::new(module, device, &system, &cpu);
+                route.rates = (card.rates)(module);
+                routes.push(route);
             }
         }
         routes
@@ -202,12 +212,18 @@ impl Machine {
     fn place(&self, model: &Path, options: ModelOptions) -> Result<(Placement, bool)> {
         let (native, options) = (Native::get()?, &options.qualify(false));
         let cards = by_card(self.routes(native));
-        let chooser = Chooser::among(cards, native, options.device_request(), Workload::least())?;
+        let fetched = Fetched::new(&Source::parse(model)?, options)?;
+        let chooser = Chooser::among(
+            cards,
+            native,
+            options.device_request(),
+            fetched.workload(native, options),
+        )?;
         let candidate = Candidate {
             native,
             host: Host::under(tempfile::tempdir().unwrap().path(), self.ram << 20),
             options,
-            fetched: Fetched::new(&Source::parse(model)?, options)?,
+            fetched,
             choice: chooser.best()?,
             chooser,
             remotes: Remotes::default(),
@@ -233,6 +249,18 @@ fn plans(model: Synthetic) -> String {
             text,
             "  through {}, {thousands}K tokens{paging}",
             placement.backend()
+        )
+        .unwrap();
+        let pinned = if placement.is_pinned() {
+            ", pinned"
+        } else {
+            ""
+        };
+        let cache = placement.expert_cache_bytes() >> 30;
+        writeln!(
+            text,
+            "  batches of {}{pinned}, an expert cache of {cache} GiB",
+            placement.batch_size()
         )
         .unwrap();
         for note in placement
@@ -291,4 +319,61 @@ fn a_lack_of_free_ram_shortens_the_context_and_moves_no_layer_into_the_same_ram(
         (placement.gpu_layers(), placement.context_size(), is_paging),
         (37, 4096, false)
     );
+}
+
+/// A Strix Halo's prefill went from 164 to 214 tokens a second with ROCm when its batch rose from
+/// 512 to 2,048, and from 143 to 129 with RADV, which generates 1.17 times as fast.
+fn strix_halo_rates(module: &str) -> Rates {
+    let (one, usual, large) = if module == HIP {
+        (3.5e-3, 164.0, 214.0)
+    } else {
+        (3e-3, 143.0, 129.0)
+    };
+    let curve = Curve::new(vec![
+        (1.0, one),
+        (512.0, 16.0 / usual),
+        (2048.0, 64.0 / large),
+    ])
+    .unwrap();
+    Rates {
+        are_measured: true,
+        dense: curve.clone(),
+        experts: curve,
+        node: 0.0,
+        ..Rates::default()
+    }
+}
+
+#[test]
+fn the_batch_and_the_back_end_follow_the_rates() {
+    const BOTH: Card = Card {
+        seen_by: &[(HIP, 63_000, 63_969), (VULKAN, 64_300, 64_481)],
+        rates: strix_halo_rates,
+        ..STRIX_HALO_ON_LINUX.cards[0]
+    };
+    let file = Synthetic::qwen3_30b_a3b().small_vocabulary().sparse_file();
+    let plan = |cards, backend| {
+        let machine = Machine {
+            cards,
+            ..STRIX_HALO_ON_LINUX
+        };
+        let (placement, _) = machine
+            .place(&file, ModelOptions::new().backend(backend))
+            .unwrap();
+        (placement.backend().to_owned(), placement.batch_size())
+    };
+    assert_eq!(plan(&[BOTH], Backend::Hip), ("hip".into(), 2048));
+    assert_eq!(plan(&[BOTH], Backend::Vulkan), ("vulkan".into(), 512));
+    assert_eq!(plan(&[BOTH], Backend::Auto).0, "hip");
+    const SWAPPED: Card = Card {
+        rates: |module| match module {
+            HIP => Rates {
+                node: 1e-5,
+                ..strix_halo_rates(HIP)
+            },
+            _ => strix_halo_rates(HIP),
+        },
+        ..BOTH
+    };
+    assert_eq!(plan(&[SWAPPED], Backend::Auto), ("vulkan".into(), 2048));
 }

@@ -14,7 +14,8 @@ const LAZY_TENSOR_BYTES: u64 = 4 << 30;
 
 pub(super) fn settle(native: Native, layout: &Layout, info: &ModelInfo, params: &mut ModelParams) {
     params.may_repack = !layout.is_paging;
-    if !is_mapping_needed(native, layout, info) {
+    // What llama.cpp reads for the CPU goes into the GPU's pinned buffers.
+    if layout.is_pinned() || !is_mapping_needed(native, layout, info) {
         params.prefer_reading();
     }
     // A driver that is asked to pin more than it can does not refuse, but loses the device (llama.cpp#27360).

@@ -27,8 +27,7 @@ pub(super) struct Planned<'a> {
 
 impl Planned<'_> {
     pub(super) fn first_context(&self) -> ContextParams {
-        self.layout
-            .first_context(self.options.context_size.is_some())
+        self.layout.with_expert_cache(self.layout.first_context())
     }
 
     /// `Error::OutOfMemory` means that an allocation was refused.
@@ -69,9 +68,12 @@ impl Planned<'_> {
         let plan = MemoryPlan {
             context: ContextParams {
                 all_on_gpu: layout.is_offloaded(layout.layers),
-                ..layout.context.sized(1, layout.context.cells_each())
+                cells: layout.context.cells_each().min(layout.longest),
+                sequences: 1,
+                is_pooled: false,
+                ..layout.context
             },
-            is_fixed: self.options.context_size.is_some(),
+            is_reserved: self.options.pool.is_some_and(|pool| pool.is_reserved),
             is_mapped,
             files: Arc::clone(&self.fetched.files),
             tracker: Arc::new(MemoryTracker::new(layout.clone(), self.host.clone(), info)),

@@ -10,7 +10,7 @@ use ggml_hip_sys::raw;
 use super::{Batch, ContextParams, Failure, Model, Native, Pooled, Pooling};
 use crate::Cancel;
 
-const LOOKUPS_PER_THREAD: usize = 64;
+const LOOKUPS_PER_THREAD: usize = 128;
 
 struct ThreadPool(Native, NonNull<raw::ggml_threadpool>);
 
@@ -34,12 +34,21 @@ pub(crate) struct Context {
     rope_tokens: Option<usize>,
     /// Shared, not boxed, since C++ holds its address while `self` moves.
     watched: Arc<Watched>,
-    _pool: ThreadPool,
+    /// `None` where the CPU only looks up embeddings: a pool's threads would all wake for each token.
+    _pool: Option<ThreadPool>,
     model: Arc<Model>,
 }
 
 // SAFETY: llama.cpp ties no context to a thread: its GPU back ends select their device on each call.
 unsafe impl Send for Context {}
+
+/// What may end a batch early.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Interrupt<'a> {
+    pub(crate) cancel: Option<&'a Cancel>,
+    /// A GPU heeds it only if it is waited for after each layer, which pays in a long batch.
+    pub(crate) is_by_layer: bool,
+}
 
 #[derive(Default)]
 struct Watched {
@@ -78,11 +87,10 @@ impl Context {
             ..params.to_raw(native)
         };
         // SAFETY: the shim checks the count.
-        let pool = ThreadPool(
-            native,
-            native.pointer(|shim| unsafe { shim.lh_threadpool_new(params.n_threads) })?,
-        );
-        let raw_pool = pool.1.as_ptr();
+        let start = || native.pointer(|shim| unsafe { shim.lh_threadpool_new(params.n_threads) });
+        let pool = (!all_on_gpu).then(start).transpose()?;
+        let raw_pool = pool.map_or(ptr::null_mut(), NonNull::as_ptr);
+        let pool = pool.map(|pool| ThreadPool(native, pool));
 
         let _creating = model
             .creating_context
@@ -151,6 +159,12 @@ impl Context {
         unsafe { self.llama().llama_n_ubatch(self.raw()) as usize }
     }
 
+    /// Whether the other sequences in a pool cost a sequence no time. Neither HIP nor Vulkan can do that.
+    pub(crate) fn skips_foreign_cells(&self) -> bool {
+        // SAFETY: the context is live.
+        (self.native()).call(|shim| unsafe { shim.lh_context_skips_foreign_cells(self.raw()) })
+    }
+
     /// Whether it predicts the next token from remembered ones.
     pub(crate) fn is_causal(&self) -> bool {
         // SAFETY: the context is live.
@@ -186,7 +200,11 @@ impl Context {
     }
 
     /// Starts the batch. A GPU may still be computing it on return.
-    pub(crate) fn decode(&mut self, batch: &Batch, cancel: Option<&Cancel>) -> Result<(), Failure> {
+    pub(crate) fn decode(
+        &mut self,
+        batch: &Batch,
+        interrupt: Interrupt<'_>,
+    ) -> Result<(), Failure> {
         self.outputs.clear();
         // llama.cpp aborts on each of these.
         if batch.len() > self.batch_limit()
@@ -196,22 +214,28 @@ impl Context {
             return Err(Failure::new("the batch does not fit the context"));
         }
         if self.all_on_gpu {
-            // A woken thread spins for milliseconds afterwards, on a core that sampling needs.
+            // Each further thread is started for this batch alone.
             let threads = batch
                 .len()
                 .div_ceil(LOOKUPS_PER_THREAD)
                 .clamp(1, self.threads) as i32;
-            // SAFETY: the context is live, and its pool has at least this many threads.
+            // SAFETY: the context is live, and has no pool to outnumber.
             let limit = |_: &raw::Shim| unsafe {
                 self.llama()
                     .llama_set_n_threads(self.raw(), threads, threads)
             };
             self.model.native.call(limit);
         }
-        let context = self.raw();
+        let (context, watched) = (self.raw(), Arc::as_ptr(&self.watched).cast_mut().cast());
         batch.with_raw(|batch| {
-            // SAFETY: the context is live and ours alone; llama.cpp copies what it needs from the batch.
-            self.start(cancel, |shim| unsafe { shim.lh_decode(context, batch) })
+            // SAFETY: the context is live and ours alone, and has `watched`; llama.cpp copies what it
+            // needs from the batch.
+            self.start(interrupt.cancel, |shim| unsafe {
+                match interrupt.is_by_layer {
+                    true => shim.lh_decode_by_layer(context, batch, Some(is_cancelled), watched),
+                    false => shim.lh_decode(context, batch),
+                }
+            })
         })?;
         self.outputs.extend(batch.outputs());
         Ok(())

@@ -80,12 +80,25 @@ pub(crate) enum Purpose {
     },
 }
 
+/// GPU memory for the most used of the experts that lie on the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ExpertCache {
+    pub(crate) bytes: u64,
+    /// Of the experts that it lacks, those that the CPU computes while the others are uploaded.
+    pub(crate) cpu_percent: u8,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ContextParams {
     pub(crate) purpose: Purpose,
     /// Room for this many tokens, over all sequences.
     pub(crate) cells: usize,
     pub(crate) sequences: usize,
+    /// Whether the sequences that generate share their cells, and have no part each.
+    pub(crate) is_pooled: bool,
+    /// The most tokens of prompts in one batch.
+    pub(crate) prompt_batch: usize,
+    pub(crate) expert_cache: ExpertCache,
     pub(crate) threads: usize,
     pub(crate) kv_cache: KvCache,
     pub(crate) flash_attention: Option<bool>,
@@ -95,15 +108,19 @@ pub(crate) struct ContextParams {
 }
 
 impl ContextParams {
-    /// Upstream's physical batch. A larger one is no faster, and delays cancelling.
-    pub(super) const PROMPT_CHUNK: usize = 512;
+    /// Upstream's batch, which suits every device.
+    pub(crate) const USUAL_BATCH: usize = 512;
     /// The most tokens in a batch that checks drafts. Each has a row of logits.
     pub(crate) const DRAFT_ROWS: usize = 32;
 
-    /// The same, with `sequences` that have `each` cells of their own.
+    /// The same, with `sequences` that can each have `each` cells, though in a pool not all at once.
     pub(crate) fn sized(self, sequences: usize, each: usize) -> Self {
         Self {
-            cells: sequences * each,
+            cells: if self.is_pooled {
+                each
+            } else {
+                sequences * each
+            },
             sequences,
             ..self
         }
@@ -111,9 +128,23 @@ impl ContextParams {
 
     /// The most tokens in one sequence. Texts to embed share their cells.
     pub(crate) fn cells_each(self) -> usize {
+        self.cells / self.parts()
+    }
+
+    /// How many ways the cells are divided.
+    pub(crate) fn parts(self) -> usize {
         match self.purpose {
-            Purpose::Generate => self.cells / self.sequences,
-            Purpose::Embed { .. } => self.cells,
+            Purpose::Generate if !self.is_pooled => self.sequences,
+            Purpose::Generate | Purpose::Embed { .. } => 1,
+        }
+    }
+
+    /// Without the memory that only buys speed.
+    pub(crate) fn modest(self) -> Self {
+        Self {
+            prompt_batch: self.prompt_batch.min(Self::USUAL_BATCH),
+            expert_cache: ExpertCache::default(),
+            ..self
         }
     }
 
@@ -128,8 +159,9 @@ impl ContextParams {
     /// The most tokens in one batch.
     pub(crate) fn batch(self) -> usize {
         match self.purpose {
-            // Upstream takes at most `MIN_CELLS` sequences, so there is room for one token of each.
-            Purpose::Generate => self.cells.clamp(MIN_CELLS, Self::PROMPT_CHUNK),
+            Purpose::Generate => {
+                (self.cells.max(MIN_CELLS).min(self.prompt_batch)).max(self.sequences)
+            }
             Purpose::Embed { batch, .. } => batch,
         }
     }
@@ -169,8 +201,9 @@ impl ContextParams {
             type_v: kv_type,
             op_offload: self.on_gpu,
             swa_full: false,
-            // In one cache, each sequence attends over the others' masked cells too.
-            kv_unified: matches!(self.purpose, Purpose::Embed { .. }),
+            kv_unified: self.is_pooled || matches!(self.purpose, Purpose::Embed { .. }),
+            moe_cache_size: self.expert_cache.bytes as usize,
+            moe_cache_cpu_share: f32::from(self.expert_cache.cpu_percent) / 100.0,
             no_perf: true,
             ..defaults
         }

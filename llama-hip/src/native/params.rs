@@ -38,6 +38,7 @@ pub(crate) struct ModelParams {
     pattern: Option<Arc<CString>>,
     /// Metadata in place of the file's. Ends in an empty key.
     metadata: Vec<raw::llama_model_kv_override>,
+    for_measuring: Vec<raw::llama_model_kv_override>,
     /// The connections to the remote ones of `devices`, which so last as long as the model.
     #[cfg(feature = "rpc")]
     pub(crate) peers: Vec<Arc<super::Peer>>,
@@ -69,6 +70,7 @@ impl ModelParams {
             overrides: Default::default(),
             pattern: None,
             metadata: vec![Default::default()],
+            for_measuring: Vec::new(),
             #[cfg(feature = "rpc")]
             peers: Vec::new(),
         }
@@ -109,15 +111,22 @@ impl ModelParams {
     /// Gives these metadata keys those values, whatever the file says.
     pub(crate) fn set_flags(&mut self, flags: &[(&str, bool)]) {
         for &(key, value) in flags {
-            let mut entry = raw::llama_model_kv_override {
-                tag: raw::LLAMA_KV_OVERRIDE_TYPE_BOOL,
-                ..Default::default()
-            };
+            let mut entry = overriding(key, raw::LLAMA_KV_OVERRIDE_TYPE_BOOL);
             entry.__bindgen_anon_1.val_bool = value;
-            let [room @ .., _terminator] = &mut entry.key;
-            (room.iter_mut().zip(key.bytes())).for_each(|(to, byte)| *to = byte as c_char);
             self.metadata.insert(0, entry);
         }
+    }
+
+    /// Has [`measure`](Self::measure) take the vocabulary for so many blanks, since building it is most of the work.
+    pub(crate) fn measure_without_vocabulary(&mut self, architecture: &str, size: usize) {
+        let mut kind = overriding("tokenizer.ggml.model", raw::LLAMA_KV_OVERRIDE_TYPE_STR);
+        kind.__bindgen_anon_1.val_str = terminated("none");
+        let mut count = overriding(
+            &format!("{architecture}.vocab_size"),
+            raw::LLAMA_KV_OVERRIDE_TYPE_INT,
+        );
+        count.__bindgen_anon_1.val_i64 = size as i64;
+        self.for_measuring = vec![kind, count];
     }
 
     /// Maps nothing, unless the user has asked for that.
@@ -168,9 +177,11 @@ impl ModelParams {
         context: &ContextParams,
     ) -> Result<Measurement, Failure> {
         let (path, context) = (c_path(path)?, context.to_raw(self.native));
+        let metadata = [&self.for_measuring[..], &self.metadata].concat();
         // llama.cpp counts repacked weights for no device, not even the host.
         let model = raw::llama_model_params {
             use_extra_bufts: false,
+            kv_overrides: metadata.as_ptr(),
             ..self.to_raw()
         };
         let mut bytes = vec![raw::lh_memory::default(); self.devices.len()];
@@ -189,4 +200,17 @@ impl ModelParams {
             total: bytes.iter().map(|it| it.weights + it.context).collect(),
         })
     }
+}
+
+fn overriding(key: &str, tag: raw::llama_model_kv_override_type) -> raw::llama_model_kv_override {
+    raw::llama_model_kv_override {
+        tag,
+        key: terminated(key),
+        ..Default::default()
+    }
+}
+
+fn terminated<const N: usize>(text: &str) -> [c_char; N] {
+    let mut bytes = text.bytes().take(N - 1);
+    std::array::from_fn(|_| bytes.next().unwrap_or(0) as c_char)
 }

@@ -42,7 +42,7 @@ impl ProjectorParams {
             device: gpu.map_or(ptr::null_mut(), |gpu| gpu.handle.0),
             threads: self.threads.try_into().unwrap_or(1),
             flash_attention: flash_attention_type(self.flash_attention),
-            batch: ContextParams::PROMPT_CHUNK as i32,
+            batch: ContextParams::USUAL_BATCH as i32,
         }
     }
 

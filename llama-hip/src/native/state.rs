@@ -28,6 +28,28 @@ impl Context {
         self.write_state(sequence, extent, Some(state)).map(drop)
     }
 
+    /// Fills `start` from `from` on. It is the beginning of a whole state of `size`.
+    pub(crate) fn save_part(
+        &mut self,
+        sequence: usize,
+        size: usize,
+        start: &mut [u8],
+        from: usize,
+    ) -> Result<(), Failure> {
+        let sequence = self.sequence_id(sequence)?;
+        // SAFETY: the sequence is in range, and the shim writes nothing past `start.len()`.
+        self.native().check(|shim| unsafe {
+            shim.lh_sequence_save_part(
+                self.raw(),
+                sequence,
+                start.as_mut_ptr(),
+                size,
+                from,
+                start.len(),
+            )
+        })
+    }
+
     fn write_state(
         &mut self,
         sequence: usize,

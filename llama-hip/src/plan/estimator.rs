@@ -1,12 +1,12 @@
-//! What one placement of the weights takes with a context. Each measurement reads the vocabulary
-//! again, so it is remembered.
+//! What one placement of the weights takes with a context. Each measurement reads the file's
+//! header again, so it is remembered.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::limits::{less, plus};
 use crate::background::lock;
-use crate::native::{ContextParams, Failure, Measurement, ModelParams};
+use crate::native::{ContextParams, ExpertCache, Failure, Measurement, ModelParams};
 use crate::weights::Files;
 
 pub(super) const SMALLEST_CONTEXT: usize = 256;
@@ -34,6 +34,14 @@ impl MemoryEstimator {
 
     /// The weights and `context` together.
     pub(super) fn total(&self, context: ContextParams) -> Result<Vec<u64>, Failure> {
+        if context.expert_cache.bytes > 0 {
+            let mut total = self.total(ContextParams {
+                expert_cache: ExpertCache::default(),
+                ..context
+            })?;
+            total[0] += context.expert_cache.bytes;
+            return Ok(total);
+        }
         let step = MAX_MEASURED_CELLS / 2;
         if context.sequences > 1 && context.cells > MAX_MEASURED_CELLS {
             let [low, high] =

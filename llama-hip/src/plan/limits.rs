@@ -51,7 +51,7 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) fn new(gpus: &[Accelerator], host: &Host, budget: Option<u64>) -> Self {
         let gpu_pool = |gpu: &Accelerator| {
-            let free = gpu.memory.limit.unwrap_or(UNKNOWN_MEMORY);
+            let free = gpu.memory.limit.map_or(UNKNOWN_MEMORY, steady);
             Pool {
                 borrows_past: gpu.memory.unified.map_or(u64::MAX, |it| it.carve_out),
                 ..Pool::new(&gpu.name, free, free)
@@ -278,6 +278,11 @@ impl Limits {
             would_fit,
         }))
     }
+}
+
+/// A desktop's use of memory wavers. In steps of a sixty-fourth or so, that seldom changes a plan.
+fn steady(free: u64) -> u64 {
+    free - free % (free.next_power_of_two() / 64).max(1)
 }
 
 fn short(device: &str, need: u64, room: u64) -> Shortfall {

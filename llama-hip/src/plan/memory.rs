@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::estimator::SMALLEST_CONTEXT;
+use super::layout::Layout;
 use super::state_buffer::{CachePolicy, StateBuffer};
 use super::tracker::MemoryTracker;
 use crate::native::{self, Context, ContextParams};
@@ -14,8 +15,8 @@ use crate::{Error, Fit, Result, Shortfall};
 pub(crate) struct MemoryPlan {
     /// For one sequence of the full context size.
     pub(crate) context: ContextParams,
-    /// A context that the user sized is allocated whole; a fitted one grows as it fills.
-    pub(crate) is_fixed: bool,
+    /// Whether all that the plan may take counts as in use.
+    pub(crate) is_reserved: bool,
     pub(crate) is_mapped: bool,
     pub(crate) files: Arc<Files>,
     pub(crate) tracker: Arc<MemoryTracker>,
@@ -32,6 +33,10 @@ pub(crate) struct Lease {
 }
 
 impl MemoryPlan {
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.tracker.layout
+    }
+
     /// Fails if a file that the weights are mapped from has been overwritten.
     pub(crate) fn check_files(&self) -> Result<()> {
         self.files.check()
@@ -40,7 +45,8 @@ impl MemoryPlan {
     /// The bytes in use, and those of them that are mapped from the model's file.
     pub(crate) fn in_use(&self) -> (u64, u64) {
         let (all, host_weights) = self.tracker.in_use();
-        (all, host_weights * u64::from(self.is_mapped))
+        let planned = self.layout().needs.iter().sum::<u64>() * u64::from(self.is_reserved);
+        (all.max(planned), host_weights * u64::from(self.is_mapped))
     }
 
     /// Keeps a context whose sequences are empty, or none, and gives the one that was kept.
@@ -78,19 +84,26 @@ impl MemoryPlan {
         self.shortfall(params).is_none()
     }
 
-    /// Checks a context against the budget too, and lowers it to what fits if that is allowed.
+    /// The context of an engine for `parallel` requests: a slot each of the size that was set, or else
+    /// the largest pool that fits, for `sequences`. The budget counts too.
     #[cfg(feature = "engine")]
-    pub(crate) fn fit_context(
+    pub(crate) fn engine_context(
         &self,
-        wanted: ContextParams,
-        may_shrink: bool,
+        parallel: usize,
+        sequences: usize,
     ) -> Result<ContextParams> {
-        match check(wanted, |params| self.shortfall(params)) {
-            Err(error) if may_shrink => (halvings(wanted))
-                .find(|&smaller| self.has_room(smaller))
-                .ok_or(error),
-            checked => checked.map(|()| wanted),
-        }
+        let layout = self.layout();
+        let params = if layout.is_fixed {
+            self.context.sized(parallel, self.context.cells)
+        } else {
+            let wanted = super::wanted_pool(parallel, layout.longest, self.is_reserved);
+            layout.largest_pool(self.context, sequences, wanted)
+        };
+        let first = params.sized(
+            params.sequences,
+            super::Sizes::new(layout.is_fixed, params).doubled(0),
+        );
+        check(first.modest(), |params| self.shortfall(params)).map(|()| params)
     }
 
     fn shortfall(&self, params: ContextParams) -> Option<Shortfall> {

@@ -62,7 +62,12 @@ pub(crate) fn place(
     }
     let allocation = layout.allocation(layout.context);
     Ok((
-        Placement::new(choice, remotes.devices.clone(), allocation),
+        Placement::new(
+            choice,
+            remotes.devices.clone(),
+            allocation,
+            layout.reasons.clone(),
+        ),
         layout,
     ))
 }

@@ -11,6 +11,7 @@ use super::projector::PlannedProjector;
 use super::refusals::Refusals;
 use super::search;
 use super::split::{Split, Splitter};
+use super::tuning::{Trial, Tuner};
 use crate::device::{Accelerator, Gpu, Host};
 use crate::native::{ContextParams, Failure, ModelParams, Native};
 use crate::weights::Files;
@@ -29,6 +30,8 @@ pub(crate) struct Planner<'a> {
     pub(crate) options: &'a ModelOptions,
     /// With a sequence, of the size that is wanted, for each context that was declared.
     pub(crate) context: ContextParams,
+    /// The most tokens that one sequence may want.
+    pub(crate) longest: usize,
     pub(crate) projector: Option<&'a PlannedProjector>,
     /// The plan of a model that will share the memory.
     pub(crate) beside: Option<&'a Layout>,
@@ -37,9 +40,11 @@ pub(crate) struct Planner<'a> {
 
 /// Which settings fitting may lower.
 #[derive(Clone, Copy)]
-struct Freedom {
+struct Freedom<'a> {
     layers: bool,
     context_down_to: usize,
+    /// One that is already settled.
+    split: Option<&'a Split>,
 }
 
 impl Planner<'_> {
@@ -71,23 +76,51 @@ impl Planner<'_> {
         let limits = limits.beside(&of_projector.unwrap_or_default());
         let limits = limits.capped(&self.refusals.caps(gpus));
         let devices: Vec<_> = gpus.iter().map(|gpu| gpu.device.clone()).collect();
-        let params = ModelParams::new(self.native, &devices, self.options.mmap);
-        let fit = |layers, context_down_to| {
+        let mut params = ModelParams::new(self.native, &devices, self.options.mmap);
+        params.measure_without_vocabulary(self.info.architecture(), self.info.vocabulary_size());
+        let fit_with = |layers, trial: Trial| {
+            let mut planner = *self;
+            planner.context.prompt_batch = trial.batch;
             let freedom = Freedom {
                 layers,
-                context_down_to,
+                context_down_to: trial.floor,
+                split: trial.split.as_ref(),
             };
-            self.fit_or_page(gpus, &params, &limits, freedom)
+            (planner.fit_or_page(gpus, &params, &limits, freedom))
                 .map_err(|failure| self.native.refusal(self.path, failure))
+        };
+        let batch = self.context.prompt_batch;
+        let fit = |layers, floor| {
+            fit_with(
+                layers,
+                Trial {
+                    batch,
+                    floor,
+                    split: None,
+                },
+            )
         };
         let layers = self.options.gpu_layers.is_none();
         let size = self.options.context_size;
 
-        let mut outcome = fit(layers, size.unwrap_or(USEFUL_CONTEXT))?;
+        let mut floor = size.unwrap_or(USEFUL_CONTEXT);
+        let mut outcome = fit(layers, floor)?;
         if outcome.is_err() && size.is_none() {
-            outcome = fit(layers, SMALLEST_CONTEXT)?;
+            floor = SMALLEST_CONTEXT;
+            outcome = fit(layers, floor)?;
         }
+        let tuner = Tuner {
+            info: self.info,
+            options: self.options,
+            host: self.host,
+            wanted: self.context,
+            fit: &|trial| Ok(fit_with(layers, trial)?.ok()),
+        };
+        let is_local = !gpus.is_empty() && gpus.iter().all(|device| device.gpu.is_some());
         let mut shortfall = match outcome {
+            Ok(layout) if is_local && !self.info.is_embedding_model() => {
+                return tuner.tune(layout, floor);
+            }
             Ok(layout) => return Ok(layout),
             Err(shortfall) => shortfall,
         };
@@ -123,7 +156,7 @@ impl Planner<'_> {
         gpus: &[Accelerator],
         params: &ModelParams,
         limits: &Limits,
-        freedom: Freedom,
+        freedom: Freedom<'_>,
     ) -> Result<Result<Layout, Shortfall>, Failure> {
         let fitted = self.fit(gpus, params.clone(), limits, freedom)?;
         let mut mapped = params.clone();
@@ -141,7 +174,7 @@ impl Planner<'_> {
         gpus: &[Accelerator],
         params: ModelParams,
         limits: &Limits,
-        freedom: Freedom,
+        freedom: Freedom<'_>,
     ) -> Result<Result<Layout, Shortfall>, Failure> {
         let (count, floor) = (self.context.sequences, freedom.context_down_to);
         let cell_limit = CellLimit::new(self.native, gpus, self.info, self.options.kv_cache)?;
@@ -152,7 +185,10 @@ impl Planner<'_> {
         }
         let wanted = ContextParams {
             on_gpu: !gpus.is_empty(),
-            ..(self.context).sized(count, longest.min(cell_limit.most_each(count)))
+            ..(self.context).sized(
+                count,
+                longest.min(cell_limit.most_each(self.context.parts())),
+            )
         };
 
         // The GPUs first: what they do not take is what the host must hold.
@@ -190,6 +226,11 @@ impl Planner<'_> {
                 limits,
                 cell_limit,
                 is_paging,
+                is_fixed: self.options.context_size.is_some(),
+                longest: self.longest,
+                speed: None,
+                expert_cache: None,
+                reasons: Vec::new(),
             }),
         })
     }
@@ -201,7 +242,7 @@ impl Planner<'_> {
         gpus: &[Accelerator],
         limits: &Limits,
         wanted: ContextParams,
-        freedom: Freedom,
+        freedom: Freedom<'_>,
     ) -> Result<(Split, usize), Failure> {
         let (aims, most) = (&limits.aims()[..gpus.len()], &limits.most()[..gpus.len()]);
         let (floor, slots) = (freedom.context_down_to, |each| {
@@ -220,7 +261,8 @@ impl Planner<'_> {
                 .map(|&share| share.into())
                 .collect(),
         };
-        let split = Split::in_proportion(layers, &proportions);
+        let split =
+            (freedom.split.cloned()).unwrap_or_else(|| Split::in_proportion(layers, &proportions));
         let whole = splitter.estimator(&split);
         let mut each = search::longest((floor, wanted.cells_each()), (aims, most), |each| {
             whole.total(slots(each))
@@ -236,7 +278,7 @@ impl Planner<'_> {
             each = floor.max(each * 3 / 4 / SMALLEST_CONTEXT * SMALLEST_CONTEXT);
         }
         let rooms = if each > floor { most } else { aims };
-        if !freedom.layers || within(&whole.total(slots(each))?, rooms) {
+        if !freedom.layers || freedom.split.is_some() || within(&whole.total(slots(each))?, rooms) {
             return Ok((split, each));
         }
         let moves_experts =
@@ -269,7 +311,7 @@ fn fit_host(
 
     // Chats take more than slots, since each has its own work space. That may use up the margin.
     let (most, needs) = (limits.most(), slots(each)?);
-    if count == 1 || each <= floor || within(&plus(&needs, count - 1, &needs), &most) {
+    if wanted.parts() == 1 || each <= floor || within(&plus(&needs, count - 1, &needs), &most) {
         return Ok(each);
     }
     let weights = estimator.weights(wanted)?;

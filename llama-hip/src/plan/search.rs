@@ -1,4 +1,4 @@
-//! Finding the most that fits with few measurements, since each reads the vocabulary again.
+//! Finding the most that fits with few measurements, since each reads the file's header again.
 
 use super::limits::within;
 

@@ -1,10 +1,32 @@
-//! How a context grows.
+//! How large a context may be, and how it grows.
 
-use super::MemoryPlan;
 use crate::native::ContextParams;
 
 /// What a context that grows has at first.
-pub(super) const FIRST_CELLS: usize = 4096;
+const FIRST_CELLS: usize = 4096;
+
+/// Even measuring a context takes time and memory in proportion, and a file can claim any length.
+const MAX_DEFAULT_CELLS: usize = 1 << 20;
+/// Many contexts share that, but each may have this.
+const SHARE: usize = 8192;
+
+/// The most tokens in each of `contexts` whose size is not set.
+pub(crate) fn longest_by_default(trained: Option<u32>, contexts: usize) -> usize {
+    let most = (MAX_DEFAULT_CELLS / contexts.next_power_of_two()).max(SHARE);
+    trained
+        .map_or(most, |tokens| tokens as usize)
+        .clamp(2, most)
+}
+
+/// The cells that `parallel` requests of up to `longest` tokens share, if memory allows.
+pub(crate) fn wanted_pool(parallel: usize, longest: usize, is_reserved: bool) -> usize {
+    let each = if is_reserved {
+        longest.min(SHARE)
+    } else {
+        longest
+    };
+    (parallel * each).min(MAX_DEFAULT_CELLS)
+}
 
 /// The sizes that each sequence of a context may have.
 #[derive(Clone, Copy)]
@@ -15,10 +37,10 @@ pub(crate) struct Sizes {
 
 impl Sizes {
     /// `params` has the size that the context may grow to.
-    pub(crate) fn new(plan: &MemoryPlan, params: ContextParams) -> Self {
+    pub(crate) fn new(is_fixed: bool, params: ContextParams) -> Self {
         Self {
             limit: params.cells_each(),
-            grows: params.sequences == 1 && !plan.is_fixed,
+            grows: !is_fixed,
         }
     }
 

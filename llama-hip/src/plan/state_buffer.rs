@@ -4,6 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::tracker::MemoryTracker;
+use crate::background::lock;
+
+/// It counts in no plan.
+const MOST_RECYCLED: usize = 256 << 20;
 
 /// How much of the RAM that the contexts leave may go to states.
 #[derive(Clone, Copy)]
@@ -20,10 +24,13 @@ pub(crate) struct StateBuffer {
 }
 
 impl StateBuffer {
-    /// Empty, with room for `capacity` bytes.
+    /// With room for `capacity` bytes.
     pub(super) fn new(tracker: &Arc<MemoryTracker>, capacity: usize) -> Option<Self> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(capacity).ok()?;
+        let mut bytes = std::mem::take(&mut *lock(&tracker.recycled));
+        if bytes.capacity() != capacity {
+            bytes = Vec::new();
+            bytes.try_reserve_exact(capacity).ok()?;
+        }
         (tracker.stored).fetch_add(bytes.capacity() as u64, Ordering::Relaxed);
         Some(Self {
             bytes,
@@ -49,5 +56,8 @@ impl StateBuffer {
 impl Drop for StateBuffer {
     fn drop(&mut self) {
         (self.tracker.stored).fetch_sub(self.capacity() as u64, Ordering::Relaxed);
+        if self.tracker.layout.speed.is_some() && self.capacity() <= MOST_RECYCLED {
+            *lock(&self.tracker.recycled) = std::mem::take(&mut self.bytes);
+        }
     }
 }

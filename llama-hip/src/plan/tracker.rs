@@ -20,6 +20,8 @@ pub(crate) struct MemoryTracker {
     alive: Mutex<BTreeMap<u64, ContextParams>>,
     /// The bytes of all the states that are kept in RAM.
     pub(crate) stored: AtomicU64,
+    /// The RAM of a checkpoint that has gone, since new pages take longer to map than a GPU to fill them.
+    pub(super) recycled: Mutex<Vec<u8>>,
 }
 
 impl MemoryTracker {
@@ -36,6 +38,7 @@ impl MemoryTracker {
             output_bytes: 4 * (logits + u64::from(info.embedding_length().unwrap_or(0))),
             alive: Mutex::default(),
             stored: AtomicU64::new(0),
+            recycled: Mutex::default(),
         }
     }
 
@@ -141,7 +144,8 @@ impl MemoryTracker {
     /// No less than the weights and `context` take, from what the plan measured.
     fn ceiling(&self, context: ContextParams) -> Vec<u64> {
         let Layout { needs, .. } = &self.layout;
-        let bytes = plus(needs, multiple(context, self.layout.context) - 1, needs);
+        let mut bytes = plus(needs, multiple(context, self.layout.context) - 1, needs);
+        bytes[0] = bytes[0].saturating_add(context.expert_cache.bytes);
         // The outputs are also computed somewhere, which the plan did for one token.
         let computed = match context.purpose {
             Purpose::Generate => bytes,
@@ -156,19 +160,8 @@ impl MemoryTracker {
         &self.layout.weights
     }
 
-    /// Measuring reads the file. If that has gone, this is in proportion to the plan.
     fn total(&self, context: ContextParams) -> Vec<u64> {
-        let Layout {
-            estimator, needs, ..
-        } = &self.layout;
-        let measured = estimator.total(rounded(context));
-        let bytes = measured.unwrap_or_else(|_| {
-            let weights = self.weights();
-            let planned = self.layout.context.cells as u64;
-            let each: Vec<_> = (less(needs, weights).iter().map(|bytes| bytes / planned)).collect();
-            plus(weights, context.cells, &each)
-        });
-        self.with_outputs(&bytes, context)
+        self.with_outputs(&self.layout.needs_with(rounded(context)), context)
     }
 }
 
@@ -179,7 +172,9 @@ fn multiple(context: ContextParams, planned: ContextParams) -> usize {
         Purpose::Embed { .. } => 1,
     };
     let batch = context.batch().div_ceil(planned.batch());
-    let cells = context.cells.div_ceil(planned.cells);
+    // In a pool, attention's mask spans all the sequences.
+    let cells = (context.cells.div_ceil(planned.cells))
+        .max(context.cells_each().div_ceil(planned.cells_each()));
     cells.max(sequences).saturating_mul(batch.saturating_pow(2))
 }
 

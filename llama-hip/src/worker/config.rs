@@ -7,8 +7,8 @@ use ggml_hip_layout::text;
 use llama_hip_models::Description;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::DEFAULT_CONTEXT;
 use crate::os_path::OsPath;
+use crate::plan::longest_by_default;
 use crate::{ChatOptions, Diagnostic, EmbedOptions, EngineOptions, Error, ModelOptions, Source};
 
 /// A model, and the defaults that its requests lie over.
@@ -29,6 +29,8 @@ pub struct LoadLimits {
     pub beside_mapped: Option<u64>,
     /// What they leave of the memory for all models.
     pub budget: Option<u64>,
+    /// Whether other models may later count on what this one leaves of that.
+    pub shares_budget: bool,
     pub dry_run: Option<DryRun>,
 }
 
@@ -107,7 +109,7 @@ impl WorkerConfig {
         let trained = info.context_length()? as usize;
         Some(match info.is_embedding_model() {
             true => chosen.unwrap_or(trained).min(trained),
-            false => chosen.unwrap_or(trained.min(DEFAULT_CONTEXT)),
+            false => chosen.unwrap_or(longest_by_default(info.context_length(), 1)),
         })
     }
 

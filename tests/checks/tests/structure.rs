@@ -9,7 +9,7 @@ use proc_macro2::{TokenStream, TokenTree};
 /// The modules of `llama-hip`, top to bottom. None uses a layer above its own.
 const LAYERS: &[&[&str]] = &[
     &["worker"],
-    &["chat", "engine", "session", "embed"],
+    &["chat", "engine", "session", "throughput", "embed"],
     &["generate"],
     &["model"],
     &["template", "constraint", "sample", "text", "media"],

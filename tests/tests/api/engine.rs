@@ -8,9 +8,12 @@ use llama_hip::{
     Cancel, ChatOptions, Constraint, Engine, EngineOptions, Error, FinishReason, GenerateOptions,
     Message,
 };
-use tests::{Finished, Synthetic};
+use tests::{Finished, Rng, Synthetic};
 
-use crate::support::{complete, greedy, greedy_chat, letters, load, message, on_cpu, tiny};
+use crate::support::{
+    assert_as_fresh, complete, forgetful, greedy, greedy_chat, letters, load, load_exact, message,
+    on_cpu, random_letters, tiny,
+};
 
 fn engine(model: &llama_hip::Model, parallel: usize, queue: usize) -> Engine {
     Engine::new(model, &EngineOptions::new().parallel(parallel).queue(queue)).unwrap()
@@ -207,18 +210,40 @@ fn an_engine_fits_its_contexts_to_the_budget() {
         on_cpu().memory_budget(64 << 20),
     );
     let many = EngineOptions::new().parallel(32);
-    let fitted = Engine::new(&within.load(&file).unwrap(), &many)
-        .unwrap()
-        .context_size();
-    assert!(fitted < 8192);
+    // Unless it is set, they share the cells, and one may have its whole length.
+    let pooled = Engine::new(&within.load(&file).unwrap(), &many).unwrap();
+    assert_eq!(pooled.context_size(), 8192);
+    let bytes = pooled.placement().devices()[0].bytes;
+    assert!((32 << 20..=64 << 20).contains(&bytes), "{bytes}");
     let refusal = message(Engine::new(
         &within.context_size(8192).load(&file).unwrap(),
         &many,
     ));
     assert!(
-        refusal.ends_with(&format!("a context of {fitted} tokens would fit")),
+        refusal.ends_with("a context of 2048 tokens would fit"),
         "{refusal}"
     );
+}
+
+#[test]
+fn requests_that_outgrow_the_pool_together_wait_and_end_as_they_would_alone() {
+    for synthetic in forgetful().into_iter().chain([Synthetic::llama()]) {
+        let model = load_exact(
+            synthetic.context_length(1 << 16),
+            on_cpu().memory_budget(12 << 20),
+        );
+        for bytes in [0, 1 << 20] {
+            let engine = Engine::new(&model, &EngineOptions::new().prompt_cache(bytes)).unwrap();
+            let room = engine.context_size().min(4096);
+            let options = greedy(300).ignore_end(true).logprobs(5);
+            let prompts = [1, 2, 3].map(|seed| random_letters(&mut Rng::new(seed), room / 2 - 140));
+            for response in prompts.map(|prompt| engine.complete(prompt, &options).unwrap()) {
+                let output = response.blocking().finish().unwrap();
+                assert_eq!(output.tokens.len(), 300);
+                assert_as_fresh(&model, &output);
+            }
+        }
+    }
 }
 
 #[test]

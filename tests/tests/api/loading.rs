@@ -106,7 +106,8 @@ fn declared_contexts_share_the_budget_and_others_are_not_held_to_it() {
     let shared = within.clone().parallel(16).load(&file).unwrap();
     assert!((4096..alone.context_size() / 4).contains(&shared.context_size()));
     let engine = Engine::new(&shared, &EngineOptions::new().parallel(16)).unwrap();
-    assert_eq!(engine.context_size(), shared.context_size());
+    // One request may have what is planned for many.
+    assert!((4 * shared.context_size()..alone.context_size()).contains(&engine.context_size()));
 
     let sized = within.context_size(1 << 15);
     let model = sized.load(&file).unwrap();

@@ -4,10 +4,10 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::args::Args;
+use super::args::{Args, Case};
 use super::programs::Programs;
 use super::results::{Results, Side};
-use super::workloads::{Case, SLOTS};
+use super::workloads::SLOTS;
 use crate::server::Server;
 
 /// Beyond a conversation, for its later turns.
@@ -16,8 +16,15 @@ const SPARE_TOKENS: usize = 1024;
 pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
     results.note("model_filename", args.model.to_string_lossy());
     results.note("llama-server's flags", args.llama_server_flags.join(" "));
+    results.note("our flags", args.llama_hip_flags.join(" "));
     for &case in &args.agents {
-        let mut sides = vec![(Side::Ours, ours(programs, args, case, "auto"))];
+        // Random weights repeat themselves, which would flatter the drafts.
+        let speculate = if matches!(case, Case::Generate | Case::Depth) {
+            "off"
+        } else {
+            "auto"
+        };
+        let mut sides = vec![(Side::Ours, ours(programs, args, case, speculate))];
         if matches!(case, Case::Edit | Case::Prose) {
             sides.push((
                 Side::Other("--speculate off"),
@@ -29,10 +36,10 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
         let first = (number - 1) % sides.len();
         sides.rotate_left(first);
         for (side, mut command) in sides {
-            for figure in case.run(&Server::start(&mut command)?, args.conversation_tokens)? {
-                results.extend(side, figure.test, [figure.value]);
+            for figure in case.run(&Server::start(&mut command)?, args)? {
+                results.extend(side, &figure.test, [figure.value]);
                 if let Some((name, value)) = figure.against.filter(|_| side == Side::Ours) {
-                    results.extend(Side::Other(name), figure.test, [value]);
+                    results.extend(Side::Other(name), &figure.test, [value]);
                 }
             }
         }
@@ -40,10 +47,21 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
     Ok(())
 }
 
+fn slots(args: &Args, case: Case) -> usize {
+    let streams = args
+        .streams
+        .iter()
+        .copied()
+        .filter(|_| case == Case::Generate);
+    streams.fold(SLOTS, usize::max)
+}
+
 fn context(args: &Args, case: Case) -> usize {
     match case {
-        Case::Turns | Case::Revise => args.conversation_tokens + SPARE_TOKENS,
-        Case::Edit | Case::Prose => SPARE_TOKENS,
+        Case::Turns | Case::Revise | Case::Prompt | Case::Depth | Case::Switch => {
+            args.conversation_tokens + SPARE_TOKENS
+        }
+        Case::Edit | Case::Prose | Case::Generate => SPARE_TOKENS,
         Case::Embed => 256,
     }
 }
@@ -52,8 +70,8 @@ fn ours(programs: &Programs, args: &Args, case: Case, speculate: &str) -> Comman
     let mut command = Command::new(&programs.server);
     (command.arg("serve").arg(&args.model))
         .args(["--speculate", speculate])
-        .arg(format!("--parallel={SLOTS}"))
-        .arg(format!("--ctx={}", context(args, case)));
+        .arg(format!("--parallel={}", slots(args, case)))
+        .args(&args.llama_hip_flags);
     command
 }
 
@@ -63,9 +81,9 @@ fn upstream(programs: &Programs, args: &Args, case: Case) -> Command {
     command
         .args([
             "-np",
-            &SLOTS.to_string(),
+            &slots(args, case).to_string(),
             "-c",
-            &(SLOTS * context(args, case)).to_string(),
+            &(slots(args, case) * context(args, case)).to_string(),
         ])
         .args((case == Case::Embed).then_some("--embeddings"))
         .args(&args.llama_server_flags);

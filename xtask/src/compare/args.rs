@@ -2,9 +2,29 @@
 
 use std::path::PathBuf;
 
-use super::workloads::Case;
-
 const CASES: [&str; 5] = ["default", "top-p", "penalties", "json-string", "json-keys"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Case {
+    /// A long prompt that nothing has cached.
+    Prompt,
+    /// Generation after a short prompt, for each number of `--streams` at once.
+    Generate,
+    /// Generation after a long prompt.
+    Depth,
+    /// A short new chat follows as many long ones as there are slots.
+    Switch,
+    /// Twice as many conversations as slots take turns.
+    Turns,
+    /// The last message of a long chat is edited.
+    Revise,
+    /// A file in the prompt is written out with a small change.
+    Edit,
+    /// A story, where drafts fail.
+    Prose,
+    /// Short texts are embedded: all in one request, and then one in each.
+    Embed,
+}
 
 /// Measure llama-hip beside llama-bench and llama-batched-bench, and print the ratios.
 #[derive(Debug, clap::Args)]
@@ -35,9 +55,17 @@ pub struct Args {
     /// Instead of all that, these cases of an agent's use, through the server and llama-server.
     #[arg(long, value_delimiter = ',')]
     pub agents: Vec<Case>,
-    /// The length of each conversation in `turns` and `revise`.
+    /// The length of each conversation or long prompt in those.
     #[arg(long, default_value_t = 6000)]
     pub conversation_tokens: usize,
+    /// Flags for our server, such as `--memory-budget 11GiB`.
+    #[arg(
+        long,
+        value_name = "FLAGS",
+        value_delimiter = ' ',
+        allow_hyphen_values = true
+    )]
+    pub llama_hip_flags: Vec<String>,
     /// Further flags for llama-server, such as `--spec-type ngram-simple`.
     #[arg(
         long,

@@ -3,10 +3,12 @@
 mod agents;
 mod args;
 pub mod blas;
+mod figure;
 mod programs;
 mod results;
 mod runs;
 mod summary;
+mod throughput;
 mod workloads;
 
 use anyhow::Result;

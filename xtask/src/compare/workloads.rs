@@ -3,6 +3,9 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::args::{Args, Case};
+use super::figure::{Figure, count, figure, words, words_in};
+use super::throughput;
 use crate::server::Server;
 
 pub const SLOTS: usize = 4;
@@ -11,43 +14,15 @@ const CONVERSATIONS: usize = 2 * SLOTS;
 const TURN_WORDS: usize = 20;
 const TEXTS: usize = 1000;
 const CLIENTS: usize = 16;
-const WORDS: [&str; 16] = [
-    "the", "river", "carried", "a", "small", "boat", "past", "old", "farms", "and", "under",
-    "bridges", "while", "people", "watched", "quietly",
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Case {
-    /// Twice as many conversations as slots take turns.
-    Turns,
-    /// The last message of a long chat is edited.
-    Revise,
-    /// A file in the prompt is written out with a small change.
-    Edit,
-    /// A story, where drafts fail.
-    Prose,
-    /// Short texts are embedded: all in one request, and then one in each.
-    Embed,
-}
-
-/// One number from a run. Some are held against another from the same run, which has a name.
-pub struct Figure {
-    pub test: &'static str,
-    pub value: f64,
-    pub against: Option<(&'static str, f64)>,
-}
-
-fn figure(test: &'static str, value: f64, against: Option<(&'static str, f64)>) -> Figure {
-    Figure {
-        test,
-        value,
-        against,
-    }
-}
 
 impl Case {
-    pub fn run(self, server: &Server, tokens: usize) -> Result<Vec<Figure>> {
+    pub fn run(self, server: &Server, args: &Args) -> Result<Vec<Figure>> {
+        let (tokens, repetitions) = (args.conversation_tokens, args.repetitions);
         match self {
+            Self::Prompt => throughput::prompt(server, tokens, repetitions),
+            Self::Generate => throughput::generate(server, &args.streams, repetitions),
+            Self::Depth => throughput::depth(server, tokens, repetitions),
+            Self::Switch => throughput::switch(server, tokens, SLOTS),
             Self::Turns => turns(server, tokens),
             Self::Revise => revise(server, tokens),
             Self::Edit => {
@@ -75,33 +50,6 @@ impl Case {
     }
 }
 
-/// Numbers below `bound` that seldom repeat a run.
-fn scattered(seed: usize, bound: usize) -> impl Iterator<Item = usize> {
-    let next = |state: &u64| {
-        Some(
-            state
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1),
-        )
-    };
-    let states = std::iter::successors(Some(seed as u64), next).skip(2);
-    states.map(move |state| (state >> 33) as usize % bound)
-}
-
-fn words(seed: usize, count: usize) -> String {
-    Vec::from_iter(
-        scattered(seed, WORDS.len())
-            .take(count)
-            .map(|index| WORDS[index]),
-    )
-    .join(" ")
-}
-
-fn count(answer: &Value, pointer: &str) -> Result<f64> {
-    (answer["usage"].pointer(pointer).and_then(Value::as_f64))
-        .with_context(|| format!("the usage lacks {pointer}: {}", answer["usage"]))
-}
-
 /// The time to a second request's first token against the first's, and how much of it was cached.
 fn resumed(
     tests: [&'static str; 2],
@@ -117,17 +65,6 @@ fn resumed(
             Some(("the prompt", count(&answer, "/prompt_tokens")?)),
         ),
     ])
-}
-
-/// How many of our words make `tokens`.
-fn words_in(server: &Server, tokens: usize) -> Result<usize> {
-    const SAMPLE: usize = 100;
-    let request = json!({"prompt": words(usize::MAX, SAMPLE), "max_tokens": 1, "temperature": 0});
-    let sample = count(
-        &server.post("/v1/completions", &request)?.0,
-        "/prompt_tokens",
-    )?;
-    Ok(tokens * SAMPLE / sample as usize)
 }
 
 fn turns(server: &Server, tokens: usize) -> Result<Vec<Figure>> {

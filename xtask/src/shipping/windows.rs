@@ -53,7 +53,12 @@ pub fn run() -> Result<()> {
         .into_iter()
         .filter(|message| message["profile"]["test"] == true)
         .collect();
-    util::run(wine::command(&root, util::executable(&harness)?).args(["command::", "layouts::"]))?;
+    util::run(
+        wine::command(&root, util::executable(&harness)?)
+            .args(["command::", "layouts::"])
+            // There is no Cargo to ask for it.
+            .env("INSTA_WORKSPACE_ROOT", wine::path(&util::workspace())),
+    )?;
 
     let layout = ["test", "--no-run", "--package=ggml-hip-layout", "--lib"];
     util::run(wine::command(&root, executable(&mut cross.cargo(&layout))?).arg("files::"))?;

@@ -1,22 +1,47 @@
 //! What a model's tensors ask of a device.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::tensor::Tensor;
 
 /// How the names of a block's expert tensors go on after `blk.N.`, as a regex for llama.cpp.
 pub const EXPERTS_PATTERN: &str = "ffn_(up|down|gate|gate_up)_(ch|)exps";
 
-/// Types are ggml's numbers.
+/// Matrices of one use.
+#[derive(Debug, Default)]
+pub struct Matrices {
+    /// By ggml's numbers for their types.
+    bytes: BTreeMap<u32, u64>,
+    pub weights: u64,
+}
+
+impl Matrices {
+    fn add(&mut self, tensor: &Tensor) {
+        *self.bytes.entry(tensor.type_id()).or_default() += tensor.bytes;
+        self.weights += tensor.values;
+    }
+
+    pub fn types(&self) -> impl Iterator<Item = u32> {
+        self.bytes.keys().copied()
+    }
+
+    /// The one that has the most bytes.
+    pub fn main_type(&self) -> Option<u32> {
+        self.types().max_by_key(|id| self.bytes[id])
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes.values().sum()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct TensorSummary {
-    /// Of the matrices that every token is multiplied with.
-    pub matrix_types: BTreeSet<u32>,
-    pub expert_types: BTreeSet<u32>,
+    /// Those that every token is multiplied with.
+    pub dense: Matrices,
+    pub experts: Matrices,
     /// The blocks that have experts, by their numbers.
     pub expert_blocks: BTreeSet<usize>,
-    /// Of all the experts.
-    pub expert_bytes: u64,
     /// What any block has, such as `attn_sinks`.
     pub block_parts: BTreeSet<String>,
 }
@@ -33,12 +58,11 @@ impl TensorSummary {
             let is_only_looked_up = has_own_output && tensor.name == "token_embd.weight";
             if part.is_some_and(holds_experts) {
                 summary.expert_blocks.extend(block);
-                summary.expert_bytes += tensor.bytes;
-                summary
-                    .expert_types
-                    .extend(is_matrix.then(|| tensor.type_id()));
+                if is_matrix {
+                    summary.experts.add(tensor);
+                }
             } else if is_matrix && !is_only_looked_up {
-                summary.matrix_types.insert(tensor.type_id());
+                summary.dense.add(tensor);
             }
         }
         summary

@@ -12,6 +12,9 @@ use super::server::{COMPLETIONS, EMBEDDINGS, Server};
 const CLIENTS: u64 = 64;
 const ANSWERS: usize = 2000;
 
+/// For about half of what the slots would hold.
+const SMALL_POOL: &str = "--batch=64 --memory-budget=2MiB";
+
 struct Crowd {
     server: Server,
     /// Requests, each with the answer that it gets alone. No two answers are the same.
@@ -22,11 +25,13 @@ struct Crowd {
 
 impl Crowd {
     /// In single precision, so that the size of a batch changes no answer.
-    fn new() -> Self {
+    fn new(memory: &str) -> Self {
         let model = Synthetic::llama().width(64).weights(WeightType::F32);
-        let flags =
-            "--parallel=16 --queue=256 --ctx=256 --ignore-eos --kv-cache=f32 --flash-attention=off";
-        let server = Server::tiny(model, &Vec::from_iter(flags.split(' ')));
+        let flags = "--parallel=16 --queue=256 --ignore-eos --kv-cache=f32 --flash-attention=off";
+        let server = Server::tiny(
+            model,
+            &Vec::from_iter(flags.split(' ').chain(memory.split(' '))),
+        );
         let mut seen = HashSet::new();
         let cases = (0..4000).map(request).filter_map(|request| {
             let answer = server.post(COMPLETIONS, &request).json();
@@ -104,9 +109,17 @@ fn request(number: u64) -> Value {
 
 #[test]
 fn clients_that_come_and_go_each_get_their_own_answer() {
-    let crowd = Crowd::new();
+    let crowd = Crowd::new("--ctx=256");
     assert!(crowd.rush(0) > ANSWERS / 8);
     assert!(crowd.saved[0].load(Ordering::Relaxed) > ANSWERS / 10);
+}
+
+#[test]
+fn so_they_do_where_the_context_cannot_hold_them_all() {
+    let crowd = Crowd::new(SMALL_POOL);
+    let pool = crowd.server.model(0)["placement"]["context_size"].as_u64();
+    assert!(matches!(pool, Some(512..=1024)), "{pool:?}");
+    assert!(crowd.rush(0) > ANSWERS / 8);
 }
 
 #[test]
@@ -148,7 +161,7 @@ fn embeddings_that_share_batches_each_get_their_own_vectors_counts_and_errors() 
 #[test]
 #[ignore = "a soak test, which prints the server's memory"]
 fn memory_stays_flat() {
-    let crowd = Crowd::new();
+    let crowd = Crowd::new(SMALL_POOL);
     let rounds = (1..=6).map(|round| {
         let abandoned = crowd.rush(round);
         let resident = kibibytes(&crowd.server, "VmRSS:");

@@ -11,6 +11,7 @@ use super::{address, greeting};
 use crate::background::lock;
 use crate::device::accelerator::Accelerator;
 use crate::device::memory::GpuMemory;
+use crate::device::rates::Rates;
 use crate::device::request::DeviceRequest;
 use crate::native::{Native, Peer, Rpc};
 use crate::{Error, Result};
@@ -72,6 +73,7 @@ impl Remotes {
                     limit: Some(device.memory_free),
                     ..GpuMemory::default()
                 },
+                rates: Rates::default(),
                 gpu: None,
                 device,
             });

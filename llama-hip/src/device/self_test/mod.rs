@@ -11,8 +11,9 @@ mod subject;
 mod suite;
 mod tester;
 mod verdict;
+mod workload;
 
 pub(super) use self::subject::Subject;
-pub(crate) use self::suite::Workload;
 pub(super) use self::tester::SelfTester;
 pub use self::verdict::{Speed, Verdict};
+pub(crate) use self::workload::Workload;

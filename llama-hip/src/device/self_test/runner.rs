@@ -105,7 +105,7 @@ impl<'a> Runner<'a> {
         let task = |verb| self.start(&format!("{verb} {}{names}", device.index_in_backend));
         // Threads share the wait for a Vulkan driver's compiler, but cannot tell which step failed.
         let are_comparisons =
-            !(suites.iter()).any(|it| matches!(it, Suite::Copies { .. } | Suite::Speed));
+            !(suites.iter()).any(|it| matches!(it, Suite::Copies { .. } | Suite::Timing(_)));
         if self.subject.module == VULKAN
             && are_comparisons
             && matches!(task("hurry")?[..], [Outcome::Passed(_)])
@@ -128,7 +128,7 @@ impl<'a> Runner<'a> {
         format!("{}-{suite}", self.fingerprint)
     }
 
-    fn recall(&self, suite: Suite) -> Option<Outcome> {
+    pub(super) fn recall(&self, suite: Suite) -> Option<Outcome> {
         let key = self.key(suite);
         let in_memory = remembered().get(&key).cloned();
         in_memory.or_else(|| {

@@ -10,9 +10,11 @@ use super::outcome::Outcome;
 use super::runner::Runner;
 use super::settings::{Mode, Settings, TIMEOUT};
 use super::subject::Subject;
-use super::suite::{Suite, Workload};
+use super::suite::{Suite, Timing};
 use super::verdict::{Speed, Verdict};
+use super::workload::{Q4_K, Workload};
 use crate::device::driver_settings::Cure;
+use crate::device::rates::{Curve, Rates};
 use crate::device::reason;
 use crate::device::request::DeviceRequest;
 use crate::native::Native;
@@ -116,21 +118,54 @@ impl<'a> SelfTester<'a> {
         Ok(self.judge(subject, suite, self.runner(subject, &[]).outcome(suite)?))
     }
 
+    /// Those that are kept or can be measured now, and the defaults for the rest.
+    pub(in crate::device) fn rates(
+        &self,
+        subject: Subject<'_>,
+        workload: &Workload,
+    ) -> Result<Option<Rates>> {
+        if !self.is_on() || workload.timings.is_empty() {
+            return Ok(None);
+        }
+        let (runner, mut rates) = (self.runner(subject, &[]), Rates::default());
+        if !subject.is_crowded() {
+            runner.complete(&Vec::from_iter(
+                workload.timings.iter().copied().map(Suite::Timing),
+            ))?;
+        }
+        for &timing in &workload.timings {
+            let found = match runner.recall(Suite::Timing(timing)) {
+                Some(Outcome::Passed(found)) => found,
+                _ => Vec::new(),
+            };
+            match (timing, Curve::parse(&found)) {
+                (Timing::Link, _) => rates.read_link(&found),
+                (Timing::Products(_), Some(curve)) => rates.dense = curve,
+                (Timing::Routing(_), Some(curve)) => rates.experts = curve,
+                (Timing::Host { .. }, curve) => rates.cpu = curve.unwrap_or(rates.cpu),
+                // A GPU's own figures beside default ones would mislead.
+                (Timing::Products(_) | Timing::Routing(_), None) => return Ok(None),
+            }
+        }
+        rates.are_measured = true;
+        Ok(Some(rates))
+    }
+
     pub(in crate::device) fn speed(&self, subject: Subject<'_>) -> Result<Result<Speed, String>> {
-        let found = match self.runner(subject, &[]).run(&[Suite::Speed])?.pop() {
+        const BYTES_A_WEIGHT: f64 = 4.5 / 8.0;
+        let timing = Suite::Timing(Timing::Products(Q4_K));
+        let curve = match self.runner(subject, &[]).run(&[timing])?.pop() {
             Some(Outcome::Failed { how: why, .. } | Outcome::Unknown(why)) => return Ok(Err(why)),
-            Some(Outcome::Passed(found)) => found,
-            None => Vec::new(),
+            Some(Outcome::Passed(found)) => Curve::parse(&found),
+            None => None,
         };
-        Ok(
-            match Vec::from_iter(found.iter().flat_map(|it| it.parse()))[..] {
-                [bytes_per_second, operations_per_second] => Ok(Speed {
-                    bytes_per_second,
-                    operations_per_second,
-                }),
-                _ => Err("it leaves these products to the CPU".into()),
-            },
-        )
+        let speed = |curve: Curve| Speed {
+            bytes_per_second: 1e9 * BYTES_A_WEIGHT / curve.at(1.0),
+            operations_per_second: 2e9 * 512.0 / curve.at(512.0),
+        };
+        Ok(curve
+            .map(speed)
+            .ok_or_else(|| "it leaves these products to the CPU".into()))
     }
 
     fn runner<'s>(&'s self, subject: Subject<'s>, cures: &[&'static str]) -> Runner<'s> {

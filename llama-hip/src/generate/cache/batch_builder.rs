@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::rope_factors::RopeFactors;
 use super::sequences::{MemoryKind, Sequences};
-use crate::native::{Batch, Failure};
+use crate::native::{Batch, Failure, Interrupt};
+use crate::plan::SpeedModel;
 use crate::{Cancel, Token};
 
 #[derive(Default)]
@@ -40,11 +41,20 @@ impl BatchBuilder {
         to: &mut Sequences,
         cancel: Option<&Cancel>,
     ) -> Result<(), Failure> {
-        // A recurrent state is changed in place, so a batch that continues one runs to its end.
-        let cancel = cancel
-            .filter(|_| !(self.starts(to).into_values()).any(|start| is_irreversible(to, start)));
-        let decoded =
-            (to.context_with(self.factors)).and_then(|context| context.decode(&self.batch, cancel));
+        let starts = || self.starts(to).into_values();
+        let is_long =
+            |speed: &SpeedModel| speed.is_long(self.batch.len(), starts().max().unwrap_or(0));
+        let is_by_layer =
+            cancel.is_some() && to.model.plan().layout().speed.as_ref().is_some_and(is_long);
+        // A recurrent state is changed in place, and a cancel sets it back to a checkpoint.
+        let cancel =
+            cancel.filter(|_| is_by_layer || !starts().any(|start| is_irreversible(to, start)));
+        let interrupt = Interrupt {
+            cancel,
+            is_by_layer,
+        };
+        let decoded = (to.context_with(self.factors))
+            .and_then(|context| context.decode(&self.batch, interrupt));
         if let Err(failure) = &decoded {
             for (sequence, start) in self.starts(to) {
                 to.rewind(sequence, if failure.is_cancelled { start } else { 0 });

@@ -16,12 +16,16 @@ pub(super) struct Checkpoint {
 
 /// By their lengths. The copies of a sequence share them.
 #[derive(Clone, Default)]
-pub(super) struct Checkpoints(Vec<Arc<Checkpoint>>);
+pub(super) struct Checkpoints {
+    kept: Vec<Arc<Checkpoint>>,
+    /// Where the first message ends. That is often a system prompt, which other conversations share.
+    pub(super) anchor: usize,
+}
 
 impl Checkpoints {
     /// The last one within `length`.
     pub(super) fn within(&self, length: usize) -> Option<&Arc<Checkpoint>> {
-        self.0.iter().rfind(|kept| kept.length <= length)
+        self.kept.iter().rfind(|kept| kept.length <= length)
     }
 
     /// The length of that one, or zero.
@@ -30,50 +34,63 @@ impl Checkpoints {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.0.iter().map(|kept| kept.state.capacity()).sum()
+        self.kept.iter().map(|kept| kept.state.capacity()).sum()
     }
 
     pub(super) fn truncate(&mut self, length: usize) {
-        self.0.retain(|kept| kept.length <= length);
+        self.kept.retain(|kept| kept.length <= length);
     }
 
     /// Drops what must go before one of `bytes` is added at `length`.
     pub(super) fn make_room(&mut self, length: usize, bytes: usize) {
-        while self.0.len() >= MOST || self.0.len() > 1 && self.bytes() + bytes > MOST_BYTES {
+        while self.kept.len() >= MOST || self.kept.len() > 1 && self.bytes() + bytes > MOST_BYTES {
             self.thin(length);
         }
     }
 
     /// Drops the one that a text of `length` misses least, and says whether there was any.
     pub(super) fn thin(&mut self, length: usize) -> bool {
-        let lengths: Vec<_> = self.0.iter().map(|kept| kept.length).collect();
-        let least_missed = least_missed(&lengths, length);
-        least_missed.map(|index| self.0.remove(index)).is_some()
+        let lengths: Vec<_> = self.kept.iter().map(|kept| kept.length).collect();
+        let least_missed = least_missed(&lengths, self.anchor, length);
+        least_missed.map(|index| self.kept.remove(index)).is_some()
     }
 
     /// `checkpoint` is past all the others.
     pub(super) fn push(&mut self, checkpoint: Checkpoint) {
-        self.0.push(Arc::new(checkpoint));
+        self.kept.push(Arc::new(checkpoint));
     }
 }
 
-/// The one that leaves the narrowest gap for its distance from the `end`. The first goes last: it is
-/// often the end of a system prompt, which other conversations share.
-fn least_missed(lengths: &[usize], end: usize) -> Option<usize> {
+/// The one that leaves the narrowest gap for its distance from the `end`. The last within `anchor` goes last.
+fn least_missed(lengths: &[usize], anchor: usize, end: usize) -> Option<usize> {
+    let anchored = lengths
+        .iter()
+        .rposition(|&length| length <= anchor)
+        .unwrap_or(0);
     let gap = |index: usize| {
-        let (before, after) = (lengths[index - 1], *lengths.get(index + 1).unwrap_or(&end));
+        let (before, after) = (
+            index.checked_sub(1).map_or(0, |it| lengths[it]),
+            *lengths.get(index + 1).unwrap_or(&end),
+        );
         (after - before) as f64 / (end - before) as f64
     };
-    let later = (1..lengths.len()).min_by(|&a, &b| gap(a).total_cmp(&gap(b)));
-    later.or((!lengths.is_empty()).then_some(0))
+    let others = (0..lengths.len()).filter(|&index| index != anchored);
+    let least = others.min_by(|&a, &b| gap(a).total_cmp(&gap(b)));
+    least.or((!lengths.is_empty()).then_some(anchored))
 }
 
 /// Where a prompt of `length` gets checkpoints: where its first and its last two messages end, and at
-/// doubling distances from its end. An edit then costs at most twice the tokens that follow it.
-pub(super) fn places(length: usize, message_ends: &[usize]) -> impl Iterator<Item = usize> {
+/// doubling distances from its end, from `nearest` on. An edit then costs at most that, or twice the tokens that follow it.
+pub(super) fn places(
+    length: usize,
+    message_ends: &[usize],
+    nearest: usize,
+) -> impl Iterator<Item = usize> {
     let distances = [4]
         .into_iter()
-        .chain((5..usize::BITS).map(|power| 1 << power));
+        .chain(std::iter::successors(Some(nearest), |distance| {
+            distance.checked_mul(2)
+        }));
     let messages = (message_ends.first().into_iter()).chain(message_ends.iter().rev().take(2));
     (distances.map_while(move |distance| length.checked_sub(distance))).chain(messages.copied())
 }
@@ -86,7 +103,7 @@ mod tests {
     fn an_edit_costs_at_most_twice_what_follows_it() {
         for length in [100, 1000, 6000] {
             for edit in length / 2..length {
-                let within = places(length, &[]).filter(|&place| place <= edit);
+                let within = places(length, &[], 32).filter(|&place| place <= edit);
                 let resumed = within.max().unwrap_or(0);
                 assert!(length - resumed <= (2 * (length - edit)).max(32), "{edit}");
             }
@@ -94,11 +111,24 @@ mod tests {
     }
 
     #[test]
+    fn the_end_of_a_long_system_prompt_outlasts_a_run_of_tool_calls() {
+        let mut lengths = Vec::from_iter(places(7340, &[7300], 32).filter(|&place| place <= 7300));
+        lengths.sort_unstable();
+        for end in (7400..40_000).step_by(60) {
+            if lengths.len() == MOST {
+                lengths.remove(least_missed(&lengths, 7300, end).unwrap());
+            }
+            lengths.push(end);
+        }
+        assert!(lengths.contains(&7300), "{lengths:?}");
+    }
+
+    #[test]
     fn a_long_conversation_keeps_its_first_and_ever_denser_late_ones() {
         let mut lengths = Vec::new();
         for end in (100..=100_000).step_by(100) {
             if lengths.len() == MOST {
-                lengths.remove(least_missed(&lengths, end).unwrap());
+                lengths.remove(least_missed(&lengths, 100, end).unwrap());
             }
             lengths.push(end);
         }

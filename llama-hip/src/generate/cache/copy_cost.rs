@@ -1,6 +1,7 @@
 //! Whether to copy a state or to evaluate its tokens. No clock decides that, so a run can be repeated.
 
-use crate::Model;
+use super::sequence_record::SequenceRecord;
+use crate::{Model, Token};
 
 /// Fewer tokens cost about one pass over the weights, which their prompt makes anyway.
 pub(super) const WORTH_COPYING: usize = 32;
@@ -11,19 +12,35 @@ const OPERATIONS_A_BYTE: (u64, u64) = (100, 4000);
 pub(super) struct CopyCost {
     parameters: u64,
     operations_a_byte: u64,
+    is_on_gpu: bool,
 }
 
 impl CopyCost {
     pub(super) fn of(model: &Model) -> Self {
         let (on_cpu, on_gpu) = OPERATIONS_A_BYTE;
+        let is_on_gpu = model.plan().context.on_gpu;
         Self {
+            is_on_gpu,
             parameters: model.info().parameter_count(),
-            operations_a_byte: if model.plan().context.on_gpu {
-                on_gpu
-            } else {
-                on_cpu
-            },
+            operations_a_byte: if is_on_gpu { on_gpu } else { on_cpu },
         }
+    }
+
+    /// The tokens of `record` that `prompt` would replace, weighed by the chance that they are wanted again.
+    /// An end that was edited seldom is, and a GPU's copies are dear.
+    pub(super) fn missed_tokens(self, record: &SequenceRecord, prompt: &[Token]) -> usize {
+        let lost = record.len() - record.overlap(prompt);
+        match self.is_on_gpu && 2 * lost < record.len() {
+            true => lost / 8,
+            false => lost,
+        }
+    }
+
+    /// Whether `prompt` only edits the end of `record`, and what it replaces will not be missed.
+    pub(super) fn is_edit(self, record: &SequenceRecord, prompt: &[Token]) -> bool {
+        self.is_on_gpu
+            && 2 * record.overlap(prompt) > record.len()
+            && self.missed_tokens(record, prompt) < 2 * WORTH_COPYING
     }
 
     /// Whether to copy a state of `bytes`, if that saves evaluating `tokens`.

@@ -4,12 +4,14 @@ use super::batch_builder::BatchBuilder;
 use super::checkpoint_schedule::CheckpointSchedule;
 use super::checkpoints;
 use super::copy_cost::WORTH_COPYING;
+use super::pool::{LONG_PROMPT, Pool};
 use super::prompt_cache::PromptCache;
 use super::rope_factors::RopeFactors;
-use super::sequence_record::common_length;
+use super::sequence_record::{SequenceRecord, common_length};
 use super::sequences::{MemoryKind, SequenceSnapshot, Sequences};
 use crate::media::cells;
 use crate::native::{ChunkSlice, ContextParams, Extent, Failure, TokenKind};
+use crate::plan::SpeedModel;
 use crate::{Cancel, Error, Model, Result, Token};
 
 /// A template opens a reply in fewer tokens.
@@ -28,6 +30,8 @@ pub(crate) enum CacheRetention {
 pub(crate) struct KvCacheManager {
     sequences: Sequences,
     prompt_cache: PromptCache,
+    /// `None` if each sequence has cells of its own.
+    pool: Option<Pool>,
     /// `None` if no checkpoints are taken.
     schedule: Option<CheckpointSchedule>,
     queue: BatchBuilder,
@@ -40,8 +44,11 @@ impl KvCacheManager {
         params: ContextParams,
         retention: CacheRetention,
     ) -> Result<Self> {
-        let sequences = Sequences::new(model, params)?;
+        let mut sequences = Sequences::new(model, params)?;
+        let idle_cells_cost = sequences.lease.params().expert_cache.bytes > 0
+            || !sequences.context().is_ok_and(|it| it.skips_foreign_cells());
         Ok(Self {
+            pool: (params.is_pooled).then(|| Pool::new(params.sequences, idle_cells_cost)),
             prompt_cache: PromptCache::new(match retention {
                 CacheRetention::Prompts(bytes) => bytes,
                 CacheRetention::Nothing | CacheRetention::Checkpoints => Some(0),
@@ -56,7 +63,61 @@ impl KvCacheManager {
 
     /// The most tokens in one sequence.
     pub(crate) fn limit(&self) -> usize {
-        self.sequences.sizes.limit
+        (self.sequences.sizes.limit).min(self.sequences.model.plan().layout().longest)
+    }
+
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.pool.is_some()
+    }
+
+    /// Whether there is room for one more request of `tokens`, beside those that run.
+    pub(crate) fn admits(&self, tokens: usize) -> bool {
+        (self.pool.as_ref()).is_none_or(|pool| pool.admits(&self.sequences, tokens))
+    }
+
+    /// From now on, a sequence's conversation may be moved to RAM for another's sake.
+    pub(crate) fn release(&mut self, sequence: usize) {
+        self.pool.iter_mut().for_each(|pool| pool.release(sequence));
+    }
+
+    /// Moves it there now, if the prompt cache has room. [`reuse`](Self::reuse) brings it back.
+    pub(crate) fn swap_out(&mut self, sequence: usize) {
+        self.release(sequence);
+        self.prompt_cache.move_out(&mut self.sequences, sequence);
+    }
+
+    /// Whether another conversation can have a sequence without a wait.
+    pub(crate) fn is_free_to_take(&self, sequence: usize) -> bool {
+        !self.prompt_cache.would_keep(&self.sequences, sequence)
+    }
+
+    /// Whether a wait for that would hardly show beside the prefill of `prompt`.
+    pub(crate) fn can_afford_saving(&self, prompt: &[Token]) -> bool {
+        let known = self
+            .sequences
+            .records
+            .iter()
+            .chain(self.prompt_cache.records());
+        let cached = known.map(|record| record.overlap(prompt)).max();
+        self.is_pooled() && prompt.len() - cached.unwrap_or(0) >= LONG_PROMPT
+    }
+
+    /// Saves a little of an idle conversation that a later request would wait for. Says whether there was any.
+    pub(crate) fn save_ahead(&mut self) -> bool {
+        let idle = match &self.pool {
+            Some(pool) => Vec::from_iter(pool.idle()),
+            None => Vec::from_iter(0..self.sequences.records.len()),
+        };
+        let (free, unsaved): (Vec<_>, Vec<_>) =
+            idle.into_iter().partition(|&it| self.is_free_to_take(it));
+        let is_needed =
+            free.len() < 2 || self.pool.as_ref().is_some_and(|pool| pool.idle_cells_cost);
+        is_needed
+            && (unsaved.into_iter()).any(|it| {
+                self.prompt_cache
+                    .keep_slice(&mut self.sequences, it)
+                    .is_some()
+            })
     }
 
     /// The most tokens in one batch.
@@ -78,6 +139,13 @@ impl KvCacheManager {
         self.sequences.records[sequence].is_continued_by(prompt)
     }
 
+    /// Whether `prompt` is best served by replacing the end of that conversation, since a copy would cost more.
+    pub(crate) fn is_edited_by(&self, sequence: usize, prompt: &[Token]) -> bool {
+        self.sequences
+            .costs
+            .is_edit(&self.sequences.records[sequence], prompt)
+    }
+
     /// Readies a sequence for `prompt`, from what it holds or from the prompt cache, into which the
     /// conversation that it held then goes.
     pub(crate) fn reuse(&mut self, sequence: usize, prompt: &[Token]) -> Result<()> {
@@ -91,8 +159,27 @@ impl KvCacheManager {
                 .chain(self.prompt_cache.records());
             schedule.mark(sequence, records.map(|record| record.overlap(prompt)).max());
         }
-        self.prompt_cache
-            .exchange(&mut self.sequences, sequence, prompt);
+        self.prompt_cache.drop_unfinished();
+        if let Some(pool) = &self.pool {
+            pool.clear_way(
+                &mut self.sequences,
+                &mut self.prompt_cache,
+                sequence,
+                prompt,
+            );
+        }
+        if let Some(entry) = self
+            .prompt_cache
+            .exchange(&mut self.sequences, sequence, prompt)
+        {
+            self.take_over(
+                sequence,
+                entry.record.clone(),
+                entry.state.bytes(),
+                prompt.len(),
+            );
+            self.prompt_cache.take_back(entry, prompt);
+        }
         self.sequences
             .rewind(sequence, self.overlap(sequence, prompt));
         self.reserve(sequence, prompt.len())
@@ -104,7 +191,7 @@ impl KvCacheManager {
         if let Some((reach, donor)) = self.sequences.donor(sequence, prompt) {
             let gain = reach.saturating_sub(self.tokens(sequence).len());
             if self.sequences.memory != MemoryKind::Complete {
-                self.copy_through_ram(donor, sequence, gain);
+                self.copy_through_ram(donor, sequence, gain, prompt.len());
             } else if gain >= WORTH_COPYING {
                 self.sequences.copy(donor, sequence);
             }
@@ -118,17 +205,48 @@ impl KvCacheManager {
         let ends: Vec<_> = (0..prompt.len()).filter(ends_message).collect();
         let last_end = (ends.last().copied()).filter(|end| prompt.len() - end <= LONGEST_OPENING);
         self.sequences.records[sequence].asked = last_end.unwrap_or(prompt.len());
-        self.mark(sequence, checkpoints::places(prompt.len(), &ends));
+        self.sequences.records[sequence].checkpoints.anchor = ends.first().copied().unwrap_or(0);
+        // Each checkpoint ends a batch, which on a GPU costs as much as many tokens.
+        let on_gpu = |speed: &SpeedModel| (4 * speed.tokens_for_a_batch()).max(LONG_PROMPT);
+        let nearest =
+            (self.sequences.model.plan().layout().speed.as_ref()).map_or(WORTH_COPYING, on_gpu);
+        self.mark(sequence, checkpoints::places(prompt.len(), &ends, nearest));
+    }
+
+    /// Replaces a sequence with a whole state, if there is room for that and for `tokens`.
+    fn take_over(&mut self, sequence: usize, record: SequenceRecord, state: &[u8], tokens: usize) {
+        self.sequences.clear(sequence);
+        if self.make_room(sequence, record.len().max(tokens)).is_ok() {
+            self.sequences.take_over(sequence, record, state);
+        }
+    }
+
+    fn make_room(&mut self, sequence: usize, tokens: usize) -> Result<()> {
+        match &mut self.pool {
+            Some(pool) => pool.claim(
+                &mut self.sequences,
+                &mut self.prompt_cache,
+                sequence,
+                tokens,
+            ),
+            None => self.sequences.reserve(tokens),
+        }
     }
 
     /// llama.cpp's own copy leaves a recurrent state shared until the next batch, so only plain KV caches use it.
-    fn copy_through_ram(&mut self, from: usize, to: usize, gain: usize) -> Option<()> {
+    fn copy_through_ram(
+        &mut self,
+        from: usize,
+        to: usize,
+        gain: usize,
+        tokens: usize,
+    ) -> Option<()> {
         let size = (self.sequences.saved_size(from, Extent::Whole))
             .filter(|&size| self.sequences.costs.favour_copying(gain, 2 * size))?;
         let room = self.prompt_cache.evict(&self.sequences.lease, size)?;
         let state = self.sequences.save(from, Extent::Whole, (room, size))?;
         let record = self.sequences.records[from].clone();
-        self.sequences.take_over(to, record, state.bytes());
+        self.take_over(to, record, state.bytes(), tokens);
         Some(())
     }
 
@@ -142,12 +260,13 @@ impl KvCacheManager {
     /// Readies a sequence for a text of `tokens`, at the cost of all that is kept in RAM if need be.
     pub(crate) fn reserve(&mut self, sequence: usize, tokens: usize) -> Result<()> {
         self.sequences.rescale(sequence, tokens);
-        match self.sequences.reserve(tokens) {
-            Err(Error::OutOfMemory(_)) => {
+        match self.make_room(sequence, tokens) {
+            Err(Error::OutOfMemory(_)) if self.pool.as_ref().is_none_or(Pool::has_one_request) => {
+                self.release(sequence);
                 self.prompt_cache.clear();
                 (self.sequences.records.iter_mut())
                     .for_each(|record| record.checkpoints.truncate(0));
-                self.sequences.reserve(tokens)
+                self.make_room(sequence, tokens)
             }
             reserved => reserved,
         }
@@ -188,8 +307,10 @@ impl KvCacheManager {
 
     /// How many tokens can be tried after the first `length` of a sequence, and be taken back.
     pub(crate) fn room_for_draft(&self, sequence: usize, length: usize) -> usize {
-        let longest = (self.sequences.cells()).min(self.factors(sequence).longest_text());
-        usize::from(self.takes_drafts) * longest.saturating_sub(length)
+        let longest =
+            (self.sequences.cells().min(self.limit())).min(self.factors(sequence).longest_text());
+        let has_cells = (self.pool.as_ref()).is_none_or(|pool| pool.has_slack(&self.sequences));
+        usize::from(self.takes_drafts && has_cells) * longest.saturating_sub(length)
     }
 
     /// Adds tokens that each give logits.
@@ -206,6 +327,10 @@ impl KvCacheManager {
         let tokens = self.tokens(sequence);
         let sure = (tokens.len().saturating_sub(ContextParams::DRAFT_ROWS)).min(whole.len());
         let length = sure + common_length(&tokens[sure..], &whole[sure..]);
+        if self.is_pooled() && matches!(self.sequences.memory, MemoryKind::Window(_)) {
+            // While its draft waited, another sequence may have taken the start of its window.
+            return self.sequences.rewind(sequence, length);
+        }
         self.takes_drafts &= self.sequences.undo(sequence, length);
     }
 

@@ -8,6 +8,7 @@ mod checkpoint_schedule;
 mod checkpoints;
 mod copy_cost;
 mod kv_cache;
+mod pool;
 mod prompt_cache;
 mod rope_factors;
 mod sequence_record;

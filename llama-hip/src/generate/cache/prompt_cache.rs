@@ -10,9 +10,21 @@ use crate::plan::{CachePolicy, Lease, StateBuffer};
 const DEFAULT_BYTES: u64 = 8 << 30;
 /// Each request is compared with them all.
 const MOST_ENTRIES: usize = 128;
+/// Saving a shorter conversation delays nobody.
+const NOTICEABLE_TOKENS: usize = 256;
+/// What is saved between two looks at the queue: a few milliseconds' worth.
+const SLICE_BYTES: usize = 4 << 20;
 
-struct Entry {
-    record: SequenceRecord,
+pub(super) struct Entry {
+    pub(super) record: SequenceRecord,
+    pub(super) state: StateBuffer,
+}
+
+/// A conversation that is being saved while no request waits.
+struct Unfinished {
+    sequence: usize,
+    size: usize,
+    done: usize,
     state: StateBuffer,
 }
 
@@ -29,6 +41,7 @@ pub(super) struct PromptCache {
     entries: Vec<Entry>,
     /// Of the last entry that left. New pages would take longer to map than to fill.
     spare: Option<StateBuffer>,
+    unfinished: Option<Unfinished>,
 }
 
 impl PromptCache {
@@ -42,6 +55,7 @@ impl PromptCache {
             },
             entries: Vec::new(),
             spare: None,
+            unfinished: None,
         }
     }
 
@@ -49,30 +63,100 @@ impl PromptCache {
         self.entries.iter().map(|entry| &entry.record)
     }
 
-    /// Keeps the conversation that `prompt` is about to replace in a sequence, and gives that sequence
-    /// the entry that serves `prompt` best. Each is done only where it pays for its copy.
+    /// Whether it has that very conversation.
+    pub(super) fn holds(&self, record: &SequenceRecord) -> bool {
+        (self.records())
+            .any(|kept| kept.factors() == record.factors() && kept.tokens() == record.tokens())
+    }
+
+    /// Whether a sequence's conversation would be copied here before it is replaced.
+    pub(super) fn would_keep(&self, sequences: &Sequences, sequence: usize) -> bool {
+        let record = &sequences.records[sequence];
+        self.limit > 0 && record.len() >= NOTICEABLE_TOKENS && !self.holds(record)
+    }
+
+    /// Keeps the conversation that `prompt` is about to replace in a sequence, and lends the entry
+    /// that serves `prompt` best. Each is done only where it pays for its copy.
     pub(super) fn exchange(
         &mut self,
         sequences: &mut Sequences,
         sequence: usize,
         prompt: &[Token],
-    ) {
+    ) -> Option<Entry> {
         let wanted = self.take_best(sequences, sequence, prompt);
-        if self.limit > 0 && !sequences.records[sequence].is_continued_by(prompt) {
-            let taken = wanted.as_ref().map_or(0, Entry::bytes);
-            self.keep(sequences, sequence, prompt, taken);
+        let record = &sequences.records[sequence];
+        if !record.is_continued_by(prompt) {
+            let lost = sequences.costs.missed_tokens(record, prompt);
+            self.keep(
+                sequences,
+                sequence,
+                lost,
+                wanted.as_ref().map_or(0, Entry::bytes),
+            );
         }
-        let Some(entry) = wanted else { return };
-        sequences.clear(sequence);
-        let length = entry.record.len().max(prompt.len());
-        if sequences.reserve(length).is_ok() {
-            sequences.take_over(sequence, entry.record.clone(), entry.state.bytes());
-        }
+        wanted
+    }
+
+    /// Takes back what [`exchange`](Self::exchange) lent, unless `prompt` goes on with it.
+    pub(super) fn take_back(&mut self, entry: Entry, prompt: &[Token]) {
         if entry.record.is_continued_by(prompt) {
             self.spare = Some(entry.state);
         } else {
             self.entries.push(entry);
         }
+    }
+
+    /// Says whether it now holds the sequence's conversation.
+    pub(super) fn keep_all(&mut self, sequences: &mut Sequences, sequence: usize) -> bool {
+        self.keep(sequences, sequence, sequences.records[sequence].len(), 0)
+            .is_some()
+    }
+
+    /// Empties a sequence, whose conversation is kept if it can be.
+    pub(super) fn move_out(&mut self, sequences: &mut Sequences, sequence: usize) {
+        self.keep_all(sequences, sequence);
+        sequences.clear(sequence);
+    }
+
+    /// Saves a little more of a sequence's conversation. `None` if that cannot or need not be kept.
+    pub(super) fn keep_slice(&mut self, sequences: &mut Sequences, sequence: usize) -> Option<()> {
+        let mut unfinished = match self.unfinished.take().filter(|it| it.sequence == sequence) {
+            Some(unfinished) => unfinished,
+            None => {
+                let (state, size) =
+                    self.room_for(sequences, sequence, sequences.records[sequence].len(), 0)?;
+                Unfinished {
+                    sequence,
+                    size,
+                    done: 0,
+                    state,
+                }
+            }
+        };
+        let Unfinished { size, done, .. } = unfinished;
+        unfinished.done = size.min(done + SLICE_BYTES);
+        let start = unfinished.state.resized(unfinished.done);
+        (sequences.context().ok()?)
+            .save_part(sequence, size, start, done)
+            .ok()?;
+        if unfinished.done < size {
+            self.unfinished = Some(unfinished);
+        } else {
+            self.entries.push(Entry {
+                record: sequences.records[sequence].clone(),
+                state: unfinished.state,
+            });
+        }
+        Some(())
+    }
+
+    /// Any batch may move what was left to save.
+    pub(super) fn drop_unfinished(&mut self) {
+        self.spare = self
+            .unfinished
+            .take()
+            .map(|it| it.state)
+            .or(self.spare.take());
     }
 
     fn take_best(
@@ -93,29 +177,44 @@ impl PromptCache {
         (sequences.costs.favour_copying(gain, bytes)).then(|| self.entries.remove(index))
     }
 
-    /// `taken` bytes are out of the prompt cache for now, and count.
+    /// Saves a conversation of which `lost` tokens would be missed. `taken` bytes are lent out, and count.
     fn keep(
         &mut self,
         sequences: &mut Sequences,
         sequence: usize,
-        prompt: &[Token],
+        lost: usize,
         taken: usize,
     ) -> Option<()> {
+        if !self.holds(&sequences.records[sequence]) {
+            let room = self.room_for(sequences, sequence, lost, taken)?;
+            self.entries.push(Entry {
+                record: sequences.records[sequence].clone(),
+                state: sequences.save(sequence, Extent::Whole, room)?,
+            });
+        }
+        Some(())
+    }
+
+    /// With the size of the state.
+    fn room_for(
+        &mut self,
+        sequences: &mut Sequences,
+        sequence: usize,
+        lost: usize,
+        taken: usize,
+    ) -> Option<(StateBuffer, usize)> {
+        if self.limit == 0 {
+            return None;
+        }
         let size = sequences.saved_size(sequence, Extent::Whole)?;
         let record = &sequences.records[sequence];
-        let lost = record.len() - record.overlap(prompt);
         let limit = (self.limit.checked_sub(taken + record.checkpoints.bytes()))
             .filter(|&limit| size <= limit && sequences.costs.favour_copying(lost, size))?;
         (self.entries).retain(|entry| {
             entry.record.factors() != record.factors()
                 || !entry.record.is_continued_by(record.tokens())
         });
-        let room = self.room(&sequences.lease, size, limit)?;
-        self.entries.push(Entry {
-            record: record.clone(),
-            state: sequences.save(sequence, Extent::Whole, (room, size))?,
-        });
-        Some(())
+        Some((self.room(&sequences.lease, size, limit)?, size))
     }
 
     /// Room for one more state of `size`, with which all take at most `limit`. The oldest make way.
@@ -153,6 +252,6 @@ impl PromptCache {
 
     pub(super) fn clear(&mut self) {
         self.entries.clear();
-        self.spare = None;
+        (self.spare, self.unfinished) = (None, None);
     }
 }

@@ -42,9 +42,18 @@ pub(super) struct Sequences {
 impl Sequences {
     /// `params` has the size that the context may grow to.
     pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
-        let sizes = Sizes::new(model.plan(), params);
-        let lease = model.lease(params.sized(params.sequences, sizes.doubled(0)))?;
-        let context = lease.new_context()?;
+        let layout = model.plan().layout();
+        let sizes = Sizes::new(layout.is_fixed, params);
+        let first = layout.with_expert_cache(params.sized(params.sequences, sizes.doubled(0)));
+        let start = |params| {
+            model
+                .lease(params)
+                .and_then(|lease| Ok((lease.new_context()?, lease)))
+        };
+        let (context, lease) = match start(first) {
+            Err(_) if first != first.modest() => start(first.modest()),
+            started => started,
+        }?;
         if !context.is_causal() {
             return Err(Error::Unsupported {
                 action: "generate text",
@@ -73,13 +82,15 @@ impl Sequences {
         (self.context.as_mut()).ok_or_else(|| Failure::new("there is no context"))
     }
 
-    /// The size of each sequence now.
+    /// The most cells that a sequence can have now.
     pub(super) fn cells(&self) -> usize {
-        (self.context.as_ref()).map_or(0, |context| context.cells() / self.records.len())
+        (self.context.as_ref()).map_or(0, |context| context.cells() / self.lease.params().parts())
     }
 
     pub(super) fn batch_limit(&self) -> usize {
-        self.context.as_ref().map_or(0, Context::batch_limit)
+        (self.context.as_ref()).map_or(0, |context| {
+            context.batch_limit().min(self.lease.params().batch())
+        })
     }
 
     /// The context, ready for a batch with `factors`.
@@ -202,7 +213,7 @@ impl Sequences {
         let _ = self.truncate(sequence, 0);
     }
 
-    /// Gives each sequence room for `tokens`. If there is no memory for that, the present context stays.
+    /// Gives each sequence, or the pool, room for `tokens`. If there is no memory for that, the present context stays.
     pub(super) fn reserve(&mut self, tokens: usize) -> Result<()> {
         self.model.plan().check_files()?;
         if self.context.is_some() && self.cells() >= tokens {
@@ -214,8 +225,15 @@ impl Sequences {
         let state_bytes = (0..count)
             .filter_map(|sequence| self.saved_size(sequence, Extent::Whole))
             .sum();
-        let mut change = |each| self.lease.change(params.sized(count, each), state_bytes);
-        let can_carry = change(sizes.doubled(tokens)).or_else(|_| change(sizes.least(tokens)))?;
+        let least = params.sized(count, sizes.least(tokens)).modest();
+        let roomy = match params.expert_cache.bytes {
+            0 => params.sized(count, sizes.doubled(tokens)),
+            // Each cell takes from the experts.
+            _ => (self.model.plan().layout())
+                .with_expert_cache(params.sized(count, sizes.least(tokens + tokens / 8))),
+        };
+        let mut change = |params| self.lease.change(params, state_bytes);
+        let can_carry = change(roomy).or_else(|_| change(least))?;
 
         let carried = (0..count).filter(|_| can_carry);
         let states: Vec<_> = carried.map(|sequence| self.state(sequence)).collect();
@@ -224,8 +242,7 @@ impl Sequences {
         let emptied = (self.records.iter()).map(|record| SequenceRecord::new(record.factors()));
         let emptied = emptied.collect();
         let records = std::mem::replace(&mut self.records, emptied);
-        let smaller = [params.sized(count, sizes.least(tokens)), params];
-        let refusal = self.allocate(smaller).err();
+        let refusal = self.allocate([least, params]).err();
         for (sequence, (record, state)) in records.into_iter().zip(states).enumerate() {
             if let Some(state) = state {
                 self.take_over(sequence, record, &state);

@@ -1,6 +1,8 @@
 //! What a draft costs, in passes of the model over one token. docs/performance.md has the measurements.
 
 use crate::Model;
+use crate::native::ContextParams;
+use crate::plan::SpeedModel;
 
 /// A CPU waits for the weights' bytes in a pass, and computes on each weight for a row. This is the
 /// cost of a row where a weight has one byte.
@@ -11,12 +13,16 @@ const TILE: usize = 16;
 const OUTSIDE_A_TILE: f32 = 1.6;
 /// In a mixture of experts, each token brings weights of its own.
 const ROW_OF_EXPERTS: f32 = 0.5;
+/// What rates leave out of a row: its attention, its logits' way back, and its sampling.
+const SAMPLING: f32 = 0.04;
 
 #[derive(Clone, Copy)]
 pub(super) struct CostModel {
     /// For each further token in a pass.
     row: f32,
     outside_a_tile: f32,
+    /// Takes the place of those two on a GPU that was measured: each number of rows from one on.
+    measured: Option<[f32; ContextParams::DRAFT_ROWS]>,
     /// For a batch of another shape than the last, whose graph must be built again.
     reshaping: f32,
     /// The least that a draft model's pass takes, however small it is.
@@ -27,6 +33,7 @@ impl CostModel {
     pub(super) const GPU: Self = Self {
         row: 0.14,
         outside_a_tile: 1.0,
+        measured: None,
         reshaping: 0.3,
         least_pass: 0.2,
     };
@@ -39,13 +46,27 @@ impl CostModel {
             } else {
                 1.0
             },
+            measured: None,
             reshaping: 0.05,
             least_pass: 0.02,
         }
     }
 
+    pub(super) fn measured(speed: &SpeedModel) -> Self {
+        let pass = |more: usize| {
+            (speed.seconds(more + 1, 0) / speed.seconds(1, 0)) as f32 + SAMPLING * more as f32
+        };
+        Self {
+            measured: Some(std::array::from_fn(pass)),
+            ..Self::GPU
+        }
+    }
+
     pub(super) fn of(model: &Model) -> Self {
-        let info = model.info();
+        let (info, speed) = (model.info(), model.plan().layout().speed.as_ref());
+        if let Some(speed) = speed.filter(|speed| speed.is_measured()) {
+            return Self::measured(speed);
+        }
         let cost = if model.plan().context.all_on_gpu {
             Self::GPU
         } else {
@@ -67,6 +88,9 @@ impl CostModel {
     }
 
     fn of_pass(self, rows: usize) -> f32 {
+        if let Some(passes) = &self.measured {
+            return passes[rows.clamp(1, passes.len()) - 1];
+        }
         let outside = rows % TILE;
         let weighed = (rows - outside) as f32 + outside as f32 * self.outside_a_tile;
         1.0 + self.row * (weighed - self.outside_a_tile)

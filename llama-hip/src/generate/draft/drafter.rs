@@ -125,3 +125,39 @@ fn drafts_grow_with_their_chances_and_shrink_as_the_batch_fills() {
         [0, 1, 15]
     );
 }
+
+/// As public figures have it for a Strix Halo, whose Vulkan driver halves its speed from 8 rows to 9.
+#[test]
+fn drafts_stay_below_a_measured_cliff() {
+    use crate::device::{Curve, Rates, Work};
+    use crate::plan::SpeedModel;
+
+    let file = tests::Synthetic::qwen3_30b_a3b()
+        .small_vocabulary()
+        .sparse_file();
+    let work = Work::of(&crate::ModelInfo::read(&file).unwrap());
+    let length = |cliff: f64| {
+        let experts = vec![
+            (1.0, 3e-3),
+            (8.0, 0.012),
+            (9.0, 0.013 * cliff),
+            (32.0, 0.025 * cliff),
+        ];
+        let rates = Rates {
+            experts: Curve::new(experts).unwrap(),
+            ..Rates::default()
+        };
+        let pass = DecodePass {
+            jobs: 1,
+            slots: 1,
+            rows: 1,
+            room: 100,
+        };
+        let cost = CostModel::measured(&SpeedModel::new(work, rates));
+        best_length(pass, cost, 0.0, |length| {
+            accepted(std::iter::repeat(0.98), length)
+        })
+        .1
+    };
+    assert_eq!([1.0, 2.0].map(length), [15, 7]);
+}

@@ -41,7 +41,7 @@ fn plan(
         config.source()?,
         limits.budget.map(|left| left + dry_run.released),
     );
-    let mut options = Loaded::options(config, &source, budget, heartbeat);
+    let mut options = Loaded::options(config, &source, (budget, limits.shares_budget), heartbeat);
     options
         .rpc
         .retain(|typed| !dry_run.held_servers.contains(typed));

@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 use super::embedding_queue::EmbeddingQueue;
 use super::heartbeat::Heartbeat;
 use super::lazy_engine::LazyEngine;
+use crate::model_options::PoolRequest;
 use crate::worker::config::{LoadLimits, WorkerConfig};
 use crate::worker::error::RequestError;
 use crate::worker::report::WorkerInfo;
@@ -46,7 +47,7 @@ impl Loaded {
     pub fn options(
         config: &WorkerConfig,
         source: &Source,
-        budget: Option<u64>,
+        (budget, is_shared): (Option<u64>, bool),
         heartbeat: Arc<Heartbeat>,
     ) -> ModelOptions {
         let embeds = source
@@ -54,6 +55,10 @@ impl Loaded {
             .is_ok_and(|found| found.info.is_embedding_model());
         let mut options = config.model.clone();
         options.memory_budget = budget.into_iter().chain(options.memory_budget).min();
+        options.pool = (!embeds).then(|| PoolRequest {
+            sequences: config.engine.sequences(),
+            is_reserved: is_shared,
+        });
         options
             .parallel(if embeds { 1 } else { config.parallel() })
             .on_stage(move |progress| heartbeat.loading(progress.stage))
@@ -66,7 +71,12 @@ impl Loaded {
         heartbeat: Arc<Heartbeat>,
     ) -> Result<Self> {
         let source = config.source()?;
-        let mut options = Self::options(config, &source, limits.budget, Arc::clone(&heartbeat));
+        let mut options = Self::options(
+            config,
+            &source,
+            (limits.budget, limits.shares_budget),
+            Arc::clone(&heartbeat),
+        );
         options.beside_mapped = limits.beside_mapped;
         let model = options.load(source)?;
         heartbeat.watch(&model);

@@ -93,7 +93,7 @@ fn nothing_is_cut_to_a_context_below_num_ctx() {
 
 #[test]
 fn each_listing_gives_the_context_that_is_served_before_and_after_a_load() {
-    for (flag, long) in [("--parallel=1", 8192), ("--ctx=300", 300)] {
+    for (flag, long) in [("--parallel=1", 32768), ("--ctx=300", 300)] {
         let models = [
             Synthetic::llama().context_length(32768),
             Synthetic::encoder(),

@@ -1,0 +1,111 @@
+// ggml's threads meet after every operation, and upstream's spin until the last has come. While other
+// programs keep the cores busy, they spin through the very time that the last one is waiting for.
+// These sleep instead, once a wait has shown that the cores are shared.
+
+struct ggml_threadpool;
+void lh_barrier(struct ggml_threadpool * pool);
+
+// Renames upstream's declaration and definition, and leads its calls to ours. Their arguments tell them apart.
+#define ggml_barrier(argument) LH_BARRIER_##argument)
+#define LH_BARRIER_struct lh_spinning_barrier(struct
+#define LH_BARRIER_params lh_barrier(params
+#define LH_BARRIER_state lh_barrier(state
+#include "ggml-cpu.c"
+#undef ggml_barrier
+
+#ifdef _WIN32
+static void sleep_while(atomic_int * word, int value) {
+    WaitOnAddress((volatile void *) word, &value, sizeof value, INFINITE);
+}
+
+static void wake_all(atomic_int * word) {
+    WakeByAddressAll((void *) word);
+}
+#else
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+static void sleep_while(atomic_int * word, int value) {
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+static void wake_all(atomic_int * word) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+#endif
+
+enum {
+    // In microseconds. A longer wait means that a thread has lost its core.
+    LONG_WAIT = 1000,
+    // About what sleeping and waking cost.
+    SHORT_WAIT = 10,
+    // In milliseconds: how long the cores then count as shared.
+    MEMORY = 100,
+    SPINS_BETWEEN_CLOCKS = 32,
+};
+
+static atomic_int sleepers;
+// When the last long wait ended, in milliseconds that wrap round.
+static atomic_int last_long_wait = -MEMORY;
+
+static bool are_cores_shared(int64_t now) {
+    return (unsigned) (now / 1000) - (unsigned) atomic_load_explicit(&last_long_wait, memory_order_relaxed) < MEMORY;
+}
+
+static bool has_passed_soon(struct ggml_threadpool * pool, int round) {
+    for (int spin = 0; spin < SPINS_BETWEEN_CLOCKS; ++spin) {
+        if (atomic_load(&pool->n_barrier_passed) != round) {
+            return true;
+        }
+        ggml_thread_cpu_relax();
+    }
+    return false;
+}
+
+static void wait_for_others(struct ggml_threadpool * pool, int round) {
+    if (has_passed_soon(pool, round)) {
+        return;
+    }
+    const int64_t began = ggml_time_us();
+    const bool are_shared = are_cores_shared(began);
+    // How long a thread spins for the next graph: not at all, or a few milliseconds.
+    if (pool->poll != (uint32_t) !are_shared) {
+        pool->poll = !are_shared;
+    }
+    while (ggml_time_us() - began < (are_shared ? SHORT_WAIT : LONG_WAIT)) {
+        if (has_passed_soon(pool, round)) {
+            return;
+        }
+    }
+    atomic_fetch_add(&sleepers, 1);
+    while (atomic_load(&pool->n_barrier_passed) == round) {
+        sleep_while(&pool->n_barrier_passed, round);
+    }
+    atomic_fetch_add(&sleepers, -1);
+    const int64_t ended = ggml_time_us();
+    if (ended - began >= LONG_WAIT) {
+        atomic_store(&last_long_wait, (int) (ended / 1000));
+    }
+}
+
+void lh_barrier(struct ggml_threadpool * pool) {
+    const int threads = atomic_load_explicit(&pool->n_graph, memory_order_relaxed) & GGML_THREADPOOL_N_THREADS_MASK;
+    if (threads == 1) {
+        return;
+    }
+    const int round = atomic_load(&pool->n_barrier_passed);
+    if (atomic_fetch_add(&pool->n_barrier, 1) < threads - 1) {
+        wait_for_others(pool, round);
+        return;
+    }
+    atomic_store_explicit(&pool->n_barrier, 0, memory_order_relaxed);
+    atomic_fetch_add(&pool->n_barrier_passed, 1);
+    if (atomic_load(&sleepers) > 0) {
+        wake_all(&pool->n_barrier_passed);
+    }
+}
+
+// For the operations in upstream's other files.
+void ggml_barrier(struct ggml_threadpool * pool) {
+    lh_barrier(pool);
+}
