@@ -8,7 +8,7 @@ use crate::debian::Root;
 use crate::util;
 
 pub const PACKAGES: [&str; 3] = ["clang-19", "libc++-19-dev", "libwine-dev"];
-const MODE: [&str; 10] = [
+const MODE: [&str; 12] = [
     "--driver-mode=cl",
     "--target=x86_64-pc-windows-msvc",
     "/Zs",
@@ -16,6 +16,9 @@ const MODE: [&str; 10] = [
     "-D_UCRT",
     "-DWINE_UNICODE_NATIVE",
     "-D_LIBCPP_NO_VCRUNTIME",
+    // Microsoft's SDK has these two, and Wine's headers do not.
+    "-DTHREAD_POWER_THROTTLING_CURRENT_VERSION=1",
+    "-DTHREAD_POWER_THROTTLING_EXECUTION_SPEED=1",
     "-I/usr/lib/llvm-19/include/c++/v1",
     "-imsvc/usr/include/wine/wine/msvcrt",
     "-imsvc/usr/include/wine/wine/windows",
