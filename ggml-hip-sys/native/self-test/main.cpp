@@ -13,6 +13,8 @@
 #include "system.h"
 #include "trials.h"
 
+#include "ggml-cpu.h"
+
 #include <algorithm>
 #include <atomic>
 #include <future>
@@ -80,9 +82,12 @@ ggml_backend_t open_device(ggml_backend_dev_t device) {
 
 ggml_backend_t open_cpu(ggml_backend_reg_t cpu_module, int threads = 1) {
     const auto cpu = ggml_backend_dev_init(ggml_backend_reg_dev_get(cpu_module, 0), nullptr);
-    if (const auto set = ggml_backend_reg_get_proc_address(cpu_module, "ggml_backend_set_n_threads")) {
-        reinterpret_cast<ggml_backend_set_n_threads_t>(set)(cpu, threads);
-    }
+    const auto function = [&](const char * name) { return ggml_backend_reg_get_proc_address(cpu_module, name); };
+    reinterpret_cast<ggml_backend_set_n_threads_t>(function("ggml_backend_set_n_threads"))(cpu, threads);
+    // Otherwise each graph starts threads of its own.
+    auto params = ggml_threadpool_params_default(threads);
+    const auto pool = reinterpret_cast<decltype(&ggml_threadpool_new)>(function("ggml_threadpool_new"))(&params);
+    reinterpret_cast<decltype(&ggml_backend_cpu_set_threadpool)>(function("ggml_backend_cpu_set_threadpool"))(cpu, pool);
     return cpu;
 }
 

@@ -1,6 +1,8 @@
 #include "../wrap/context.h"
 #include "guard.h"
 
+#include <utility>
+
 using namespace lh;
 
 llama_context * lh_context_new(llama_model * model, const llama_context_params * params) {
@@ -32,8 +34,8 @@ bool lh_decode_by_layer(llama_context * context, const llama_batch * batch, ggml
     return guard([&] { return check_decoding(decode_by_layer(context, *batch, should_stop, data)); });
 }
 
-bool lh_context_skips_foreign_cells(const llama_context * context) {
-    return skips_foreign_cells(context);
+bool lh_context_skip_foreign_cells(llama_context * context, bool skips) {
+    return std::exchange(skips_foreign_cells(context), skips);
 }
 
 bool lh_context_scale_rope(llama_context * context, uint32_t tokens) {

@@ -12,8 +12,8 @@ namespace lh {
 // Forgets the errors logged on this thread. The libraries in extras/ use these two as well.
 LH_API void begin_call() noexcept;
 LH_API void fail(const char * reason, bool is_out_of_memory = false) noexcept;
-// Until the next call begins, this thread's warnings are logged only as details.
-void demote_warnings() noexcept;
+// Until the next call begins, this thread's warnings and errors are logged only as details.
+void log_quietly() noexcept;
 
 // Runs `body`. If it throws, records why and returns NULL or false.
 template <typename Body> auto guard(Body && body) noexcept -> decltype(body()) {

@@ -39,7 +39,7 @@ thread_local Buffer<1024> line;
 thread_local ggml_log_level line_level;
 thread_local Buffer<2048> logged_errors;
 thread_local Buffer<4096> last_error;
-thread_local bool demotes_warnings;
+thread_local bool is_quiet;
 thread_local bool system_refused;
 thread_local bool last_lacked_memory;
 
@@ -52,7 +52,7 @@ void end_line() {
         logged_errors.append(line.data);
     }
     if (const auto callback = sink.load()) {
-        callback(line_level, { line.data, line.size });
+        callback(is_quiet ? GGML_LOG_LEVEL_DEBUG : line_level, { line.data, line.size });
     }
     line.clear();
 }
@@ -62,7 +62,7 @@ void collect(ggml_log_level level, const char * text, void *) {
     system_refused |= level == GGML_LOG_LEVEL_ERROR && errno == ENOMEM;
     if (level != GGML_LOG_LEVEL_CONT) {
         end_line();
-        line_level = demotes_warnings && level == GGML_LOG_LEVEL_WARN ? GGML_LOG_LEVEL_DEBUG : level;
+        line_level = level;
     }
     for (; *text; ++text) {
         if (*text == '\n') {
@@ -80,12 +80,12 @@ void collect(ggml_log_level level, const char * text, void *) {
 void lh::begin_call() noexcept {
     logged_errors.clear();
     lh_take_refusal();
-    system_refused = demotes_warnings = false;
+    system_refused = is_quiet = false;
     errno = 0;
 }
 
-void lh::demote_warnings() noexcept {
-    demotes_warnings = true;
+void lh::log_quietly() noexcept {
+    is_quiet = true;
 }
 
 void lh::fail(const char * reason, bool is_out_of_memory) noexcept {

@@ -10,8 +10,10 @@ using namespace lh;
 bool lh_measure(const char * path, const llama_model_params * model, const llama_context_params * context,
                 lh_memory * memory, size_t count) {
     return guard([&] {
-        // The load itself gives those that concern the user.
-        demote_warnings();
+        // What is said of a model with altered metadata would mislead.
+        if (model->kv_overrides && model->kv_overrides->key[0]) {
+            log_quietly();
+        }
         auto params = *model;
         params.no_alloc = true;
         params.load_mode = LLAMA_LOAD_MODE_NONE;

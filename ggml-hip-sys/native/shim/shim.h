@@ -113,8 +113,9 @@ LH_API bool lh_decode(struct llama_context * context, const struct llama_batch *
 // The same, but it waits for each layer, and fails as soon as `should_stop`.
 LH_API bool lh_decode_by_layer(struct llama_context * context, const struct llama_batch * batch,
                                ggml_abort_callback should_stop, void * data);
-// Whether the other sequences in a shared cache cost a sequence no time. It never fails.
-LH_API bool lh_context_skips_foreign_cells(const struct llama_context * context);
+// Sets whether attention skips the other sequences' cells in a shared cache, and gives what it did before.
+// Only a context that did so when it was new may have `skips`.
+LH_API bool lh_context_skip_foreign_cells(struct llama_context * context, bool skips);
 // Gives later batches the rope factors of a text of `tokens`, and not those of the context's size.
 LH_API bool lh_context_scale_rope(struct llama_context * context, uint32_t tokens);
 // These two wait for the batch.

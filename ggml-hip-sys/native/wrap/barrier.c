@@ -1,6 +1,7 @@
 // ggml's threads meet after every operation, and upstream's spin until the last has come. While other
 // programs keep the cores busy, they spin through the very time that the last one is waiting for.
-// These sleep instead, once a wait has shown that the cores are shared.
+// These sleep instead, once a wait has shown that the cores are shared. If most of their time still
+// goes on waiting, fewer of them work.
 
 struct ggml_threadpool;
 void lh_barrier(struct ggml_threadpool * pool);
@@ -10,8 +11,10 @@ void lh_barrier(struct ggml_threadpool * pool);
 #define LH_BARRIER_struct lh_spinning_barrier(struct
 #define LH_BARRIER_params lh_barrier(params
 #define LH_BARRIER_state lh_barrier(state
+#define ggml_graph_compute lh_compute_with_all_threads
 #include "ggml-cpu.c"
 #undef ggml_barrier
+#undef ggml_graph_compute
 
 #ifdef _WIN32
 static void sleep_while(atomic_int * word, int value) {
@@ -47,6 +50,9 @@ enum {
 static atomic_int sleepers;
 // When the last long wait ended, in milliseconds that wrap round.
 static atomic_int last_long_wait = -MEMORY;
+
+// The microseconds of all long waits since the last review.
+static atomic_int stalled;
 
 static bool are_cores_shared(int64_t now) {
     return (unsigned) (now / 1000) - (unsigned) atomic_load_explicit(&last_long_wait, memory_order_relaxed) < MEMORY;
@@ -85,6 +91,7 @@ static void wait_for_others(struct ggml_threadpool * pool, int round) {
     const int64_t ended = ggml_time_us();
     if (ended - began >= LONG_WAIT) {
         atomic_store(&last_long_wait, (int) (ended / 1000));
+        atomic_fetch_add(&stalled, (int) MIN(ended - began, 100 * LONG_WAIT));
     }
 }
 
@@ -108,4 +115,51 @@ void lh_barrier(struct ggml_threadpool * pool) {
 // For the operations in upstream's other files.
 void ggml_barrier(struct ggml_threadpool * pool) {
     lh_barrier(pool);
+}
+
+enum {
+    // In microseconds of computing.
+    REVIEW_PERIOD = 50000,
+    // Longer operations outlast the wait for a core, and gain from every thread.
+    SHORT_OPERATION = 100,
+    // Two seldom wait for a core at every step.
+    FEWEST_THREADS = 2,
+    // More threads are tried again after this many times the time that they lost.
+    PATIENCE = 30,
+};
+
+// Other threads' graphs count too, since they meet the same busy cores.
+static atomic_int thread_limit = GGML_MAX_N_THREADS, time_since_review, nodes_since_review, next_try;
+
+static void review(int threads, int nodes, int64_t began, int64_t ended) {
+    const int spent = (int) MIN(ended - began, 100 * REVIEW_PERIOD);
+    const int period = atomic_fetch_add(&time_since_review, spent) + spent;
+    nodes += atomic_fetch_add(&nodes_since_review, nodes);
+    if (period < REVIEW_PERIOD) {
+        return;
+    }
+    const int lost = atomic_load(&stalled) / threads, now = (int) (ended / 1000);
+    atomic_store(&stalled, 0);
+    atomic_store(&time_since_review, 0);
+    atomic_store(&nodes_since_review, 0);
+    if (lost > period / 2 && (period - lost) / MAX(nodes, 1) < SHORT_OPERATION) {
+        atomic_store(&thread_limit, MAX(threads / 4, FEWEST_THREADS));
+        atomic_store(&next_try, (int) ((unsigned) now + PATIENCE * (period / 1000)));
+    } else if ((int) ((unsigned) now - (unsigned) atomic_load(&next_try)) >= 0) {
+        atomic_store(&thread_limit, MIN(2 * atomic_load(&thread_limit), GGML_MAX_N_THREADS));
+    }
+}
+
+GGML_BACKEND_API enum ggml_status ggml_graph_compute(struct ggml_cgraph * graph, struct ggml_cplan * plan);
+
+enum ggml_status ggml_graph_compute(struct ggml_cgraph * graph, struct ggml_cplan * plan) {
+    if (plan->n_threads <= FEWEST_THREADS) {
+        return lh_compute_with_all_threads(graph, plan);
+    }
+    struct ggml_cplan limited = *plan;
+    limited.n_threads = MIN(plan->n_threads, atomic_load(&thread_limit));
+    const int64_t began = ggml_time_us();
+    const enum ggml_status status = lh_compute_with_all_threads(graph, &limited);
+    review(limited.n_threads, graph->n_nodes, began, ggml_time_us());
+    return status;
 }

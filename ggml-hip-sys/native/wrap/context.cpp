@@ -101,8 +101,8 @@ int32_t lh::decode_by_layer(llama_context * context, llama_batch batch, ggml_abo
     return llama_decode(context, batch);
 }
 
-bool lh::skips_foreign_cells(const llama_context * context) {
-    return context->get_cparams().fused_kv_rows;
+bool & lh::skips_foreign_cells(llama_context * context) {
+    return const_cast<llama_cparams &>(context->get_cparams()).fused_kv_rows;
 }
 
 size_t lh::save_part(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t from, size_t to) {

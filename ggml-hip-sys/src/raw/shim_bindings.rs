@@ -182,7 +182,7 @@ function_table! {
         should_stop: ggml_abort_callback,
         data: *mut ::std::os::raw::c_void,
     ) -> bool;
-    pub fn lh_context_skips_foreign_cells(context: *const llama_context) -> bool;
+    pub fn lh_context_skip_foreign_cells(context: *mut llama_context, skips: bool) -> bool;
     pub fn lh_context_scale_rope(context: *mut llama_context, tokens: u32) -> bool;
     pub fn lh_logits(context: *mut llama_context, index: i32) -> *mut f32;
     pub fn lh_embedding(context: *mut llama_context, sequence: llama_seq_id) -> *const f32;

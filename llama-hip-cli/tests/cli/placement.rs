@@ -65,7 +65,7 @@ fn a_pool_that_is_refused_its_growth_fails_only_the_request_that_needs_it() {
     let libraries = Libraries::with(&["hip"]);
     // A token takes 4 KiB, so 4,096 fit beside the weights and the work space, and twice that do not.
     let model = Synthetic::llama().layers(16).context_length(1 << 16).file();
-    let mut command = libraries.command("hip=s", "serve");
+    let mut command = libraries.command("hip=i", "serve");
     command.arg(&model).env("STAND_IN_REAL_MIB", "40");
     let server = Server::spawn(command.args(["--threads=1", "--batch=64", "--temperature=0"]));
     let before = server.ask("any");

@@ -1,6 +1,7 @@
 //! Picks the GPUs for one model, and tests each when its turn comes.
 
 use std::cmp::Reverse;
+use std::time::Instant;
 
 use ggml_hip_layout::part::{HIP, VULKAN};
 
@@ -267,7 +268,9 @@ impl<'a> Chooser<'a> {
 
     /// Records the verdict in `route`, and applies what cures its faults.
     fn test(&self, tester: &SelfTester<'_>, route: &mut Route) -> Result<()> {
+        let started = Instant::now();
         let (verdict, cures) = tester.assess(route.subject(), &self.workload)?;
+        let testing = started.elapsed();
         match verdict {
             Verdict::Failed(why) => route.problem = Some(why),
             Verdict::NoFlashAttention(why) if self.request.needs_flash_attention => {
@@ -285,6 +288,8 @@ impl<'a> Chooser<'a> {
         {
             route.rates = rates;
         }
+        let (module, timing) = (route.module, started.elapsed() - testing);
+        tracing::debug!(target: "llama_hip", "the self-test through {module} took {testing:.1?}, and its rates {timing:.1?}");
         Ok(())
     }
 

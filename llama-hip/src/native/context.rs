@@ -28,6 +28,7 @@ pub(crate) struct Context {
     max_outputs: usize,
     threads: usize,
     all_on_gpu: bool,
+    can_skip_foreign_cells: bool,
     /// The batch indices that have output after the last `decode`.
     outputs: Vec<i32>,
     /// What [`scale_rope`](Self::scale_rope) was last given.
@@ -99,8 +100,9 @@ impl Context {
         // SAFETY: the model is live, and the context keeps it and `watched` so.
         let pointer = native
             .pointer(|shim| unsafe { shim.lh_context_new(model.pointer.as_ptr(), &params) })?;
-        let context = Self {
+        let mut context = Self {
             pointer,
+            can_skip_foreign_cells: false,
             sequences: params.n_seq_max as usize,
             max_outputs: params.n_outputs_max as usize,
             outputs: Vec::new(),
@@ -111,6 +113,8 @@ impl Context {
             all_on_gpu,
             model: Arc::clone(model),
         };
+        context.can_skip_foreign_cells = context.skip_foreign_cells(false);
+        context.skip_foreign_cells(true);
         // SAFETY: the pool outlives the context.
         native.call(|_| unsafe {
             native
@@ -159,10 +163,17 @@ impl Context {
         unsafe { self.llama().llama_n_ubatch(self.raw()) as usize }
     }
 
-    /// Whether the other sequences in a pool cost a sequence no time. Neither HIP nor Vulkan can do that.
-    pub(crate) fn skips_foreign_cells(&self) -> bool {
-        // SAFETY: the context is live.
-        (self.native()).call(|shim| unsafe { shim.lh_context_skips_foreign_cells(self.raw()) })
+    /// Whether the other sequences in a pool need cost a sequence no time. Neither HIP nor Vulkan can do that.
+    pub(crate) fn can_skip_foreign_cells(&self) -> bool {
+        self.can_skip_foreign_cells
+    }
+
+    /// For later batches, where it can. A GPU's kernel for that is slower for each cell. Gives what it did before.
+    pub(crate) fn skip_foreign_cells(&mut self, skips: bool) -> bool {
+        let skips = skips && self.can_skip_foreign_cells;
+        // SAFETY: the context is live and ours alone, and is asked for nothing that it cannot do.
+        (self.native())
+            .call(|shim| unsafe { shim.lh_context_skip_foreign_cells(self.raw(), skips) })
     }
 
     /// Whether it predicts the next token from remembered ones.

@@ -176,8 +176,19 @@ impl ModelParams {
         path: &Path,
         context: &ContextParams,
     ) -> Result<Measurement, Failure> {
+        // A few architectures have tensors that go by another size than the vocabulary's.
+        (self.measure_with(&self.for_measuring, path, context))
+            .or_else(|_| self.measure_with(&[], path, context))
+    }
+
+    fn measure_with(
+        &self,
+        added: &[raw::llama_model_kv_override],
+        path: &Path,
+        context: &ContextParams,
+    ) -> Result<Measurement, Failure> {
         let (path, context) = (c_path(path)?, context.to_raw(self.native));
-        let metadata = [&self.for_measuring[..], &self.metadata].concat();
+        let metadata = [added, &self.metadata].concat();
         // llama.cpp counts repacked weights for no device, not even the host.
         let model = raw::llama_model_params {
             use_extra_bufts: false,

@@ -67,9 +67,16 @@ impl Layout {
         self.split.placed() >= other.split.placed() && self.is_paging <= other.is_paging
     }
 
+    /// How a context of up to `params` grows.
+    pub(crate) fn sizes(&self, params: ContextParams) -> Sizes {
+        let is_on_cards = self.is_offloaded(self.layers)
+            && self.devices.iter().all(|it| it.memory.unified.is_none());
+        Sizes::new(params, self.is_fixed, is_on_cards)
+    }
+
     /// The size at which the declared contexts start.
     pub(crate) fn first_context(&self) -> ContextParams {
-        let first = Sizes::new(self.is_fixed, self.context).doubled(0);
+        let first = self.sizes(self.context).doubled(0);
         self.context.sized(self.context.sequences, first)
     }
 

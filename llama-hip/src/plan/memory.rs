@@ -99,10 +99,7 @@ impl MemoryPlan {
             let wanted = super::wanted_pool(parallel, layout.longest, self.is_reserved);
             layout.largest_pool(self.context, sequences, wanted)
         };
-        let first = params.sized(
-            params.sequences,
-            super::Sizes::new(layout.is_fixed, params).doubled(0),
-        );
+        let first = params.sized(params.sequences, layout.sizes(params).least(0));
         check(first.modest(), |params| self.shortfall(params)).map(|()| params)
     }
 

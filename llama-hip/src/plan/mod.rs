@@ -27,7 +27,7 @@ pub(crate) use self::place::place;
 pub(crate) use self::planner::Planner;
 pub(crate) use self::projector::{ENCODED_BYTES, PlannedProjector};
 pub(crate) use self::refusals::Refusals;
-pub(crate) use self::sizes::{Sizes, longest_by_default, wanted_pool};
+pub(crate) use self::sizes::{Sizes, USUAL_POOL, longest_by_default, wanted_pool};
 pub(crate) use self::speed::SpeedModel;
 pub(crate) use self::state_buffer::{CachePolicy, StateBuffer};
 pub(crate) use self::tracker::MemoryTracker;

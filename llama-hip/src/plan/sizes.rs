@@ -4,6 +4,8 @@ use crate::native::ContextParams;
 
 /// What a context that grows has at first.
 const FIRST_CELLS: usize = 4096;
+/// What a pool holds without a need for more. A card's memory serves nobody else, so there it has this at once.
+pub(crate) const USUAL_POOL: usize = 32_768;
 
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CELLS: usize = 1 << 20;
@@ -32,21 +34,27 @@ pub(crate) fn wanted_pool(parallel: usize, longest: usize, is_reserved: bool) ->
 #[derive(Clone, Copy)]
 pub(crate) struct Sizes {
     pub(crate) limit: usize,
-    grows: bool,
+    smallest: usize,
+    first: usize,
 }
 
 impl Sizes {
     /// `params` has the size that the context may grow to.
-    pub(crate) fn new(is_fixed: bool, params: ContextParams) -> Self {
+    pub(super) fn new(params: ContextParams, is_fixed: bool, has_own_memory: bool) -> Self {
         Self {
             limit: params.cells_each(),
-            grows: !is_fixed,
+            smallest: if is_fixed { usize::MAX } else { FIRST_CELLS },
+            first: if params.is_pooled && has_own_memory {
+                USUAL_POOL
+            } else {
+                FIRST_CELLS
+            },
         }
     }
 
     /// The size that a fresh context takes for `tokens`.
     pub(crate) fn doubled(self, tokens: usize) -> usize {
-        self.choose(tokens.next_power_of_two())
+        self.choose(tokens.next_power_of_two().max(self.first))
     }
 
     /// The size to settle for where memory is short.
@@ -55,11 +63,7 @@ impl Sizes {
     }
 
     fn choose(self, wanted: usize) -> usize {
-        if self.grows {
-            wanted.max(FIRST_CELLS).min(self.limit)
-        } else {
-            self.limit
-        }
+        wanted.max(self.smallest).min(self.limit)
     }
 }
 
@@ -67,7 +71,8 @@ impl Sizes {
 fn every_size_holds_its_text_and_keeps_to_the_limit() {
     let sizes = Sizes {
         limit: 20_000,
-        grows: true,
+        smallest: FIRST_CELLS,
+        first: USUAL_POOL,
     };
     for tokens in 0..=sizes.limit {
         for cells in [sizes.doubled(tokens), sizes.least(tokens)] {

@@ -11,6 +11,9 @@ use crate::{ModelInfo, ModelOptions, Result};
 pub(super) const AGENTS_CONTEXT: usize = 32_768;
 const BATCHES: [usize; 4] = [ContextParams::USUAL_BATCH, 1024, 2048, 4096];
 const SAFE_BATCH: usize = 2048;
+/// What twice the batch loses where the rates do not look: in attention's mask, and in activations
+/// that no longer stay in the GPU's caches.
+const DOUBLING: f64 = 1.05;
 /// A smaller gain is within the error of the rates.
 const WORTHWHILE: f64 = 1.01;
 
@@ -76,7 +79,8 @@ impl Tuner<'_> {
             (false, false) => usual.context.cells_each().min(SAFE_BATCH),
         };
         for batch in BATCHES.into_iter().filter(|&batch| batch <= largest) {
-            if each_token(batch) * WORTHWHILE < each_token(gainful[gainful.len() - 1]) {
+            let last = gainful[gainful.len() - 1];
+            if each_token(batch) * DOUBLING.powi((batch / last).ilog2() as i32) < each_token(last) {
                 gainful.push(batch);
             }
         }

@@ -32,7 +32,7 @@ pub struct Handshake {
 pub enum Notice {
     /// It is idle, or has made progress. A worker that hangs falls silent.
     Heartbeat(MemoryUse),
-    Ready(WorkerInfo, MemoryUse),
+    Ready(Box<WorkerInfo>, MemoryUse),
     /// A dry run has found nothing against it.
     Loadable,
     /// It cannot load its model, or go on with it.

@@ -57,7 +57,7 @@ pub fn run() -> Result<()> {
         wine::command(&root, util::executable(&harness)?)
             .args(["command::", "layouts::"])
             // There is no Cargo to ask for it.
-            .env("INSTA_WORKSPACE_ROOT", wine::path(&util::workspace())),
+            .env("INSTA_WORKSPACE_ROOT", wine::path(util::workspace())),
     )?;
 
     let layout = ["test", "--no-run", "--package=ggml-hip-layout", "--lib"];

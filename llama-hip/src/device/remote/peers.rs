@@ -31,6 +31,7 @@ impl RemoteDevice {
         address::resolve(typed)
     }
 
+    #[cfg(feature = "rpc")]
     pub(crate) fn name(&self) -> String {
         match self.index {
             0 => self.address.clone(),

@@ -8,8 +8,8 @@ use super::suite::{FlashShape, Suite, Timing};
 use crate::device::work::Work;
 use crate::{KvCache, ModelInfo};
 
-const F16: u32 = raw::GGML_TYPE_F16 as u32;
-pub(super) const Q4_K: u32 = raw::GGML_TYPE_Q4_K as u32;
+const F16: u32 = raw::GGML_TYPE_F16;
+pub(super) const Q4_K: u32 = raw::GGML_TYPE_Q4_K;
 /// No kernel is made for more, and a file can claim any size.
 const LARGEST_SIZE: u64 = 1024;
 /// Of one model, which could claim another for each layer.
@@ -42,12 +42,7 @@ impl Workload {
     /// For where no model is known.
     pub(crate) fn common() -> Self {
         let mut suites = Self::least().suites;
-        let products = [
-            F16,
-            raw::GGML_TYPE_Q8_0 as u32,
-            Q4_K,
-            raw::GGML_TYPE_Q6_K as u32,
-        ];
+        let products = [F16, raw::GGML_TYPE_Q8_0, Q4_K, raw::GGML_TYPE_Q6_K];
         suites.extend(products.map(Suite::Product));
         suites.extend([
             Suite::Cache(F16),
@@ -79,7 +74,7 @@ impl Workload {
         suites.extend(recurrence(info));
         for shape in attention(info, kv_cache) {
             suites.extend([
-                Suite::Cache(kv_cache.type_id() as u32),
+                Suite::Cache(kv_cache.type_id()),
                 Suite::Attention { head: shape.key },
             ]);
             suites.extend((flash_attention != Some(false)).then_some(Suite::Flash(shape)));
@@ -142,7 +137,7 @@ fn attention(info: &ModelInfo, kv_cache: KvCache) -> Vec<FlashShape> {
     // Flash attention reads an F32 cache as F16, and a quantised one in blocks.
     let (kv_type, block) = match kv_cache {
         KvCache::F32 | KvCache::F16 => (F16, 1),
-        KvCache::Q8_0 | KvCache::Q4_0 => (kv_cache.type_id() as u32, 32),
+        KvCache::Q8_0 | KvCache::Q4_0 => (kv_cache.type_id(), 32),
     };
     let sizes = ["", "_swa"].map(|layers| size("key", layers).zip(size("value", layers)));
     let sizes =

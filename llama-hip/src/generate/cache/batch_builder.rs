@@ -8,6 +8,9 @@ use crate::native::{Batch, Failure, Interrupt};
 use crate::plan::SpeedModel;
 use crate::{Cancel, Token};
 
+/// Fewer cells of other sequences cost less than the kernel that skips them.
+const WORTH_SKIPPING: usize = 4096;
+
 #[derive(Default)]
 pub(super) struct BatchBuilder {
     batch: Batch,
@@ -53,6 +56,12 @@ impl BatchBuilder {
             cancel,
             is_by_layer,
         };
+        if to.lease.params().is_pooled && to.lease.params().on_gpu {
+            let held: usize = to.records.iter().map(|record| record.len()).sum();
+            let own = self.batch.sequences().map(|it| to.records[it].len()).min();
+            let skips = held - own.unwrap_or(held) >= WORTH_SKIPPING;
+            (to.context().into_iter()).for_each(|context| _ = context.skip_foreign_cells(skips));
+        }
         let decoded = (to.context_with(self.factors))
             .and_then(|context| context.decode(&self.batch, interrupt));
         if let Err(failure) = &decoded {

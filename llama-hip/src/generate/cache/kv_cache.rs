@@ -46,7 +46,9 @@ impl KvCacheManager {
     ) -> Result<Self> {
         let mut sequences = Sequences::new(model, params)?;
         let idle_cells_cost = sequences.lease.params().expert_cache.bytes > 0
-            || !sequences.context().is_ok_and(|it| it.skips_foreign_cells());
+            || !sequences
+                .context()
+                .is_ok_and(|it| it.can_skip_foreign_cells());
         Ok(Self {
             pool: (params.is_pooled).then(|| Pool::new(params.sequences, idle_cells_cost)),
             prompt_cache: PromptCache::new(match retention {
@@ -110,8 +112,11 @@ impl KvCacheManager {
         };
         let (free, unsaved): (Vec<_>, Vec<_>) =
             idle.into_iter().partition(|&it| self.is_free_to_take(it));
-        let is_needed =
-            free.len() < 2 || self.pool.as_ref().is_some_and(|pool| pool.idle_cells_cost);
+        let is_needed = free.len() < 2
+            || self
+                .pool
+                .as_ref()
+                .is_some_and(|pool| pool.will_evict(&self.sequences));
         is_needed
             && (unsaved.into_iter()).any(|it| {
                 self.prompt_cache

@@ -3,6 +3,7 @@
 use super::prompt_cache::PromptCache;
 use super::sequences::Sequences;
 use crate::native::ContextParams;
+use crate::plan::USUAL_POOL;
 use crate::{Error, Result, Shortfall, Token};
 
 /// For drafts, which can also do without.
@@ -22,7 +23,7 @@ pub(super) struct Pool {
     /// The size past which memory was refused. That is tried again once all are idle.
     ceiling: Option<usize>,
     /// Attention spans them, or they take the expert cache's memory.
-    pub(super) idle_cells_cost: bool,
+    idle_cells_cost: bool,
 }
 
 impl Pool {
@@ -56,6 +57,13 @@ impl Pool {
         taken == 0 || taken + tokens + HEADROOM <= self.capacity(sequences)
     }
 
+    /// Whether the next long prompt is likely to move idle conversations out.
+    pub(super) fn will_evict(&self, sequences: &Sequences) -> bool {
+        self.idle_cells_cost
+            || 2 * self.needed(sequences)
+                > self.room_for_idle(sequences).min(self.capacity(sequences))
+    }
+
     pub(super) fn has_one_request(&self) -> bool {
         self.idle().count() + 1 == self.claims.len()
     }
@@ -64,7 +72,7 @@ impl Pool {
         self.needed(sequences) + SLACK <= sequences.cells()
     }
 
-    /// Gives `sequence` room for `tokens`: by growing, and then by moving idle conversations to RAM.
+    /// Gives `sequence` room for `tokens`: by moving idle conversations to RAM, or by growing.
     pub(super) fn claim(
         &mut self,
         sequences: &mut Sequences,
@@ -80,7 +88,9 @@ impl Pool {
                 .idle()
                 .find(|&other| sequences.records[other].len() > 0);
             match idle {
-                Some(other) if needed + SLACK > capacity => prompt_cache.move_out(sequences, other),
+                Some(other) if needed + SLACK > capacity.min(self.room_for_idle(sequences)) => {
+                    prompt_cache.move_out(sequences, other)
+                }
                 None if needed > capacity => {
                     return Err(refusal.unwrap_or_else(|| full(needed, capacity)));
                 }
@@ -124,6 +134,14 @@ impl Pool {
             .zip(&self.claims)
             .map(|(length, &claim)| length.max(claim))
             .sum()
+    }
+
+    /// Past this, idle conversations leave before the pool grows, which copies all that it holds.
+    fn room_for_idle(&self, sequences: &Sequences) -> usize {
+        match sequences.lease.params().expert_cache.bytes {
+            0 => sequences.cells().max(USUAL_POOL),
+            _ => sequences.cells(),
+        }
     }
 
     fn capacity(&self, sequences: &Sequences) -> usize {

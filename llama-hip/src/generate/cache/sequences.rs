@@ -7,7 +7,7 @@ use super::copy_cost::CopyCost;
 use super::rope_factors::RopeFactors;
 use super::sequence_record::SequenceRecord;
 use crate::media::cells;
-use crate::native::{ChunkSlice, Context, ContextParams, Extent, Failure};
+use crate::native::{Batch, ChunkSlice, Context, ContextParams, Extent, Failure, Interrupt};
 use crate::plan::{Lease, Sizes, StateBuffer};
 use crate::{Cancel, Error, Model, Result, Token};
 
@@ -43,15 +43,16 @@ impl Sequences {
     /// `params` has the size that the context may grow to.
     pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
         let layout = model.plan().layout();
-        let sizes = Sizes::new(layout.is_fixed, params);
+        let sizes = layout.sizes(params);
         let first = layout.with_expert_cache(params.sized(params.sequences, sizes.doubled(0)));
         let start = |params| {
             model
                 .lease(params)
                 .and_then(|lease| Ok((lease.new_context()?, lease)))
         };
+        let least = params.sized(params.sequences, sizes.least(0)).modest();
         let (context, lease) = match start(first) {
-            Err(_) if first != first.modest() => start(first.modest()),
+            Err(_) if first != least => start(least),
             started => started,
         }?;
         if !context.is_causal() {
@@ -63,7 +64,7 @@ impl Sequences {
         let native = &model.weights().native;
         let factors =
             (model.weights().short_context).map_or(RopeFactors::Fixed, RopeFactors::Short);
-        Ok(Self {
+        let mut sequences = Self {
             model: model.clone(),
             memory: match native.sliding_window() {
                 _ if native.is_recurrent() => MemoryKind::Recurrent,
@@ -75,7 +76,24 @@ impl Sequences {
             costs: CopyCost::of(model),
             context: Some(context),
             lease,
-        })
+        };
+        sequences.fill_expert_cache();
+        Ok(sequences)
+    }
+
+    /// Prompts take what the cache has and add nothing to it, so a small batch of any tokens fills it.
+    fn fill_expert_cache(&mut self) {
+        if self.lease.params().expert_cache.bytes > 0
+            && let Some(context) = &mut self.context
+        {
+            let (mut batch, vocabulary) = (Batch::default(), self.model.info().vocabulary_size());
+            for place in 0..ContextParams::DRAFT_ROWS - 1 {
+                batch.push(((place + 1) * 7919 % vocabulary) as Token, place, 0, false);
+            }
+            // A fault shows again in the first real batch.
+            let _ = context.decode(&batch, Interrupt::default());
+            self.clear(0);
+        }
     }
 
     pub(super) fn context(&mut self) -> Result<&mut Context, Failure> {
@@ -243,6 +261,7 @@ impl Sequences {
         let emptied = emptied.collect();
         let records = std::mem::replace(&mut self.records, emptied);
         let refusal = self.allocate([least, params]).err();
+        self.fill_expert_cache();
         for (sequence, (record, state)) in records.into_iter().zip(states).enumerate() {
             if let Some(state) = state {
                 self.take_over(sequence, record, &state);

@@ -80,7 +80,7 @@ async fn serve(handshake: Handshake) -> io::Result<Infallible> {
     };
     match loaded.unwrap_or_else(|error| Err(Notice::Broken(error))) {
         Ok(loaded) => {
-            uplink.notify(&Notice::Ready(loaded.info(), heartbeat.memory()));
+            uplink.notify(&Notice::Ready(loaded.info().into(), heartbeat.memory()));
             take_requests(from, &uplink, Arc::new(loaded)).await
         }
         Err(notice) => {

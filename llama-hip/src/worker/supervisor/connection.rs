@@ -42,7 +42,7 @@ impl Supervisor {
     pub async fn load(launch: Launch<'_>) -> Result<(Self, Arc<WorkerHandle>), RequestError> {
         let (mut worker, frames) = Self::connect(launch).await?;
         let ready = |notice| match notice {
-            Notice::Ready(info, memory) => Some((info, memory)),
+            Notice::Ready(info, memory) => Some((*info, memory)),
             _ => None,
         };
         let (info, memory) = worker.wait_for(ready).await?;
