@@ -34,6 +34,8 @@ pub struct Metrics {
     generation_seconds: ByModel<Counter<f64, AtomicU64>>,
     drafted_tokens: ByModel<Counter>,
     accepted_tokens: ByModel<Counter>,
+    drafted_by_source: Family<[Label; 2], Counter>,
+    accepted_by_source: Family<[Label; 2], Counter>,
     loads: ByModel<Counter>,
     restarts: ByModel<Counter>,
     failures: ByModel<Counter>,
@@ -51,6 +53,13 @@ impl Registrar {
         ByModel<M>: Metric,
     {
         self.add_with(name, help, M::default)
+    }
+
+    /// With a second label, whose values appear as they occur.
+    fn add_by_kind(&mut self, name: &str, help: &str) -> Family<[Label; 2], Counter> {
+        let family = Family::default();
+        self.0.register(name, help, family.clone());
+        family
     }
 
     fn add_with<M>(&mut self, name: &str, help: &str, make: fn() -> M) -> ByModel<M>
@@ -76,9 +85,6 @@ impl Metrics {
             Registry::with_prefix("llama_hip"),
             models.map(label).collect(),
         );
-        let outcomes = Family::default();
-        let help = "Requests that have ended, by ok, cancelled or an error's code";
-        all.0.register("requests", help, outcomes.clone());
         Self {
             loaded: all.add("model_loaded", "Whether the model is loaded"),
             memory: all.add(
@@ -97,6 +103,12 @@ impl Metrics {
             generation_seconds: all.add("generation_seconds", "Time spent generating"),
             drafted_tokens: all.add("drafted_tokens", "Tokens that were drafted"),
             accepted_tokens: all.add("accepted_tokens", "Those that were accepted"),
+            drafted_by_source: all.add_by_kind(
+                "drafted_tokens_by_source",
+                "Drafted tokens, by ngram, head or model",
+            ),
+            accepted_by_source: all
+                .add_by_kind("accepted_tokens_by_source", "Those that were accepted"),
             loads: all.add("loads", "Times that the model was loaded"),
             restarts: all.add("restarts", "Those of them that followed a failure"),
             failures: all.add("failures", "Workers that died, hung or could not load"),
@@ -105,7 +117,10 @@ impl Metrics {
                 "From a request's arrival, so with any wait",
                 || Histogram::new(FIRST_TOKEN_BUCKETS),
             ),
-            outcomes,
+            outcomes: all.add_by_kind(
+                "requests",
+                "Requests that have ended, by ok, cancelled or an error's code",
+            ),
             registry: all.0,
         }
     }
@@ -144,6 +159,15 @@ impl Metrics {
             (&self.accepted_tokens, usage.accepted_tokens),
         ] {
             counters.get_or_create(model).inc_by(tokens as u64);
+        }
+        for (source, count) in usage.drafts.named() {
+            let labels = [model[0].clone(), ("source", source.into())];
+            self.drafted_by_source
+                .get_or_create(&labels)
+                .inc_by(count.drafted as u64);
+            self.accepted_by_source
+                .get_or_create(&labels)
+                .inc_by(count.accepted as u64);
         }
         for (counters, time) in [
             (&self.prompt_seconds, usage.prompt_time),
@@ -258,6 +282,7 @@ fn add(sum: &mut Usage, more: &Usage) {
     sum.generated_tokens += more.generated_tokens;
     sum.drafted_tokens += more.drafted_tokens;
     sum.accepted_tokens += more.accepted_tokens;
+    sum.drafts += more.drafts;
     // The choices of one request leave out the same.
     sum.omitted_messages = sum.omitted_messages.max(more.omitted_messages);
     sum.omitted_bytes = sum.omitted_bytes.max(more.omitted_bytes);

@@ -120,7 +120,9 @@ pub use embed::{EmbedOptions, Embeddings, Ranking, RerankOptions, TextKind};
 #[cfg(feature = "engine")]
 pub use engine::{Conversation, Engine, EngineOptions, Response};
 pub use error::{CpuReason, Error, Fit, Result, Shortfall};
-pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
+pub use generate::{
+    DraftCount, DraftsBySource, Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage,
+};
 pub use ggml_hip_sys::LoadError;
 #[doc(inline)]
 pub use llama_hip_models::{

@@ -76,6 +76,7 @@ pub struct ModelOptions {
     pub(crate) threads: Option<usize>,
     pub(crate) adapters: Vec<(OsPath, f32)>,
     pub(crate) draft: Option<OsPath>,
+    pub(crate) speculate: Option<bool>,
     pub(crate) projector: Option<OsPath>,
     pub(crate) skips_projector: bool,
     pub(crate) rpc: Vec<String>,
@@ -224,6 +225,7 @@ impl ModelOptions {
 
     /// Loads a smaller model with the same vocabulary too, which drafts the next tokens for
     /// [speculation](crate::GenerateOptions::speculate). `source` is as for [`Model::load`](crate::Model::load).
+    /// It may also be a file with only a multi-token head, which then takes the place of any that the model has.
     ///
     /// ```
     /// # let (large, small) = (tests::Synthetic::llama().file(), tests::Synthetic::llama().layers(1).file());
@@ -232,6 +234,13 @@ impl ModelOptions {
     /// ```
     pub fn draft(mut self, source: impl AsRef<OsStr>) -> Self {
         self.draft = Some(OsPath(source.as_ref().into()));
+        self
+    }
+
+    /// Whether to spend memory on [speculation](crate::GenerateOptions::speculate): on a draft head or model,
+    /// and on rolling a recurrent state back. The default is yes, where no layer must leave the GPU for that.
+    pub fn speculate(mut self, enabled: bool) -> Self {
+        self.speculate = Some(enabled);
         self
     }
 
@@ -378,6 +387,10 @@ impl ModelOptions {
         }
     }
 
+    pub(crate) fn speculates(&self) -> bool {
+        self.speculate != Some(false)
+    }
+
     pub(crate) fn for_draft(&self) -> Self {
         Self {
             gpu_layers: self.gpu_layers.filter(|&layers| layers == 0),
@@ -389,6 +402,7 @@ impl ModelOptions {
             projector: None,
             rpc: Vec::new(),
             skips_projector: true,
+            speculate: Some(false),
             ..self.clone()
         }
     }

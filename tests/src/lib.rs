@@ -24,5 +24,5 @@ pub use reference::{
     ChatCase, CompleteCase, EmbedCase, Reference, TokenizeCase, cosine, reference,
 };
 pub use rng::Rng;
-pub use synthetic::{CHATML, Gguf, Seeing, Synthetic, Tensor, Value, WeightType};
+pub use synthetic::{CHATML, Gguf, Head, Seeing, Synthetic, Tensor, Value, WeightType};
 pub use templates::TOOL_TEMPLATE;

@@ -1,32 +1,49 @@
 #include "guard.h"
+#include "head.h"
 
 #include "../src/llama-ext.h"
-#include "llama-cpp.h"
 
 #include <algorithm>
 
 using namespace lh;
 
+static llama_model_ptr load_without_weights(const char * path, llama_model_params params) {
+    params.no_alloc = true;
+    params.load_mode = LLAMA_LOAD_MODE_NONE;
+    return llama_model_ptr(require(llama_model_load_from_file(path, params), "loading failed"));
+}
+
 bool lh_measure(const char * path, const llama_model_params * model, const llama_context_params * context,
-                lh_memory * memory, size_t count) {
+                const lh_head * head, lh_memory * memory, size_t count) {
     return guard([&] {
         // What is said of a model with altered metadata would mislead.
         if (model->kv_overrides && model->kv_overrides->key[0]) {
             log_quietly();
         }
-        auto params = *model;
-        params.no_alloc = true;
-        params.load_mode = LLAMA_LOAD_MODE_NONE;
-        const llama_model_ptr weights(require(llama_model_load_from_file(path, params), "loading failed"));
+        const auto weights = load_without_weights(path, *model);
         const llama_context_ptr measured(require(llama_init_from_model(weights.get(), *context), "no context was created"));
         require(size_t(llama_model_n_devices(weights.get())) + 1 == count, "llama.cpp did not use the chosen devices");
         std::fill_n(memory, count, lh_memory{});
-        for (const auto & [type, bytes] : llama_get_memory_breakdown(measured.get())) {
+        const auto memory_of = [&](ggml_backend_buffer_type_t type) -> lh_memory & {
             const auto device = ggml_backend_buft_is_host(type) ? nullptr : ggml_backend_buft_get_device(type);
-            auto & own = memory[std::find(params.devices, params.devices + count - 1, device) - params.devices];
-            own.weights += bytes.model;
-            own.context += bytes.context + bytes.compute;
+            return memory[std::find(model->devices, model->devices + count - 1, device) - model->devices];
+        };
+        for (const auto & [type, bytes] : llama_get_memory_breakdown(measured.get())) {
+            memory_of(type).weights += bytes.model;
+            memory_of(type).context += bytes.context + bytes.compute;
         }
+        if (!head) {
+            return true;
+        }
+
+        const auto apart = head->path ? load_without_weights(head->path, *head->model) : nullptr;
+        const auto its = new_head(measured.get(), (apart ? apart : weights).get(), *head->context);
+        for (const auto & [type, bytes] : llama_get_memory_breakdown(its.get())) {
+            memory_of(type).weights += apart ? bytes.model : 0;
+            memory_of(type).head += bytes.context + bytes.compute;
+        }
+        // A batch's hidden states, and their copy that waits for the head.
+        memory[count - 1].head += 2 * sizeof(float) * context->n_batch * llama_model_n_embd_out(weights.get());
         return true;
     });
 }

@@ -94,12 +94,20 @@ LH_API bool lh_token_piece(const struct llama_vocab * vocab, llama_token id, cha
 typedef struct lh_memory {
     uint64_t weights;
     uint64_t context; // its caches and its work space
+    uint64_t head;    // the same of a draft head
 } lh_memory;
 
+typedef struct lh_head {
+    const char * path; // NULL for a head in the model's own file
+    const struct llama_model_params * model;
+    const struct llama_context_params * context;
+} lh_head;
+
 // Writes the bytes needed on each of the model's devices and then on the host: `count` items in all.
-// It reads no weights and allocates no buffers.
+// It reads no weights and allocates no buffers. `head` may be NULL.
 LH_API bool lh_measure(const char * path, const struct llama_model_params * model,
-                       const struct llama_context_params * context, lh_memory * memory, size_t count);
+                       const struct llama_context_params * context, const lh_head * head, lh_memory * memory,
+                       size_t count);
 // For an override that keeps tensors on the CPU.
 LH_API ggml_backend_buffer_type_t lh_cpu_buffer_type(void);
 
@@ -138,6 +146,21 @@ LH_API bool lh_sequence_save_part(struct llama_context * context, llama_seq_id s
 LH_API bool lh_checkpoint_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
 LH_API bool lh_checkpoint_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
                                   size_t size);
+
+// Speculative decoding
+
+LH_API bool lh_architecture_is_recurrent(const char * architecture);
+// Whether `n_rs_seq` lets its recurrent state go back.
+LH_API bool lh_architecture_has_rollback(const char * architecture);
+// A context for a multi-token head, which `context` must outlive. `head` is the model itself if it has the head.
+// From now on `context` gives the hidden state of each token, or of each output if the head shares its KV cache.
+LH_API struct llama_context * lh_head_new(struct llama_context * context, struct llama_model * head,
+                                          const struct llama_context_params * params);
+// Starts a batch in which each token comes with the hidden state of the one before it. Either all of its tokens
+// want output or none does, since the architectures differ in the hidden states that they give otherwise.
+LH_API bool lh_head_decode(struct llama_context * head, const struct llama_batch * batch, const float * hidden_states);
+// Waits for the batch of a head or of its model, and gives the hidden states in the batch's order.
+LH_API const float * lh_hidden_states(struct llama_context * context);
 
 // GBNF grammars. The vocabulary must outlive them.
 

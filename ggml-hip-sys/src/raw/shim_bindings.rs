@@ -60,6 +60,14 @@ impl Default for lh_token {
 pub struct lh_memory {
     pub weights: u64,
     pub context: u64,
+    pub head: u64,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct lh_head {
+    pub path: *const ffi::c_char,
+    pub model: *const llama_model_params,
+    pub context: *const llama_context_params,
 }
 #[repr(C)]
 #[derive(Debug)]
@@ -161,6 +169,7 @@ function_table! {
         path: *const ffi::c_char,
         model: *const llama_model_params,
         context: *const llama_context_params,
+        head: *const lh_head,
         memory: *mut lh_memory,
         count: usize,
     ) -> bool;
@@ -229,6 +238,19 @@ function_table! {
         data: *const u8,
         size: usize,
     ) -> bool;
+    pub fn lh_architecture_is_recurrent(architecture: *const ffi::c_char) -> bool;
+    pub fn lh_architecture_has_rollback(architecture: *const ffi::c_char) -> bool;
+    pub fn lh_head_new(
+        context: *mut llama_context,
+        head: *mut llama_model,
+        params: *const llama_context_params,
+    ) -> *mut llama_context;
+    pub fn lh_head_decode(
+        head: *mut llama_context,
+        batch: *const llama_batch,
+        hidden_states: *const f32,
+    ) -> bool;
+    pub fn lh_hidden_states(context: *mut llama_context) -> *const f32;
     pub fn lh_grammar_new(vocab: *const llama_vocab, gbnf: *const ffi::c_char) -> *mut lh_grammar;
     pub fn lh_grammar_free(grammar: *mut lh_grammar);
     pub fn lh_grammar_allows(

@@ -97,7 +97,7 @@ pub struct LoadFlags {
     #[arg(long, value_name = "N", default_value_t = 1.0, requires = "lora")]
     lora_scale: f32,
 
-    /// A smaller model with the same vocabulary, which drafts the next tokens for --speculate.
+    /// A multi-token head, or a smaller model with the same vocabulary, which drafts the next tokens for --speculate.
     #[arg(long, value_name = "MODEL", value_hint = ValueHint::AnyPath)]
     pub draft: Option<OsString>,
 

@@ -64,7 +64,7 @@ pub struct SamplingFlags {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Speculate {
-    /// Where the text repeats itself, or a --draft model is often right.
+    /// Where the text repeats itself, or the model's draft head or a --draft model is often right.
     #[value(alias = "on")]
     Auto,
     /// One token at a time.
@@ -74,6 +74,10 @@ enum Speculate {
 impl SamplingFlags {
     pub fn limits_tokens(&self) -> bool {
         self.max_tokens.is_some_and(|count| count.0.is_some())
+    }
+
+    pub fn speculates(&self) -> bool {
+        self.speculate != Some(Speculate::Off)
     }
 
     pub fn options(&self) -> Result<GenerateOptions, UsageError> {
@@ -99,7 +103,7 @@ impl SamplingFlags {
             .with(self.presence_penalty, Options::presence_penalty)
             .with(window, Options::penalty_window)
             .with(self.ignore_eos, Options::ignore_end)
-            .speculate(self.speculate != Some(Speculate::Off));
+            .speculate(self.speculates());
         options.validate()?;
         Ok(options)
     }

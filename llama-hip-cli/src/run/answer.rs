@@ -56,6 +56,7 @@ impl Printer {
                 "cached_tokens": usage.cached_tokens,
                 "drafted_tokens": usage.drafted_tokens,
                 "accepted_tokens": usage.accepted_tokens,
+                "drafts": usage.drafts,
                 "omitted_messages": usage.omitted_messages,
                 "encoded_pictures": usage.encoded_pictures,
                 "prompt_ms": milliseconds(usage.prompt_time),

@@ -58,7 +58,11 @@ impl ServedFlags {
                     .without_file()?
                     .generate(self.sampling.options()?),
             )
-            .load(self.loading.options()?)
+            .load(
+                self.loading
+                    .options()?
+                    .speculate(self.sampling.speculates()),
+            )
             .engine(engine)
             .truncate(self.truncate)
             .with(self.template.template.as_ref(), ModelConfig::template_file)

@@ -38,6 +38,11 @@ impl Work {
         }
     }
 
+    /// The weights that one token is multiplied with.
+    pub(crate) fn for_a_token(self) -> f64 {
+        self.dense + self.experts * self.used
+    }
+
     /// For a batch of `tokens` that follow `depth` others, with all weights on the GPU.
     pub(crate) fn seconds(self, rates: &Rates, tokens: usize, depth: usize) -> f64 {
         let (tokens, usual) = (tokens as f64, ContextParams::USUAL_BATCH as f64);

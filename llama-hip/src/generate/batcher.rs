@@ -105,6 +105,7 @@ impl Batcher {
             // The pool may grow, and the running batch's logits would go with the old context.
             let sampled = self.sample();
             self.sampled.extend(sampled);
+            self.roll_back();
         }
         let has_room =
             self.slot_allocator.paused.is_empty() && self.cache.admits(job.sequence().len());
@@ -207,6 +208,7 @@ impl Batcher {
     }
 
     fn launch(&mut self, updates: &mut JobUpdates) {
+        self.roll_back();
         self.end_interrupted(updates);
         self.slot_allocator.begin(&mut self.slots, &mut self.cache);
         self.is_busy = self.show_picture(updates);
@@ -227,13 +229,14 @@ impl Batcher {
 
         let mut batched = Vec::new();
         for (slot, &share) in shares.iter().enumerate().filter(|&(_, &share)| share > 0) {
-            match &self.slots[slot] {
+            match &mut self.slots[slot] {
                 None => self.cache.pad(slot, share + drafted),
                 Some(job) if demands.iter().any(|demand| demand.slot == slot) => {
                     if self.cache.queue(slot, job.sequence(), share) {
-                        self.cache.queue_draft(slot, job.draft());
-                        self.cache.pad(slot, drafted - job.draft().len());
+                        self.cache.queue_draft(slot, job.draft(), drafted);
                         self.awaited.push((Some(slot), 1 + job.draft().len()));
+                    } else {
+                        job.drop_draft();
                     }
                     batched.push(slot);
                 }
@@ -255,6 +258,16 @@ impl Batcher {
         }
         #[cfg(feature = "engine")]
         self.sampler_pool.batch_has_started();
+    }
+
+    /// Takes back the drafts that a recurrent state could not take back later. If a job that is still
+    /// choosing then accepts some, they are evaluated again.
+    fn roll_back(&mut self) {
+        for (slot, job) in self.slots.iter().enumerate() {
+            if let Some(job) = job.as_ref().filter(|_| self.cache.must_undo_now(slot)) {
+                self.cache.drop_rejected(slot, job.sequence());
+            }
+        }
     }
 
     /// Evaluates some cells for the oldest job that has reached a picture. They cannot share a batch.
@@ -354,28 +367,28 @@ impl Batcher {
         {
             return 0;
         }
-        let mut slots: Vec<_> = self.slots.iter_mut().map(Option::as_mut).collect();
-        let mut jobs: Vec<_> = (demands
-            .iter()
-            .filter_map(|demand| slots[demand.slot].take()))
-        .collect();
-        let longest = jobs.iter().map(|job| job.sequence().len()).max();
+        let slots = Vec::from_iter(demands.iter().map(|demand| demand.slot));
+        let mut jobs = Vec::from_iter((self.slots.iter_mut().enumerate()).filter_map(
+            |(slot, job)| Some((slot, job.as_mut()?)).filter(|_| slots.contains(&slot)),
+        ));
+        let longest = jobs.iter().map(|(_, job)| job.sequence().len()).max();
         let pass = DecodePass {
             jobs: jobs.len(),
             slots: shares.iter().filter(|&&share| share > 0).count(),
             rows: shares.iter().sum(),
-            room: (self.cache).room_for_draft(demands[0].slot, longest.unwrap_or(0)),
+            room: (self.cache).room_for_draft(&slots, demands[0].tokens, longest.unwrap_or(0)),
         };
-        jobs.retain(|job| job.speculates());
-        let mut draft_states: Vec<_> = jobs
-            .iter_mut()
-            .filter_map(|job| job.draft_state())
-            .collect();
-        let drafts = self.drafter.draft(pass, &mut draft_states);
-        let lengths = jobs
-            .iter_mut()
-            .zip(drafts)
-            .map(|(job, draft)| job.try_draft(draft));
+        jobs.retain(|(_, job)| job.speculates());
+        let mut drafting = Vec::from_iter(
+            jobs.iter_mut()
+                .filter_map(|(slot, job)| job.for_drafting(*slot)),
+        );
+        let Some((source, drafts)) = self.drafter.draft(pass, &mut drafting, &mut self.cache)
+        else {
+            return 0;
+        };
+        let lengths =
+            (jobs.iter_mut().zip(drafts)).map(|((_, job), draft)| job.try_draft(source, draft));
         lengths.max().unwrap_or(0)
     }
 

@@ -5,7 +5,7 @@
 
 use std::sync::mpsc;
 
-use tests::{Rng, Seeing, Synthetic, drawn};
+use tests::{Gguf, Head, Rng, Seeing, Synthetic, drawn};
 
 use super::job::is_last;
 use super::{Batcher, CacheRetention, Job, PromptImages, TokenConstraint};
@@ -259,8 +259,13 @@ fn assert_as_alone(model: &Model, request: &Request, name: &str) {
 }
 
 fn load(seeing: &Seeing) -> Model {
+    load_with(seeing, None)
+}
+
+fn load_with(seeing: &Seeing, head: Option<&Gguf>) -> Model {
     let folder = tempfile::tempdir().unwrap();
-    let [model, projector] = ["model", "projector"].map(|name| folder.path().join(name));
+    (head.iter()).for_each(|head| head.write(&folder.path().join("mtp-model.gguf")).unwrap());
+    let [model, projector] = ["model.gguf", "projector"].map(|name| folder.path().join(name));
     seeing.model.write(&model).unwrap();
     seeing.projector.write(&projector).unwrap();
     let options = ModelOptions::new().device(Device::Cpu).threads(1);
@@ -268,12 +273,16 @@ fn load(seeing: &Seeing) -> Model {
     (options.mmap(false).projector(projector).load(model)).unwrap()
 }
 
-fn check(mut seeing: Seeing, architecture: &str) -> Vec<Usage> {
+fn check(seeing: Seeing, architecture: &str) -> Vec<Usage> {
+    check_with(seeing, None, architecture)
+}
+
+fn check_with(mut seeing: Seeing, head: Option<&Gguf>, architecture: &str) -> Vec<Usage> {
     let length = 2 * FIRST_SIZE as u32;
     (seeing.model).set(&format!("{architecture}.context_length"), length);
     let seed = std::env::var("LLAMA_HIP_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     // The second has an encoder of its own.
-    let (model, unshared) = (load(&seeing), load(&seeing));
+    let (model, unshared) = (load_with(&seeing, head), load(&seeing));
     let mut rng = Rng::named(seed, architecture);
     let (mut usages, mut waits) = (Vec::new(), 0);
     let mut run = |name: String, slots, lengths: &[usize], actions| {
@@ -371,6 +380,42 @@ fn with_a_recurrent_state() {
 #[test]
 fn with_hybrid_memory() {
     check(Seeing::at_once(Synthetic::hybrid()), "jamba");
+}
+
+#[test]
+fn with_rollback_and_a_draft_head() {
+    let head = Head::Known {
+        accuracy: 0.9,
+        context: 0.2,
+    };
+    let usages = check(
+        Seeing::hybrid(Synthetic::delta_hybrid().head(head)),
+        "qwen35",
+    );
+    assert_drafted(&usages);
+    let after = |is_it: fn(&Usage) -> bool| {
+        usages
+            .iter()
+            .any(|it| is_it(it) && it.drafts.head.accepted > 0)
+    };
+    assert!(after(|it| it.cached_tokens > 32) && after(|it| it.encoded_pictures > 0));
+}
+
+#[test]
+fn with_rollback_alone() {
+    assert_drafted(&check(Seeing::hybrid(Synthetic::delta_hybrid()), "qwen35"));
+}
+
+#[test]
+fn with_a_draft_head_that_shares_the_cache() {
+    // With fewer layers, the head would cost more than it gains.
+    let model = Synthetic::gemma4()
+        .layers(24)
+        .width(64)
+        .weights(tests::WeightType::F32);
+    let head = model.clone().layers(2).with_head_apart().1;
+    let usages = check_with(Seeing::at_once(model), Some(&head), "gemma4");
+    assert!(usages.iter().any(|usage| usage.drafts.head.drafted > 0));
 }
 
 #[test]

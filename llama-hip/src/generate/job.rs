@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::cache::common_length;
-use super::draft::DraftState;
+use super::draft::{DraftCount, DraftState, DraftingJob, Source};
 use super::grammar_worker::GrammarWorker;
 use super::images::PromptImages;
 use super::token_chooser::{Chosen, TokenChooser, TokenConstraint};
@@ -52,6 +52,7 @@ pub(crate) struct Job {
     draft_state: Option<DraftState>,
     /// What the running batch tries after `sequence`.
     draft: Vec<Token>,
+    draft_source: Source,
     /// Control tokens have no text in the format, unless they are listed here.
     visible: Vec<Token>,
     shows_control_tokens: bool,
@@ -116,10 +117,9 @@ impl Job {
             )?)),
             grammar_worker: None,
             images: None,
-            draft_state: (options.speculate != Some(false)
-                && !model.weights().native.is_recurrent())
-            .then(|| DraftState::new(&prompt)),
+            draft_state: (options.speculate != Some(false)).then(|| DraftState::new(&prompt)),
             draft: Vec::new(),
+            draft_source: Source::default(),
             visible: visible.collect(),
             shows_control_tokens: options.skip_special_tokens == Some(false),
             format: Transcript::new(format_stops),
@@ -196,11 +196,15 @@ impl Job {
         self.draft_state.is_some() && !self.is_reading_prompt()
     }
 
-    /// What drafts the next tokens, and those that it goes by.
-    pub(super) fn draft_state(&mut self) -> Option<(&mut DraftState, &[Token])> {
-        let draft_state = self.draft_state.as_mut()?;
-        draft_state.follow(&self.sequence);
-        Some((draft_state, &self.sequence))
+    /// What its next draft goes by.
+    pub(super) fn for_drafting(&mut self, slot: usize) -> Option<DraftingJob<'_>> {
+        let state = self.draft_state.as_mut()?;
+        state.follow(&self.sequence);
+        Some(DraftingJob {
+            slot,
+            state,
+            text: &self.sequence,
+        })
     }
 
     pub(super) fn draft(&self) -> &[Token] {
@@ -209,7 +213,8 @@ impl Job {
 
     /// Takes as much of `draft` as leaves room for one more token, up to the model's end or a token
     /// that only a draft model has. Says how much that is.
-    pub(super) fn try_draft(&mut self, draft: Vec<Token>) -> usize {
+    pub(super) fn try_draft(&mut self, source: Source, draft: Vec<Token>) -> usize {
+        self.draft_source = source;
         let is_usable = |&token: &Token| {
             (token as usize) < self.tokenizer.len()
                 && self.tokenizer.kind(token) != TokenKind::EndOfGeneration
@@ -217,6 +222,10 @@ impl Job {
         let room = self.end - self.sequence.len() - 1;
         self.draft = draft.into_iter().take(room).take_while(is_usable).collect();
         self.draft.len()
+    }
+
+    pub(super) fn drop_draft(&mut self) {
+        self.draft.clear();
     }
 
     pub(super) fn is_reading_prompt(&self) -> bool {
@@ -293,8 +302,10 @@ impl Job {
                 break;
             }
         }
-        self.usage.drafted_tokens += draft.len();
-        self.usage.accepted_tokens += common_length(&draft, &self.sequence[start..]);
+        let (drafted, accepted) = (draft.len(), common_length(&draft, &self.sequence[start..]));
+        self.usage.drafted_tokens += drafted;
+        self.usage.accepted_tokens += accepted;
+        *self.usage.drafts.of(self.draft_source) += DraftCount { drafted, accepted };
         if let Some(Ok(step)) = updates.last_mut() {
             step.usage = self.usage;
         }

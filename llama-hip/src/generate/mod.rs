@@ -35,6 +35,7 @@ mod token_chooser;
 
 pub(crate) use self::batcher::Batcher;
 pub(crate) use self::cache::{CacheRetention, SequenceSnapshot};
+pub use self::draft::{DraftCount, DraftsBySource};
 pub(crate) use self::images::{PlacedImages, PromptImages};
 #[cfg(feature = "engine")]
 pub(crate) use self::job::is_last;

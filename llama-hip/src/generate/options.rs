@@ -171,9 +171,9 @@ impl GenerateOptions {
     /// Whether to check several drafted tokens in one pass of the model, where that is likely to pay.
     /// The default is yes.
     ///
-    /// The drafts come from what the prompt and the answer repeat, and from any
-    /// [draft model](crate::ModelOptions::draft). Each token is still sampled from the model's own
-    /// logits, so only the speed changes. Recurrent and hybrid models never speculate.
+    /// The drafts come from what the prompt and the answer repeat, from the model's own multi-token head,
+    /// and from any [draft model](crate::ModelOptions::draft). Each token is still sampled from the model's
+    /// own logits, so only the speed changes.
     pub fn speculate(mut self, enabled: bool) -> Self {
         self.speculate = Some(enabled);
         self

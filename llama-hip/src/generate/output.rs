@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::draft::DraftsBySource;
 use crate::{Error, Message, Result, Token, TokenLogprobs, ToolCall};
 
 /// One step of a reply, as it is generated. It serialises under its name, such as `{"text": "Hi"}`.
@@ -68,6 +69,8 @@ pub struct Usage {
     pub drafted_tokens: usize,
     /// How many of them the model then generated.
     pub accepted_tokens: usize,
+    /// Those two counts for each source of drafts.
+    pub drafts: DraftsBySource,
     /// The messages of a chat that were [left out](crate::Overflow::DropOldest) of the input.
     pub omitted_messages: usize,
     /// The bytes that were cut from the ends of tools' results, in the messages that stayed.

@@ -1,9 +1,12 @@
 //! A model with its devices chosen, from which plans are made.
 
+use std::path::PathBuf;
+
 use super::fetched::Fetched;
+use super::head::PlannedHead;
 use super::planned::Planned;
 use crate::device::{Choice, Chooser, Host, Remotes};
-use crate::native::{ContextParams, ExpertCache, Native, Purpose};
+use crate::native::{ContextParams, ExpertCache, Native, Purpose, Speculation};
 use crate::plan::{PlannedProjector, Planner, Refusals, longest_by_default, place, wanted_pool};
 use crate::{ModelOptions, Result};
 
@@ -15,9 +18,19 @@ pub(super) struct Candidate<'a> {
     pub(super) chooser: Chooser<'a>,
     pub(super) choice: Choice,
     pub(super) remotes: Remotes,
+    pub(super) head: Option<PlannedHead>,
 }
 
 impl Candidate<'_> {
+    /// With the `named` draft head, or any that the model has.
+    pub(super) fn with_head(mut self, named: Option<PathBuf>) -> Self {
+        if self.options.speculates() && !self.fetched.info.is_embedding_model() {
+            self.head =
+                PlannedHead::choose(self.native, &self.fetched, named, self.wanted_context());
+        }
+        self
+    }
+
     pub(super) fn plan(
         &self,
         beside: Option<&Planned<'_>>,
@@ -43,6 +56,7 @@ impl Candidate<'_> {
             context,
             longest: self.longest(),
             projector: projector.as_ref(),
+            head: self.head.as_ref().map(|head| &head.location),
             beside: beside.map(|other| &other.layout),
             refusals,
         };
@@ -54,6 +68,8 @@ impl Candidate<'_> {
             options,
             fetched,
             placement,
+            head_share: (self.head.as_ref().map(|head| head.share))
+                .filter(|_| layout.context.speculation.has_head),
             layout,
             projector,
             remotes,
@@ -86,6 +102,7 @@ impl Candidate<'_> {
             is_pooled: pool.is_some(),
             prompt_batch: options.batch_size.unwrap_or(ContextParams::USUAL_BATCH),
             expert_cache: ExpertCache::default(),
+            speculation: Speculation::default(),
             threads: options.thread_count(self.native),
             kv_cache: options.kv_cache,
             flash_attention: options.flash_attention.or(is_faulty.then_some(false)),

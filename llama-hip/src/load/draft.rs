@@ -1,5 +1,6 @@
 //! What a draft model must have in common with the model that it drafts for.
 
+use crate::plan::MemoryPlan;
 use crate::weights::Weights;
 use crate::{Error, MetadataValue, ModelInfo, Result};
 
@@ -20,10 +21,12 @@ pub(super) fn check_vocabulary(model: &ModelInfo, draft: &ModelInfo) -> Result<(
     ))
 }
 
-pub(super) fn is_of_use_to(model: &Weights) -> bool {
-    let is_of_use = !model.native.is_recurrent();
+pub(super) const NO_ROLLBACK: &str = "the model's recurrent state cannot take back a wrong draft";
+
+pub(super) fn is_of_use_to((weights, plan): &(Weights, MemoryPlan)) -> bool {
+    let is_of_use = !weights.native.is_recurrent() || plan.context.speculation.rollback > 0;
     if !is_of_use {
-        tracing::warn!(target: "llama_hip", "the draft model is not used: a recurrent or hybrid model cannot take back a draft");
+        tracing::warn!(target: "llama_hip", "the draft model is not used: {NO_ROLLBACK}");
     }
     is_of_use
 }

@@ -23,11 +23,7 @@ impl Fetched {
     pub(super) fn new(source: &Source, options: &ModelOptions) -> Result<Self> {
         let wants_projector =
             cfg!(feature = "pictures") && !options.skips_projector && options.projector.is_none();
-        let located = (source.0).locate(wants_projector, &mut |progress| options.report(progress));
-        let (path, projector) = located.map_err(|error| match options.cancel.is_cancelled() {
-            true => Error::Cancelled,
-            false => error.into(),
-        })?;
+        let (path, projector) = locate(source, wants_projector, options)?;
         let info = gguf::validate(&path)?;
         for (OsPath(adapter), _) in &options.adapters {
             gguf::validate_adapter(adapter)?;
@@ -44,4 +40,17 @@ impl Fetched {
         Workload::of(&self.info, options.kv_cache, options.flash_attention)
             .timed(&self.info, options.thread_count(native))
     }
+}
+
+/// Fetches its files, and gives the model's and any projector's.
+pub(super) fn locate(
+    source: &Source,
+    wants_projector: bool,
+    options: &ModelOptions,
+) -> Result<(PathBuf, Option<PathBuf>)> {
+    let located = (source.0).locate(wants_projector, &mut |progress| options.report(progress));
+    located.map_err(|error| match options.cancel.is_cancelled() {
+        true => Error::Cancelled,
+        false => error.into(),
+    })
 }

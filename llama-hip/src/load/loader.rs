@@ -1,12 +1,14 @@
 //! The steps of loading: fetch, validate, choose devices, fit to memory, read the weights.
 
+use std::path::PathBuf;
+
 use super::candidate::Candidate;
 use super::draft;
-use super::fetched::Fetched;
+use super::fetched::{self, Fetched};
 use super::planned::{Loaded, Planned};
 use crate::device::{Chooser, DeviceRequest, Host, Remotes, Workload};
 use crate::native::Native;
-use crate::plan::Refusals;
+use crate::plan::{NO_ROOM_FOR_HEAD, Refusals};
 use crate::{Error, FetchProgress, FetchStage, ModelOptions, Placement, Result, Source};
 
 /// The model, and any draft model that it can use.
@@ -15,9 +17,12 @@ pub(crate) fn load(source: Source, options: &ModelOptions) -> Result<(Loaded, Op
     let tick = || _ = report_check(&name, options);
     // Both are tested before either touches a driver, which would be too late for a cure.
     let model = candidate(&source, options, &tick)?;
-    let draft = (options.draft.as_ref())
-        .map(|name| candidate(&Source::parse(&name.0)?, &draft_options, &tick))
+    let mut draft = locate_draft(options)?;
+    let head = draft.take_if(|path| llama_hip_models::is_draft_head(path));
+    let draft = draft
+        .map(|path| candidate(&Source::parse(path)?, &draft_options, &tick))
         .transpose()?;
+    let model = model.with_head(head);
     if let Some(draft) = &draft {
         draft::check_vocabulary(&model.fetched.info, &draft.fetched.info)?;
     }
@@ -27,6 +32,9 @@ pub(crate) fn load(source: Source, options: &ModelOptions) -> Result<(Loaded, Op
     loop {
         let planned = model.plan(draft.as_ref(), &refusals)?;
         planned.placement.announce(options.device_request().device);
+        if model.head.is_some() && planned.head_share.is_none() {
+            tracing::warn!(target: "llama_hip", "{NO_ROOM_FOR_HEAD}");
+        }
         let tried = || planned.layout.needs_with(planned.first_context());
         match read(&planned, draft.as_ref()) {
             Err(Error::OutOfMemory(refused)) if refusals.add(&planned.layout.devices, &tried()) => {
@@ -42,7 +50,7 @@ pub(crate) fn load(source: Source, options: &ModelOptions) -> Result<(Loaded, Op
 pub(crate) fn placement(source: Source, options: &ModelOptions) -> Result<Placement> {
     let name = source.to_string();
     let tick = || _ = report_check(&name, options);
-    let model = candidate(&source, options, &tick)?;
+    let model = candidate(&source, options, &tick)?.with_head(None);
     Ok(model.plan(None, &Refusals::default())?.placement)
 }
 
@@ -79,7 +87,18 @@ pub(super) fn candidate<'a>(
         choice: chooser.best()?,
         chooser,
         remotes,
+        head: None,
     })
+}
+
+/// Fetches the draft model or head that was named.
+fn locate_draft(options: &ModelOptions) -> Result<Option<PathBuf>> {
+    let Some(name) = options.draft.as_ref().filter(|_| options.speculates()) else {
+        return Ok(None);
+    };
+    Ok(Some(
+        fetched::locate(&Source::parse(&name.0)?, false, options)?.0,
+    ))
 }
 
 fn report_check(name: &str, options: &ModelOptions) -> Result<()> {
@@ -89,7 +108,7 @@ fn report_check(name: &str, options: &ModelOptions) -> Result<()> {
 
 fn read(model: &Planned<'_>, draft: Option<&Planned<'_>>) -> Result<(Loaded, Option<Loaded>)> {
     let model = model.read()?;
-    let draft = draft.filter(|_| draft::is_of_use_to(&model.0));
+    let draft = draft.filter(|_| draft::is_of_use_to(&model));
     let draft = draft.map(Planned::read).transpose()?;
     (draft.iter()).try_for_each(|(weights, _)| draft::check_memory(weights))?;
     Ok((model, draft))

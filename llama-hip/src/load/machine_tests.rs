@@ -1,13 +1,14 @@
 //! The plans of machines that AMD owners have, with the figures of their public logs. llama.cpp
 //! measures the memory, for models whose files have no weights, on stand-in GPUs.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use ggml_hip_layout::part::{HIP, VULKAN};
 use rocm_locate::Memory;
-use tests::Synthetic;
+use tests::{Head, Synthetic};
 
 use super::candidate::Candidate;
 use super::fetched::Fetched;
@@ -227,7 +228,9 @@ impl Machine {
             choice: chooser.best()?,
             chooser,
             remotes: Remotes::default(),
+            head: None,
         };
+        let candidate = candidate.with_head(None);
         let planned = candidate.plan(None, &Refusals::default())?;
         Ok((planned.placement, planned.layout.is_paging))
     }
@@ -263,6 +266,9 @@ fn plans(model: Synthetic) -> String {
             placement.batch_size()
         )
         .unwrap();
+        for reason in placement.reasons().iter().filter(|it| it.contains("draft")) {
+            writeln!(text, "  {reason}").unwrap();
+        }
         for note in placement
             .fallbacks()
             .filter(|it| it.cause().starts_with("part of"))
@@ -281,6 +287,41 @@ fn a_dense_8b() {
 #[test]
 fn a_30b_mixture_of_experts() {
     insta::assert_snapshot!(plans(Synthetic::qwen3_30b_a3b()));
+}
+
+#[test]
+fn a_27b_hybrid_with_a_draft_head() {
+    insta::assert_snapshot!(plans(Synthetic::qwen3_5_27b().head(Head::Random)));
+}
+
+#[test]
+fn drafts_give_up_their_memory_before_a_layer_leaves_the_gpu() {
+    let file = Synthetic::qwen3_5_9b()
+        .small_vocabulary()
+        .head(Head::Random)
+        .sparse_file();
+    let mut kinds = BTreeSet::new();
+    for budget in (4000..5800).step_by(200) {
+        let options = ModelOptions::new()
+            .memory_budget(budget << 20)
+            .context_size(4096);
+        let [with, without] = [true, false].map(|speculates| {
+            MACHINES[1]
+                .place(&file, options.clone().speculate(speculates))
+                .unwrap()
+                .0
+        });
+        assert_eq!(with.gpu_layers(), without.gpu_layers(), "in {budget} MiB");
+        kinds.insert(String::from_iter(
+            with.reasons()
+                .iter()
+                .filter(|it| it.contains("draft"))
+                .cloned(),
+        ));
+    }
+    for said in ["head is not used", "head is loaded", "up to 7"] {
+        assert!(kinds.iter().any(|it| it.contains(said)), "{kinds:?}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod candidate;
 mod draft;
 mod fetched;
+mod head;
 mod loader;
 #[cfg(all(test, target_os = "linux"))]
 mod machine_tests;

@@ -22,6 +22,7 @@ pub(super) struct Planned<'a> {
     pub(super) placement: Placement,
     pub(super) layout: Layout,
     pub(super) projector: Option<PlannedProjector>,
+    pub(super) head_share: Option<f32>,
     pub(super) remotes: Remotes,
 }
 
@@ -60,6 +61,7 @@ impl Planned<'_> {
             ),
             projector: self.projector.as_ref().map(load).transpose()?.flatten(),
             native: model,
+            head_share: self.head_share,
             short_context: rope::short_context(info),
             path: path.clone(),
             info: info.clone(),
@@ -106,6 +108,9 @@ impl Planned<'_> {
         files.check()?;
         for (OsPath(adapter), scale) in &options.adapters {
             (model.add_adapter(adapter, *scale)).map_err(|failure| explain(adapter, failure))?;
+        }
+        if let Err(failure) = model.add_head() {
+            tracing::warn!(target: "llama_hip", "the draft head is not used: {}", failure.reason);
         }
         Ok(model)
     }

@@ -4,6 +4,14 @@ use ggml_hip_sys::raw;
 
 use crate::Token;
 
+/// A token, and the place at which it extends a sequence.
+#[derive(Clone, Copy)]
+pub(crate) struct NextToken {
+    pub(crate) sequence: usize,
+    pub(crate) token: Token,
+    pub(crate) position: usize,
+}
+
 #[derive(Default)]
 pub(crate) struct Batch {
     tokens: Vec<raw::llama_token>,
@@ -40,6 +48,18 @@ impl Batch {
 
     pub(crate) fn sequences(&self) -> impl Iterator<Item = usize> {
         self.sequences.iter().map(|&sequence| sequence as usize)
+    }
+
+    /// Each token with its sequence and position, and whether it wants output.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (NextToken, bool)> {
+        (0..self.len()).map(|index| {
+            let entry = NextToken {
+                sequence: self.sequences[index] as usize,
+                token: self.tokens[index].cast_unsigned(),
+                position: self.positions[index] as usize,
+            };
+            (entry, self.wants_output[index] != 0)
+        })
     }
 
     /// The indices of the tokens that want output.

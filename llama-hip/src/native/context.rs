@@ -36,7 +36,7 @@ pub(crate) struct Context {
     /// Shared, not boxed, since C++ holds its address while `self` moves.
     watched: Arc<Watched>,
     /// `None` where the CPU only looks up embeddings: a pool's threads would all wake for each token.
-    _pool: Option<ThreadPool>,
+    pool: Option<ThreadPool>,
     model: Arc<Model>,
 }
 
@@ -76,51 +76,18 @@ unsafe extern "C" fn is_cancelled(watched: *mut c_void) -> bool {
 impl Context {
     pub(crate) fn new(model: &Arc<Model>, params: ContextParams) -> Result<Self, Failure> {
         let native = model.native;
-        let watched = Arc::new(Watched::default());
-        let ContextParams {
-            threads,
-            all_on_gpu,
-            ..
-        } = params;
-        let params = raw::llama_context_params {
-            abort_callback: Some(is_cancelled),
-            abort_callback_data: Arc::as_ptr(&watched).cast_mut().cast(),
-            ..params.to_raw(native)
-        };
+        let threads = params.threads.try_into().unwrap_or(i32::MAX);
         // SAFETY: the shim checks the count.
-        let start = || native.pointer(|shim| unsafe { shim.lh_threadpool_new(params.n_threads) });
-        let pool = (!all_on_gpu).then(start).transpose()?;
-        let raw_pool = pool.map_or(ptr::null_mut(), NonNull::as_ptr);
+        let start = || native.pointer(|shim| unsafe { shim.lh_threadpool_new(threads) });
+        let pool = (!params.all_on_gpu).then(start).transpose()?;
         let pool = pool.map(|pool| ThreadPool(native, pool));
-
-        let _creating = model
-            .creating_context
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the model is live, and the context keeps it and `watched` so.
-        let pointer = native
-            .pointer(|shim| unsafe { shim.lh_context_new(model.pointer.as_ptr(), &params) })?;
-        let mut context = Self {
-            pointer,
-            can_skip_foreign_cells: false,
-            sequences: params.n_seq_max as usize,
-            max_outputs: params.n_outputs_max as usize,
-            outputs: Vec::new(),
-            rope_tokens: None,
-            watched,
-            _pool: pool,
-            threads,
-            all_on_gpu,
-            model: Arc::clone(model),
-        };
-        context.can_skip_foreign_cells = context.skip_foreign_cells(false);
-        context.skip_foreign_cells(true);
-        // SAFETY: the pool outlives the context.
-        native.call(|_| unsafe {
-            native
-                .llama()
-                .llama_attach_threadpool(context.raw(), raw_pool, ptr::null_mut())
-        });
+        // SAFETY: the model is live, and the context keeps it so.
+        let mut context = Self::create(model, params, |shim, params| unsafe {
+            shim.lh_context_new(model.pointer.as_ptr(), params)
+        })?;
+        context.pool = pool;
+        // SAFETY: the pool is its own.
+        unsafe { context.share_threads_of(&context) };
         if !model.adapters.is_empty() {
             let (mut adapters, mut scales): (Vec<_>, Vec<_>) = model
                 .adapters
@@ -138,6 +105,65 @@ impl Context {
             })?;
         }
         Ok(context)
+    }
+
+    /// The context of the model's draft head, if it has one. From now on this one gives hidden states.
+    ///
+    /// # Safety
+    ///
+    /// The result is dropped before `self`, and no call on one overlaps a call on the other.
+    pub(super) unsafe fn new_head(
+        &mut self,
+        params: ContextParams,
+    ) -> Option<Result<Self, Failure>> {
+        let weights = self.model.head()?;
+        // SAFETY: both models are live, and the caller keeps `self` so.
+        let head = Self::create(&weights, params.for_head(), |shim, params| unsafe {
+            shim.lh_head_new(self.raw(), weights.pointer.as_ptr(), params)
+        });
+        // SAFETY: the caller's promise.
+        Some(head.inspect(|head| unsafe { head.share_threads_of(self) }))
+    }
+
+    fn create(
+        model: &Arc<Model>,
+        params: ContextParams,
+        create: impl FnOnce(&raw::Shim, &raw::llama_context_params) -> *mut raw::llama_context,
+    ) -> Result<Self, Failure> {
+        let watched = Arc::new(Watched::default());
+        let raw_params = raw::llama_context_params {
+            abort_callback: Some(is_cancelled),
+            abort_callback_data: Arc::as_ptr(&watched).cast_mut().cast(),
+            ..params.to_raw(model.native)
+        };
+        let _creating = (model.creating_context.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut context = Self {
+            pointer: model.native.pointer(|shim| create(shim, &raw_params))?,
+            can_skip_foreign_cells: false,
+            sequences: raw_params.n_seq_max as usize,
+            max_outputs: raw_params.n_outputs_max as usize,
+            outputs: Vec::new(),
+            rope_tokens: None,
+            watched,
+            pool: None,
+            threads: params.threads,
+            all_on_gpu: params.all_on_gpu,
+            model: Arc::clone(model),
+        };
+        context.can_skip_foreign_cells = context.skip_foreign_cells(false);
+        context.skip_foreign_cells(true);
+        Ok(context)
+    }
+
+    /// # Safety
+    ///
+    /// `owner` lives at least as long, and the two never compute at once.
+    unsafe fn share_threads_of(&self, owner: &Self) {
+        let pool = (owner.pool.as_ref()).map_or(ptr::null_mut(), |pool| pool.1.as_ptr());
+        // SAFETY: the caller's promise.
+        self.native().call(|_| unsafe {
+            (self.llama()).llama_attach_threadpool(self.raw(), pool, ptr::null_mut())
+        });
     }
 
     pub(super) fn raw(&self) -> *mut raw::llama_context {
@@ -161,6 +187,23 @@ impl Context {
     pub(crate) fn batch_limit(&self) -> usize {
         // SAFETY: the context is live.
         unsafe { self.llama().llama_n_ubatch(self.raw()) as usize }
+    }
+
+    /// How many tokens of its last batch a recurrent state can take back.
+    pub(crate) fn rollback(&self) -> usize {
+        // SAFETY: the context is live.
+        unsafe { self.llama().llama_n_rs_seq(self.raw()) as usize }
+    }
+
+    /// Whether it is a draft head's that attends to its model's KV cache, and so has none to fill.
+    pub(super) fn shares_cache(&self) -> bool {
+        // SAFETY: the context is live.
+        unsafe { !self.llama().llama_get_ctx_other(self.raw()).is_null() }
+    }
+
+    /// How many numbers a hidden state has.
+    pub(super) fn hidden_width(&self) -> usize {
+        self.model.embedding_width()
     }
 
     /// Whether the other sequences in a pool need cost a sequence no time. Neither HIP nor Vulkan can do that.
@@ -210,12 +253,7 @@ impl Context {
         Ok(())
     }
 
-    /// Starts the batch. A GPU may still be computing it on return.
-    pub(crate) fn decode(
-        &mut self,
-        batch: &Batch,
-        interrupt: Interrupt<'_>,
-    ) -> Result<(), Failure> {
+    fn prepare_for(&mut self, batch: &Batch) -> Result<(), Failure> {
         self.outputs.clear();
         // llama.cpp aborts on each of these.
         if batch.len() > self.batch_limit()
@@ -237,6 +275,16 @@ impl Context {
             };
             self.model.native.call(limit);
         }
+        Ok(())
+    }
+
+    /// Starts the batch. A GPU may still be computing it on return.
+    pub(crate) fn decode(
+        &mut self,
+        batch: &Batch,
+        interrupt: Interrupt<'_>,
+    ) -> Result<(), Failure> {
+        self.prepare_for(batch)?;
         let (context, watched) = (self.raw(), Arc::as_ptr(&self.watched).cast_mut().cast());
         batch.with_raw(|batch| {
             // SAFETY: the context is live and ours alone, and has `watched`; llama.cpp copies what it
@@ -250,6 +298,36 @@ impl Context {
         })?;
         self.outputs.extend(batch.outputs());
         Ok(())
+    }
+
+    /// Starts a draft head's batch. Each token comes with the hidden state of the one before it.
+    pub(super) fn decode_after(&mut self, batch: &Batch, states: &[f32]) -> Result<(), Failure> {
+        self.prepare_for(batch)?;
+        if states.len() != batch.len() * self.hidden_width() {
+            return Err(Failure::new("the hidden states do not fit the batch"));
+        }
+        let context = self.raw();
+        batch.with_raw(|batch| {
+            // SAFETY: the context is live and ours alone, and each token has a state, which llama.cpp copies.
+            self.start(None, |shim| unsafe {
+                shim.lh_head_decode(context, batch, states.as_ptr())
+            })
+        })?;
+        self.outputs.extend(batch.outputs());
+        Ok(())
+    }
+
+    /// Waits for the last batch, and gives its first `count` hidden states.
+    ///
+    /// # Safety
+    ///
+    /// That batch gave at least so many: see `lh_head_new`.
+    pub(super) unsafe fn hidden_states(&mut self, count: usize) -> Result<&[f32], Failure> {
+        // SAFETY: the context is live.
+        let find = |shim: &raw::Shim| unsafe { shim.lh_hidden_states(self.raw()).cast_mut() };
+        let first = self.native().pointer(find)?;
+        // SAFETY: they lie in a host buffer that only a call through `&mut self` touches again.
+        Ok(unsafe { std::slice::from_raw_parts(first.as_ptr(), count * self.hidden_width()) })
     }
 
     /// Runs a shim function that starts a batch.

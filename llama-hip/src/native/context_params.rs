@@ -7,6 +7,8 @@ use super::Native;
 
 /// llama.cpp rounds each context up to a multiple of this, and aborts on some smaller ones.
 const MIN_CELLS: usize = 256;
+/// A draft head is one layer, so a larger batch would gain little for the memory of its attention's mask.
+const HEAD_BATCH: usize = 256;
 
 /// How the KV cache stores its numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -88,6 +90,14 @@ pub(crate) struct ExpertCache {
     pub(crate) cpu_percent: u8,
 }
 
+/// What a context holds only for the sake of drafts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Speculation {
+    /// How many tokens a recurrent state can go back. Each takes a copy of it.
+    pub(crate) rollback: usize,
+    pub(crate) has_head: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ContextParams {
     pub(crate) purpose: Purpose,
@@ -99,6 +109,7 @@ pub(crate) struct ContextParams {
     /// The most tokens of prompts in one batch.
     pub(crate) prompt_batch: usize,
     pub(crate) expert_cache: ExpertCache,
+    pub(crate) speculation: Speculation,
     pub(crate) threads: usize,
     pub(crate) kv_cache: KvCache,
     pub(crate) flash_attention: Option<bool>,
@@ -144,7 +155,25 @@ impl ContextParams {
         Self {
             prompt_batch: self.prompt_batch.min(Self::USUAL_BATCH),
             expert_cache: ExpertCache::default(),
+            speculation: Speculation::default(),
             ..self
+        }
+    }
+
+    /// Those of its draft head's context.
+    pub(super) fn for_head(self) -> Self {
+        Self {
+            purpose: Purpose::Generate,
+            prompt_batch: self.prompt_batch.min(HEAD_BATCH),
+            ..self.modest()
+        }
+    }
+
+    /// Nothing is drafted where nothing is generated.
+    pub(super) fn speculation(self) -> Speculation {
+        match self.purpose {
+            Purpose::Generate => self.speculation,
+            Purpose::Embed { .. } => Speculation::default(),
         }
     }
 
@@ -184,6 +213,7 @@ impl ContextParams {
             n_batch: saturate(batch),
             n_ubatch: saturate(batch),
             n_seq_max: saturate(self.sequences),
+            n_rs_seq: saturate(self.speculation().rollback),
             n_outputs_max: saturate(outputs),
             n_threads: threads,
             n_threads_batch: threads,

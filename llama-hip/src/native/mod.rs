@@ -3,11 +3,13 @@
 
 #![allow(unsafe_code)]
 
+mod architecture;
 mod backend;
 mod batch;
 mod budget;
 mod context;
 mod context_params;
+mod decoder;
 mod embedding;
 mod grammar;
 mod library;
@@ -28,16 +30,18 @@ mod text;
 #[cfg(test)]
 pub(crate) mod upstream_sampler;
 
+pub(crate) use self::architecture::Undo;
 pub(crate) use self::backend::{BackendDevice, DeviceKind};
-pub(crate) use self::batch::Batch;
+pub(crate) use self::batch::{Batch, NextToken};
 pub(crate) use self::budget::Budget;
 pub(crate) use self::context::{Context, Interrupt};
-pub(crate) use self::context_params::{ContextParams, ExpertCache, Pooled, Purpose};
+pub(crate) use self::context_params::{ContextParams, ExpertCache, Pooled, Purpose, Speculation};
 pub use self::context_params::{KvCache, Pooling};
+pub(crate) use self::decoder::Decoder;
 pub(crate) use self::grammar::Grammar;
 pub(crate) use self::library::Native;
 pub(crate) use self::model::{Model, TokenKind};
-pub(crate) use self::params::{Measurement, ModelParams};
+pub(crate) use self::params::{DraftHead, Measurement, ModelParams};
 pub(crate) use self::projector::{ChunkSlice, ImageChunk, ImageChunks, Projector, ProjectorParams};
 pub(crate) use self::quantize::quantize;
 #[cfg(feature = "rpc")]

@@ -5,12 +5,12 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::ptr::NonNull;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use ggml_hip_sys::raw;
 
-use super::{Failure, ModelParams, Native, c_path, lend, locks};
+use super::{DraftHead, Failure, ModelParams, Native, c_path, lend, locks};
 use crate::Token;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,10 @@ pub(crate) struct Model {
     pub(super) creating_context: Mutex<()>,
     /// The batches and pictures' parts that have been computed on it.
     pub(super) progress: AtomicU64,
+    /// A draft head from a file of its own.
+    head: Option<Arc<Self>>,
     /// The model keeps pointers into these.
-    _params: ModelParams,
+    params: ModelParams,
 }
 
 // SAFETY: llama.cpp ties no model to a thread.
@@ -84,7 +86,8 @@ impl Model {
             adapters: Vec::new(),
             creating_context: Mutex::new(()),
             progress: AtomicU64::new(0),
-            _params: params,
+            head: None,
+            params,
         });
         match progress.panic {
             Some(panic) => resume_unwind(panic),
@@ -100,6 +103,23 @@ impl Model {
         })?;
         self.adapters.push((adapter, scale));
         Ok(())
+    }
+
+    /// Loads the draft head that was planned, if that has a file of its own.
+    pub(crate) fn add_head(&mut self) -> Result<(), Failure> {
+        if let Some(DraftHead::File { path, .. }) = &self.params.head {
+            let head = Self::load(path, self.params.for_head(), &mut |_| true)?;
+            self.head = Some(Arc::new(head));
+        }
+        Ok(())
+    }
+
+    /// The weights that hold its draft head.
+    pub(super) fn head(self: &Arc<Self>) -> Option<Arc<Self>> {
+        match self.params.head.as_ref()? {
+            DraftHead::BuiltIn => Some(Arc::clone(self)),
+            DraftHead::File { .. } => self.head.clone(),
+        }
     }
 
     /// Whether it is a plain decoder or encoder, as opposed to one that needs its own decoding loop.

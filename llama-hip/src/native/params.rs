@@ -1,7 +1,7 @@
 //! How to load a model, and how much memory that would take.
 
 use std::ffi::{CString, c_char};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::Arc;
 
@@ -19,9 +19,18 @@ pub(crate) struct Measurement {
     pub(crate) total: Vec<u64>,
 }
 
+/// Where a model's multi-token head is.
+#[derive(Clone, Debug)]
+pub(crate) enum DraftHead {
+    BuiltIn,
+    File { path: PathBuf, architecture: String },
+}
+
 #[derive(Clone)]
 pub(crate) struct ModelParams {
     pub(super) native: Native,
+    /// `None` leaves any in the file.
+    pub(crate) head: Option<DraftHead>,
     /// Negative for all of them.
     gpu_layers: i32,
     /// Lets the CPU copy weights into a faster layout. Such a copy cannot be paged from the file.
@@ -38,7 +47,8 @@ pub(crate) struct ModelParams {
     pattern: Option<Arc<CString>>,
     /// Metadata in place of the file's. Ends in an empty key.
     metadata: Vec<raw::llama_model_kv_override>,
-    for_measuring: Vec<raw::llama_model_kv_override>,
+    /// The model's architecture, and the size of its vocabulary.
+    for_measuring: Option<(String, usize)>,
     /// The connections to the remote ones of `devices`, which so last as long as the model.
     #[cfg(feature = "rpc")]
     pub(crate) peers: Vec<Arc<super::Peer>>,
@@ -55,6 +65,7 @@ impl ModelParams {
         let max_devices = unsafe { native.llama().llama_max_devices() };
         Self {
             native,
+            head: None,
             gpu_layers: -1,
             may_repack: true,
             mmap,
@@ -70,7 +81,7 @@ impl ModelParams {
             overrides: Default::default(),
             pattern: None,
             metadata: vec![Default::default()],
-            for_measuring: Vec::new(),
+            for_measuring: None,
             #[cfg(feature = "rpc")]
             peers: Vec::new(),
         }
@@ -119,14 +130,20 @@ impl ModelParams {
 
     /// Has [`measure`](Self::measure) take the vocabulary for so many blanks, since building it is most of the work.
     pub(crate) fn measure_without_vocabulary(&mut self, architecture: &str, size: usize) {
-        let mut kind = overriding("tokenizer.ggml.model", raw::LLAMA_KV_OVERRIDE_TYPE_STR);
-        kind.__bindgen_anon_1.val_str = terminated("none");
-        let mut count = overriding(
-            &format!("{architecture}.vocab_size"),
-            raw::LLAMA_KV_OVERRIDE_TYPE_INT,
-        );
-        count.__bindgen_anon_1.val_i64 = size as i64;
-        self.for_measuring = vec![kind, count];
+        self.for_measuring = Some((architecture.into(), size));
+    }
+
+    /// For the file of its draft head, which goes where the hidden states come from: with the last layer.
+    pub(super) fn for_head(&self) -> Self {
+        Self {
+            head: Some(DraftHead::BuiltIn),
+            gpu_layers: -1,
+            // Nothing watches that file, and a mapped one that is overwritten ends the process.
+            mmap: Some(false),
+            devices: self.devices[self.devices.len().saturating_sub(2)..].to_vec(),
+            split: vec![1.0; self.split.len()],
+            ..self.clone()
+        }
     }
 
     /// Maps nothing, unless the user has asked for that.
@@ -166,6 +183,7 @@ impl ModelParams {
             kv_overrides: self.metadata.as_ptr(),
             use_extra_bufts: self.may_repack,
             no_host: !self.may_pin,
+            load_mtp: matches!(self.head, Some(DraftHead::BuiltIn)),
             ..defaults
         }
     }
@@ -177,8 +195,36 @@ impl ModelParams {
         context: &ContextParams,
     ) -> Result<Measurement, Failure> {
         // A few architectures have tensors that go by another size than the vocabulary's.
-        (self.measure_with(&self.for_measuring, path, context))
+        (self.measure_with(&self.blank_vocabulary(), path, context))
             .or_else(|_| self.measure_with(&[], path, context))
+    }
+
+    fn blank_vocabulary(&self) -> Vec<raw::llama_model_kv_override> {
+        let Some((architecture, size)) = &self.for_measuring else {
+            return Vec::new();
+        };
+        let mut kind = overriding("tokenizer.ggml.model", raw::LLAMA_KV_OVERRIDE_TYPE_STR);
+        kind.__bindgen_anon_1.val_str = terminated("none");
+        let count = |architecture: &str| {
+            let key = format!("{architecture}.vocab_size");
+            let mut count = overriding(&key, raw::LLAMA_KV_OVERRIDE_TYPE_INT);
+            count.__bindgen_anon_1.val_i64 = *size as i64;
+            count
+        };
+        let of_head = self
+            .head_file()
+            .map(|(_, architecture)| count(architecture));
+        [kind, count(architecture)]
+            .into_iter()
+            .chain(of_head)
+            .collect()
+    }
+
+    fn head_file(&self) -> Option<(&Path, &str)> {
+        match self.head.as_ref()? {
+            DraftHead::BuiltIn => None,
+            DraftHead::File { path, architecture } => Some((path, architecture)),
+        }
     }
 
     fn measure_with(
@@ -187,28 +233,37 @@ impl ModelParams {
         path: &Path,
         context: &ContextParams,
     ) -> Result<Measurement, Failure> {
-        let (path, context) = (c_path(path)?, context.to_raw(self.native));
         let metadata = [added, &self.metadata].concat();
         // llama.cpp counts repacked weights for no device, not even the host.
-        let model = raw::llama_model_params {
+        let unpacked = |params: &Self| raw::llama_model_params {
             use_extra_bufts: false,
             kv_overrides: metadata.as_ptr(),
-            ..self.to_raw()
+            ..params.to_raw()
+        };
+        let (path, head_params) = (c_path(path)?, self.for_head());
+        let head_path = self.head_file().map(|(path, _)| c_path(path)).transpose()?;
+        let head = raw::lh_head {
+            path: head_path.as_ref().map_or(ptr::null(), |it| it.as_ptr()),
+            model: &unpacked(&head_params),
+            context: &context.for_head().to_raw(self.native),
         };
         let mut bytes = vec![raw::lh_memory::default(); self.devices.len()];
         // SAFETY: every pointer outlives the call, and the shim checks the count.
         self.native.check(|shim| unsafe {
             shim.lh_measure(
                 path.as_ptr(),
-                &model,
-                &context,
+                &unpacked(self),
+                &context.to_raw(self.native),
+                self.head.as_ref().map_or(ptr::null(), |_| &head),
                 bytes.as_mut_ptr(),
                 bytes.len(),
             )
         })?;
+        let heads = u64::from(context.speculation().has_head);
+        let total = |it: &raw::lh_memory| it.weights + it.context + heads * it.head;
         Ok(Measurement {
             weights: bytes.iter().map(|it| it.weights).collect(),
-            total: bytes.iter().map(|it| it.weights + it.context).collect(),
+            total: bytes.iter().map(total).collect(),
         })
     }
 }

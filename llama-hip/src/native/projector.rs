@@ -228,7 +228,7 @@ impl Drop for ImageChunks {
 
 impl Context {
     /// Starts a batch of `piece` alone, whose part begins at `position`.
-    pub(crate) fn decode_picture(
+    pub(super) fn decode_picture(
         &mut self,
         piece: &ChunkSlice<'_>,
         (sequence, position): (usize, usize),

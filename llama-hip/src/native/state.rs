@@ -14,12 +14,12 @@ pub(crate) enum Extent {
 
 impl Context {
     /// The bytes that [`save`](Self::save) needs.
-    pub(crate) fn saved_size(&mut self, sequence: usize, extent: Extent) -> Result<usize, Failure> {
+    pub(super) fn saved_size(&mut self, sequence: usize, extent: Extent) -> Result<usize, Failure> {
         self.write_state(sequence, extent, None)
     }
 
     /// Fills `state`, which has the [`saved_size`](Self::saved_size).
-    pub(crate) fn save(
+    pub(super) fn save(
         &mut self,
         sequence: usize,
         extent: Extent,
@@ -29,7 +29,7 @@ impl Context {
     }
 
     /// Fills `start` from `from` on. It is the beginning of a whole state of `size`.
-    pub(crate) fn save_part(
+    pub(super) fn save_part(
         &mut self,
         sequence: usize,
         size: usize,
@@ -69,7 +69,7 @@ impl Context {
         Ok(size)
     }
 
-    pub(crate) fn restore(
+    pub(super) fn restore(
         &mut self,
         sequence: usize,
         extent: Extent,

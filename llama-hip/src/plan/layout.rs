@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::cell_limit::CellLimit;
 use super::estimator::{MemoryEstimator, SMALLEST_CONTEXT};
-use super::limits::{Limits, less, plus};
+use super::limits::{Limits, less, plus, within};
 use super::search;
 use super::sizes::Sizes;
+use super::speculation;
 use super::speed::SpeedModel;
 use super::split::Split;
 use crate::device::{Accelerator, Allocation, DeviceShare};
-use crate::native::{ContextParams, ExpertCache};
+use crate::native::{ContextParams, ExpertCache, Speculation};
 
 #[derive(Clone)]
 pub(crate) struct Layout {
@@ -111,6 +112,34 @@ impl Layout {
         sequences: usize,
         wanted: usize,
     ) -> ContextParams {
+        if self.context.is_pooled && self.context.sequences == sequences {
+            let pooled = ContextParams {
+                is_pooled: true,
+                ..like
+            };
+            return pooled.sized(sequences, self.context.cells);
+        }
+        // Each sequence has its own copies of a recurrent state, and the plan was for fewer.
+        let with = |speculation| {
+            self.pool_like(
+                ContextParams {
+                    speculation,
+                    ..like
+                },
+                sequences,
+                wanted,
+            )
+        };
+        let plain = with(Speculation::default());
+        let fits = |pool: ContextParams| within(&self.needs_with(pool), &self.limits.most());
+        (speculation::choices(like.speculation).map(with))
+            .find(|&it| {
+                fits(it) && speculation::leaves_enough(it.speculation, it.cells, plain.cells)
+            })
+            .unwrap_or(plain)
+    }
+
+    fn pool_like(&self, like: ContextParams, sequences: usize, wanted: usize) -> ContextParams {
         let pool = |cells| {
             ContextParams {
                 is_pooled: true,
@@ -118,9 +147,6 @@ impl Layout {
             }
             .sized(sequences, cells)
         };
-        if self.context.is_pooled && self.context.sequences == sequences {
-            return pool(self.context.cells);
-        }
         let on_devices = ..self.devices.len();
         let joined = |devices: Vec<u64>, host: Vec<u64>| [&devices[on_devices], &host].concat();
         let (host_aims, host_most) = self.limits.host_bounds();

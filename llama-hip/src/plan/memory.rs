@@ -7,7 +7,7 @@ use super::estimator::SMALLEST_CONTEXT;
 use super::layout::Layout;
 use super::state_buffer::{CachePolicy, StateBuffer};
 use super::tracker::MemoryTracker;
-use crate::native::{self, Context, ContextParams};
+use crate::native::{self, Context, ContextParams, Decoder};
 use crate::weights::Files;
 use crate::weights::Weights;
 use crate::{Error, Fit, Result, Shortfall};
@@ -150,6 +150,11 @@ impl Lease {
         }
         self.params = params;
         Ok(has_spare)
+    }
+
+    /// Allocates the context that it has room for, with any draft head.
+    pub(crate) fn new_decoder(&self) -> Result<Decoder> {
+        Ok(Decoder::new(self.new_context()?, self.params))
     }
 
     /// Allocates the context that it has room for.

@@ -10,10 +10,11 @@ use super::limits::{Limits, less, plus, within};
 use super::projector::PlannedProjector;
 use super::refusals::Refusals;
 use super::search;
+use super::speculation;
 use super::split::{Split, Splitter};
 use super::tuning::{Trial, Tuner};
 use crate::device::{Accelerator, Gpu, Host};
-use crate::native::{ContextParams, Failure, ModelParams, Native};
+use crate::native::{ContextParams, DraftHead, Failure, ModelParams, Native, Speculation};
 use crate::weights::Files;
 use crate::{Error, Fit, ModelInfo, ModelOptions, Result, Shortfall};
 
@@ -33,6 +34,8 @@ pub(crate) struct Planner<'a> {
     /// The most tokens that one sequence may want.
     pub(crate) longest: usize,
     pub(crate) projector: Option<&'a PlannedProjector>,
+    /// One that is known to suit the model.
+    pub(crate) head: Option<&'a DraftHead>,
     /// The plan of a model that will share the memory.
     pub(crate) beside: Option<&'a Layout>,
     pub(crate) refusals: &'a Refusals,
@@ -81,6 +84,9 @@ impl Planner<'_> {
         let fit_with = |layers, trial: Trial| {
             let mut planner = *self;
             planner.context.prompt_batch = trial.batch;
+            planner.context.speculation = trial.speculation;
+            let mut params = params.clone();
+            params.head = self.head.filter(|_| trial.speculation.has_head).cloned();
             let freedom = Freedom {
                 layers,
                 context_down_to: trial.floor,
@@ -89,17 +95,7 @@ impl Planner<'_> {
             (planner.fit_or_page(gpus, &params, &limits, freedom))
                 .map_err(|failure| self.native.refusal(self.path, failure))
         };
-        let batch = self.context.prompt_batch;
-        let fit = |layers, floor| {
-            fit_with(
-                layers,
-                Trial {
-                    batch,
-                    floor,
-                    split: None,
-                },
-            )
-        };
+        let fit = |layers, floor| fit_with(layers, Trial::like(self.context, floor));
         let layers = self.options.gpu_layers.is_none();
         let size = self.options.context_size;
 
@@ -114,14 +110,20 @@ impl Planner<'_> {
             options: self.options,
             host: self.host,
             wanted: self.context,
+            speculation: self.most_speculation(gpus),
             fit: &|trial| Ok(fit_with(layers, trial)?.ok()),
         };
         let is_local = !gpus.is_empty() && gpus.iter().all(|device| device.gpu.is_some());
         let mut shortfall = match outcome {
-            Ok(layout) if is_local && !self.info.is_embedding_model() => {
-                return tuner.tune(layout, floor);
+            Ok(layout) => {
+                let mut layout = match is_local && !self.info.is_embedding_model() {
+                    true => tuner.tune(layout, floor)?,
+                    false => tuner.add_speculation(layout, floor),
+                };
+                let found = layout.context.speculation;
+                (layout.reasons).extend(speculation::explain(found, tuner.speculation));
+                return Ok(layout);
             }
-            Ok(layout) => return Ok(layout),
             Err(shortfall) => shortfall,
         };
         for floor in [USEFUL_CONTEXT, SMALLEST_CONTEXT] {
@@ -137,6 +139,14 @@ impl Planner<'_> {
             }
         }
         Err(Error::OutOfMemory(Box::new(shortfall)))
+    }
+
+    fn most_speculation(&self, gpus: &[Accelerator]) -> Speculation {
+        if !self.options.speculates() || self.info.is_embedding_model() {
+            return Speculation::default();
+        }
+        let undo = self.native.undo_of(self.info.architecture());
+        speculation::most(undo, self.head.is_some(), !gpus.is_empty())
     }
 
     fn needs_of_other(&self, gpus: &[Accelerator]) -> Vec<u64> {

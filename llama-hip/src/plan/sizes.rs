@@ -7,6 +7,9 @@ const FIRST_CELLS: usize = 4096;
 /// What a pool holds without a need for more. A card's memory serves nobody else, so there it has this at once.
 pub(crate) const USUAL_POOL: usize = 32_768;
 
+/// What an agent needs, and what therefore comes before speed.
+pub(super) const AGENTS_CONTEXT: usize = 32_768;
+
 /// Even measuring a context takes time and memory in proportion, and a file can claim any length.
 const MAX_DEFAULT_CELLS: usize = 1 << 20;
 /// Many contexts share that, but each may have this.

@@ -1,14 +1,14 @@
 //! Trades memory for speed, by the GPU's rates: the batch size, pinned weights and the expert cache.
 
 use super::layout::{CachePlan, Layout};
+use super::sizes::AGENTS_CONTEXT;
+use super::speculation;
 use super::speed::{HostPart, SpeedModel};
 use super::split::Split;
 use crate::device::{Host, Work};
-use crate::native::ContextParams;
+use crate::native::{ContextParams, Speculation};
 use crate::{ModelInfo, ModelOptions, Result};
 
-/// What an agent needs, and what therefore comes before speed.
-pub(super) const AGENTS_CONTEXT: usize = 32_768;
 const BATCHES: [usize; 4] = [ContextParams::USUAL_BATCH, 1024, 2048, 4096];
 const SAFE_BATCH: usize = 2048;
 /// What twice the batch loses where the rates do not look: in attention's mask, and in activations
@@ -24,6 +24,18 @@ pub(super) struct Trial {
     pub(super) floor: usize,
     /// `None` leaves it to fitting.
     pub(super) split: Option<Split>,
+    pub(super) speculation: Speculation,
+}
+
+impl Trial {
+    pub(super) fn like(context: ContextParams, floor: usize) -> Self {
+        Self {
+            batch: context.prompt_batch,
+            floor,
+            split: None,
+            speculation: context.speculation,
+        }
+    }
 }
 
 pub(super) struct Tuner<'a> {
@@ -32,6 +44,8 @@ pub(super) struct Tuner<'a> {
     pub(super) host: &'a Host,
     /// The context that is wanted.
     pub(super) wanted: ContextParams,
+    /// The most that the model could use.
+    pub(super) speculation: Speculation,
     /// `None` if that does not fit.
     pub(super) fit: &'a dyn Fn(Trial) -> Result<Option<Layout>>,
 }
@@ -40,10 +54,23 @@ impl Tuner<'_> {
     /// `layout` has only this machine's GPUs, and was fitted with `floor`.
     pub(super) fn tune(&self, layout: Layout, floor: usize) -> Result<Layout> {
         let (layout, floor) = self.lengthen_context(layout, floor)?;
+        let layout = self.add_speculation(layout, floor);
         let layout = self.enlarge_batch(self.with_speed(layout), floor)?;
         let mut layout = self.cache_experts(layout, floor)?;
         layout.reasons = self.explain(&layout);
         Ok(layout)
+    }
+
+    /// This alone is of use on any device.
+    pub(super) fn add_speculation(&self, layout: Layout, floor: usize) -> Layout {
+        let context = layout.context;
+        speculation::add(layout, self.speculation, |speculation| {
+            let trial = Trial {
+                speculation,
+                ..Trial::like(context, floor)
+            };
+            (self.fit)(trial).ok()?
+        })
     }
 
     /// Where experts are on the host anyway, a few more cost less than a context that no agent can use.
@@ -52,11 +79,7 @@ impl Tuner<'_> {
         if layout.cpu_expert_layers == 0 || layout.context.cells_each() >= longer {
             return Ok((layout, floor));
         }
-        let trial = Trial {
-            batch: layout.context.prompt_batch,
-            floor: longer,
-            split: None,
-        };
+        let trial = Trial::like(layout.context, longer);
         let fitted = (self.fit)(trial)?.filter(|it| it.keeps_the_layers_of(&layout));
         Ok(fitted.map_or((layout, floor), |it| (it, longer)))
     }
@@ -101,8 +124,7 @@ impl Tuner<'_> {
             };
             let trial = Trial {
                 batch,
-                floor,
-                split: None,
+                ..Trial::like(usual.context, floor)
             };
             let Some(layout) = (self.fit)(trial)?.filter(is_acceptable) else {
                 continue;
@@ -158,12 +180,11 @@ impl Tuner<'_> {
         };
         let last = blocks.iter().nth(fixed.cpu_expert_layers + moved - 1);
         let trial = Trial {
-            batch: fixed.context.prompt_batch,
-            floor,
             split: last.map(|last| Split {
                 first_gpu_experts: last + 1,
                 ..fixed.split.clone()
             }),
+            ..Trial::like(fixed.context, floor)
         };
         let Some(layout) = (self.fit)(trial)?.filter(|it| it.keeps_the_layers_of(&fixed)) else {
             return Ok(fixed);

@@ -17,11 +17,16 @@ pub struct TokenLogprobs {
 
 /// The best token, and its probability.
 pub(crate) fn likeliest(logits: &[f32]) -> Option<(Token, f32)> {
+    let token = greedy(logits)?;
+    let best = logits[token as usize];
+    Some((token, kernels::weigh(logits, best, 1.0, best).all.recip()))
+}
+
+/// That token alone.
+pub(crate) fn greedy(logits: &[f32]) -> Option<Token> {
     let mut best = Vec::new();
     kernels::top_k(logits, 1, &mut best);
-    let best = best.pop().filter(|best| best.logit.is_finite())?;
-    let total = kernels::weigh(logits, best.logit, 1.0, best.logit).all;
-    Some((best.token, total.recip()))
+    Some(best.pop().filter(|best| best.logit.is_finite())?.token)
 }
 
 /// A copy of the logits, taken before sampling changes them.

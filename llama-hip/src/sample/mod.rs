@@ -16,7 +16,7 @@ mod tests;
 use self::full_vocabulary::{FullVocabulary, locate};
 use self::kernels::Candidate;
 pub use self::logprobs::TokenLogprobs;
-pub(crate) use self::logprobs::{Distribution, likeliest};
+pub(crate) use self::logprobs::{Distribution, greedy, likeliest};
 use self::penalties::Penalties;
 pub(crate) use self::rng::Rng;
 pub(crate) use self::settings::{Overrides, Sampling};

@@ -11,6 +11,8 @@ use crate::{ModelInfo, Placement, native};
 pub(crate) struct Weights {
     pub(crate) native: Arc<native::Model>,
     pub(crate) projector: Option<Arc<native::Projector>>,
+    /// What a draft head multiplies a token with, as a share of what the model does.
+    pub(crate) head_share: Option<f32>,
     pub(crate) path: PathBuf,
     pub(crate) info: ModelInfo,
     pub(crate) placement: Placement,

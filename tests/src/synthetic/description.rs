@@ -11,6 +11,7 @@ pub(super) enum Architecture {
     Qwen35,
     GptOss,
     Gemma3,
+    Gemma4,
     Mamba,
     Jamba,
     Bert,
@@ -31,6 +32,20 @@ pub(super) enum Tokenizer {
     ByteLevel(usize),
     SentencePiece,
     WordPiece,
+}
+
+/// A multi-token head.
+#[derive(Clone, Copy, Debug)]
+pub enum Head {
+    /// With random weights, so that its drafts depend on all that it is given, and are almost never right.
+    Random,
+    /// It predicts from the last token alone, and drafts nonsense after all but the share `accuracy` of them.
+    Known {
+        /// From 0 to 1.
+        accuracy: f32,
+        /// Scales what the model's layers add. At 0 the model too goes by the last token alone.
+        context: f32,
+    },
 }
 
 /// A builder of synthetic GGUF files.
@@ -63,6 +78,7 @@ pub struct Synthetic {
     pub(super) rope_factors: &'static [(&'static str, f32)],
     pub(super) weights: WeightType,
     pub(super) seed: u64,
+    pub(super) head: Option<Head>,
     pub(super) script: Option<Script>,
     pub(super) edits: Vec<(String, Option<Value>)>,
 }

@@ -25,11 +25,14 @@ impl Layout<'_> {
             width,
             ..
         } = self.model;
-        self.count("block_count", layers);
+        self.count(
+            "block_count",
+            layers + usize::from(self.model.head.is_some()),
+        );
         self.count("embedding_length", width);
         self.set("context_length", self.model.context_length);
         // Gemma scales its embeddings up by the root of its width.
-        let deviation = if architecture == Architecture::Gemma3 {
+        let deviation = if matches!(architecture, Architecture::Gemma3 | Architecture::Gemma4) {
             (width as f32).sqrt().recip()
         } else {
             1.0
@@ -78,6 +81,14 @@ impl Layout<'_> {
         }
     }
 
+    /// What makes a Gemma 4 the assistant of one of that `width`.
+    pub fn assistant(&mut self, width: usize) {
+        self.count("nextn_predict_layers", self.model.layers);
+        self.count("embedding_length_out", width);
+        self.matrix("nextn.pre_projection", 2 * width, self.model.width);
+        self.matrix("nextn.post_projection", self.model.width, width);
+    }
+
     fn decoder(&mut self) {
         let &Synthetic {
             architecture,
@@ -93,6 +104,17 @@ impl Layout<'_> {
         if architecture == Architecture::Gemma3 {
             self.count("attention.sliding_window", 16);
             self.count("attention.sliding_window_pattern", 2);
+        }
+        if architecture == Architecture::Gemma4 {
+            self.count("attention.sliding_window", 16);
+            self.set(
+                "attention.sliding_window_pattern",
+                Vec::from_iter((0..layers).map(|it| it % 2 == 0)),
+            );
+            self.count("attention.key_length_swa", head_width);
+            self.count("attention.value_length_swa", head_width);
+            self.count("embedding_length_per_layer_input", 0);
+            self.floats("rope_freqs.weight".into(), &[head_width / 2], 1.0, 0.0);
         }
         if architecture == Architecture::GptOss {
             self.count("attention.sliding_window", 128);
@@ -118,7 +140,12 @@ impl Layout<'_> {
                 self.norm(&name("attn_q_norm"), head_width);
                 self.norm(&name("attn_k_norm"), head_width);
             }
-            if architecture == Architecture::Gemma3 {
+            if architecture == Architecture::Gemma4 {
+                self.norm(&name("layer_output_scale"), 1);
+                // Its attention is not scaled.
+                self.gguf.tensor(&name("attn_q_norm.weight")).mean = 0.2;
+            }
+            if matches!(architecture, Architecture::Gemma3 | Architecture::Gemma4) {
                 self.norm(&name("post_attention_norm"), width);
                 self.norm(&name("post_ffw_norm"), width);
             }
@@ -177,7 +204,8 @@ impl Layout<'_> {
             head_width,
             ..
         } = self.model;
-        let (kernel, heads) = (4, width / DELTA_HEAD);
+        let delta_head = DELTA_HEAD.min(width / 2);
+        let (kernel, heads) = (4, width / delta_head);
         self.decoder_hyperparameters();
         self.set("rope.dimension_sections", vec![11, 11, 10, 0]);
         for (key, value) in [
@@ -185,18 +213,24 @@ impl Layout<'_> {
             ("full_attention_interval", 4),
             ("ssm.conv_kernel", kernel),
             ("ssm.inner_size", width),
-            ("ssm.state_size", DELTA_HEAD),
+            ("ssm.state_size", delta_head),
             ("ssm.time_step_rank", heads),
             ("ssm.group_count", heads / 2),
         ] {
             self.count(key, value);
         }
-        for layer in 0..layers {
+        for layer in 0..layers + usize::from(self.model.head.is_some()) {
             let name = |part: &str| format!("blk.{layer}.{part}");
             self.norm(&name("attn_norm"), width);
             self.norm(&name("post_attention_norm"), width);
             self.matrix(&name("ffn_gate"), width, feed_forward);
-            if layer % 4 == 3 {
+            if layer == layers {
+                self.count("nextn_predict_layers", 1);
+                self.matrix(&name("nextn.eh_proj"), 2 * width, width);
+                self.norm(&name("nextn.enorm"), width);
+                self.norm(&name("nextn.hnorm"), width);
+            }
+            if layer % 4 == 3 || layer == layers {
                 self.projections(layer);
                 // Its other half gates the output.
                 self.gguf.tensor(&name("attn_q.weight")).shape[1] *= 2;
@@ -217,7 +251,7 @@ impl Layout<'_> {
             self.floats(name("ssm_conv1d.weight"), &[kernel, 2 * width], 0.0, 0.5);
             self.floats(name("ssm_dt.bias"), &[heads], -2.0, 0.5);
             self.floats(name("ssm_a"), &[heads], -0.1, 0.02);
-            self.norm(&name("ssm_norm"), DELTA_HEAD);
+            self.norm(&name("ssm_norm"), delta_head);
         }
     }
 
@@ -394,6 +428,7 @@ impl Layout<'_> {
             deviation,
             zero_rows: 0..0,
             values: None,
+            copy_of: None,
         });
         self.gguf.tensors.last_mut().expect("just pushed")
     }

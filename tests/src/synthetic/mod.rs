@@ -3,6 +3,7 @@
 
 mod description;
 mod gguf;
+mod head;
 mod layout;
 mod projector;
 mod script;
@@ -15,7 +16,7 @@ use std::path::Path;
 
 use tempfile::TempPath;
 
-pub use description::Synthetic;
+pub use description::{Head, Synthetic};
 pub use gguf::{Gguf, Value};
 pub use projector::Seeing;
 pub use weights::{Tensor, WeightType};
@@ -48,6 +49,7 @@ impl Synthetic {
             rope_factors: &[],
             weights: WeightType::F16,
             seed: 1,
+            head: None,
             script: None,
             edits: Vec::new(),
         }
@@ -123,6 +125,31 @@ impl Synthetic {
         }
     }
 
+    /// A Qwen3.5 of three gated delta nets and one layer of attention, whose state can be rolled back.
+    pub fn delta_hybrid() -> Self {
+        Self {
+            architecture: Architecture::Qwen35,
+            layers: 4,
+            ..Self::llama()
+        }
+    }
+
+    /// A Gemma 4 whose first layer sees only the last 16 tokens.
+    pub fn gemma4() -> Self {
+        Self {
+            architecture: Architecture::Gemma4,
+            ..Self::llama()
+        }
+    }
+
+    /// Gives a Qwen3.5 a multi-token head.
+    pub fn head(self, head: Head) -> Self {
+        Self {
+            head: Some(head),
+            ..self
+        }
+    }
+
     /// A BERT with mean pooling and a window of 128 tokens.
     pub fn encoder() -> Self {
         let (architecture, tokenizer) = (Architecture::Bert, Tokenizer::WordPiece);
@@ -170,8 +197,13 @@ impl Synthetic {
 
     /// Drops the padding from a byte-level vocabulary.
     pub fn small_vocabulary(self) -> Self {
+        self.vocabulary_size(0)
+    }
+
+    /// Pads a byte-level vocabulary with random pieces to this size.
+    pub fn vocabulary_size(self, size: usize) -> Self {
         Self {
-            tokenizer: Tokenizer::ByteLevel(0),
+            tokenizer: Tokenizer::ByteLevel(size),
             ..self
         }
     }
@@ -268,6 +300,9 @@ impl Synthetic {
                 gguf: &mut gguf,
             }
             .model(vocabulary.tokens.len(), vocabulary.special);
+            self.head
+                .iter()
+                .for_each(|head| head.set_weights(&mut gguf, self));
             if let Some(program) = program {
                 program.set_weights(&mut gguf);
             }

@@ -36,6 +36,14 @@ impl Seeing {
         Self { model, projector }
     }
 
+    /// The encoder of [`on_a_grid`](Self::on_a_grid) before a Qwen3.5.
+    pub fn hybrid(model: Synthetic) -> Self {
+        Self {
+            model: Self::at_once(model).model,
+            ..Self::on_a_grid()
+        }
+    }
+
     /// A Qwen2-VL: a picture has a cell for each 8 by 8 pixels, and positions only for its longer side.
     pub fn on_a_grid() -> Self {
         let mut projector = tower("qwen2vl_merger");
@@ -121,5 +129,6 @@ fn add(gguf: &mut Gguf, name: &str, shape: &[usize]) {
         deviation: 0.2,
         zero_rows: 0..0,
         values: None,
+        copy_of: None,
     });
 }

@@ -61,6 +61,17 @@ impl Synthetic {
         }
     }
 
+    /// The shape of Qwen3.5-27B in Q4_K_M, but for its delta nets, which have 40 heads and not 48.
+    pub fn qwen3_5_27b() -> Self {
+        Self {
+            layers: 64,
+            width: 5120,
+            feed_forward: 17_408,
+            heads: Some(24),
+            ..Self::qwen3_5_9b()
+        }
+    }
+
     /// The shape of gpt-oss-120b, with its experts in MXFP4: 59 GiB.
     pub fn gpt_oss_120b() -> Self {
         Self {

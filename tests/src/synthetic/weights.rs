@@ -102,6 +102,8 @@ pub struct Tensor {
     pub(super) zero_rows: Range<usize>,
     /// Given values, in place of random ones.
     pub(super) values: Option<Vec<f32>>,
+    /// The tensor whose random values it has.
+    pub(super) copy_of: Option<String>,
 }
 
 impl Tensor {
@@ -138,9 +140,12 @@ impl Tensor {
 
     pub(super) fn write(&self, seed: u64, out: &mut impl Write) -> io::Result<()> {
         if let Some(values) = &self.values {
-            return (values.iter()).try_for_each(|value| out.write_all(&value.to_le_bytes()));
+            return values.iter().try_for_each(|&value| match self.kind {
+                WeightType::F16 => out.write_all(&f16::from_f32(value).to_le_bytes()),
+                _ => out.write_all(&value.to_le_bytes()),
+            });
         }
-        let mut rng = Rng::named(seed, &self.name);
+        let mut rng = Rng::named(seed, self.copy_of.as_ref().unwrap_or(&self.name));
         let block_bytes = self.kind.block().1;
         let blocks = self.bytes().min(POOL_BYTES) / block_bytes;
         let mut pool = vec![0; blocks * block_bytes];

@@ -8,7 +8,7 @@ use llama_hip::{Cancel, Device, Engine, EngineOptions, Error, KvCache, ModelOpti
 use tests::Synthetic;
 
 use crate::support::{
-    greedy, in_child, largest_difference, load_with, message, on_cpu, on_weights,
+    greedy, in_child, largest_difference, load_with, logged, message, on_cpu, on_weights,
 };
 
 #[test]
@@ -248,23 +248,15 @@ fn a_callback_may_wait_for_threads_that_load_the_gpus_or_use_a_model() {
 #[test]
 fn llama_cpps_reason_is_in_the_error_and_its_log_goes_to_tracing() {
     in_child(|| {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        tracing_subscriber::fmt()
-            .with_writer(log.reopen().unwrap())
-            .init();
-        let error = message(
-            on_cpu().load(
-                Synthetic::llama()
-                    .set("general.architecture", "futuristic")
-                    .file(),
-            ),
-        );
+        let file = Synthetic::llama()
+            .set("general.architecture", "futuristic")
+            .file();
+        let (error, log) = logged(|| message(on_cpu().load(file)));
         assert!(
             error.contains("unknown model architecture: 'futuristic'")
                 && error.contains("llama.cpp 1."),
             "{error}"
         );
-        let log = std::fs::read_to_string(log).unwrap();
         assert!(
             log.lines()
                 .any(|line| line.contains("ERROR llama_cpp:") && line.contains("futuristic")),

@@ -8,6 +8,7 @@ mod completion;
 mod constraints;
 mod costs;
 mod crashes;
+mod draft_heads;
 mod embeddings;
 mod engine;
 mod forging;

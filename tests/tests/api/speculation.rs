@@ -1,7 +1,7 @@
 //! Drafts change how fast a text comes, and nothing else.
 
 use llama_hip::{Constraint, Engine, EngineOptions, GenerateOptions, Model, ModelOptions, Output};
-use tests::{Finished, Rng, Synthetic, WeightType};
+use tests::{Finished, Head, Rng, Synthetic, WeightType};
 
 use crate::reference::SMOLLM2;
 use crate::support::{
@@ -92,16 +92,30 @@ fn assert_exact_in_a_session(model: &Model) {
     });
 }
 
+/// Each kind of memory that takes drafts, and heads that are always, sometimes and never right.
+fn drafting() -> impl Iterator<Item = Synthetic> {
+    let known = |accuracy, context| Head::Known { accuracy, context };
+    let heads = [known(1.0, 0.0), known(0.8, 0.2), Head::Random]
+        .map(|head| Synthetic::delta_hybrid().head(head));
+    [
+        Synthetic::llama(),
+        Synthetic::sliding_window(),
+        Synthetic::delta_hybrid(),
+    ]
+    .into_iter()
+    .chain(heads)
+}
+
 #[test]
 fn a_seed_gives_the_same_reply_with_drafts_and_without() {
-    for synthetic in [Synthetic::llama(), Synthetic::sliding_window()] {
+    for synthetic in drafting() {
         assert_exact_in_a_session(&load_exact(synthetic, on_cpu()));
     }
 }
 
 #[test]
 fn so_it_does_for_requests_that_share_batches() {
-    for synthetic in [Synthetic::llama(), Synthetic::sliding_window()] {
+    for synthetic in drafting() {
         let model = load_exact(synthetic, on_cpu());
         let engine = Engine::new(&model, &EngineOptions::new().parallel(3)).unwrap();
         assert_exact(&model, |requests| {
@@ -177,6 +191,7 @@ fn a_state_that_cannot_roll_back_gets_no_drafts() {
     let options = greedy(60).constraint(Constraint::gbnf(r#"root ::= "ab"+"#).unwrap());
     for (synthetic, drafts) in [
         (Synthetic::llama(), true),
+        (Synthetic::delta_hybrid(), true),
         (Synthetic::recurrent(), false),
         (Synthetic::hybrid(), false),
     ] {

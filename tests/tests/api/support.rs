@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use llama_hip::{
     Chat, ChatOptions, Device, Engine, Error, FetchProgress, FetchStage, GenerateOptions, KvCache,
@@ -143,4 +144,18 @@ pub fn on_weights(report: impl Fn(f64) + Send + Sync) -> impl Fn(FetchProgress<'
             report(progress.done as f64 / progress.total as f64);
         }
     }
+}
+
+/// What `work` gives, and what is logged meanwhile. That is the whole process's log, so use [`in_child`].
+pub fn logged<T>(work: impl FnOnce() -> T) -> (T, String) {
+    static LOG: LazyLock<tempfile::NamedTempFile> = LazyLock::new(|| {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        tracing_subscriber::fmt()
+            .with_writer(log.reopen().unwrap())
+            .init();
+        log
+    });
+    let read = || std::fs::read_to_string(LOG.path()).unwrap();
+    let (before, outcome) = (read().len(), work());
+    (outcome, read().split_off(before))
 }

@@ -34,7 +34,22 @@ fn a_draft_head_or_a_matrix_is_not_the_model() {
 }
 
 #[test]
-fn a_draft_head_comes_only_when_it_is_named() {
+fn a_multi_token_head_comes_with_its_model() {
+    let hub = hub_with(&[
+        "m-Q6_K.gguf",
+        "mtp-m-BF16.gguf",
+        "mtp-m-Q8_0.gguf",
+        "dflash-m-Q8_0.gguf",
+    ]);
+    let model = hub.source("").fetch().unwrap();
+    let files = fs::read_dir(model.parent().unwrap()).unwrap();
+    let mut names = Vec::from_iter(files.map(|file| file.unwrap().file_name()));
+    names.sort();
+    assert_eq!(names, ["m-Q6_K.gguf", "mtp-m-Q8_0.gguf"]);
+}
+
+#[test]
+fn a_draft_head_is_taken_for_the_model_only_when_it_is_named() {
     let hub = hub_with(&["m-UD-Q4_K_XL.gguf", "mtp-m-Q8_0.gguf"]);
     assert_refused(hub.source(":Q8_0").fetch(), "has no Q8_0 file");
     for suffix in [":mtp", ":mtp-m-Q8_0.gguf", "/mtp-m-Q8_0.gguf"] {

@@ -25,7 +25,7 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
             "auto"
         };
         let mut sides = vec![(Side::Ours, ours(programs, args, case, speculate))];
-        if matches!(case, Case::Edit | Case::Prose) {
+        if matches!(case, Case::Edit | Case::Prose | Case::Draft) {
             sides.push((
                 Side::Other("--speculate off"),
                 ours(programs, args, case, "off"),
@@ -52,7 +52,7 @@ fn slots(args: &Args, case: Case) -> usize {
         .streams
         .iter()
         .copied()
-        .filter(|_| case == Case::Generate);
+        .filter(|_| matches!(case, Case::Generate | Case::Draft));
     streams.fold(SLOTS, usize::max)
 }
 
@@ -61,7 +61,7 @@ fn context(args: &Args, case: Case) -> usize {
         Case::Turns | Case::Revise | Case::Prompt | Case::Depth | Case::Switch => {
             args.conversation_tokens + SPARE_TOKENS
         }
-        Case::Edit | Case::Prose | Case::Generate => SPARE_TOKENS,
+        Case::Edit | Case::Prose | Case::Generate | Case::Draft => SPARE_TOKENS,
         Case::Embed => 256,
     }
 }

@@ -10,6 +10,8 @@ pub enum Case {
     Prompt,
     /// Generation after a short prompt, for each number of `--streams` at once.
     Generate,
+    /// The same at temperature 0 with speculation, for a model whose draft head has a known accuracy.
+    Draft,
     /// Generation after a long prompt.
     Depth,
     /// A short new chat follows as many long ones as there are slots.

@@ -8,16 +8,19 @@ use serde_json::{Value, json};
 use super::figure::{Figure, count, figure, words, words_in};
 use crate::server::Server;
 
+const CHAT: &str = "/v1/chat/completions";
 const GENERATED: usize = 192;
 const SHORT_WORDS: usize = 5;
 const SWITCHES: usize = 10;
 
-/// The text is new for each `seed`.
 fn ask(server: &Server, seed: usize, length: usize, tokens: usize) -> Result<(Value, f64)> {
+    server.post(CHAT, &request(seed, length, tokens))
+}
+
+/// The text is new for each `seed`.
+fn request(seed: usize, length: usize, tokens: usize) -> Value {
     let messages = [json!({"role": "user", "content": format!("{seed} {}", words(seed, length))})];
-    let request =
-        json!({"messages": messages, "max_tokens": tokens, "ignore_eos": true, "seed": seed});
-    server.post("/v1/chat/completions", &request)
+    json!({"messages": messages, "max_tokens": tokens, "ignore_eos": true, "seed": seed})
 }
 
 fn repeat(
@@ -39,19 +42,24 @@ pub fn prompt(server: &Server, tokens: usize, repetitions: usize) -> Result<Vec<
     })
 }
 
-pub fn generate(server: &Server, streams: &[usize], repetitions: usize) -> Result<Vec<Figure>> {
+pub fn generate(
+    server: &Server,
+    name: &str,
+    streams: &[usize],
+    repetitions: usize,
+    temperature: f32,
+) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     for &streams in streams {
         figures.extend(repeat(
-            &format!("generate x{streams} t/s"),
+            &format!("{name} x{streams} t/s"),
             repetitions,
             |round| {
                 let started = Instant::now();
                 let client = |stream| {
-                    count(
-                        &ask(server, round * streams + stream, SHORT_WORDS, GENERATED)?.0,
-                        "/completion_tokens",
-                    )
+                    let mut request = request(round * streams + stream, SHORT_WORDS, GENERATED);
+                    request["temperature"] = temperature.into();
+                    count(&server.post(CHAT, &request)?.0, "/completion_tokens")
                 };
                 let tokens = std::thread::scope(|scope| {
                     let clients = Vec::from_iter(

@@ -20,7 +20,10 @@ impl Case {
         let (tokens, repetitions) = (args.conversation_tokens, args.repetitions);
         match self {
             Self::Prompt => throughput::prompt(server, tokens, repetitions),
-            Self::Generate => throughput::generate(server, &args.streams, repetitions),
+            Self::Generate => {
+                throughput::generate(server, "generate", &args.streams, repetitions, 0.8)
+            }
+            Self::Draft => throughput::generate(server, "draft", &args.streams, repetitions, 0.0),
             Self::Depth => throughput::depth(server, tokens, repetitions),
             Self::Switch => throughput::switch(server, tokens, SLOTS),
             Self::Turns => turns(server, tokens),

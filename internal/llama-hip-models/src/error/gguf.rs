@@ -73,6 +73,10 @@ pub enum GgufError {
     #[non_exhaustive]
     ProjectorAsModel { path: PathBuf },
 
+    /// A draft head was given in place of a model.
+    #[non_exhaustive]
+    DraftHeadAsModel { path: PathBuf },
+
     /// Something else was given in place of a LoRA adapter.
     #[non_exhaustive]
     NotAdapter { path: PathBuf },
@@ -159,6 +163,11 @@ impl GgufError {
                 path,
                 "a vision or audio projector, not a language model",
                 "load the GGUF without mmproj in its name",
+            ),
+            Self::DraftHeadAsModel { path } => is(
+                path,
+                "a draft head, which only speeds up another model",
+                "load that model, and name this file as its draft",
             ),
             Self::NotProjector { path } => is(
                 path,

@@ -3,6 +3,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::info::GEMMA_ASSISTANT;
 use super::metadata::Metadata;
 
 const MAX_LAYERS: i128 = 512;
@@ -20,7 +21,11 @@ pub(super) fn check(metadata: &Metadata, architecture: &str) -> Result<(), Strin
         architecture,
     };
     model.within("block_count", 1..=MAX_LAYERS)?;
-    model.within("nextn_predict_layers", 0..=model.largest("block_count") - 1)?;
+    let trunk = i128::from(architecture != GEMMA_ASSISTANT);
+    model.within(
+        "nextn_predict_layers",
+        0..=model.largest("block_count") - trunk,
+    )?;
     model.within("context_length", 1..=MAX_CONTEXT)?;
     model.within("embedding_length", 1..=MAX_EXTENT)?;
     if model.largest("pooling_type") != UNSPECIFIED_POOLING.into() {

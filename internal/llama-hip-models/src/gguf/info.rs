@@ -8,6 +8,9 @@ use super::metadata::Metadata;
 use super::{MetadataValue, ModelDefaults, TensorSummary, split, vocabulary};
 use crate::GgufError;
 
+/// Gemma 4's multi-token head, all of whose blocks count as such.
+pub(super) const GEMMA_ASSISTANT: &str = "gemma4-assistant";
+
 /// What a GGUF file says about its model. Reading it loads no weights and no native library.
 ///
 /// ```no_run
@@ -184,6 +187,20 @@ impl ModelInfo {
     pub fn pooling(&self) -> Option<u32> {
         self.hyperparameter("pooling_type")
             .filter(|&kind| kind != 0 && kind != super::hyperparameters::UNSPECIFIED_POOLING)
+    }
+
+    /// Whether it has a multi-token head, or is one.
+    #[doc(hidden)]
+    pub fn has_draft_head(&self) -> bool {
+        let has_tensors = self.tensors.block_parts.contains("nextn");
+        self.hyperparameter("nextn_predict_layers") > Some(0)
+            && (has_tensors || self.architecture == GEMMA_ASSISTANT)
+    }
+
+    /// Whether it only drafts for another model, from that one's hidden states.
+    pub(crate) fn is_draft_head(&self) -> bool {
+        [GEMMA_ASSISTANT, "eagle3", "dflash"].contains(&&*self.architecture)
+            || self.has_draft_head() && !self.tensors.has_first_block
     }
 
     /// Whether it has a head that scores a whole text, as a reranker does.

@@ -27,7 +27,7 @@ pub(crate) use header::ALIGNMENT;
 pub(crate) use metadata::Kind;
 #[cfg(feature = "import")]
 pub(crate) use raw::RawHeader;
-pub use validate::{validate, validate_adapter, validate_projector};
+pub use validate::{validate, validate_adapter, validate_draft_head, validate_projector};
 
 /// Beside `NAME.FORMAT.gguf`, the file `NAME.` with this is its projector.
 pub(crate) const PROJECTOR_ENDING: &str = "mmproj.gguf";

@@ -44,6 +44,7 @@ pub struct TensorSummary {
     pub expert_blocks: BTreeSet<usize>,
     /// What any block has, such as `attn_sinks`.
     pub block_parts: BTreeSet<String>,
+    pub(super) has_first_block: bool,
 }
 
 impl TensorSummary {
@@ -53,6 +54,7 @@ impl TensorSummary {
         for tensor in tensors {
             let (block, part) = split_name(&tensor.name).unzip();
             summary.block_parts.extend(part.map(str::to_owned));
+            summary.has_first_block |= block == Some(0);
             let is_matrix =
                 tensor.shape[1] > 1 && tensor.name.ends_with(".weight") && tensor.can_multiply();
             let is_only_looked_up = has_own_output && tensor.name == "token_embd.weight";

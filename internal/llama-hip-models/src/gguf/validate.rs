@@ -8,6 +8,15 @@ use crate::GgufError;
 
 /// Reads a model's headers and checks that it can be handed to llama.cpp.
 pub fn validate(path: &Path) -> Result<ModelInfo, GgufError> {
+    let info = validate_draft_head(path)?;
+    if info.is_draft_head() {
+        return Err(GgufError::DraftHeadAsModel { path: path.into() });
+    }
+    Ok(info)
+}
+
+/// The same for a file that may have only a draft head.
+pub fn validate_draft_head(path: &Path) -> Result<ModelInfo, GgufError> {
     let parts = split::read_all(path)?;
     let first = &parts[0];
     if first.metadata.text("general.type").as_deref() == Some("adapter") {

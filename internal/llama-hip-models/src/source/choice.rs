@@ -87,6 +87,18 @@ impl<'a> Ggufs<'a> {
         self.0.iter().filter(is_projector)
     }
 
+    /// Those that hold only a multi-token head, by llama.cpp's convention for their names.
+    pub fn draft_heads(&self) -> impl Iterator<Item = &Gguf<'a>> {
+        let is_head = |gguf: &&Gguf<'a>| {
+            let name = gguf.parts[0].rsplit('/').next().unwrap_or_default();
+            gguf.parts.len() == 1
+                && words(name)
+                    .next()
+                    .is_some_and(|it| it.eq_ignore_ascii_case(HEADS[0]))
+        };
+        self.0.iter().filter(is_head)
+    }
+
     /// The models and the drafts.
     #[cfg(all(feature = "hub", feature = "import"))]
     pub fn runnable(&self) -> impl Iterator<Item = &Gguf<'a>> {
@@ -202,6 +214,11 @@ fn role(path: &str) -> Role {
     } else {
         Role::Model
     }
+}
+
+/// Whether a file's name says that it holds only a draft head.
+pub(super) fn names_a_head(name: &str) -> bool {
+    role(name) == Role::Draft
 }
 
 fn mentions_draft(text: &str) -> bool {

@@ -1,6 +1,8 @@
 //! Turns the name of a model into the path of a GGUF file.
 
 mod choice;
+mod companion;
+mod draft_head;
 mod folder;
 #[cfg(feature = "hub")]
 mod hub;
@@ -10,11 +12,11 @@ mod importer;
 mod installed;
 mod name;
 mod ollama;
-mod projector;
 mod resolver;
 mod settings;
 mod word;
 
+pub use self::draft_head::{draft_head_of, is_draft_head};
 #[cfg(all(feature = "hub", feature = "import"))]
 pub use self::installed::{Installed, Origin, Removal, installed};
 pub use self::resolver::{Found, Resolver};

@@ -5,11 +5,12 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use super::companion::{self, Companion};
 #[cfg(feature = "hub")]
 use super::hub;
 use super::name::Name;
 use super::settings::Settings;
-use super::{folder, ollama, projector};
+use super::{folder, ollama};
 use crate::gguf::ModelDefaults;
 use crate::store::Reporter;
 use crate::{FetchProgress, ModelInfo, Quantize, SourceError};
@@ -105,7 +106,7 @@ impl Resolver {
             #[cfg(feature = "hub")]
             Name::Hub(name) => {
                 let model = hub::fetch(name, &self.settings, wants_projector, reporter)?;
-                let projector = hub::projector_of(&model);
+                let projector = hub::companion_of(Companion::Projector, &model);
                 (model, projector)
             }
             #[cfg(not(feature = "hub"))]
@@ -116,7 +117,8 @@ impl Resolver {
                 });
             }
         };
-        let projector = wants_projector.then(|| projector.or_else(|| projector::beside(&model)));
+        let projector = wants_projector
+            .then(|| projector.or_else(|| companion::beside(Companion::Projector, &model)));
         Ok((model, projector.flatten()))
     }
 }

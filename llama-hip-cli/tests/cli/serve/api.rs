@@ -228,13 +228,37 @@ fn usage_shows_what_the_prompt_cache_and_drafts_saved() {
             "/prompt_tokens_details/cached_tokens",
             "/drafted_tokens",
             "/accepted_tokens",
+            "/drafts/ngram/accepted",
             "/completion_tokens_details/accepted_prediction_tokens",
         ]
         .map(|field| usage.pointer(field).unwrap().as_u64().unwrap() > 30)
     };
-    assert_eq!(last_usage(&[]), [true; 4]);
+    assert_eq!(last_usage(&[]), [true; 5]);
     assert_eq!(
         last_usage(&["--prompt-cache=0", "--speculate=off"]),
-        [false; 4]
+        [false; 5]
     );
+}
+
+#[test]
+fn the_metrics_count_a_draft_heads_tokens_apart() {
+    let head = tests::Head::Known {
+        accuracy: 1.0,
+        context: 0.0,
+    };
+    let server = Server::tiny(
+        Synthetic::delta_hybrid().head(head),
+        &["-n12", "--ignore-eos"],
+    );
+    let answer = server
+        .post(COMPLETIONS, &json!({"prompt": "Hello", "temperature": 0}))
+        .json();
+    let accepted = answer["usage"]["drafts"]["head"]["accepted"]
+        .as_u64()
+        .unwrap();
+    let is_counted = |line: &str| {
+        line.starts_with("llama_hip_accepted_tokens_by_source_total{")
+            && line.ends_with(&format!("source=\"head\"}} {accepted}"))
+    };
+    assert!(accepted > 0 && server.get("/metrics").body.lines().any(is_counted));
 }

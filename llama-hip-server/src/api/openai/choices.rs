@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::marker::PhantomData;
 
 use llama_hip::worker::{Generation, Input};
-use llama_hip::{Event, FinishReason, Output, TokenLogprobs, Usage};
+use llama_hip::{DraftsBySource, Event, FinishReason, Output, TokenLogprobs, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -200,6 +200,8 @@ impl<S: Style> Choices<S> {
             sum(1, |usage| usage.drafted_tokens),
             sum(1, |usage| usage.accepted_tokens),
         );
+        let mut drafts = DraftsBySource::default();
+        choices.iter().for_each(|usage| drafts += usage.drafts);
         json!({
             "prompt_tokens": prompt,
             "completion_tokens": generated,
@@ -207,6 +209,7 @@ impl<S: Style> Choices<S> {
             "prompt_tokens_details": {"cached_tokens": sum(self.copies, |usage| usage.cached_tokens)},
             "drafted_tokens": drafted,
             "accepted_tokens": accepted,
+            "drafts": drafts,
             "completion_tokens_details": {
                 "accepted_prediction_tokens": accepted,
                 "rejected_prediction_tokens": drafted - accepted,

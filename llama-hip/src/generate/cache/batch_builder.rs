@@ -10,6 +10,8 @@ use crate::{Cancel, Token};
 
 /// Fewer cells of other sequences cost less than the kernel that skips them.
 const WORTH_SKIPPING: usize = 4096;
+/// Stands in a record for a filler. No vocabulary has it, so it goes with a draft's rejected tokens.
+const FILLER: Token = 1 << 28;
 
 #[derive(Default)]
 pub(super) struct BatchBuilder {
@@ -37,6 +39,19 @@ impl BatchBuilder {
         (0..count).for_each(|_| self.push(to, sequence, 0, false));
     }
 
+    /// Adds tokens after a draft that is shorter than the batch's others.
+    pub(super) fn pad_draft(&mut self, to: &mut Sequences, sequence: usize, count: usize) {
+        if to.memory != MemoryKind::Recurrent {
+            return self.pad(to, sequence, count);
+        }
+        // Such a state goes back only once after a batch.
+        let record = &mut to.records[sequence];
+        for _ in 0..count {
+            (self.batch).push(0, record.position(record.len()), sequence, false);
+            record.extend(&[FILLER]);
+        }
+    }
+
     /// Starts the batch. If that fails, its sequences are emptied; if it is cancelled, they keep what
     /// came before it.
     pub(super) fn submit(
@@ -60,13 +75,23 @@ impl BatchBuilder {
             let held: usize = to.records.iter().map(|record| record.len()).sum();
             let own = self.batch.sequences().map(|it| to.records[it].len()).min();
             let skips = held - own.unwrap_or(held) >= WORTH_SKIPPING;
-            (to.context().into_iter()).for_each(|context| _ = context.skip_foreign_cells(skips));
+            (to.context().into_iter()).for_each(|context| context.skip_foreign_cells(skips));
         }
         let decoded = (to.context_with(self.factors))
             .and_then(|context| context.decode(&self.batch, interrupt));
         if let Err(failure) = &decoded {
             for (sequence, start) in self.starts(to) {
                 to.rewind(sequence, if failure.is_cancelled { start } else { 0 });
+            }
+        } else if to.memory == MemoryKind::Recurrent {
+            let starts = self.starts(to);
+            let mut counts = (starts.iter()).map(|(&it, start)| to.records[it].len() - start);
+            let (each, sequences) = (
+                self.batch.len() / starts.len(),
+                Vec::from_iter(starts.keys().copied()),
+            );
+            if counts.all(|count| count == each) && to.undoable(&sequences, each - 1) > 0 {
+                to.may_roll_back = sequences;
             }
         }
         for (sequence, length) in self.padded.drain(..) {

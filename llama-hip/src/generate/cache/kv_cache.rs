@@ -10,8 +10,9 @@ use super::rope_factors::RopeFactors;
 use super::sequence_record::{SequenceRecord, common_length};
 use super::sequences::{MemoryKind, SequenceSnapshot, Sequences};
 use crate::media::cells;
-use crate::native::{ChunkSlice, ContextParams, Extent, Failure, TokenKind};
+use crate::native::{ChunkSlice, ContextParams, Extent, Failure, NextToken, TokenKind};
 use crate::plan::SpeedModel;
+use crate::sample::greedy;
 use crate::{Cancel, Error, Model, Result, Token};
 
 /// A template opens a reply in fewer tokens.
@@ -58,7 +59,7 @@ impl KvCacheManager {
             schedule: CheckpointSchedule::new(&sequences)
                 .filter(|_| retention != CacheRetention::Nothing),
             queue: BatchBuilder::default(),
-            takes_drafts: sequences.memory != MemoryKind::Recurrent,
+            takes_drafts: true,
             sequences,
         })
     }
@@ -310,18 +311,52 @@ impl KvCacheManager {
         self.sequences.show(sequence, prompt, piece, cancel)
     }
 
-    /// How many tokens can be tried after the first `length` of a sequence, and be taken back.
-    pub(crate) fn room_for_draft(&self, sequence: usize, length: usize) -> usize {
-        let longest =
-            (self.sequences.cells().min(self.limit())).min(self.factors(sequence).longest_text());
+    /// How many tokens can be tried, and be taken back, after `count` new ones in each of `sequences`.
+    /// The longest of those then has `length`.
+    pub(crate) fn room_for_draft(&self, sequences: &[usize], count: usize, length: usize) -> usize {
+        let longest = (sequences.iter()).map(|&sequence| self.factors(sequence).longest_text());
+        let longest = longest.fold(self.sequences.cells().min(self.limit()), usize::min);
         let has_cells = (self.pool.as_ref()).is_none_or(|pool| pool.has_slack(&self.sequences));
-        usize::from(self.takes_drafts && has_cells) * longest.saturating_sub(length)
+        let room = (longest.saturating_sub(length)).min(self.sequences.undoable(sequences, count));
+        usize::from(self.takes_drafts && has_cells) * room
     }
 
-    /// Adds tokens that each give logits.
-    pub(crate) fn queue_draft(&mut self, sequence: usize, draft: &[Token]) {
+    pub(crate) fn has_head(&self) -> bool {
+        self.sequences.has_head()
+    }
+
+    /// The draft head's `length` tokens to follow each sequence's next token, which is given.
+    pub(crate) fn draft(
+        &mut self,
+        next: &[(usize, Token)],
+        length: usize,
+    ) -> Option<Vec<Vec<Token>>> {
+        let place = |&(sequence, token): &(usize, Token)| {
+            let record = &self.sequences.records[sequence];
+            let position = record.position(record.len());
+            NextToken {
+                sequence,
+                token,
+                position,
+            }
+        };
+        let starts = Vec::from_iter(next.iter().map(place));
+        self.sequences
+            .context()
+            .ok()?
+            .draft(&starts, length, greedy)
+    }
+
+    /// Adds tokens that each give logits, and then fillers up to `length`.
+    pub(crate) fn queue_draft(&mut self, sequence: usize, draft: &[Token], length: usize) {
         (draft.iter())
             .for_each(|&token| self.queue.push(&mut self.sequences, sequence, token, true));
+        (self.queue).pad_draft(&mut self.sequences, sequence, length - draft.len());
+    }
+
+    /// Whether a sequence's last batch can be taken back now, and no longer once anything else is evaluated.
+    pub(crate) fn must_undo_now(&self, sequence: usize) -> bool {
+        self.sequences.may_roll_back.contains(&sequence)
     }
 
     /// Takes back what the last batch put into a sequence and `whole` has not taken, and a part of a

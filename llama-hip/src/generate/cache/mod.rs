@@ -7,6 +7,8 @@ mod batch_builder;
 mod checkpoint_schedule;
 mod checkpoints;
 mod copy_cost;
+#[cfg(test)]
+mod draft_tests;
 mod kv_cache;
 mod pool;
 mod prompt_cache;

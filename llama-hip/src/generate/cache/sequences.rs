@@ -7,7 +7,7 @@ use super::copy_cost::CopyCost;
 use super::rope_factors::RopeFactors;
 use super::sequence_record::SequenceRecord;
 use crate::media::cells;
-use crate::native::{Batch, ChunkSlice, Context, ContextParams, Extent, Failure, Interrupt};
+use crate::native::{Batch, ChunkSlice, ContextParams, Decoder, Extent, Failure, Interrupt};
 use crate::plan::{Lease, Sizes, StateBuffer};
 use crate::{Cancel, Error, Model, Result, Token};
 
@@ -35,7 +35,10 @@ pub(super) struct Sequences {
     pub(super) sizes: Sizes,
     pub(super) costs: CopyCost,
     /// `None` after it failed to grow.
-    context: Option<Context>,
+    context: Option<Decoder>,
+    /// Those whose recurrent state can still take back some of the last batch. llama.cpp does not know
+    /// when it has lost those copies, and would go back to another sequence's.
+    pub(super) may_roll_back: Vec<usize>,
     pub(super) lease: Lease,
 }
 
@@ -48,7 +51,7 @@ impl Sequences {
         let start = |params| {
             model
                 .lease(params)
-                .and_then(|lease| Ok((lease.new_context()?, lease)))
+                .and_then(|lease| Ok((lease.new_decoder()?, lease)))
         };
         let least = params.sized(params.sequences, sizes.least(0)).modest();
         let (context, lease) = match start(first) {
@@ -75,6 +78,7 @@ impl Sequences {
             sizes,
             costs: CopyCost::of(model),
             context: Some(context),
+            may_roll_back: Vec::new(),
             lease,
         };
         sequences.fill_expert_cache();
@@ -96,7 +100,7 @@ impl Sequences {
         }
     }
 
-    pub(super) fn context(&mut self) -> Result<&mut Context, Failure> {
+    pub(super) fn context(&mut self) -> Result<&mut Decoder, Failure> {
         (self.context.as_mut()).ok_or_else(|| Failure::new("there is no context"))
     }
 
@@ -111,8 +115,30 @@ impl Sequences {
         })
     }
 
+    /// How many of a sequence's tokens in a batch can be taken back, if all of `sequences` have `count` before those.
+    pub(super) fn undoable(&self, sequences: &[usize], count: usize) -> usize {
+        if self.memory != MemoryKind::Recurrent {
+            return usize::MAX;
+        }
+        // llama.cpp would split any other batch, and its second part could move the states of the first.
+        let span =
+            (sequences.iter().max().zip(sequences.iter().min())).map(|(max, min)| max - min + 1);
+        let is_whole = self.lease.params().is_pooled || span == Some(sequences.len());
+        let rollback = self
+            .context
+            .as_ref()
+            .filter(|_| is_whole)
+            .map(|it| it.rollback());
+        rollback.map_or(0, |rollback| (rollback + 1).saturating_sub(count))
+    }
+
+    pub(super) fn has_head(&self) -> bool {
+        self.context.as_ref().is_some_and(Decoder::has_head)
+    }
+
     /// The context, ready for a batch with `factors`.
-    pub(super) fn context_with(&mut self, factors: RopeFactors) -> Result<&mut Context, Failure> {
+    pub(super) fn context_with(&mut self, factors: RopeFactors) -> Result<&mut Decoder, Failure> {
+        self.may_roll_back.clear();
         let context = self.context()?;
         if factors != RopeFactors::Fixed {
             context.scale_rope(factors.longest_text())?;
@@ -198,8 +224,11 @@ impl Sequences {
 
     /// Takes back some of the last batch, which even a sliding window allows. Says whether the model could.
     pub(super) fn undo(&mut self, sequence: usize, length: usize) -> bool {
-        let is_done =
-            length >= self.records[sequence].len() || self.truncate(sequence, length).is_ok();
+        let is_possible = self.memory != MemoryKind::Recurrent
+            || length == 0
+            || self.may_roll_back.contains(&sequence);
+        let is_done = length >= self.records[sequence].len()
+            || is_possible && self.truncate(sequence, length).is_ok();
         if !is_done {
             self.fall_back(sequence, length);
         }
@@ -208,6 +237,7 @@ impl Sequences {
 
     fn truncate(&mut self, sequence: usize, length: usize) -> Result<(), Failure> {
         let position = self.records[sequence].position(length);
+        self.may_roll_back.retain(|&other| other != sequence);
         self.context()?.truncate(sequence, position)?;
         self.records[sequence].truncate(length);
         Ok(())
@@ -257,6 +287,7 @@ impl Sequences {
         let states: Vec<_> = carried.map(|sequence| self.state(sequence)).collect();
         // The old one goes first: both may not fit.
         self.context = None;
+        self.may_roll_back.clear();
         let emptied = (self.records.iter()).map(|record| SequenceRecord::new(record.factors()));
         let emptied = emptied.collect();
         let records = std::mem::replace(&mut self.records, emptied);
@@ -277,11 +308,11 @@ impl Sequences {
     fn allocate(&mut self, smaller: [ContextParams; 2]) -> Result<()> {
         let refusal = self
             .lease
-            .new_context()
+            .new_decoder()
             .map(|context| self.context = Some(context));
         for params in smaller {
             if self.context.is_none() && self.lease.change(params, 0).is_ok() {
-                self.context = self.lease.new_context().ok();
+                self.context = self.lease.new_decoder().ok();
             }
         }
         refusal
@@ -316,7 +347,7 @@ impl Sequences {
     /// Gives a sequence a whole state that it has room for, or else leaves it empty.
     pub(super) fn take_over(&mut self, sequence: usize, record: SequenceRecord, state: &[u8]) {
         self.clear(sequence);
-        let restore = |context: &mut Context| context.restore(sequence, Extent::Whole, state);
+        let restore = |context: &mut Decoder| context.restore(sequence, Extent::Whole, state);
         match self.context().and_then(restore).inspect_err(report) {
             Ok(()) => self.records[sequence] = record,
             Err(_) => self.clear(sequence),

@@ -5,7 +5,7 @@ const EXPECTED_WEIGHT: f32 = 4.0;
 /// What each outcome leaves of the weight of those before it.
 const FADING: f32 = 0.97;
 /// The same for a step with no outcome.
-const IDLE_FADING: f32 = 0.995;
+const IDLE_FADING: f32 = 0.998;
 
 #[derive(Clone, Copy)]
 pub(super) struct AcceptanceRate {
@@ -37,4 +37,13 @@ impl AcceptanceRate {
         self.hits *= IDLE_FADING;
         self.tries *= IDLE_FADING;
     }
+}
+
+/// How many of the first `length` tokens are expected to be accepted, given each one's chance if it is reached.
+pub(super) fn accepted(chances: impl Iterator<Item = f32>, length: usize) -> f32 {
+    let reached = chances.take(length).scan(1.0, |reached, chance| {
+        *reached *= chance;
+        Some(*reached)
+    });
+    reached.sum()
 }

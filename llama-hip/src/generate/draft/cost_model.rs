@@ -25,7 +25,7 @@ pub(super) struct CostModel {
     measured: Option<[f32; ContextParams::DRAFT_ROWS]>,
     /// For a batch of another shape than the last, whose graph must be built again.
     reshaping: f32,
-    /// The least that a draft model's pass takes, however small it is.
+    /// The least that a draft model's pass takes, however small it is. A head's takes half that, as it has few layers.
     least_pass: f32,
 }
 
@@ -87,6 +87,11 @@ impl CostModel {
         (draft / model).max(self.least_pass)
     }
 
+    /// One pass of a head that has this `share` of the weights that a token is multiplied with.
+    pub(super) fn of_head(self, share: f32) -> f32 {
+        share.max(self.least_pass / 2.0)
+    }
+
     fn of_pass(self, rows: usize) -> f32 {
         if let Some(passes) = &self.measured {
             return passes[rows.clamp(1, passes.len()) - 1];
@@ -97,8 +102,8 @@ impl CostModel {
     }
 
     /// What a batch of `rows` costs with `drafted` more, as a multiple of what it does without.
-    /// Making the drafts takes `making`.
-    pub(super) fn factor(self, rows: usize, drafted: usize, making: f32) -> f32 {
-        (self.of_pass(rows + drafted) + self.reshaping + making) / self.of_pass(rows)
+    /// Making the drafts takes `making`, and the batch bears the cost of `reshapes` new graphs.
+    pub(super) fn factor(self, rows: usize, drafted: usize, making: f32, reshapes: f32) -> f32 {
+        (self.of_pass(rows + drafted) + reshapes * self.reshaping + making) / self.of_pass(rows)
     }
 }

@@ -1,5 +1,8 @@
 //! Drafts from a second model.
 
+use super::acceptance::accepted;
+use super::proposer::{DecodePass, DraftingJob, Proposer, Terms};
+use super::usage::Source;
 use crate::generate::cache::{CacheRetention, KvCacheManager};
 use crate::media::cells::is_cell;
 use crate::sample::likeliest;
@@ -14,15 +17,18 @@ pub(super) struct DraftModel {
     cache: KvCacheManager,
     /// The most tokens that it sees.
     window: usize,
+    /// Of one pass.
+    cost: f32,
 }
 
 impl DraftModel {
-    pub(super) fn new(model: &Model) -> Result<Self> {
+    pub(super) fn new(model: &Model, cost: f32) -> Result<Self> {
         let cache = KvCacheManager::new(model, model.plan().context, CacheRetention::Nothing)?;
         let trained = model.info().context_length().unwrap_or(u32::MAX);
         Ok(Self {
             window: cache.limit().min(trained as usize),
             cache,
+            cost,
         })
     }
 
@@ -34,7 +40,7 @@ impl DraftModel {
     }
 
     /// Whether it is near enough to the end of `text` to draft. If not, it reads on.
-    pub(super) fn catches_up(&mut self, text: &[Token]) -> bool {
+    fn catches_up(&mut self, text: &[Token]) -> bool {
         let seen = self.seen(text);
         let next = self.cache.overlap(0, seen) + TOKENS_A_STEP;
         if next < seen.len() {
@@ -45,7 +51,7 @@ impl DraftModel {
     }
 
     /// Up to `length` tokens to follow `text`. Where it fails, there are fewer.
-    pub(super) fn draft(&mut self, text: &[Token], length: usize) -> Vec<Token> {
+    fn draft(&mut self, text: &[Token], length: usize) -> Vec<Token> {
         let mut seen = self.seen(text).to_vec();
         let given = seen.len();
         while seen.len() < given + length
@@ -58,5 +64,38 @@ impl DraftModel {
             }
         }
         seen.split_off(given)
+    }
+}
+
+impl Proposer for DraftModel {
+    fn source(&self) -> Source {
+        Source::Model
+    }
+
+    /// Its passes are not shared, so it serves a lone job.
+    fn terms(&self, pass: DecodePass, _: &[DraftingJob<'_>], _: &KvCacheManager) -> Option<Terms> {
+        (pass.jobs == 1).then_some(Terms {
+            cost: self.cost,
+            is_steady: false,
+        })
+    }
+
+    fn expected(&self, job: &DraftingJob<'_>, length: usize) -> f32 {
+        accepted(
+            std::iter::repeat(job.state.chance_of(Source::Model)),
+            length,
+        )
+    }
+
+    fn propose(
+        &mut self,
+        jobs: &[DraftingJob<'_>],
+        length: usize,
+        _: &mut KvCacheManager,
+    ) -> Option<Vec<Vec<Token>>> {
+        let draft = |job: &DraftingJob<'_>| {
+            (self.catches_up(job.text)).then(|| self.draft(job.text, length))
+        };
+        jobs.iter().map(draft).collect()
     }
 }

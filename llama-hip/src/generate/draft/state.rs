@@ -2,6 +2,7 @@
 
 use super::acceptance::AcceptanceRate;
 use super::ngrams::NgramIndex;
+use super::usage::Source;
 use crate::Token;
 
 /// From which length of a match on, and how often it is expected to go on.
@@ -18,9 +19,10 @@ const EXPECTED_OF_A_MODEL: f32 = 0.75;
 pub(crate) struct DraftState {
     ngrams: NgramIndex,
     by_length: [AcceptanceRate; EXPECTED.len()],
-    of_model: AcceptanceRate,
-    /// What the draft model last proposed, and has not been told the truth about.
-    from_model: Vec<Token>,
+    /// By source.
+    rates: [AcceptanceRate; Source::COUNT],
+    /// The last draft, until the truth is known.
+    proposed: (Source, Vec<Token>),
 }
 
 fn class(length: usize) -> usize {
@@ -33,17 +35,18 @@ impl DraftState {
         Self {
             ngrams: NgramIndex::new(prompt),
             by_length: EXPECTED.map(|(_, chance)| AcceptanceRate::expecting(chance)),
-            of_model: AcceptanceRate::expecting(EXPECTED_OF_A_MODEL),
-            from_model: Vec::new(),
+            rates: [AcceptanceRate::expecting(EXPECTED_OF_A_MODEL); Source::COUNT],
+            proposed: Default::default(),
         }
     }
 
     /// Learns from what `text` has gained. Each match is scored, drafted or not, so that costs no row.
     pub(crate) fn follow(&mut self, text: &[Token]) {
         let known = self.ngrams.len();
-        self.of_model.fade();
-        for (draft_token, &token) in self.from_model.drain(..).zip(&text[known..]) {
-            self.of_model.record(draft_token == token);
+        self.rates.iter_mut().for_each(AcceptanceRate::fade);
+        let (source, draft) = std::mem::take(&mut self.proposed);
+        for (draft_token, &token) in draft.into_iter().zip(&text[known..]) {
+            self.rates[source as usize].record(draft_token == token);
             if draft_token != token {
                 break;
             }
@@ -75,11 +78,12 @@ impl DraftState {
         followed.iter().copied().cycle()
     }
 
-    pub(super) fn chance_of_model(&self) -> f32 {
-        self.of_model.chance()
+    /// The chance of each token from that source, if those before it are right.
+    pub(super) fn chance_of(&self, source: Source) -> f32 {
+        self.rates[source as usize].chance()
     }
 
-    pub(super) fn await_verdict(&mut self, from_model: &[Token]) {
-        from_model.clone_into(&mut self.from_model);
+    pub(super) fn await_verdict(&mut self, source: Source, draft: &[Token]) {
+        self.proposed = (source, draft.to_vec());
     }
 }

@@ -17,8 +17,8 @@ mod update;
 use std::path::{Path, PathBuf};
 
 use super::choice::Ggufs;
+use super::companion::{self, Companion};
 use super::hub_name::HubName;
-use super::projector;
 use super::settings::Settings;
 use crate::SourceError;
 use crate::store::Reporter;
@@ -75,8 +75,8 @@ pub(super) fn fetch(
     earlier.ok_or(error)
 }
 
-/// The projector in the snapshot that holds `model`.
-pub(super) fn projector_of(model: &Path) -> Option<PathBuf> {
+/// The one in the snapshot that holds `model`.
+pub(super) fn companion_of(kind: Companion, model: &Path) -> Option<PathBuf> {
     let is_snapshot = |folder: &&Path| {
         folder
             .parent()
@@ -86,5 +86,9 @@ pub(super) fn projector_of(model: &Path) -> Option<PathBuf> {
     let files = cache::files(snapshot);
     let files: Vec<_> = files.iter().map(String::as_str).collect();
     let model = ggml_hip_layout::files::slashed(model.strip_prefix(snapshot).ok()?);
-    Some(snapshot.join(projector::in_repository(&Ggufs::among(&files), &model)?))
+    Some(snapshot.join(companion::in_repository(
+        kind,
+        &Ggufs::among(&files),
+        &model,
+    )?))
 }

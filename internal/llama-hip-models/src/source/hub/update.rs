@@ -9,8 +9,8 @@ use super::local::LocalCopies;
 use super::model::{CONFIG, Model};
 use super::{checksum, download};
 use crate::source::choice::Ggufs;
+use crate::source::companion::{self, Companion};
 use crate::source::importer::Importer;
-use crate::source::projector;
 use crate::store::{Reporter, files};
 use crate::{ModelInfo, SourceError};
 
@@ -64,11 +64,13 @@ impl Update<'_> {
             ModelInfo::read(&path)?;
         }
         let paths: Vec<_> = self.listing.files.keys().map(String::as_str).collect();
-        let projector = projector::in_repository(&Ggufs::among(&paths), parts[0]);
-        if let Some(projector) = projector.filter(|_| self.local.wants_projector) {
-            match self.fill_snapshot(&[projector], reporter) {
+        let ggufs = Ggufs::among(&paths);
+        let projector = self.local.wants_projector.then_some(Companion::Projector);
+        let kinds = projector.into_iter().chain([Companion::DraftHead]);
+        for file in kinds.filter_map(|kind| companion::in_repository(kind, &ggufs, parts[0])) {
+            match self.fill_snapshot(&[file], reporter) {
                 Err(SourceError::Cancelled) => return Err(SourceError::Cancelled),
-                Err(error) => tracing::warn!(%error, "going on without {projector}"),
+                Err(error) => tracing::warn!(%error, "going on without {file}"),
                 Ok(()) => {}
             }
         }

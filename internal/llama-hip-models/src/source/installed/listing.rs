@@ -8,9 +8,10 @@ use super::entry::{Installed, Origin};
 use crate::SourceError;
 use crate::import::{self, Import};
 use crate::source::choice::Ggufs;
+use crate::source::companion::{self, Companion};
 use crate::source::hub::{self, CachedRepository};
+use crate::source::ollama;
 use crate::source::settings::Settings;
-use crate::source::{ollama, projector};
 
 /// The downloads, the imports and Ollama's models, by name. What else the hub's own tools have put
 /// in their cache is left out.
@@ -87,11 +88,9 @@ fn downloads(held: &CachedRepository) -> Vec<Installed> {
                 Some(label) => format!("{}:{label}", held.name),
                 None => format!("{}/{}", held.name, gguf.parts[0]),
             };
-            let parts = gguf
-                .parts
-                .iter()
-                .copied()
-                .chain(projector::in_repository(&ggufs, gguf.parts[0]));
+            let companions = [Companion::Projector, Companion::DraftHead]
+                .map(|kind| companion::in_repository(kind, &ggufs, gguf.parts[0]));
+            let parts = (gguf.parts.iter().copied()).chain(companions.into_iter().flatten());
             models.push(Installed {
                 name,
                 origin: Origin::Download,
@@ -110,6 +109,6 @@ fn title(import: &Path) -> String {
 fn with_projector(import: &Path) -> Vec<PathBuf> {
     [import.to_owned()]
         .into_iter()
-        .chain(projector::of_import(import))
+        .chain(companion::of_import(import))
         .collect()
 }

@@ -1,0 +1,184 @@
+//! A draft head's state goes wherever its sequence goes, and a recurrent state goes back only where it can.
+//!
+//! The head is random, so its drafts depend on every hidden state and on its own KV cache.
+
+use tests::{Gguf, Head, Rng, Synthetic, WeightType};
+
+use super::{CacheRetention, KvCacheManager};
+use crate::{Device, KvCache, Model, ModelOptions, Token};
+
+const LENGTH: usize = 3;
+
+fn hybrid() -> Synthetic {
+    Synthetic::delta_hybrid()
+        .weights(WeightType::F32)
+        .head(Head::Random)
+        .context_length(8192)
+}
+
+fn load(model: &Gguf, head: Option<&Gguf>) -> Model {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, beside] = ["m.gguf", "mtp-m.gguf"].map(|name| folder.path().join(name));
+    model.write(&path).unwrap();
+    head.iter().for_each(|head| head.write(&beside).unwrap());
+    let options = ModelOptions::new()
+        .device(Device::Cpu)
+        .threads(1)
+        .mmap(false);
+    (options
+        .kv_cache(KvCache::F32)
+        .flash_attention(false)
+        .load(path))
+    .unwrap()
+}
+
+fn pool(model: &Model, sequences: usize) -> KvCacheManager {
+    let mut params = model.plan().context;
+    params.is_pooled = true;
+    let params = params.sized(sequences, model.context_size());
+    KvCacheManager::new(model, params, CacheRetention::Prompts(None)).unwrap()
+}
+
+fn letters(seed: u64, count: usize) -> Vec<Token> {
+    let mut rng = Rng::new(seed);
+    (0..count).map(|_| 97 + rng.below(26) as Token).collect()
+}
+
+/// What the head drafts after `text` and each of some further tokens.
+fn drafts(cache: &mut KvCacheManager, sequence: usize, text: &[Token]) -> Vec<Token> {
+    cache.evaluate(sequence, text).unwrap();
+    cache.release(sequence);
+    let draft = |token| cache.draft(&[(sequence, token)], LENGTH).unwrap().concat();
+    (97..103).flat_map(draft).collect()
+}
+
+fn fresh_drafts(model: &Model, text: &[Token]) -> Vec<Token> {
+    drafts(&mut pool(model, 1), 0, text)
+}
+
+/// The numbers are what the driver in llama.cpp 1.0's `common/speculative.cpp`, which llama-server
+/// runs, drafts on the same weights: `synth delta-hybrid-head` and `synth gemma4-head`.
+#[test]
+fn the_head_drafts_what_upstreams_driver_does() {
+    const OF_THE_HYBRID: [Token; 18] = [
+        305, 335, 290, 81, 169, 193, 263, 176, 271, 231, 365, 353, 335, 4, 343, 124, 93, 197,
+    ];
+    const OF_GEMMA: [Token; 18] = [
+        297, 65, 4, 342, 318, 377, 256, 48, 251, 373, 375, 340, 342, 86, 203, 114, 15, 165,
+    ];
+    let text = Vec::from_iter((0..600).map(|index| 97 + index * index % 23));
+    let (model, head) = hybrid().with_head_apart();
+    for model in [load(&hybrid().gguf(), None), load(&model, Some(&head))] {
+        assert_eq!(fresh_drafts(&model, &text), OF_THE_HYBRID);
+    }
+    let (model, head) = Synthetic::gemma4()
+        .weights(WeightType::F32)
+        .with_head_apart();
+    assert_eq!(fresh_drafts(&load(&model, Some(&head)), &text), OF_GEMMA);
+}
+
+#[test]
+fn it_drafts_the_same_from_each_cache() {
+    let model = load(&hybrid().gguf(), None);
+    let mut cache = pool(&model, 2);
+    let [first, second, long] =
+        [(1, 200), (2, 150), (3, 4200)].map(|(seed, count)| letters(seed, count));
+    let extended = |text: &[Token], seed| [text, &letters(seed, 2)].concat();
+    let mut check = |name, sequence, text: &[Token], cached| {
+        cache.reuse(sequence, text).unwrap();
+        cache.begin(sequence, text);
+        assert!(cache.tokens(sequence).len() >= cached, "{name}");
+        assert_eq!(
+            drafts(&mut cache, sequence, text),
+            fresh_drafts(&model, text),
+            "{name}"
+        );
+    };
+    check("new", 0, &first, 0);
+    check("continued", 0, &extended(&first, 4), 200);
+    check("from a checkpoint", 0, &extended(&first[..197], 5), 160);
+    check("from another slot", 1, &extended(&first[..170], 6), 160);
+    check("another conversation", 0, &second, 0);
+    check("yet another", 0, &long[..4000], 0);
+    check("grown", 0, &long, 4000);
+    check("from the prompt cache", 0, &extended(&second, 7), 150);
+}
+
+#[test]
+fn it_drafts_the_same_from_a_state_that_was_saved_in_slices_or_whole() {
+    let model = load(&hybrid().gguf(), None);
+    let (text, other) = (letters(1, 4000), letters(2, 50));
+    let longer = [&text[..], &[97]].concat();
+    let mut cache = pool(&model, 1);
+    drafts(&mut cache, 0, &text);
+    let snapshot = cache.save(0).unwrap();
+    assert!(std::iter::from_fn(|| cache.save_ahead().then_some(())).count() > 1);
+    drafts(&mut cache, 0, &other);
+    cache.reuse(0, &longer).unwrap();
+    let mut restored = pool(&model, 1);
+    restored.restore(0, snapshot);
+    for mut cache in [cache, restored] {
+        assert_eq!(cache.tokens(0), text);
+        assert_eq!(
+            drafts(&mut cache, 0, &longer),
+            fresh_drafts(&model, &longer)
+        );
+    }
+}
+
+#[test]
+fn a_state_without_the_heads_part_serves_but_changes_its_drafts() {
+    let (whole, (headless, _)) = (hybrid().gguf(), hybrid().with_head_apart());
+    let (model, text) = (load(&whole, None), letters(1, 100));
+    let mut plain = pool(&load(&headless, None), 1);
+    plain.evaluate(0, &text[..99]).unwrap();
+    let mut cache = pool(&model, 1);
+    cache.restore(0, plain.save(0).unwrap());
+    assert_eq!(cache.tokens(0), &text[..99]);
+    assert_ne!(drafts(&mut cache, 0, &text), fresh_drafts(&model, &text));
+}
+
+/// Three sequences of 20 tokens, of which the second has then tried a draft.
+fn after_a_draft(model: &Model) -> (KvCacheManager, [Vec<Token>; 3]) {
+    let (mut cache, texts) = (pool(model, 3), [1, 2, 3].map(|seed| letters(seed, 24)));
+    for (sequence, text) in texts.iter().enumerate() {
+        cache.evaluate(sequence, &text[..20]).unwrap();
+    }
+    cache.queue(1, &texts[1][..21], 1);
+    cache.queue_draft(1, &[texts[1][21], 65], LENGTH);
+    cache.submit(None).unwrap();
+    (cache, texts)
+}
+
+#[track_caller]
+fn assert_as_fresh(model: &Model, cache: &mut KvCacheManager, text: &[Token]) {
+    let mut fresh = pool(model, 1);
+    let pairs = cache
+        .evaluate(1, text)
+        .unwrap()
+        .iter()
+        .zip(fresh.evaluate(0, text).unwrap());
+    assert!(pairs.into_iter().all(|(a, b)| (a - b).abs() < 2e-3));
+    let draft =
+        |cache: &mut KvCacheManager, sequence| cache.draft(&[(sequence, 97)], LENGTH).unwrap();
+    assert_eq!(draft(cache, 1), draft(&mut fresh, 0));
+}
+
+#[test]
+fn a_rejected_draft_leaves_no_trace_when_other_batches_then_move_the_state() {
+    let model = load(&hybrid().gguf(), None);
+    for is_in_time in [true, false] {
+        let (mut cache, texts) = after_a_draft(&model);
+        if is_in_time {
+            cache.drop_rejected(1, &texts[1]);
+            assert_eq!(cache.tokens(1).len(), 22);
+        }
+        // Their states are made neighbours, at the cost of the second's copies.
+        for sequence in [0, 2] {
+            cache.queue(sequence, &texts[sequence], 4);
+        }
+        cache.submit(None).unwrap();
+        cache.drop_rejected(1, &texts[1]);
+        assert_as_fresh(&model, &mut cache, &texts[1]);
+    }
+}

@@ -1,0 +1,89 @@
+//! The tokens of one sequence that the model has evaluated, and its draft head has not.
+
+use crate::Token;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Backlog {
+    /// The position of the first of them.
+    start: usize,
+    tokens: Vec<Token>,
+    /// The hidden state before each token, and then that of the last.
+    states: Vec<f32>,
+}
+
+impl Backlog {
+    /// An empty one at `position`, after a token whose hidden state is `state`.
+    pub(super) fn at(position: usize, state: Vec<f32>) -> Self {
+        Self {
+            start: position,
+            tokens: Vec::new(),
+            states: state,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    /// The position of the next token.
+    pub(super) fn end(&self) -> usize {
+        self.start + self.len()
+    }
+
+    fn width(&self) -> usize {
+        self.states.len() / (self.len() + 1)
+    }
+
+    pub(super) fn last_state(&self) -> &[f32] {
+        &self.states[self.len() * self.width()..]
+    }
+
+    /// Each token with its position, and the hidden state before it.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (Token, usize, &[f32])> {
+        let placed = self.tokens.iter().zip(self.start..);
+        (placed.zip(self.states.chunks_exact(self.width())))
+            .map(|((&token, position), state)| (token, position, state))
+    }
+
+    /// Tokens that do not lead up to `position` are dropped.
+    pub(super) fn push(&mut self, token: Token, position: usize, state: &[f32]) {
+        if position != self.end() {
+            self.restart(position);
+        }
+        self.tokens.push(token);
+        self.states.extend(state);
+    }
+
+    /// Forgets the tokens, and goes on at `position`.
+    pub(super) fn restart(&mut self, position: usize) {
+        *self = Self::at(position, self.last_state().to_vec());
+    }
+
+    /// Drops the tokens from `position` on. Says whether the head has none of those.
+    pub(super) fn truncate(&mut self, position: usize) -> bool {
+        let width = self.width();
+        let Some(kept) = position.checked_sub(self.start) else {
+            // The hidden state before that place is gone. Without it, one cell of the head's is a little off.
+            *self = Self::at(position, vec![0.0; width]);
+            return false;
+        };
+        self.tokens.truncate(kept);
+        self.states.truncate((self.len() + 1) * width);
+        true
+    }
+}
+
+#[test]
+fn each_token_is_paired_with_the_state_before_it() {
+    let mut backlog = Backlog::at(5, vec![4.0; 2]);
+    for position in 5..9 {
+        backlog.push(100 + position as Token, position, &[position as f32; 2]);
+    }
+    assert!(backlog.truncate(7));
+    let entries = Vec::from_iter(backlog.entries());
+    assert_eq!(entries, [(105, 5, &[4.0; 2][..]), (106, 6, &[5.0; 2][..])]);
+    assert_eq!((backlog.end(), backlog.last_state()), (7, &[6.0; 2][..]));
+
+    assert!(!backlog.truncate(3));
+    assert_eq!(backlog, Backlog::at(3, vec![0.0; 2]));
+}
