@@ -15,6 +15,7 @@ use crate::native;
 /// | Name | Meaning | Cargo features |
 /// |---|---|---|
 /// | `FILE` | a GGUF file, or the first part of a split one | |
+/// | `FILE:QUANT` | an F16, BF16 or F32 GGUF, quantised once | `import` |
 /// | `FOLDER[:QUANT]` | safetensors, imported once, else the GGUF in it | `import` for safetensors |
 /// | `hf:OWNER/REPO[@REVISION][:QUANT]` | a GGUF on Hugging Face, else its safetensors | `hub`, and `import` for safetensors |
 /// | `hf:OWNER/REPO[@REVISION]/FILE.gguf` | that file | `hub` |
@@ -105,6 +106,34 @@ impl Source {
     /// Its header and files, if those need no download and no import.
     pub fn find(&self) -> Result<Found, SourceError> {
         self.0.find()
+    }
+
+    /// Reads a name as people type it, as the `llama-hip` command does. Where no such path exists,
+    /// it means the one [installed](crate::installed) model that has it in its name, in any letter
+    /// case; and `OWNER/REPO` means Hugging Face. Any other source is given back as it is.
+    ///
+    /// ```no_run
+    /// let model = llama_hip::Model::load(llama_hip::Source::parse("smollm2")?.lookup()?)?;
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn lookup(&self) -> Result<Self, SourceError> {
+        self.0.lookup().map(Self)
+    }
+
+    /// What [`parse`](Self::parse) reads as this source. Unlike its `Display`, it keeps a path that is no Unicode.
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn to_os_string(&self) -> std::ffi::OsString {
+        self.0.spelling()
+    }
+
+    /// Asks Hugging Face which quantisations the repository has, and downloads none. The smallest
+    /// comes first. A name with a quantisation or a file gives only that, and a local one gives none.
+    ///
+    /// [`ModelOptions::estimate`](crate::ModelOptions::estimate) says how each would fit.
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn variants(&self) -> Result<Vec<llama_hip_models::Variant>, SourceError> {
+        self.0.variants()
     }
 
     /// Plans to delete this download or import, but for any file that another model needs. With

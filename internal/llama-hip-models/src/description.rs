@@ -4,15 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::{Found, MetadataValue, ModelInfo};
+use crate::{Found, ModelInfo};
 
-/// By `general.file_type`.
-const QUANTIZATIONS: &[&str] = &[
-    "F32", "F16", "Q4_0", "Q4_1", "", "", "", "Q8_0", "Q5_0", "Q5_1", "Q2_K", "Q3_K_S", "Q3_K_M",
-    "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K", "IQ2_XXS", "IQ2_XS", "Q2_K_S",
-    "IQ3_XS", "IQ3_XXS", "IQ1_S", "IQ4_NL", "IQ3_S", "IQ3_M", "IQ2_S", "IQ2_M", "IQ4_XS", "IQ1_M",
-    "BF16", "", "", "", "TQ1_0", "TQ2_0", "MXFP4", "NVFP4", "Q1_0", "Q2_0", "F8_E4M3",
-];
 const RANK_POOLING: u32 = 4;
 
 #[derive(Debug)]
@@ -49,13 +42,7 @@ impl Description {
     }
 
     pub fn quantization(&self) -> Option<&'static str> {
-        let Some(MetadataValue::Integer(number)) = self.info.get("general.file_type") else {
-            return None;
-        };
-        QUANTIZATIONS
-            .get(usize::try_from(number).ok()?)
-            .copied()
-            .filter(|name| !name.is_empty())
+        self.info.quantization()
     }
 
     /// As in 135M or 8.0B.

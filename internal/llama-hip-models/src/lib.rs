@@ -23,7 +23,7 @@ pub use error::{GgufError, SourceError};
 pub use gguf::{MetadataList, MetadataValue, ModelDefaults, ModelInfo};
 pub use source::{Found, Resolver, Settings, Token};
 #[cfg(all(feature = "hub", feature = "import"))]
-pub use source::{Installed, Origin, Removal, installed};
+pub use source::{Installed, Origin, Removal, Variant, installed};
 pub use store::{FetchProgress, FetchStage};
 
 /// Writes the GGUF at the first path to the second, with weights of a type such as `Q4_K_M`. It is the

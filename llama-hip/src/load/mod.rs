@@ -2,6 +2,8 @@
 
 mod candidate;
 mod draft;
+#[cfg(all(feature = "hub", feature = "import"))]
+mod estimate;
 mod fetched;
 mod loader;
 #[cfg(all(test, target_os = "linux"))]

@@ -41,6 +41,10 @@ pub struct Request {
 #[derive(Default)]
 pub struct State {
     pub files: BTreeMap<String, Vec<u8>>,
+    /// The listed sizes of files of which only the start is held.
+    pub sizes: BTreeMap<String, usize>,
+    /// The bytes of all answers' bodies.
+    pub sent: usize,
     pub commit: u32,
     /// The token that the repository demands.
     pub token: Option<&'static str>,
@@ -180,12 +184,17 @@ impl Request {
     }
 
     fn offset(&self) -> usize {
-        self.headers.get("range").map_or(0, |range| {
-            range
-                .trim_matches(|c: char| !c.is_numeric())
-                .parse()
-                .unwrap()
-        })
+        self.range().0
+    }
+
+    /// The first byte that it wants, and the last if it says.
+    fn range(&self) -> (usize, Option<usize>) {
+        let range = self
+            .headers
+            .get("range")
+            .map_or("0-", |it| &it["bytes=".len()..]);
+        let (first, last) = range.split_once('-').unwrap();
+        (first.parse().unwrap(), last.parse().ok())
     }
 }
 
@@ -223,6 +232,7 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
             .target
             .starts_with('/')
             .then(|| state.answer(&request));
+        state.sent += response.as_ref().map_or(0, |it| it.body.len());
         state.requests.push(request);
         match response {
             _ if state.is_down => return Ok(()),
@@ -272,7 +282,7 @@ impl State {
                 return Response::new(404, "X-Error-Code: RevisionNotFound\r\n".into(), "");
             }
             let answer = json!({ "sha": commit }).to_string();
-            download(answer.as_bytes(), 0, self.api_faults.pop_front())
+            download(answer.as_bytes(), (0, None), self.api_faults.pop_front())
         } else if let Some(cursor) = request.target.strip_prefix(&tree) {
             let start = cursor
                 .strip_prefix("&cursor=")
@@ -282,7 +292,7 @@ impl State {
                 .iter()
                 .skip(start)
                 .take(PAGE_ENTRIES)
-                .map(tree_entry)
+                .map(|file| tree_entry(file, &self.sizes))
                 .collect();
             let next = start + PAGE_ENTRIES;
             let link = format!(
@@ -306,24 +316,28 @@ impl State {
                 "",
             )
         } else if let Some(bytes) = request.file().and_then(|file| self.files.get(&file)) {
-            download(bytes, request.offset(), self.faults.pop_front())
+            download(bytes, request.range(), self.faults.pop_front())
         } else {
             plain(404, String::new())
         }
     }
 }
 
-fn download(bytes: &[u8], offset: usize, fault: Option<Fault>) -> Response {
+fn download(
+    bytes: &[u8],
+    (offset, last): (usize, Option<usize>),
+    fault: Option<Fault>,
+) -> Response {
     let mut response = match (fault, bytes.len()) {
         (Some(Fault::Status(status)), _) => Response::new(status, String::new(), ""),
         (Some(Fault::Limited(headers)), _) => Response::new(429, headers.into(), ""),
         (Some(Fault::IgnoreRange), _) => Response::new(200, String::new(), bytes),
-        _ if offset == 0 => Response::new(200, String::new(), bytes),
-        (_, size) => Response::new(
-            206,
-            format!("Content-Range: bytes {offset}-{}/{size}\r\n", size - 1),
-            &bytes[offset..],
-        ),
+        _ if offset == 0 && last.is_none() => Response::new(200, String::new(), bytes),
+        (_, size) => {
+            let last = last.unwrap_or(size - 1);
+            let header = format!("Content-Range: bytes {offset}-{last}/{size}\r\n");
+            Response::new(206, header, &bytes[offset..=last])
+        }
     };
     if let Some(Fault::FlipLastByte) = fault {
         *response.body.last_mut().unwrap() ^= 1;
@@ -331,8 +345,8 @@ fn download(bytes: &[u8], offset: usize, fault: Option<Fault>) -> Response {
     Response { fault, ..response }
 }
 
-fn tree_entry((path, bytes): (&String, &Vec<u8>)) -> Value {
-    let size = bytes.len();
+fn tree_entry((path, bytes): (&String, &Vec<u8>), sizes: &BTreeMap<String, usize>) -> Value {
+    let size = sizes.get(path).copied().unwrap_or(bytes.len());
     if path.ends_with(".json") {
         let oid = hex(&Sha1::new_with_prefix(format!("blob {size}\0"))
             .chain_update(bytes)

@@ -17,6 +17,7 @@ mod transformers;
 mod upgrades;
 mod validation;
 mod variables;
+mod variants;
 mod waiting;
 
 use std::fmt::{Debug, Display};

@@ -118,6 +118,22 @@ pub enum SourceError {
     #[non_exhaustive]
     NotFetched { name: String },
 
+    /// The name is no path, and no part of an installed model's name.
+    #[non_exhaustive]
+    NotInstalled { name: String, nearest: Vec<String> },
+
+    /// The name is a part of several installed models' names.
+    #[non_exhaustive]
+    Ambiguous { name: String, choices: Vec<String> },
+
+    /// The download is larger than what is free on its disk.
+    #[non_exhaustive]
+    NoRoom {
+        path: PathBuf,
+        needed: u64,
+        free: u64,
+    },
+
     /// The model is not one that can be removed.
     #[non_exhaustive]
     NotRemovable {
@@ -156,6 +172,32 @@ impl SourceError {
             Self::NotFetched { name } => Diagnostic::new(
                 format!("{name} has not been downloaded or imported"),
                 "fetch it first, as `llama-hip pull` does",
+            ),
+            Self::NotInstalled { name, nearest } => Diagnostic::new(
+                format!("there is no file or installed model named {name:.200}"),
+                match &nearest[..] {
+                    [] => {
+                        "use a name from `llama-hip list`, a path, or OWNER/REPO for Hugging Face"
+                            .into()
+                    }
+                    names => format!("did you mean {}?", names.join(" or ")),
+                },
+            ),
+            Self::Ambiguous { name, choices } => Diagnostic::new(
+                format!(
+                    "{} installed models have {name} in their names",
+                    choices.len()
+                ),
+                format!("type more of one:\n  {}", choices.join("\n  ")),
+            ),
+            Self::NoRoom { path, needed, free } => Diagnostic::new(
+                format!(
+                    "the download needs {} MiB, and the disk of {} has {} MiB free",
+                    needed.div_ceil(1 << 20),
+                    path.display(),
+                    free >> 20
+                ),
+                "free some space, as `llama-hip remove` does; take a smaller quantisation; or move downloads with HF_HUB_CACHE",
             ),
             Self::NotRemovable { name, problem, fix } => {
                 Diagnostic::new(format!("cannot remove {name}: {problem}"), *fix)

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,18 +20,45 @@ const MAX_TENSOR_NAME_BYTES: u64 = 63;
 /// The default alignment, and the least that ggml's CPU buffers accept.
 pub(crate) const ALIGNMENT: u64 = 32;
 
+/// Only a vocabulary's lists have more items.
+const LONG_LIST: usize = 1 << 12;
+
 pub(super) struct Header {
     pub path: PathBuf,
     pub metadata: Arc<Metadata>,
     pub tensors: Vec<Tensor>,
     /// Where their table lies in the file.
     #[cfg(feature = "import")]
-    pub table: std::ops::Range<u64>,
+    pub table: Range<u64>,
+}
+
+/// Where the parts of a header lie in its file.
+#[cfg(all(feature = "hub", feature = "import"))]
+pub(crate) struct Extent {
+    pub length: usize,
+    /// From the first long list to the end of the last.
+    pub long_lists: Range<usize>,
+}
+
+/// Reads the header from the start of a file of `size` bytes, which errors call `path`.
+#[cfg(all(feature = "hub", feature = "import"))]
+pub(crate) fn extent(path: &Path, file: impl Read, size: u64) -> Result<Extent, GgufError> {
+    let mut reader = Reader::new(path, file, size)?;
+    Header::parse(&mut reader)?;
+    let lists = reader.long_lists.unwrap_or_default();
+    Ok(Extent {
+        length: reader.position as usize,
+        long_lists: lists.start as usize..lists.end as usize,
+    })
 }
 
 impl Header {
     pub fn read(path: &Path) -> Result<Self, GgufError> {
-        let mut reader = Reader::open(path)?;
+        Self::parse(&mut Reader::open(path)?)
+    }
+
+    fn parse(reader: &mut Reader<'_, impl Read>) -> Result<Self, GgufError> {
+        let path = reader.path;
         let version = reader.u32()?;
         if !(2..=3).contains(&version) {
             return Err(GgufError::UnsupportedVersion {
@@ -75,15 +103,15 @@ fn alignment(metadata: &Metadata) -> Result<u64, String> {
 }
 
 /// Checks each stated length against the file's size before it allocates for it.
-struct Reader<'a> {
+struct Reader<'a, R> {
     path: &'a Path,
-    file: BufReader<File>,
+    file: BufReader<R>,
     size: u64,
     position: u64,
+    long_lists: Option<Range<u64>>,
 }
 
-impl<'a> Reader<'a> {
-    /// Opens the file and consumes its magic number.
+impl<'a> Reader<'a, File> {
     fn open(path: &'a Path) -> Result<Self, GgufError> {
         let io = |cause| GgufError::io(path, cause);
         // Opening a pipe would wait for a writer.
@@ -100,7 +128,15 @@ impl<'a> Reader<'a> {
                 fix: "give the path of a .gguf file",
             });
         }
-        let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(io)?);
+        Self::new(path, File::open(path).map_err(io)?, attributes.len())
+    }
+}
+
+impl<'a, R: Read> Reader<'a, R> {
+    /// Consumes the magic number.
+    fn new(path: &'a Path, file: R, size: u64) -> Result<Self, GgufError> {
+        let io = |cause| GgufError::io(path, cause);
+        let mut file = BufReader::with_capacity(1 << 16, file);
         match file.fill_buf().map_err(io)? {
             [] => return Err(GgufError::Empty { path: path.into() }),
             start
@@ -113,8 +149,9 @@ impl<'a> Reader<'a> {
         let mut reader = Self {
             path,
             file,
-            size: attributes.len(),
+            size,
             position: 0,
+            long_lists: None,
         };
         reader.u32()?;
         Ok(reader)
@@ -198,7 +235,10 @@ impl<'a> Reader<'a> {
             if metadata.0.contains_key(&key) {
                 return Err(self.malformed(format!("the key {key:?} occurs twice")));
             }
-            let entry = self.entry(&key)?;
+            let (start, entry) = (self.position, self.entry(&key)?);
+            if entry.len.is_some_and(|len| len > LONG_LIST) {
+                self.long_lists.get_or_insert(start..start).end = self.position;
+            }
             metadata.0.insert(key, entry);
         }
         Ok(metadata)

@@ -24,6 +24,8 @@ pub use summary::{EXPERTS_PATTERN, TensorSummary};
 
 #[cfg(feature = "import")]
 pub(crate) use header::ALIGNMENT;
+#[cfg(all(feature = "hub", feature = "import"))]
+pub(crate) use header::extent;
 pub(crate) use metadata::Kind;
 #[cfg(feature = "import")]
 pub(crate) use raw::RawHeader;

@@ -44,7 +44,7 @@ impl Format {
             .into_iter()
             .find(|&name| name == wanted)
             .ok_or_else(|| SourceError::Quantization {
-                problem: format!("safetensors cannot be imported as {typed:?}"),
+                problem: format!("a model cannot be imported as {typed:?}"),
                 choices: NAMES.map(String::from).into(),
             })?;
         let float = match name {

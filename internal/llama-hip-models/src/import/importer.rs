@@ -124,7 +124,7 @@ impl Importer {
         }
     }
 
-    fn finished(&self, stem: &str) -> Option<PathBuf> {
+    pub(super) fn finished(&self, stem: &str) -> Option<PathBuf> {
         let path = self.imports.join(format!("{stem}{}", self.suffix()));
         crate::ModelInfo::read(&path).is_ok().then_some(path)
     }

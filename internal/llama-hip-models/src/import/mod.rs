@@ -11,6 +11,7 @@ mod format;
 mod generation;
 mod importer;
 mod layout;
+mod local_gguf;
 mod metadata;
 mod migration;
 mod neutral;

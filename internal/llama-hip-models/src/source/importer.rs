@@ -58,6 +58,7 @@ mod absent {
     methods! {
         find(&Path) -> Option<PathBuf>;
         import(&Path, &mut Reporter<'_>) -> Result<PathBuf, SourceError>;
+        quantize_gguf(&Path, &mut Reporter<'_>) -> Result<PathBuf, SourceError>;
         upgrade(PathBuf, &Path, &mut Reporter<'_>) -> Result<PathBuf, SourceError>;
         check_config(&Path) -> Result<(), SourceError>;
         check_settings(&Path) -> Result<(), SourceError>;

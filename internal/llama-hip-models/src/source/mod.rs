@@ -16,6 +16,8 @@ mod settings;
 mod word;
 
 #[cfg(all(feature = "hub", feature = "import"))]
+pub use self::hub::Variant;
+#[cfg(all(feature = "hub", feature = "import"))]
 pub use self::installed::{Installed, Origin, Removal, installed};
 pub use self::resolver::{Found, Resolver};
 pub use self::settings::{Settings, Token};

@@ -66,11 +66,11 @@ impl Name {
 
     fn path(text: &str) -> Self {
         match text.rsplit_once(':') {
-            Some((folder, tag))
-                if is_word(tag) && !Path::new(text).exists() && Path::new(folder).is_dir() =>
+            Some((place, tag))
+                if is_word(tag) && !Path::new(text).exists() && Path::new(place).exists() =>
             {
                 Self::Path {
-                    path: folder.into(),
+                    path: place.into(),
                     quantization: Some(tag.to_owned()),
                 }
             }

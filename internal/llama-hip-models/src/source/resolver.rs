@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::hub;
 use super::name::Name;
 use super::settings::Settings;
-use super::{folder, ollama, projector};
+use super::{folder, importer, ollama, projector};
 use crate::gguf::ModelDefaults;
 use crate::store::Reporter;
 use crate::{FetchProgress, ModelInfo, Quantize, SourceError};
@@ -17,7 +17,7 @@ use crate::{FetchProgress, ModelInfo, Quantize, SourceError};
 /// What `llama_hip::Source` wraps, and documents.
 #[derive(Clone, Debug)]
 pub struct Resolver {
-    name: Name,
+    pub(super) name: Name,
     pub settings: Settings,
 }
 
@@ -79,6 +79,14 @@ impl Resolver {
         })
     }
 
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn variants(&self) -> Result<Vec<hub::Variant>, SourceError> {
+        match &self.name {
+            Name::Hub(name) => hub::variants(name, &self.settings, self.find().is_ok()),
+            _ => Ok(Vec::new()),
+        }
+    }
+
     /// The settings that come with the name, and not with the file.
     pub fn defaults(&self) -> Result<ModelDefaults, SourceError> {
         match &self.name {
@@ -100,6 +108,18 @@ impl Resolver {
                 folder::find(path, quantization.as_deref(), &self.settings, reporter)?,
                 None,
             ),
+            Name::Path {
+                path,
+                quantization: Some(format),
+            } => {
+                let title = path.file_stem().unwrap_or_default().to_string_lossy();
+                let importer =
+                    importer::new(&self.to_string(), &title, Some(format), &self.settings)?;
+                (
+                    importer.quantize_gguf(path, reporter)?,
+                    projector::beside(path),
+                )
+            }
             Name::Path { path, .. } => (path.clone(), None),
             Name::Ollama(name) => ollama::find(name, &self.settings.ollama_stores())?,
             #[cfg(feature = "hub")]

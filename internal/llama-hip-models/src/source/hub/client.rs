@@ -48,6 +48,8 @@ struct Request<'a> {
     /// What errors call it.
     what: &'a str,
     offset: u64,
+    /// The last byte that is wanted, if not the file's.
+    last: Option<u64>,
     timeout: Option<Duration>,
 }
 
@@ -113,6 +115,7 @@ impl Client {
             path: format!("api/models/{}/{call}", self.repository),
             what: FILE_LIST,
             offset: 0,
+            last: None,
             timeout: self.is_cached.then_some(UPDATE_TIMEOUT),
         };
         let response = self.get(&request, &mut waiting, reporter)?;
@@ -148,13 +151,7 @@ impl Client {
         (offset, size): (u64, u64),
         reporter: &mut Reporter<'_>,
     ) -> Result<(u64, Body), SourceError> {
-        let escaped = utf8_percent_encode(path, ESCAPED);
-        let request = Request {
-            path: format!("{}/resolve/{commit}/{escaped}", self.repository),
-            what: path,
-            offset,
-            timeout: None,
-        };
+        let request = self.file_request(commit, path, offset);
         let mut waiting =
             |reporter: &mut Reporter<'_>| reporter.report(FetchStage::Download, path, offset, size);
         let response = self.get(&request, &mut waiting, reporter)?;
@@ -166,6 +163,49 @@ impl Client {
             _ => 0,
         };
         Ok((start, self.accept(response, path)?.into_body()))
+    }
+
+    /// These bytes of a file, of which there must be at least one.
+    #[cfg(feature = "import")]
+    pub fn read_range(
+        &self,
+        commit: &str,
+        path: &str,
+        range: std::ops::Range<u64>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Vec<u8>, SourceError> {
+        use io::Read;
+
+        let request = Request {
+            last: Some(range.end - 1),
+            ..self.file_request(commit, path, range.start)
+        };
+        let mut waiting =
+            |reporter: &mut Reporter<'_>| reporter.report(FetchStage::List, &self.repository, 0, 0);
+        let response = self.get(&request, &mut waiting, reporter)?;
+        let unwanted = match response.status() {
+            StatusCode::PARTIAL_CONTENT => 0,
+            _ => range.start,
+        };
+        let mut body = self.accept(response, path)?.into_body().into_reader();
+        let read = move || {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            io::copy(&mut body.by_ref().take(unwanted), &mut io::sink())?;
+            body.read_exact(&mut bytes).map(|()| bytes)
+        };
+        (Background::once(read).receive(|| waiting(reporter))?)
+            .map_err(|error| self.failure(path, error))
+    }
+
+    fn file_request<'a>(&self, commit: &str, path: &'a str, offset: u64) -> Request<'a> {
+        let escaped = utf8_percent_encode(path, ESCAPED);
+        Request {
+            path: format!("{}/resolve/{commit}/{escaped}", self.repository),
+            what: path,
+            offset,
+            last: None,
+            timeout: None,
+        }
     }
 
     pub fn failure(&self, what: &str, cause: impl ToString) -> SourceError {
@@ -213,8 +253,9 @@ impl Client {
         if let Some(authorization) = &self.authorization {
             builder = builder.header(header::AUTHORIZATION, authorization);
         }
-        if request.offset > 0 {
-            builder = builder.header(header::RANGE, format!("bytes={}-", request.offset));
+        if request.offset > 0 || request.last.is_some() {
+            let last = request.last.map_or(String::new(), |last| last.to_string());
+            builder = builder.header(header::RANGE, format!("bytes={}-{last}", request.offset));
         }
         let builder = builder.config().timeout_global(request.timeout).build();
         Background::once(move || builder.call().map_err(io::Error::other))

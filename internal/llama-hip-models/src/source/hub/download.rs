@@ -16,6 +16,35 @@ use crate::{FetchStage, SourceError};
 /// The pauses after attempts that gained nothing. A gain starts the list again.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 const CHUNK_BYTES: usize = 1 << 20;
+const PARTIAL_ENDING: &str = "incomplete";
+
+/// Refuses at once what would otherwise fill the disk, and fail only then.
+pub(super) fn check_room(cache: &Cache, files: &[&RemoteFile]) -> Result<(), SourceError> {
+    let lacking = |file: &&RemoteFile| {
+        let blob = cache.blob(file);
+        let held = size(&blob).or_else(|| size(&blob.with_extension(PARTIAL_ENDING)));
+        file.size.saturating_sub(held.unwrap_or(0))
+    };
+    let needed = files.iter().map(lacking).fold(0, u64::saturating_add);
+    let Some(blob) = files.first().map(|file| cache.blob(file)) else {
+        return Ok(());
+    };
+    let folder = blob
+        .ancestors()
+        .find(|it| it.is_dir())
+        .unwrap_or(Path::new("."));
+    match fs4::statvfs(folder) {
+        // Some network file systems give zero for every figure.
+        Ok(disk) if disk.total_space() > 0 && disk.available_space() < needed => {
+            Err(SourceError::NoRoom {
+                path: folder.into(),
+                needed,
+                free: disk.available_space(),
+            })
+        }
+        _ => Ok(()),
+    }
+}
 
 /// The file's blob, downloaded if need be.
 pub(super) fn blob(
@@ -37,7 +66,7 @@ pub(super) fn blob(
         client,
         commit,
         file,
-        partial: blob.with_extension("incomplete"),
+        partial: blob.with_extension(PARTIAL_ENDING),
     };
     let is_resumed = download.received() > 0;
     match download.run(reporter) {

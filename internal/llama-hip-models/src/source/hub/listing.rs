@@ -18,6 +18,7 @@ pub(super) struct Listing {
     pub files: BTreeMap<String, RemoteFile>,
 }
 
+#[derive(Clone)]
 pub(super) struct RemoteFile {
     pub path: String,
     pub size: u64,

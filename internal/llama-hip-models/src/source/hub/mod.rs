@@ -7,12 +7,16 @@ mod checksum;
 mod client;
 mod download;
 #[cfg(feature = "import")]
+mod headers;
+#[cfg(feature = "import")]
 mod held;
 mod listing;
 mod local;
 mod model;
 mod rate_limit;
 mod update;
+#[cfg(feature = "import")]
+mod variant;
 
 use std::path::{Path, PathBuf};
 
@@ -27,6 +31,10 @@ use client::Client;
 pub(super) use held::{CachedRepository, all_held};
 use listing::Listing;
 use local::LocalCopies;
+#[cfg(feature = "import")]
+pub use variant::Variant;
+#[cfg(feature = "import")]
+pub(super) use variant::variants;
 
 pub(super) fn fetch(
     name: &HubName,

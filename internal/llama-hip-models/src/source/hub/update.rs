@@ -153,6 +153,7 @@ impl Update<'_> {
         reporter: &mut Reporter<'_>,
     ) -> Result<(), SourceError> {
         let missing = self.missing(paths);
+        download::check_room(&self.local.cache, &missing)?;
         for file in &missing {
             self.blob(file, reporter)?;
         }

@@ -1,6 +1,7 @@
 //! One model on this machine.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 /// How a model came to this machine.
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub enum Origin {
     /// From Hugging Face, and used as it came.
     Download,
-    /// Converted from safetensors, which may have been downloaded too.
+    /// Converted from safetensors, which may have been downloaded too, or quantised from a local GGUF.
     Import,
     /// Pulled by Ollama, which owns its files.
     Ollama,
@@ -28,9 +29,17 @@ pub struct Installed {
 }
 
 impl Installed {
-    /// A name that loads it, but for the import of a local folder, which its [`path`](Self::path) loads.
+    /// What it is listed as. [`source`](Self::source) gives what loads it.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What loads it: its name, or for the import of a local folder or file its path.
+    pub fn source(&self) -> &OsStr {
+        match (self.origin, self.path()) {
+            (Origin::Import, Some(path)) if !self.name.starts_with("hf:") => path.as_os_str(),
+            _ => self.name.as_ref(),
+        }
     }
 
     /// How it came here.

@@ -2,6 +2,7 @@
 
 mod entry;
 mod listing;
+mod lookup;
 mod removal;
 mod shared;
 
