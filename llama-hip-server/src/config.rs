@@ -1,11 +1,13 @@
 //! What a server serves, and within which limits.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use llama_hip::worker::WorkerConfig;
-use llama_hip::{ChatOptions, EmbedOptions, EngineOptions, ModelOptions};
+use llama_hip::{ChatOptions, Diagnostic, EmbedOptions, EngineOptions, ModelOptions};
 
 use crate::duration::FOREVER;
 use crate::http::Access;
@@ -15,6 +17,7 @@ use crate::http::Access;
 #[must_use]
 pub struct Config {
     pub(crate) models: Vec<ModelConfig>,
+    pub(crate) discover: Option<Discover>,
     pub(crate) access: Access,
     pub(crate) total_memory: Option<u64>,
     pub(crate) max_loaded: usize,
@@ -23,10 +26,20 @@ pub struct Config {
     pub(crate) worker_log: fn(&str),
 }
 
+#[derive(Clone)]
+pub(crate) struct Discover(pub Arc<dyn Fn() -> Result<Vec<ModelConfig>, Diagnostic> + Send + Sync>);
+
+impl fmt::Debug for Discover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Discover").finish_non_exhaustive()
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             models: Vec::new(),
+            discover: None,
             access: Access::default(),
             total_memory: None,
             max_loaded: usize::MAX,
@@ -47,6 +60,18 @@ impl Config {
     /// loaded when a request names it, and evicts idle ones if it does not fit beside them.
     pub fn model(mut self, model: ModelConfig) -> Self {
         self.models.push(model);
+        self
+    }
+
+    /// Also serves the models that `list` gives, which may change while the server runs. It is called, on a
+    /// thread that may block, when a request lists the models or names an unknown one, and otherwise at most once a second.
+    ///
+    /// A model is known by its name. One that has left the list is unloaded when its requests have finished.
+    pub fn discover(
+        mut self,
+        list: impl Fn() -> Result<Vec<ModelConfig>, Diagnostic> + Send + Sync + 'static,
+    ) -> Self {
+        self.discover = Some(Discover(Arc::new(list)));
         self
     }
 
@@ -104,6 +129,14 @@ impl ModelConfig {
             worker: WorkerConfig::new(source.as_ref()),
             idle_timeout: None,
         }
+    }
+
+    /// The same settings for another model.
+    pub fn for_model(&self, name: impl Into<String>, source: impl AsRef<OsStr>) -> Self {
+        let mut other = self.clone();
+        other.name = name.into();
+        other.worker.set_name(source.as_ref());
+        other
     }
 
     /// How it is loaded.

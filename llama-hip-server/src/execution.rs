@@ -31,7 +31,7 @@ impl Execution {
     ) -> Self {
         Self {
             metrics: RequestMetrics::new(metrics, &model.name, request, log),
-            reports: Arc::clone(&model.executor).submit(model.index, request),
+            reports: model.executor.submit(request),
             kept: OUTPUT.open(),
             model,
         }

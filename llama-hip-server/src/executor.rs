@@ -11,20 +11,23 @@ use tokio::time::Instant;
 /// Read it up to a request's last report, or to an error. Dropping it cancels the request.
 pub type Reports = BoxStream<'static, Result<Report, RequestError>>;
 
-/// Runs requests on models, each of which is known by its place in the configuration.
+/// Runs requests on one model.
 pub trait Executor: Send + Sync {
     /// May take as long as serialising the request does. Nothing runs until the reports are read.
-    fn submit(self: Arc<Self>, model: usize, request: &Request) -> Reports;
+    fn submit(&self, request: &Request) -> Reports;
 
-    fn status(&self, model: usize) -> Status;
+    fn status(&self) -> Status;
 
-    fn load(self: Arc<Self>, model: usize) -> BoxFuture<'static, Result<(), RequestError>>;
+    fn load(&self) -> BoxFuture<'_, Result<(), RequestError>>;
 
     /// Lets its requests finish first. Those that come meanwhile wait, and then load it again.
-    fn unload(&self, model: usize) -> BoxFuture<'_, ()>;
+    fn unload(&self) -> BoxFuture<'_, ()>;
 
     /// Stands in for the idle timeout of a loaded model, until it is unloaded.
-    fn keep_alive(&self, model: usize, time: Duration);
+    fn keep_alive(&self, time: Duration);
+
+    /// Unloads it for good, once its requests have finished.
+    fn retire(self: Arc<Self>);
 }
 
 #[derive(Clone, Default)]

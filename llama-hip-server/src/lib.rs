@@ -23,6 +23,8 @@
 //! }
 //! ```
 //!
+//! In a browser, the router's root is a page to chat in.
+//!
 //! A server never downloads. Fetch an `hf:` model first, with [`llama_hip::Source::fetch`].
 //!
 //! The limits on bodies, queues and unread output hold wherever the router is mounted. The limits on
@@ -39,6 +41,7 @@ mod memory;
 mod metrics;
 mod models;
 mod names;
+mod page;
 mod request_log;
 mod routes;
 mod scheduler;

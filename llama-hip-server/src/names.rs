@@ -1,5 +1,7 @@
 //! Which model a request names. A name is only ever compared, and never opened or fetched.
 
+use std::collections::BTreeSet;
+
 use axum::http::StatusCode;
 use llama_hip::Diagnostic;
 
@@ -17,15 +19,13 @@ fn plain(name: &str) -> String {
     unprefixed.unwrap_or(name).into()
 }
 
-/// An only model answers to any name.
-pub fn choose(names: &[&str], wanted: &str) -> Result<usize, ApiError> {
-    if let Some(index) = names
-        .iter()
-        .position(|&name| name == wanted || names.len() == 1)
-    {
+/// An only model answers to any name, but for that of one which has been `removed`.
+pub fn choose(names: &[&str], removed: &BTreeSet<String>, wanted: &str) -> Result<usize, ApiError> {
+    let spelling = plain(wanted);
+    let takes_any = names.len() == 1 && !removed.iter().any(|name| plain(name) == spelling);
+    if let Some(index) = names.iter().position(|&name| name == wanted || takes_any) {
         return Ok(index);
     }
-    let spelling = plain(wanted);
     let cause =
         match Vec::from_iter((0..names.len()).filter(|&index| plain(names[index]) == spelling))[..]
         {
@@ -39,10 +39,10 @@ pub fn choose(names: &[&str], wanted: &str) -> Result<usize, ApiError> {
     } else {
         ""
     };
-    let fix = format!(
-        "name one of {}{more}",
-        names[..names.len().min(LISTED)].join(", ")
-    );
+    let fix = match &names[..names.len().min(LISTED)] {
+        [] => "fetch a model with `llama-hip pull`, on the server's machine".into(),
+        listed => format!("name one of {}{more}", listed.join(", ")),
+    };
     Err(ApiError::new(
         StatusCode::NOT_FOUND,
         "model_not_found",
@@ -56,6 +56,7 @@ mod tests {
 
     #[test]
     fn a_name_is_taken_as_clients_spell_it_unless_that_is_ambiguous() {
+        let none = BTreeSet::new();
         let names = ["ollama:qwen3:latest", "hf:Org/Model:Q8_0", "twin", "TWIN"];
         for (wanted, index) in [
             ("qwen3", 0),
@@ -63,11 +64,12 @@ mod tests {
             ("hf.co/org/model:q8_0", 1),
             ("TWIN", 3),
         ] {
-            assert_eq!(choose(&names, wanted).ok(), Some(index), "{wanted}");
+            assert_eq!(choose(&names, &none, wanted).ok(), Some(index), "{wanted}");
         }
         for wanted in ["", "Twin", "qwen3:8b", "./twin"] {
-            assert!(choose(&names, wanted).is_err(), "{wanted}");
+            assert!(choose(&names, &none, wanted).is_err(), "{wanted}");
         }
-        assert_eq!(choose(&["only"], "gpt-4o").ok(), Some(0));
+        assert_eq!(choose(&["only"], &none, "gpt-4o").ok(), Some(0));
+        assert!(choose(&["only"], &["ollama:gone:latest".into()].into(), "gone").is_err());
     }
 }

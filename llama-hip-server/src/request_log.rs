@@ -70,6 +70,7 @@ impl Drop for Line {
         );
         match &*self.request {
             "GET /health" | "GET /metrics" => tracing::debug!("{line}"),
+            request if request.starts_with("GET /page/") => tracing::debug!("{line}"),
             _ => tracing::info!("{line}"),
         }
     }

@@ -14,7 +14,7 @@ use super::api::{anthropic, generate, llama_server, ollama, openai, rerank, resp
 use super::error::{ApiError, Dialect};
 use super::http::{self, Access};
 use super::models::Models;
-use super::{request_log, status};
+use super::{page, request_log, status};
 
 /// llama-server's other names for a path.
 const ALIASES: &[(&str, &str)] = &[
@@ -92,8 +92,7 @@ fn paths(models: Arc<Models>, access: Access) -> Router {
         .route("/detokenize", post(llama_server::detokenize))
         .route("/apply-template", post(llama_server::apply_template))
         .route("/props", get(llama_server::props))
-        // Ollama's clients ask this to see whether it is up.
-        .route("/", get(async || "llama-hip is running"))
+        .merge(page::routes())
         .route("/api/chat", post(ollama::chat))
         .route("/api/generate", post(ollama::generate))
         .route("/api/embed", post(ollama::embeddings::many))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use llama_hip::Diagnostic;
+use llama_hip::worker::{RequestError, blocking};
 use tokio::net::TcpListener;
 
 use crate::config::Config;
@@ -26,10 +27,15 @@ impl Server {
     pub async fn start(config: Config) -> Result<Self, Diagnostic> {
         validate(&config)?;
         let scheduler = Arc::new(Scheduler::new(&config)?);
-        (scheduler.start().await).map_err(|error| *ApiError::from(error).diagnostic)?;
-        let models = Models::new(config.models, scheduler.clone());
+        let (access, admitting) = (config.access.clone(), Arc::clone(&scheduler));
+        let start = async {
+            let list = move || Models::new(&config, Box::new(move |model| admitting.admit(model)));
+            let models = blocking(|| Ok::<_, RequestError>(list())).await?;
+            scheduler.start().await.map(|()| models)
+        };
+        let models = (start.await).map_err(|error| *ApiError::from(error).diagnostic)?;
         Ok(Self {
-            router: routes::all(models.into(), config.access),
+            router: routes::all(models.into(), access),
             scheduler,
         })
     }
@@ -61,7 +67,7 @@ fn validate(config: &Config) -> Result<(), Diagnostic> {
         }
         model.worker.validate()?;
     }
-    match names.is_empty() {
+    match names.is_empty() && config.discover.is_none() {
         true => Err(Diagnostic::new(
             "there is no model to serve",
             "add one to the configuration",

@@ -60,7 +60,7 @@ impl ApiRequest {
                 .get("model")
                 .or(fields.get("name"))
                 .and_then(Value::as_str);
-            let model = Arc::clone(models.find(name.unwrap_or_default())?);
+            let model = models.find(name.unwrap_or_default())?;
             read(
                 fields,
                 Target {

@@ -15,6 +15,7 @@ use llama_hip::Diagnostic;
 use subtle::ConstantTimeEq;
 
 use crate::error::ApiError;
+use crate::page;
 
 /// It needs no key, so that a supervisor can watch it.
 pub const HEALTH: &str = "/health";
@@ -23,7 +24,7 @@ const ANY: &str = "*";
 /// Who may ask a server.
 ///
 /// Any web page can make a browser send requests to this machine. So by default a request's `Host` must
-/// be `localhost` or a loopback address, and so must any `Origin`.
+/// be `localhost` or a loopback address, and so must any `Origin` but that of the server's own page.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Access {
@@ -39,7 +40,7 @@ impl Access {
         Self::default()
     }
 
-    /// Requires the header `Authorization: Bearer KEY`, or `x-api-key: KEY`, on every path but `/health`.
+    /// Requires the header `Authorization: Bearer KEY`, or `x-api-key: KEY`, on every path but `/health` and the page's own files.
     pub fn api_key(mut self, key: &str) -> Result<Self, Diagnostic> {
         if key.trim().is_empty() {
             return Err(Diagnostic::new(
@@ -169,6 +170,24 @@ impl Access {
             || is_listed(&self.origins, &origin(header).unwrap_or_default())
     }
 
+    /// Whether the request comes from a page at the very address that it asks. Where `*` allows any
+    /// name, that may be a stranger's page with its name pointed here, which only a key keeps out.
+    fn is_from_own_page(&self, headers: &HeaderMap) -> bool {
+        let only = |name| match Vec::from_iter(headers.get_all(name))[..] {
+            [value] => value.to_str().ok(),
+            _ => None,
+        };
+        let origin = only(header::ORIGIN).and_then(|origin| origin.split_once("://"));
+        let (Some(("http" | "https", authority)), Some(asked)) = (origin, only(header::HOST))
+        else {
+            return false;
+        };
+        let mut named = self.clone();
+        named.hosts.retain(|pattern| pattern != ANY);
+        authority.eq_ignore_ascii_case(asked)
+            && (self.api_key.is_some() || named.allows_host(asked))
+    }
+
     fn check_source(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let refuse = |name, flag, allows: fn(&Self, &str) -> bool| {
             let values = headers.get_all(name).into_iter();
@@ -188,6 +207,9 @@ impl Access {
                 })
         };
         refuse("Host", "--allow-host", Self::allows_host)?;
+        if self.is_from_own_page(headers) {
+            return Ok(());
+        }
         refuse("Origin", "--allow-origin", Self::allows_origin)
     }
 
@@ -221,9 +243,11 @@ pub async fn guard(
     let origin = request.headers().get(header::ORIGIN).cloned();
     let has_key = access.accepts_key(request.headers());
     request.extensions_mut().insert(HasKey(has_key));
+    let path = request.uri().path();
+    let is_public = path == HEALTH || page::is_asked(request.method(), path, request.headers());
     let mut response = if request.method() == Method::OPTIONS {
         preflight(request.headers())
-    } else if request.uri().path() == HEALTH || has_key {
+    } else if is_public || has_key {
         next.run(request).await
     } else {
         let problem = Diagnostic::new(
@@ -233,7 +257,7 @@ pub async fn guard(
         ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", problem).into_response()
     };
     let headers = response.headers_mut();
-    headers.insert(header::VARY, header::ORIGIN.into());
+    headers.append(header::VARY, header::ORIGIN.into());
     headers.extend(origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
     response
 }
@@ -278,6 +302,27 @@ mod tests {
         }
         assert!(public.allows_host("192.0.2.1:8080") && !local.allows_host("192.0.2.1:8080"));
         assert!(!public.allows_host("") && !public.allows_origin("http://192.0.2.1"));
+    }
+
+    #[test]
+    fn the_servers_own_page_is_allowed_wherever_its_host_is_named() {
+        let allows = |access: &Access, host: &str, origin: &str| {
+            let headers = [(header::HOST, host), (header::ORIGIN, origin)];
+            let headers = headers.map(|(name, value)| (name, value.parse().unwrap()));
+            access.check_source(&HeaderMap::from_iter(headers)).is_ok()
+        };
+        let public = listening_on("0.0.0.0");
+        assert!(allows(&public, "192.0.2.1:8080", "http://192.0.2.1:8080"));
+        assert!(allows(&public, "box.local", "https://Box.local"));
+        assert!(!allows(&public, "192.0.2.1:8080", "http://192.0.2.1:9090"));
+        assert!(!allows(&public, "other.test", "http://other.test"));
+        let any = public.allow_host("*").unwrap();
+        assert!(!allows(&any, "other.test", "http://other.test"));
+        assert!(allows(
+            &any.api_key("k").unwrap(),
+            "other.test",
+            "http://other.test"
+        ));
     }
 
     #[test]

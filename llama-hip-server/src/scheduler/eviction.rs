@@ -9,18 +9,18 @@ use llama_hip::worker::{DryRun, RequestError, WorkerHandle, blocking};
 use super::model::ManagedModel;
 
 /// A model that holds memory, and its worker.
-pub type Resident<'a> = (&'a ManagedModel, Arc<WorkerHandle>);
+pub type Resident = (Arc<ManagedModel>, Arc<WorkerHandle>);
 
 /// What stands between a model and its RPC servers.
 #[derive(Default)]
-pub struct Conflict<'a> {
-    pub holders: Vec<Resident<'a>>,
+pub struct Conflict {
+    pub holders: Vec<Resident>,
     /// As the model's options name them.
     servers: Vec<String>,
 }
 
-impl<'a> Conflict<'a> {
-    pub async fn find(model: &ManagedModel, others: &[Resident<'a>]) -> Self {
+impl Conflict {
+    pub async fn find(model: &ManagedModel, others: &[Resident]) -> Self {
         let mut conflict = Self::default();
         if others
             .iter()
@@ -36,7 +36,7 @@ impl<'a> Conflict<'a> {
             else {
                 continue;
             };
-            let holds = |(_, worker): &&Resident<'_>| worker.info.servers.contains(&address);
+            let holds = |(_, worker): &&Resident| worker.info.servers.contains(&address);
             if let Some(holder) = others.iter().find(holds) {
                 conflict.holders.push(holder.clone());
                 conflict.servers.push(typed.clone());
@@ -46,7 +46,7 @@ impl<'a> Conflict<'a> {
     }
 
     /// What a worker must know to tell whether evicting `others` would be of use.
-    pub fn dry_run(&self, model: &ManagedModel, others: &[Resident<'_>]) -> DryRun {
+    pub fn dry_run(&self, model: &ManagedModel, others: &[Resident]) -> DryRun {
         let has_untried_parts =
             model.config.has_unplanned_parts() && model.latest_worker().is_none();
         DryRun {
@@ -61,7 +61,7 @@ impl<'a> Conflict<'a> {
 }
 
 /// Evicts the one that has been idle longest, or else the first to fall idle. Gives its name.
-pub async fn evict_first_idle<'a>(mut candidates: Vec<Resident<'a>>) -> &'a str {
+pub async fn evict_first_idle(mut candidates: Vec<Resident>) -> String {
     candidates.sort_by_cached_key(|(_, worker)| {
         let idle_since = worker.idle_since();
         (worker.is_open(), idle_since.is_none(), idle_since)
@@ -73,7 +73,7 @@ pub async fn evict_first_idle<'a>(mut candidates: Vec<Resident<'a>>) -> &'a str 
     let (_, index, _) = select_all(closing).await;
     let (model, worker) = &candidates[index];
     worker.gone().await;
-    &model.name
+    model.name.clone()
 }
 
 /// From `start` on, new requests wait at the model's gate while it finishes the rest.

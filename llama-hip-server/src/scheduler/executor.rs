@@ -7,40 +7,66 @@ use futures_util::future::BoxFuture;
 use llama_hip::worker::{Request, RequestError, encode};
 
 use super::loading::Scheduler;
+use super::model::ManagedModel;
 use super::{eviction, retry};
+use crate::config::ModelConfig;
 use crate::executor::{Executor, Reports, Status};
 
-impl Executor for Scheduler {
-    fn submit(self: Arc<Self>, model: usize, request: &Request) -> Reports {
-        let model = Arc::clone(&self.models[model]);
-        retry::reports(self, model, encode(request))
+struct ScheduledModel {
+    scheduler: Arc<Scheduler>,
+    model: Arc<ManagedModel>,
+}
+
+impl Scheduler {
+    /// Takes a model on, and loads nothing.
+    pub fn admit(self: &Arc<Self>, config: &ModelConfig) -> Arc<dyn Executor> {
+        let model = Arc::new(ManagedModel::new(config));
+        self.models().push(Arc::clone(&model));
+        Arc::new(ScheduledModel {
+            scheduler: Arc::clone(self),
+            model,
+        })
+    }
+}
+
+impl Executor for ScheduledModel {
+    fn submit(&self, request: &Request) -> Reports {
+        let (scheduler, model) = (Arc::clone(&self.scheduler), Arc::clone(&self.model));
+        retry::reports(scheduler, model, encode(request))
     }
 
-    fn status(&self, model: usize) -> Status {
-        let ready = self.models[model].ready();
+    fn status(&self) -> Status {
+        let ready = self.model.ready();
         Status {
             ready,
-            ..self.models[model].status().clone()
+            ..self.model.status().clone()
         }
     }
 
-    fn load(self: Arc<Self>, model: usize) -> BoxFuture<'static, Result<(), RequestError>> {
-        Box::pin(async move { self.preload(&self.models[model]).await })
+    fn load(&self) -> BoxFuture<'_, Result<(), RequestError>> {
+        Box::pin(self.scheduler.preload(&self.model))
     }
 
-    fn unload(&self, model: usize) -> BoxFuture<'_, ()> {
-        let model = &self.models[model];
+    fn unload(&self) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            if let Some(worker) = model.latest_worker() {
-                eviction::close(model, &worker, async {}).await;
+            if let Some(worker) = self.model.latest_worker() {
+                eviction::close(&self.model, &worker, async {}).await;
                 worker.gone().await;
             }
         })
     }
 
-    fn keep_alive(&self, model: usize, time: Duration) {
-        self.models[model]
-            .worker()
-            .inspect(|worker| worker.set_keep_alive(time));
+    fn keep_alive(&self, time: Duration) {
+        (self.model.worker()).inspect(|worker| worker.set_keep_alive(time));
+    }
+
+    fn retire(self: Arc<Self>) {
+        self.model.retire();
+        tokio::spawn(async move {
+            // A load that is under way holds the gate. Its memory counts until it is given back.
+            drop(self.model.gate.lock().await);
+            self.unload().await;
+            (self.scheduler.models()).retain(|model| !Arc::ptr_eq(model, &self.model));
+        });
     }
 }

@@ -1,6 +1,6 @@
 //! Loads models when they are asked for, makes room for them, and notes how their workers end.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,17 +14,18 @@ use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::eviction::{self, Conflict, Resident};
-use super::model::ManagedModel;
+use super::model::{ManagedModel, lock};
 use crate::config::Config;
 use crate::error::ApiError;
 use crate::memory::OUTPUT;
 
-const USUAL_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A worker that lived this long ends a series of failures: the first if it answered, or else the second.
 const STEADY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 
 pub struct Scheduler {
-    pub(super) models: Vec<Arc<ManagedModel>>,
+    models: std::sync::Mutex<Vec<Arc<ManagedModel>>>,
+    /// Whether models may come later.
+    is_live: bool,
     total_memory: Option<u64>,
     max_loaded: usize,
     hang_timeout: Duration,
@@ -38,15 +39,13 @@ type Gate = OwnedMutexGuard<()>;
 
 impl Scheduler {
     pub fn new(config: &Config) -> Result<Self, Diagnostic> {
-        let idle_timeout = (config.models.len() > 1).then_some(USUAL_IDLE_TIMEOUT);
         let program = std::env::current_exe().map_err(|error| {
             let cause = format!("cannot find this program's file: {error}");
             Diagnostic::new(cause, "on Linux, mount /proc").with_source(error)
         })?;
         Ok(Self {
-            models: (config.models.iter())
-                .map(|model| Arc::new(ManagedModel::new(model, idle_timeout)))
-                .collect(),
+            models: Vec::new().into(),
+            is_live: config.discover.is_some(),
             total_memory: config.total_memory,
             max_loaded: config.max_loaded,
             hang_timeout: config.hang_timeout,
@@ -60,17 +59,24 @@ impl Scheduler {
         })
     }
 
-    fn only(&self) -> Option<&Arc<ManagedModel>> {
-        self.models.first().filter(|_| self.models.len() == 1)
+    /// With any that is retired, and still holds memory.
+    pub(super) fn models(&self) -> MutexGuard<'_, Vec<Arc<ManagedModel>>> {
+        lock(&self.models)
+    }
+
+    fn only(&self) -> Option<Arc<ManagedModel>> {
+        let models = self.models();
+        let mut served = models.iter().filter(|model| !model.is_retired());
+        served.next().filter(|_| served.next().is_none()).cloned()
     }
 
     /// Loads an only model.
     pub async fn start(self: &Arc<Self>) -> Result<(), RequestError> {
         match self.only() {
-            Some(model) => return self.load_now(model).await,
+            Some(model) => return self.load_now(&model).await,
             None => tracing::info!(
                 "{} models, each loaded when it is asked for",
-                self.models.len()
+                self.models().len()
             ),
         }
         Ok(())
@@ -187,7 +193,7 @@ impl Scheduler {
     async fn check_loadable(
         &self,
         model: &ManagedModel,
-        others: &[Resident<'_>],
+        others: &[Resident],
         dry_run: DryRun,
     ) -> Result<(), RequestError> {
         let is_gpu_taken = dry_run.is_gpu_taken;
@@ -201,15 +207,14 @@ impl Scheduler {
     }
 
     /// Those that hold memory.
-    fn loaded(&self) -> Vec<Resident<'_>> {
-        let links = self
-            .models
-            .iter()
-            .filter_map(|model| Some((&**model, model.latest_worker()?)));
+    fn loaded(&self) -> Vec<Resident> {
+        let models = self.models().clone();
+        let links =
+            (models.iter()).filter_map(|model| Some((Arc::clone(model), model.latest_worker()?)));
         links.filter(|(_, worker)| !worker.is_gone()).collect()
     }
 
-    fn launch<'a>(&'a self, model: &'a ManagedModel, others: &[Resident<'_>]) -> Launch<'a> {
+    fn launch<'a>(&'a self, model: &'a ManagedModel, others: &[Resident]) -> Launch<'a> {
         let memories = || others.iter().map(|(_, worker)| worker.memory());
         let taken: u64 = memories().map(|memory| memory.bytes).sum();
         Launch {
@@ -221,7 +226,8 @@ impl Scheduler {
                 budget: self
                     .total_memory
                     .map(|total| total.saturating_sub(taken).max(1)),
-                shares_budget: self.total_memory.is_some() && self.only().is_none(),
+                shares_budget: self.total_memory.is_some()
+                    && (self.is_live || self.only().is_none()),
                 dry_run: None,
             },
             label: self.label(model),
@@ -240,7 +246,7 @@ impl Scheduler {
     async fn start_worker(
         self: &Arc<Self>,
         model: &Arc<ManagedModel>,
-        others: &[Resident<'_>],
+        others: &[Resident],
     ) -> Result<(), RequestError> {
         let (supervisor, worker) = Supervisor::load(self.launch(model, others)).await?;
         if worker.info.has_engine {
@@ -251,7 +257,7 @@ impl Scheduler {
                 worker.info.placement.context_size
             );
         }
-        model.set_worker(Arc::clone(&worker));
+        model.set_worker(Arc::clone(&worker), self.only().is_some());
         tokio::spawn(Arc::clone(self).supervise(Arc::clone(model), supervisor, worker));
         Ok(())
     }
@@ -267,7 +273,7 @@ impl Scheduler {
             let started = Instant::now();
             let failure = tokio::select! {
                 Err(error) = supervisor.relay(&worker) => Some(error),
-                () = worker.expire(model.idle_timeout) => None,
+                () = worker.expire(model.idle_timeout()) => None,
                 () = worker.closed() => None,
                 () = self.stopping() => None,
             };
@@ -291,7 +297,10 @@ impl Scheduler {
 
     /// Without a request, which a balancer that watches `/health` would never send.
     async fn restart(self: &Arc<Self>, model: &Arc<ManagedModel>) {
-        while self.preload(model).await.is_err() && !*self.is_stopping.borrow() {
+        while self.preload(model).await.is_err()
+            && !*self.is_stopping.borrow()
+            && !model.is_retired()
+        {
             let next_try = model.status().next_try;
             sleep(next_try.map_or(Duration::ZERO, |next| next - Instant::now())).await;
         }

@@ -1,8 +1,10 @@
 //! One model of a server, loaded or not.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use llama_hip::Diagnostic;
 use llama_hip::worker::{RequestError, WorkerConfig, WorkerHandle};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -10,6 +12,7 @@ use tokio::time::Instant;
 use crate::config::ModelConfig;
 use crate::executor::{Ready, Status};
 
+const USUAL_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After so many failures in a row, a request is told why instead of waiting for the next try.
@@ -18,7 +21,10 @@ const PATIENT_FAILURES: u32 = 3;
 pub struct ManagedModel {
     pub name: String,
     pub config: WorkerConfig,
-    pub idle_timeout: Option<Duration>,
+    own_idle_timeout: Option<Duration>,
+    /// Whether it was the server's only model when it was last loaded.
+    was_alone: AtomicBool,
+    is_retired: AtomicBool,
     /// Requests pass in their order of arrival. Whoever loads the model, or drains it, keeps it shut.
     pub gate: Arc<tokio::sync::Mutex<()>>,
     /// For the requests that wait at the gate.
@@ -27,24 +33,37 @@ pub struct ManagedModel {
     status: Mutex<Status>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl ManagedModel {
-    pub fn new(model: &ModelConfig, usual_idle_timeout: Option<Duration>) -> Self {
+    pub fn new(model: &ModelConfig) -> Self {
         Self {
             name: model.name.clone(),
             config: model.worker.clone(),
-            idle_timeout: model
-                .idle_timeout
-                .or(usual_idle_timeout)
-                .filter(|time| !time.is_zero()),
+            own_idle_timeout: model.idle_timeout,
+            was_alone: false.into(),
+            is_retired: false.into(),
             gate: Arc::default(),
             places: Semaphore::new(model.worker.capacity().min(Semaphore::MAX_PERMITS)),
             latest_worker: Mutex::default(),
             status: Mutex::default(),
         }
+    }
+
+    pub fn idle_timeout(&self) -> Option<Duration> {
+        let usual = (!self.was_alone.load(Ordering::Relaxed)).then_some(USUAL_IDLE_TIMEOUT);
+        (self.own_idle_timeout.or(usual)).filter(|time| !time.is_zero())
+    }
+
+    /// It is never loaded again.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::Relaxed)
     }
 
     /// Without [`Status::ready`], which only the worker knows.
@@ -65,7 +84,7 @@ impl ManagedModel {
     pub fn ready(&self) -> Option<Ready> {
         let worker = self.worker()?;
         let idle = worker.idle_since().map(|since| since.elapsed());
-        let stay = worker.keep_alive().or(self.idle_timeout);
+        let stay = worker.keep_alive().or(self.idle_timeout());
         Some(Ready {
             process_id: worker.process_id,
             memory_bytes: worker.memory().bytes,
@@ -73,7 +92,8 @@ impl ManagedModel {
         })
     }
 
-    pub fn set_worker(&self, worker: Arc<WorkerHandle>) {
+    pub fn set_worker(&self, worker: Arc<WorkerHandle>, is_alone: bool) {
+        self.was_alone.store(is_alone, Ordering::Relaxed);
         let mut status = self.status();
         status.loads += 1;
         status.restarts += u64::from(status.next_try.take().is_some());
@@ -94,6 +114,13 @@ impl ManagedModel {
 
     /// The answer for a request, where waiting for the next try is unlikely to help.
     pub fn refusal(&self) -> Option<RequestError> {
+        if self.is_retired() {
+            let cause = format!("the model {:?} has been removed", self.name);
+            return Some(RequestError::unavailable(Diagnostic::new(
+                cause,
+                "name another",
+            )));
+        }
         let status = self.status();
         let pause = status.next_try?.checked_duration_since(Instant::now())?;
         let error = status.last_failure.as_ref()?;

@@ -60,6 +60,10 @@ impl WorkerConfig {
         }
     }
 
+    pub fn set_name(&mut self, name: &OsStr) {
+        self.name = OsPath(name.into());
+    }
+
     pub fn set_template_file(&mut self, path: &Path) {
         self.template_file = Some(OsPath(path.into()));
     }

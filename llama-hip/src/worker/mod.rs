@@ -15,6 +15,7 @@
 mod blocking;
 mod child;
 mod config;
+mod devices;
 mod error;
 pub mod memory;
 mod report;

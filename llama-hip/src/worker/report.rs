@@ -53,6 +53,7 @@ pub struct WorkerInfo {
     pub backend: String,
     pub has_engine: bool,
     pub placement: Allocation,
+    pub devices: super::devices::DeviceReport,
     /// The RPC servers that it keeps to itself.
     pub servers: Vec<SocketAddrV4>,
 }

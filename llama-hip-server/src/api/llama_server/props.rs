@@ -23,8 +23,8 @@ pub async fn props(
     State(models): State<Arc<Models>>,
     named: Result<Query<Named>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    let served = Arc::clone(models.find(&named.map(|named| named.0).unwrap_or_default().model)?);
     catalog::in_turn(move || {
+        let served = models.find(&named.map(|named| named.0).unwrap_or_default().model)?;
         let model = catalog::describe(&served)?;
         Ok(Json(json!({
             "default_generation_settings": {

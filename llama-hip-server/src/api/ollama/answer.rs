@@ -1,6 +1,5 @@
 //! `/api/chat` and `/api/generate`
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::Json;
@@ -69,12 +68,12 @@ impl<const IS_CHAT: bool> Lines<IS_CHAT> {
                 return response;
             }
             Action::Load(Target { model, .. }) => {
-                Arc::clone(&model.executor).load(model.index).await?;
+                model.executor.load().await?;
                 keep_alive.apply();
                 (model, "load")
             }
             Action::Unload(Target { model, .. }) => {
-                model.executor.unload(model.index).await;
+                model.executor.unload().await;
                 (model, "unload")
             }
         };

@@ -32,7 +32,7 @@ impl KeepAlive {
     /// Call once the request has reached its worker, which may otherwise leave before it.
     pub fn apply(self) {
         if let Some(time) = self.time {
-            self.model.executor.keep_alive(self.model.index, time);
+            self.model.executor.keep_alive(time);
         }
     }
 }

@@ -23,7 +23,7 @@ const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub async fn tags(State(models): State<Arc<Models>>) -> Result<Json<Value>, ApiError> {
     listing(move || {
         models
-            .all
+            .current()
             .iter()
             .map(|model| entry(model, &models))
             .collect()
@@ -50,7 +50,7 @@ pub async fn loaded(State(models): State<Arc<Models>>) -> Result<Json<Value>, Ap
     };
     listing(move || {
         models
-            .all
+            .current()
             .iter()
             .filter_map(|model| running(model, &models))
             .collect()

@@ -15,7 +15,7 @@ use crate::models::{Models, ServedModel};
 /// Also with the fields that Anthropic's clients read at this path.
 pub async fn list(State(models): State<Arc<Models>>) -> Result<Json<Value>, ApiError> {
     catalog::in_turn(move || {
-        let cards = Vec::from_iter(models.all.iter().map(|model| card(&models, model)));
+        let cards = Vec::from_iter(models.current().iter().map(|model| card(&models, model)));
         Ok(Json(
             json!({"object": "list", "data": cards, "has_more": false}),
         ))
@@ -28,7 +28,7 @@ pub async fn one(
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let name = name.map(|name| name.0).unwrap_or_default();
-    catalog::in_turn(move || Ok(Json(card(&models, models.find(&name)?)))).await
+    catalog::in_turn(move || Ok(Json(card(&models, &*models.find(&name)?)))).await
 }
 
 fn card(models: &Models, model: &ServedModel) -> Value {

@@ -116,6 +116,7 @@ impl Loaded {
             backend: placement.backend().into(),
             has_engine: engine.is_some(),
             placement: placement.allocation.clone(),
+            devices: placement.into(),
             servers: (placement.remotes().iter())
                 .filter_map(|remote| RemoteDevice::resolve(&remote.address).ok())
                 .collect(),
