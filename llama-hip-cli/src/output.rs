@@ -32,6 +32,17 @@ pub fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
         })
 }
 
+/// A file's or a hub's own text must not drive the terminal.
+pub fn harmless(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Lines of a name and a value, with the values in a column.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let line = |(name, value): (&str, String)| format!("{name:18}{}\n", harmless(&value));
+    fields.into_iter().map(line).collect()
+}
+
 /// Writes one line of JSON.
 pub fn json(value: &impl Serialize) -> Result<()> {
     write(serde_json::to_string(value)? + "\n")

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use crate::flags::{ModelName, fetch};
+use crate::flags::{ModelName, fetch, lookup};
 use crate::output;
 
 /// Download or import a model, and print the path of its GGUF file.
@@ -11,6 +11,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let path = fetch(&llama_hip::Source::parse(args.model.name)?)?;
+    let path = fetch(&lookup(&args.model.name)?)?;
     output::write([path.as_os_str().as_encoded_bytes(), b"\n"].concat())
 }

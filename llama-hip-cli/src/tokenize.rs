@@ -1,7 +1,7 @@
 use anyhow::Result;
 use llama_hip::{Device, ModelOptions};
 
-use crate::flags::{ModelName, fetch};
+use crate::flags::{ModelName, fetch, lookup};
 use crate::{input, output};
 
 /// Print the token ids of standard input as a JSON array, with no special tokens added.
@@ -17,7 +17,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let options = ModelOptions::new().device(Device::Cpu);
-    let model = options.load(fetch(&llama_hip::Source::parse(&args.model.name)?)?)?;
+    let model = options.load(fetch(&lookup(&args.model.name)?)?)?;
     let text = input::stdin()?;
     let tokens = if args.markup {
         model.tokenize_markup(&text)?

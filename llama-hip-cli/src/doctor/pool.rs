@@ -72,7 +72,7 @@ impl Question {
         };
         let servers = addresses().map(server).collect();
         let place = |name| -> llama_hip::Result<_> {
-            let source = Source::parse(name)?;
+            let source = Source::parse(name)?.lookup()?;
             source.find()?;
             ModelOptions::new()
                 .rpc(addresses())

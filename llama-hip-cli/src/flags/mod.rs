@@ -6,7 +6,7 @@ mod sampling;
 pub mod setting;
 mod template;
 
-pub use self::model::{BackendName, DeviceName, LoadFlags, ModelFlags, size};
-pub use self::name::{ModelName, fetch, title};
+pub use self::model::{BackendName, DeviceName, LoadFlags, ModelFlags, load, size};
+pub use self::name::{ModelName, fetch, lookup, title};
 pub use self::sampling::SamplingFlags;
 pub use self::template::TemplateFlags;

@@ -12,7 +12,7 @@ use llama_hip::{
     SourceError,
 };
 
-use super::ModelName;
+use super::name::{ModelName, lookup};
 use super::setting::{Settable, Setting};
 use crate::usage_error::UsageError;
 use crate::{interrupt, overwrite, progress};
@@ -20,10 +20,10 @@ use crate::{interrupt, overwrite, progress};
 #[derive(Debug, clap::Args)]
 pub struct ModelFlags {
     #[command(flatten)]
-    name: ModelName,
+    pub name: ModelName,
 
     #[command(flatten)]
-    loading: LoadFlags,
+    pub loading: LoadFlags,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -31,7 +31,7 @@ pub struct ModelFlags {
 pub struct LoadFlags {
     /// Where to run.
     #[arg(long, default_value = "auto", ignore_case = true)]
-    device: DeviceName,
+    pub device: DeviceName,
 
     /// What drives the GPU.
     #[arg(long, default_value = "auto", ignore_case = true)]
@@ -171,15 +171,20 @@ impl ModelFlags {
 
     pub fn load_through(&self, backend: Backend) -> Result<Model> {
         let options = self.loading.options()?.backend(backend);
-        overwrite::explain_lost_pages();
-        let display = Mutex::new(progress::Stages::default());
-        let options = options.on_stage(move |progress| {
-            (display.lock().iter_mut()).for_each(|display| display.show(progress));
-        });
-        Ok(interrupt::cancelling(|cancel| {
-            options.cancel(cancel).load(&self.name.name)
-        })?)
+        load(options, lookup(&self.name.name)?)
     }
+}
+
+/// With progress on standard error, and until Ctrl-C.
+pub fn load(options: ModelOptions, source: Source) -> Result<Model> {
+    overwrite::explain_lost_pages();
+    let display = Mutex::new(progress::Stages::default());
+    let options = options.on_stage(move |progress| {
+        (display.lock().iter_mut()).for_each(|display| display.show(progress));
+    });
+    Ok(interrupt::cancelling(|cancel| {
+        options.cancel(cancel).load(source)
+    })?)
 }
 
 impl LoadFlags {
@@ -191,7 +196,13 @@ impl LoadFlags {
         } else if self.lora.is_empty() && self.lora_scale != 1.0 {
             return conflict("--lora-scale needs --lora", "name an adapter");
         }
-        let options = self.unchecked();
+        // A draft that cannot be found fails its own model's load, and no other's.
+        let draft = self.draft.as_ref().map(|name| {
+            let found = Source::parse(name).and_then(|source| source.lookup());
+            let found = found.inspect_err(|error| tracing::warn!("--draft: {error}"));
+            found.map_or_else(|_| name.clone(), |source| source.to_os_string())
+        });
+        let options = self.unchecked().with(draft, ModelOptions::draft);
         options.validate()?;
         if self.device == DeviceName::Cpu && self.gpu_layers.is_some_and(|layers| layers > 0) {
             tracing::warn!("--gpu-layers has no use with --device cpu");
@@ -225,7 +236,6 @@ impl LoadFlags {
             .with(self.no_auth.then_some(RpcAuth::Off), ModelOptions::rpc_auth)
             .pictures(!self.no_pictures)
             .with(self.projector.as_ref(), ModelOptions::projector)
-            .with(self.draft.as_ref(), ModelOptions::draft)
             .with(self.ctx, ModelOptions::context_size)
             .with(self.threads, ModelOptions::threads)
             .with(self.gpu_layers, ModelOptions::gpu_layers)

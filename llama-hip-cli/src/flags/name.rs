@@ -6,22 +6,34 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueHint;
-use llama_hip::{FetchProgress, Source};
+use llama_hip::{FetchProgress, Source, SourceError};
 
 use crate::{interrupt, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct ModelName {
-    /// A GGUF file, a model's folder, hf:OWNER/REPO[@REVISION][:QUANT], a huggingface.co address or ollama:NAME[:TAG].
+    /// A part of an installed model's name, a GGUF file, a model's folder, OWNER/REPO[:QUANT] on Hugging Face, or ollama:NAME[:TAG].
     #[arg(value_name = "MODEL", value_hint = ValueHint::AnyPath, help_heading = None)]
     #[allow(rustdoc::broken_intra_doc_links, reason = "it is help text")]
     pub name: OsString,
 }
 
+/// The model that a typed name means.
+pub fn lookup(name: &OsStr) -> Result<Source, SourceError> {
+    let typed = Source::parse(name)?;
+    let source = typed.lookup()?;
+    if source.to_string().trim_start_matches("hf:") != typed.to_string().trim_start_matches("hf:") {
+        tracing::info!("{typed} is {source}");
+    }
+    Ok(source)
+}
+
 /// The name as it was given, without the folders of a path.
 pub fn title(name: &OsStr) -> String {
     let path = Path::new(name);
-    let file = path.file_name().filter(|_| path.exists());
+    let before_tag = name.to_str().and_then(|name| name.rsplit_once(':'));
+    let is_path = path.exists() || before_tag.is_some_and(|(file, _)| Path::new(file).is_file());
+    let file = path.file_name().filter(|_| is_path);
     file.unwrap_or(name).to_string_lossy().into_owned()
 }
 

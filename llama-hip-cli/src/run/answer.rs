@@ -1,30 +1,34 @@
 //! Prints an answer: as it is generated, or as JSON when it is whole.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::Result;
 use llama_hip::{Event, FinishReason, Model, Output, Placement, Reply};
 use serde_json::{Value, json};
 
+use super::wrap::Wrapper;
 use crate::output;
 
 pub struct Printer {
     placement: Placement,
     json: bool,
+    /// Whether someone is typing the messages.
+    is_interactive: bool,
 }
 
 impl Printer {
-    pub fn new(model: &Model, json: bool) -> Self {
+    pub fn new(model: &Model, json: bool, is_interactive: bool) -> Self {
         Self {
             placement: model.placement().clone(),
             json,
+            is_interactive,
         }
     }
 
     pub fn print(&self, reply: Reply<'_>) -> Result<FinishReason> {
         if !self.json {
-            return stream(reply);
+            return self.stream(reply);
         }
         let output = reply.finish()?;
         if output.finish_reason != FinishReason::Cancelled {
@@ -65,34 +69,51 @@ impl Printer {
             },
         })
     }
-}
 
-fn stream(mut reply: Reply<'_>) -> Result<FinishReason> {
-    // Reasoning is not the result, so it goes with the progress.
-    let think = |text: &str| {
-        if tracing::enabled!(tracing::Level::INFO) {
-            let _ = io::stderr().write_all(text.as_bytes());
-        }
-    };
-    let mut is_thinking = false;
-    for event in reply.events() {
-        match event? {
-            Event::Reasoning(text) => {
-                is_thinking = true;
-                think(&text);
+    fn stream(&self, mut reply: Reply<'_>) -> Result<FinishReason> {
+        // Reasoning is not the result, so it goes with the progress.
+        let think = |text: &str| {
+            if tracing::enabled!(tracing::Level::INFO) {
+                let _ = io::stderr().write_all(text.as_bytes());
             }
-            Event::Text(text) => {
-                if std::mem::take(&mut is_thinking) {
-                    think("\n\n");
+        };
+        let wrapper = |is_terminal: bool, terminal: console::Term| {
+            let width = (self.is_interactive && is_terminal).then(|| terminal.size().1);
+            Wrapper::new(width.map(usize::from))
+        };
+        let mut thoughts = wrapper(io::stderr().is_terminal(), console::Term::stderr());
+        let mut answer = wrapper(io::stdout().is_terminal(), console::Term::stdout());
+        let mut is_thinking = false;
+        let streamed = reply.events().try_for_each(|event| {
+            match event? {
+                Event::Reasoning(text) => {
+                    is_thinking = true;
+                    think(&thoughts.push(&text));
                 }
-                output::write(text)?;
+                Event::Text(text) => {
+                    if std::mem::take(&mut is_thinking) {
+                        think(&thoughts.push("\n\n"));
+                    }
+                    output::write(answer.push(&text))?;
+                }
+                _ => {}
             }
-            _ => {}
+            anyhow::Ok(())
+        });
+        think(&thoughts.finish());
+        streamed.and(output::write(answer.finish()))?;
+        let output = reply.finish()?;
+        if !output.text.ends_with('\n') {
+            output::write("\n")?;
         }
+        let (tokens, time) = (output.usage.generated_tokens, output.usage.generation_time);
+        if self.is_interactive && !time.is_zero() {
+            let speed = format!(
+                "[{tokens} tokens, {:.1} a second]",
+                tokens as f64 / time.as_secs_f64()
+            );
+            think(&format!("{}\n", console::style(speed).for_stderr().dim()));
+        }
+        Ok(output.finish_reason)
     }
-    let output = reply.finish()?;
-    if !output.text.ends_with('\n') {
-        output::write("\n")?;
-    }
-    Ok(output.finish_reason)
 }

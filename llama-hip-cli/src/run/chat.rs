@@ -13,7 +13,10 @@ use super::conversation::Conversation;
 use super::editor::{self, Typed};
 use crate::{input, output};
 
-const HELP: &str = r#"/clear          forget the conversation
+const HELP: &str = r#"/retry          answer the last message again
+/set NAME VALUE change a sampling flag, such as temperature; with no VALUE, reset it
+/show           show the model, where it runs, and the settings
+/clear          forget the conversation
 /system [TEXT]  show or set the system prompt
 /image FILE     show a picture with the next message
 /save FILE      save the conversation
@@ -65,6 +68,9 @@ fn command(line: &str) -> Option<(String, &str)> {
 fn obey(conversation: &mut Conversation<'_>, word: &str, rest: &str) -> Result<()> {
     match (word, rest) {
         ("help" | "?", _) => output::write(HELP)?,
+        ("retry", "") => warn_if_cut(conversation.retry()?),
+        ("set", setting) => conversation.settings.set(setting)?,
+        ("show", "") => output::write(conversation.settings.describe(&conversation.chat)?)?,
         ("clear", "") => {
             conversation.pictures.clear();
             (conversation.chat.messages_mut()).retain(|message| message.role == Role::System);
@@ -100,10 +106,16 @@ fn obey(conversation: &mut Conversation<'_>, word: &str, rest: &str) -> Result<(
 }
 
 fn answer(conversation: &mut Conversation<'_>, text: &str) -> Result<()> {
-    if !text.trim().is_empty() && conversation.answer(text)? == FinishReason::Length {
-        tracing::warn!("the token limit cut the answer short");
+    if !text.trim().is_empty() {
+        warn_if_cut(conversation.answer(text)?);
     }
     Ok(())
+}
+
+fn warn_if_cut(reason: FinishReason) {
+    if reason == FinishReason::Length {
+        tracing::warn!("the token limit cut the answer short");
+    }
 }
 
 /// A path as a shell would read it, with `~` for the home folder and `\ ` for a space.

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-use llama_hip::{Chat, FinishReason, GenerateOptions, Message, Picture, Role};
+use anyhow::{Result, bail};
+use llama_hip::{Chat, Diagnostic, FinishReason, Message, Picture, Role};
 
 use super::answer::Printer;
+use super::settings::Settings;
 use crate::interrupt;
 
 pub struct Conversation<'a> {
@@ -14,7 +15,7 @@ pub struct Conversation<'a> {
     pub pictures: Vec<Picture>,
     /// What `--system` gave.
     system: Option<&'a str>,
-    options: &'a GenerateOptions,
+    pub settings: Settings,
     printer: &'a Printer,
 }
 
@@ -23,7 +24,7 @@ impl<'a> Conversation<'a> {
         mut chat: Chat,
         system: Option<&'a str>,
         pictures: Vec<Picture>,
-        options: &'a GenerateOptions,
+        settings: Settings,
         printer: &'a Printer,
     ) -> Self {
         if let Some(system) = system {
@@ -33,7 +34,7 @@ impl<'a> Conversation<'a> {
             chat,
             pictures,
             system,
-            options,
+            settings,
             printer,
         }
     }
@@ -67,10 +68,29 @@ impl<'a> Conversation<'a> {
             .drain(..)
             .fold(Message::user(""), Message::picture);
         self.chat.push(message.text(text));
-        let answered = interrupt::cancelling(|cancel| {
-            let options = self.options.clone().cancel(cancel);
-            self.printer.print(self.chat.reply_with(&options)?)
-        });
-        answered.inspect_err(|_| self.chat.messages_mut().truncate(before))
+        self.reply()
+            .inspect_err(|_| self.chat.messages_mut().truncate(before))
+    }
+
+    /// Answers the last message again. If that fails, the earlier answer stays.
+    pub fn retry(&mut self) -> Result<FinishReason> {
+        let messages = self.chat.messages_mut();
+        let Some(last) = messages.iter().rposition(|it| it.role == Role::User) else {
+            bail!(Diagnostic::new(
+                "there is no answer to try again",
+                "send a message first"
+            ));
+        };
+        let earlier = messages.split_off(last + 1);
+        self.reply()
+            .inspect_err(|_| drop(self.chat.messages_mut().splice(last + 1.., earlier)))
+    }
+
+    fn reply(&mut self) -> Result<FinishReason> {
+        let options = self.settings.options()?;
+        interrupt::cancelling(|cancel| {
+            self.printer
+                .print(self.chat.reply_with(&options.cancel(cancel))?)
+        })
     }
 }

@@ -4,17 +4,23 @@ mod answer;
 mod chat;
 mod conversation;
 mod editor;
+mod picker;
+mod settings;
+mod suggestions;
+mod wrap;
 
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use llama_hip::Builder;
 use llama_hip::Diagnostic;
-use llama_hip::{Constraint, Error, FinishReason, GenerateOptions, Picture};
+use llama_hip::{Constraint, Error, FinishReason, Picture};
 
 use self::answer::Printer;
 use self::conversation::Conversation;
-use crate::flags::{ModelFlags, SamplingFlags, TemplateFlags};
+use self::settings::Settings;
+use crate::flags::{self, LoadFlags, SamplingFlags, TemplateFlags};
 use crate::input::DASH;
 use crate::usage_error::UsageError;
 use crate::{input, interrupt};
@@ -70,8 +76,14 @@ pub struct Args {
     #[command(flatten)]
     template: TemplateFlags,
 
+    /// A part of an installed model's name, a GGUF file, a model's folder, OWNER/REPO[:QUANT] on Hugging Face, or
+    /// ollama:NAME[:TAG]. Without one, a terminal offers some.
+    #[arg(value_hint = clap::ValueHint::AnyPath, help_heading = None)]
+    #[allow(rustdoc::broken_intra_doc_links, reason = "it is help text")]
+    model: Option<OsString>,
+
     #[command(flatten)]
-    model: ModelFlags,
+    loading: LoadFlags,
 
     /// What to answer; `-` reads it from standard input. Without one, a chat opens.
     #[arg(help_heading = None)]
@@ -84,21 +96,30 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     // Whatever can be refused is refused before the model is fetched.
-    let sampling = args.sampling.options()?;
     let constraint = args.constraint()?;
     let must_be_whole = constraint.is_some() && !args.json;
-    let options = sampling.with(constraint, GenerateOptions::constraint);
+    let settings = Settings::new(args.sampling.clone(), constraint);
+    let options = settings.options()?;
     let template = args.template.options()?;
     let prompt = args.prompt()?;
     let pictures: Vec<_> = (args.images.iter().map(Picture::open)).collect::<Result<_, _>>()?;
+    let loading = args.loading.options()?;
 
-    let model = args.model.load()?;
+    let source = match &args.model {
+        Some(name) => flags::lookup(name)?,
+        None => picker::pick(args.loading.device)?,
+    };
+    let model = flags::load(loading, source)?;
     args.template.warn_of_unread_variables(model.info());
-    let printer = Printer::new(&model, args.json);
+    let printer = Printer::new(
+        &model,
+        args.json,
+        prompt.is_none() && io::stdin().is_terminal(),
+    );
     let open_chat = || {
         let chat = model.chat_with(template)?;
         let mut conversation =
-            Conversation::new(chat, args.system.as_deref(), pictures, &options, &printer);
+            Conversation::new(chat, args.system.as_deref(), pictures, settings, &printer);
         (args.saved.iter()).try_for_each(|path| conversation.load(path))?;
         anyhow::Ok(conversation)
     };

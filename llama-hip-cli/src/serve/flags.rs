@@ -13,18 +13,18 @@ use super::model_flags::ServedFlags;
 use crate::flags::setting::{Settable, Setting};
 use crate::flags::size;
 
-/// Serve models through the HTTP APIs of OpenAI, Anthropic and Ollama. The sampling flags set the requests' defaults.
+/// Serve models in a page to chat in, and through the HTTP APIs of OpenAI, Anthropic and Ollama. The sampling flags set the requests' defaults.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// GGUF files, models' folders, or hf: and ollama: names. A request's `model` chooses among several.
-    #[arg(value_name = "MODEL", value_hint = ValueHint::AnyPath, required_unless_present_any = ["config", "all"])]
+    /// Models, named as for `run`. A request's `model` chooses among several [default: --all].
+    #[arg(value_name = "MODEL", value_hint = ValueHint::AnyPath)]
     pub models: Vec<OsString>,
 
     /// A TOML file of these flags, with a table of its own for each model.
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 
-    /// Also serve each model that `llama-hip list` shows.
+    /// Also serve each model that `llama-hip list` shows, as they come and go.
     #[arg(long)]
     pub all: bool,
 

@@ -27,12 +27,10 @@ const DEADLINE: Duration = Duration::from_secs(9);
 pub fn run(mut args: Args, matches: &ArgMatches) -> Result<()> {
     return_large_blocks();
     let models = ModelList::read(&mut args, matches)?;
-    let mut config = (args.server_config())
+    let config = (args.server_config())
         .worker_args(["worker"].into_iter().chain(log::flag()))
         .worker_log(|line| log::write(format!("{line}\n").as_bytes()));
-    for model in &models.entries {
-        config = config.model(model.flags.config(&model.name, &model.source)?);
-    }
+    let config = models.add_to(config)?;
     let (access, host, port) = (args.access().map_err(UsageError)?, &args.host, args.port);
     let listener = TcpListener::bind((host.trim_matches(['[', ']']), port)).map_err(|error| {
         Diagnostic::new(
@@ -90,6 +88,10 @@ fn serve_until_signalled(server: Server, listener: TcpListener) -> Result<()> {
         tokio::net::TcpListener::from_std(listener)?,
     );
     interrupt::stopping(stop, || {
+        match address.ip().is_unspecified() {
+            true => tracing::info!("chat at http://localhost:{}/", address.port()),
+            false => tracing::info!("chat at http://{address}/"),
+        }
         tracing::info!("listening on http://{address}/v1");
         tokio::runtime::Handle::current().block_on(server.serve(listener, shutdown));
     });

@@ -7,18 +7,21 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches};
-use llama_hip::{Diagnostic, Installed, Origin, Source, SourceError};
+use llama_hip::{Diagnostic, Installed, Source, SourceError};
+use llama_hip_server::{Config, ModelConfig};
 
 use super::config_file::{self, Entry};
 use super::flags::Args;
-use crate::flags::{fetch, title};
+use super::model_flags::ServedFlags;
+use crate::flags::{fetch, lookup, title};
 use crate::input;
 use crate::usage_error::UsageError;
 
 pub struct ModelList {
-    pub entries: Vec<Entry>,
-    /// How many of them were named, and so may need fetching. `--all` adds the rest.
-    named: usize,
+    /// Those that were named.
+    entries: Vec<Entry>,
+    /// The flags of the installed ones, if those are served too.
+    installed: Option<ServedFlags>,
 }
 
 impl ModelList {
@@ -35,7 +38,7 @@ impl ModelList {
         }
         let mut entries = typed_entries(args)?;
         entries.extend(from_file);
-        let (named, mut names) = (entries.len(), HashSet::new());
+        let mut names = HashSet::new();
         if let Some(twin) = entries
             .iter()
             .find(|entry| !names.insert(entry.name.clone()))
@@ -46,18 +49,40 @@ impl ModelList {
                 "give each its own --alias"
             )));
         }
-        if args.all {
-            let installed = llama_hip::installed()?;
-            let installed = installed.iter().filter_map(|it| installed_entry(it, args));
-            entries.extend(installed.filter(|entry| names.insert(entry.name.clone())));
+        let is_alone = entries.len() == 1 && !args.all;
+        for entry in &mut entries {
+            match lookup(&entry.source) {
+                Ok(source) => entry.source = source.to_os_string(),
+                Err(error) if is_alone => bail!(error),
+                // Fetching it says why.
+                Err(_) => {}
+            }
         }
-        if entries.is_empty() {
-            bail!(Diagnostic::new(
-                "there is no model to serve",
-                "name one, or fetch one with `llama-hip pull`"
-            ));
+        Ok(Self {
+            installed: (args.all || entries.is_empty()).then(|| args.served.clone()),
+            entries,
+        })
+    }
+
+    pub fn add_to(&self, mut config: Config) -> Result<Config> {
+        for model in &self.entries {
+            config = config.model(model.flags.config(&model.name, &model.source)?);
         }
-        Ok(Self { entries, named })
+        let Some(flags) = &self.installed else {
+            return Ok(config);
+        };
+        let pattern = flags.config("", "".as_ref())?;
+        let discover = move || {
+            let installed = llama_hip::installed().map_err(llama_hip::Error::from)?;
+            Ok(Vec::from_iter(
+                installed.iter().filter_map(|model| served(model, &pattern)),
+            ))
+        };
+        if discover()?.is_empty() && self.entries.is_empty() {
+            let fix = "get one with `llama-hip run` or `llama-hip pull`, and it is served at once";
+            tracing::warn!("{}", Diagnostic::new("no model is installed yet", fix));
+        }
+        Ok(config.discover(discover))
     }
 
     /// Downloads and imports now, since a request never does. One bad model of several stops no other.
@@ -66,17 +91,17 @@ impl ModelList {
             name,
             source,
             flags,
-        } in &self.entries[..self.named]
+        } in &self.entries
         {
             let mut names = [source].into_iter().chain(&flags.loading.draft);
             let fetched = names.try_for_each(|name| {
-                let source = Source::parse(name)?;
+                let source = Source::parse(name)?.lookup()?;
                 flags.loading.check_gpu_before_fetching(&source)?;
                 fetch(&source).map(drop)
             });
             match fetched {
                 Err(error)
-                    if self.entries.len() == 1
+                    if self.entries.len() == 1 && self.installed.is_none()
                         || matches!(error.downcast_ref(), Some(SourceError::Cancelled)) =>
                 {
                     return Err(error);
@@ -113,17 +138,8 @@ fn typed_entries(args: &Args) -> Result<Vec<Entry>> {
     Ok(args.models.iter().enumerate().map(entry).collect())
 }
 
-fn installed_entry(model: &Installed, args: &Args) -> Option<Entry> {
-    let path = model.path()?;
-    // A name brings its projector along. That of a folder's import may load nothing.
-    let is_local = model.origin() == Origin::Import && !model.name().starts_with("hf:");
-    Some(Entry {
-        name: title(model.name().as_ref()),
-        source: if is_local {
-            path.into()
-        } else {
-            model.name().into()
-        },
-        flags: args.served.clone(),
-    })
+/// Safetensors that have not been imported are left out, since a request never imports.
+fn served(model: &Installed, pattern: &ModelConfig) -> Option<ModelConfig> {
+    model.path()?;
+    Some(pattern.for_model(model.name(), model.source()))
 }

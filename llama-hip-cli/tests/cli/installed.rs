@@ -1,61 +1,14 @@
 //! `list`, `show`, `remove`, `serve --all` and `bundle --model`, in a home of their own.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
-use tempfile::TempDir;
-use tests::{HfModel, Seeing, Synthetic};
+use tests::Synthetic;
 
-use crate::command::{Finish, llama_hip};
-use crate::serve::server::Server;
-
-struct Home(TempDir);
-
-impl Home {
-    /// With a folder that has been imported, and the model `tiny` of Ollama.
-    fn new() -> Self {
-        let home = Self(TempDir::with_prefix("我的 home").unwrap());
-        HfModel::named("llama3")
-            .unwrap()
-            .write(&home.path("mine"))
-            .unwrap();
-        home.command("pull").with(&[home.path("mine")]).text();
-
-        let seeing = Seeing::at_once(Synthetic::llama());
-        let layers = [("model", seeing.model, "1"), ("projector", seeing.projector, "2")].map(|(kind, gguf, digit)| {
-            home.write(&format!("ollama/blobs/sha256-{}", digit.repeat(64)), &gguf.bytes());
-            json!({"mediaType": format!("application/vnd.ollama.image.{kind}"), "digest": format!("sha256:{}", digit.repeat(64))})
-        });
-        let manifest = json!({"schemaVersion": 2, "layers": layers}).to_string();
-        home.write(
-            "ollama/manifests/registry.ollama.ai/library/tiny/latest",
-            manifest.as_bytes(),
-        );
-        home
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, bytes: &[u8]) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), bytes).unwrap();
-    }
-
-    fn command(&self, subcommand: &str) -> Command {
-        let mut command = llama_hip(subcommand);
-        let folders = [
-            ("HF_HUB_CACHE", "hub"),
-            ("LLAMA_HIP_CACHE", "cache"),
-            ("OLLAMA_MODELS", "ollama"),
-        ];
-        command.envs(folders.map(|(variable, name)| (variable, self.path(name))));
-        command
-    }
-}
+use crate::command::Finish;
+use crate::home::Home;
+use crate::serve::server::{COMPLETIONS, Server, eventually, short};
 
 #[test]
 fn what_is_listed_can_be_shown_served_and_unless_it_is_ollamas_removed() {
@@ -110,6 +63,109 @@ fn what_is_listed_can_be_shown_served_and_unless_it_is_ollamas_removed() {
     );
     assert_eq!(list(), json!([ollama]));
     assert!(!path.exists() && home.path("mine/config.json").exists());
+}
+
+#[test]
+fn a_model_is_found_by_a_part_of_its_name_but_removed_only_by_the_whole() {
+    let home = Home::new();
+    for repository in ["Owner/Smol-135M", "Owner/Smol-360M"] {
+        home.download(repository, &Synthetic::saying(repository));
+    }
+    let run = |name| {
+        home.command("run")
+            .with(&[name, "hi", "--device=cpu", "-t1"])
+    };
+    for name in [
+        "135m",
+        "SMOL-135",
+        " 'owner/smol-135m' ",
+        "Owner/Smol-135M:Q8_0",
+    ] {
+        assert_eq!(run(name).text(), "Owner/Smol-135M\n", "{name}");
+    }
+    assert!(run("360").stderr.contains("360 is hf:Owner/Smol-360M:Q8_0"));
+    run("smol")
+        .fails_with("type more of one:\n  hf:Owner/Smol-135M:Q8_0\n  hf:Owner/Smol-360M:Q8_0");
+    run("smoll-135").fails_with("did you mean hf:Owner/Smol-135M:Q8_0");
+    run("Owner/Smol").fails_with("Owner/Smol is not in");
+    run("./135m").fails_with("there is no file ./135m");
+    home.command("remove")
+        .with(&["135m"])
+        .fails_with("a name from `llama-hip list`");
+
+    let shown = home
+        .command("show")
+        .with(&["MINE", "--json", "--ctx=256"])
+        .json();
+    assert_eq!(shown["fit"]["placement"]["context_size"], 256);
+    let unnamed = home.command("run").with(&[""; 0]);
+    assert!(unnamed.code == Some(2) && unnamed.stderr.contains("no model is named"));
+}
+
+#[test]
+fn a_local_gguf_is_quantised_once() {
+    let home = Home::empty();
+    home.write("my model.gguf", &Synthetic::medium().gguf().bytes());
+    let name = |tag: &str| format!("{}:{tag}", home.path("my model.gguf").display());
+    let pull = |name: &str| home.command("pull").with(&[name]);
+    home.command("show")
+        .with(&[name("q8_0")])
+        .fails_with("pull");
+    let (made, again) = (pull(&name("q8_0")), pull(&name("Q8_0")));
+    assert!(made.stderr.contains("quantising") && again.stderr.is_empty());
+    assert_eq!(made.text(), again.text());
+    let shown = home.command("show").with(&["my_model", "--json"]).json();
+    assert_eq!(shown["quantization"], "Q8_0");
+
+    pull(&name("Q9")).fails_with("Q4_K_M");
+    pull(&format!("{}:Q4_0", made.text().trim_end())).fails_with("quantised already");
+    home.command("remove").with(&[name("Q8_0")]).text();
+    assert!(!Path::new(made.text().trim_end()).exists() && home.path("my model.gguf").exists());
+}
+
+#[test]
+fn models_come_and_go_while_all_are_served() {
+    let home = Home::empty();
+    let server = Server::spawn(home.command("serve").args(["--device=cpu", "--threads=1"]));
+    let listed = || {
+        server.get("/v1/models").json()["data"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    let ask = |name| server.post(COMPLETIONS, &json!({"model": name, "prompt": "hi"}));
+    ask("any").is_refused(404, "llama-hip pull");
+
+    for repository in ["owner/one", "owner/two"] {
+        home.download(repository, &Synthetic::saying(repository));
+    }
+    assert_eq!(
+        ask("owner/two:q8_0").json()["choices"][0]["text"],
+        "owner/two"
+    );
+    assert_eq!(listed(), 2);
+    let path = Synthetic::llama().file();
+    for name in ["hf:owner/three", path.to_str().unwrap()] {
+        server
+            .post(COMPLETIONS, &short(name))
+            .is_refused(404, "not found");
+    }
+
+    let worker = server.model(1)["pid"].as_u64().unwrap();
+    home.command("remove").with(&["hf:owner/two:Q8_0"]).text();
+    assert_eq!(listed(), 1);
+    ask("owner/two:q8_0").is_refused(404, "name one of hf:owner/one:Q8_0");
+    eventually(|| (!Path::new(&format!("/proc/{worker}")).exists()).then_some(()));
+    assert!(
+        server
+            .get("/metrics")
+            .body
+            .contains("model_loaded{model=\"hf:owner/two:Q8_0\"} 0")
+    );
+
+    home.download("owner/two", &Synthetic::saying("back"));
+    eventually(|| server.get("/health").json()["models"].get(1).map(drop));
+    assert_eq!(ask("owner/two:q8_0").json()["choices"][0]["text"], "back");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod doctor;
 mod fallbacks;
 mod files;
 mod help;
+mod home;
 mod installed;
 mod piped;
 #[cfg(target_os = "linux")]

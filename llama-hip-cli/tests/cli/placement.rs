@@ -231,3 +231,22 @@ fn a_driver_that_hangs_before_the_first_tensor_does_not_hang_the_server() {
         .with(&["--port=0", "--hang-timeout=3"])
         .fails_with("no progress for 3s");
 }
+
+#[test]
+fn show_foretells_the_layers_that_a_load_puts_on_the_gpu() {
+    let libraries = Libraries::with(&["hip"]);
+    let mut show = libraries.command("hip=s", "show");
+    let mut shown = show
+        .envs([SMALL])
+        .arg(smollm2())
+        .with(&["--json", "--ctx=256"])
+        .json();
+    let mut run = libraries.command("hip=s", "run");
+    let answer = run
+        .envs([SMALL])
+        .arg(smollm2())
+        .with(&["--json", "--ctx=256", "-n1", "hi"])
+        .json();
+    assert!(answer["gpu_layers"].as_u64() > Some(0), "{answer}");
+    assert_eq!(layers(&shown["fit"].take()), layers(&answer));
+}

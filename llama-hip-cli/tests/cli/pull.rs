@@ -1,4 +1,4 @@
-//! `pull`, against a hub on a loopback port whose download never completes.
+//! `pull` and `show`, against hubs on loopback ports whose downloads never complete.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
-use tests::Synthetic;
+use tests::{Synthetic, WeightType};
 
 use crate::command::{Finish, llama_hip};
 
@@ -40,7 +40,11 @@ fn faulty_hub(trickles: bool) -> String {
 }
 
 fn pull(hub: &str, home: &Path) -> Command {
-    let mut command = llama_hip("pull");
+    with_hub("pull", hub, home)
+}
+
+fn with_hub(subcommand: &str, hub: &str, home: &Path) -> Command {
+    let mut command = llama_hip(subcommand);
     command.env("HF_HOME", home).env("HF_HUB_CACHE", home);
     command.envs([
         ("HF_ENDPOINT", hub),
@@ -49,6 +53,77 @@ fn pull(hub: &str, home: &Path) -> Command {
         ("NO_PROXY", "127.0.0.1"),
     ]);
     command
+}
+
+/// Answers only requests for a part of a file.
+fn hub_of_headers(files: [(&'static str, Vec<u8>); 2]) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let range = head
+                .iter()
+                .find_map(|it| it.strip_prefix("range: bytes=")?.split_once('-'));
+            let oid = "0".repeat(40);
+            let entry = |(path, bytes): &(_, Vec<u8>)| json!({"type": "file", "path": path, "size": bytes.len(), "oid": oid});
+            let (status, body) = match (files.iter().find(|file| head[0].contains(file.0)), range) {
+                (Some((_, bytes)), Some((first, last))) => (
+                    206,
+                    bytes[first.parse().unwrap()..=last.parse().unwrap()].into(),
+                ),
+                _ if head[0].contains("/tree/") => (
+                    200,
+                    serde_json::to_vec(&files.each_ref().map(entry)).unwrap(),
+                ),
+                _ => (200, json!({"sha": oid}).to_string().into()),
+            };
+            let head = format!(
+                "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            );
+            let _ = stream.write_all(&[head.into_bytes(), body].concat());
+        }
+    });
+    url
+}
+
+#[test]
+fn show_says_how_each_quantisation_would_fit_and_downloads_none() {
+    let file = |weights| Synthetic::medium().weights(weights).gguf().bytes();
+    let hub = hub_of_headers([
+        ("m-F16.gguf", file(WeightType::F16)),
+        ("m-Q8_0.gguf", file(WeightType::Q8_0)),
+    ]);
+    let home = tempfile::tempdir().unwrap();
+    let show = |flags: &[&str]| {
+        with_hub("show", &hub, home.path())
+            .args(["owner/repo", "--device=cpu"])
+            .with(flags)
+    };
+
+    let shown = show(&["--json", "--ctx=512"]).json();
+    assert_eq!(
+        [&shown["architecture"], &shown["path"]],
+        [&json!("llama"), &json!(null)]
+    );
+    let [small, large] = [0, 1].map(|index| &shown["quantizations"][index]);
+    assert_eq!(
+        [&small["name"], &large["label"]],
+        ["hf:owner/repo:Q8_0", "F16"]
+    );
+    assert_eq!(small["fit"], shown["fit"]);
+    assert_eq!(large["fit"]["placement"]["context_size"], 512);
+
+    let text = show(&["--memory-budget=1MiB", "--no-mmap"])
+        .text()
+        .to_owned();
+    assert!(
+        text.contains("Q8_0 (default)") && text.matches("does not fit").count() == 2,
+        "{text}"
+    );
+    assert_eq!(std::fs::read_dir(&home).unwrap().count(), 0);
 }
 
 #[test]

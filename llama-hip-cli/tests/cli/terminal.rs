@@ -1,28 +1,33 @@
 //! The chat, typed into a pseudo-terminal.
 
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use rexpect::process::wait::WaitStatus;
 use rexpect::session::{PtySession, spawn_command};
 use tests::{Seeing, Synthetic, drawn};
 
 use crate::command::{file, greedy};
+use crate::home::Home;
 
 struct Terminal(PtySession);
 
 impl Terminal {
     fn open(model: &Path, flags: &[&str]) -> Self {
         let mut command = greedy("run", model);
-        command.args(flags).env("TERM", "xterm");
-        command.env("HOME", model.parent().unwrap());
+        command.args(flags).env("HOME", model.parent().unwrap());
+        let mut terminal = Self::spawn(command);
+        terminal.await_prompt();
+        terminal
+    }
+
+    fn spawn(mut command: Command) -> Self {
         command
+            .env("TERM", "xterm")
             .stdin(Stdio::inherit())
             .stdout(Stdio::inherit())
             .stderr(Stdio::inherit());
-        let mut terminal = Self(spawn_command(command, Some(60_000)).unwrap());
-        terminal.await_prompt();
-        terminal
+        Self(spawn_command(command, Some(60_000)).unwrap())
     }
 
     /// Gives what was printed before the editor turned bracketed paste on, as it does for each line.
@@ -177,5 +182,80 @@ fn a_picture_goes_with_the_next_message() {
     terminal.enter(&format!("/image '{}'", picture.display()));
     assert!(terminal.enter("what").contains(r#""encoded_pictures":1"#));
     assert!(terminal.enter("more").contains(r#""encoded_pictures":0"#));
+    terminal.leave("\x04");
+}
+
+#[test]
+fn with_no_model_named_enter_takes_the_installed_one() {
+    let home = Home::empty();
+    home.download("owner/embedder", &Synthetic::encoder());
+    home.download("owner/talker", &Synthetic::saying("Good morning."));
+    let mut command = home.command("run");
+    command.args(["--device=cpu", "-t1"]);
+    let mut terminal = Terminal::spawn(command);
+    let offered = terminal.0.exp_string("[1]: ").unwrap();
+    assert!(offered.contains("1  hf:owner/talker:Q8_0") && !offered.contains("embedder"));
+    terminal.enter("");
+    let answer = terminal.enter("hello");
+    assert!(
+        answer.contains("Good morning.") && answer.contains(" a second]"),
+        "{answer}"
+    );
+    terminal.leave("\x04");
+}
+
+#[test]
+fn with_none_installed_some_are_offered_and_none_is_downloaded_unasked() {
+    let home = Home::empty();
+    let mut command = home.command("run");
+    command.arg("--device=cpu");
+    let mut terminal = Terminal::spawn(command);
+    for (choice, answer, next) in [
+        ("\r", "n\r", "[1]: "),
+        ("2b\r", "\r", "downloads are turned off"),
+    ] {
+        terminal.press(choice);
+        terminal
+            .0
+            .exp_string("Download hf:unsloth/Qwen3.5-2B-GGUF:Q4_K_M, about")
+            .unwrap();
+        terminal.press(answer);
+        terminal.0.exp_string(next).unwrap();
+    }
+}
+
+#[test]
+fn answers_wrap_at_words_and_can_be_tried_again_with_other_settings() {
+    let words = Vec::from_iter((100..130).map(|number| format!("word{number}")));
+    let model = Synthetic::saying(words.join(" ")).file();
+    let mut terminal = Terminal::open(&model, &[]);
+    assert!(terminal.enter("/retry").contains("no answer to try again"));
+    assert!(terminal.enter("hello").contains("word109\r\nword110"));
+
+    assert!(terminal.enter("/set heat 1").contains("temperature"));
+    assert!(terminal.enter("/set top-p 7").contains("error: "));
+    terminal.enter("/set parameter MAX_TOKENS 2");
+    terminal.enter("/set top-p=0.9");
+    let shown = terminal
+        .enter("/show")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    for field in [
+        "runs on CPU",
+        "of 2048 tokens",
+        "max-tokens 2",
+        "top-p 0.9 ",
+        "seed default",
+    ] {
+        assert!(shown.contains(field), "{shown}");
+    }
+    let again = terminal.enter("/retry");
+    assert!(
+        again.contains("[2 tokens") && again.contains("word"),
+        "{again}"
+    );
+    terminal.enter("/set max-tokens");
+    assert!(terminal.enter("/retry").contains("word129"));
     terminal.leave("\x04");
 }

@@ -11,6 +11,7 @@ mod faults;
 mod limits;
 mod load;
 mod models;
+mod page;
 mod pictures;
 mod prompts;
 mod python;
