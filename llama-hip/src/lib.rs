@@ -131,7 +131,7 @@ pub use llama_hip_models::{
 };
 #[cfg(all(feature = "hub", feature = "import"))]
 #[doc(inline)]
-pub use llama_hip_models::{Installed, Origin, Removal, installed};
+pub use llama_hip_models::{Installed, Origin, Removal, Variant, installed};
 pub use media::Picture;
 pub use model::Model;
 pub use model_options::ModelOptions;

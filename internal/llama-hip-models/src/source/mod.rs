@@ -18,6 +18,8 @@ mod word;
 
 pub use self::draft_head::{draft_head_of, is_draft_head};
 #[cfg(all(feature = "hub", feature = "import"))]
+pub use self::hub::Variant;
+#[cfg(all(feature = "hub", feature = "import"))]
 pub use self::installed::{Installed, Origin, Removal, installed};
 pub use self::resolver::{Found, Resolver};
 pub use self::settings::{Settings, Token};
