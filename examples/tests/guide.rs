@@ -1,11 +1,12 @@
 //! Runs each program of docs/guide.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use serde_json::Value;
+use llama_hip::testing::{ScriptedModel, tool_call};
+use serde_json::{Value, json};
 use tests::{Synthetic, TOOL_TEMPLATE, real, sign};
 
 fn printed(command: &mut assert_cmd::Command) -> String {
@@ -43,6 +44,86 @@ fn agent_reads_a_file_that_it_has_listed_but_not_a_private_one() {
     let mut agent = cargo_bin_cmd!("agent");
     let asked = agent.current_dir(&folder).arg(&model).arg("What is here?");
     assert_eq!(printed(asked).trim_end(), "It has stripes.");
+}
+
+#[test]
+fn mcp_agent_uses_a_servers_tool_and_hears_its_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let divide = |divisor| tool_call("divide", json!({"dividend": 86415, "divisor": divisor}));
+    let model = ScriptedModel::saying(divide(0)).after("Undefined", divide(7));
+    model
+        .after("12345", "It goes evenly.")
+        .write(&file)
+        .unwrap();
+    let mut agent = cargo_bin_cmd!("mcp_agent");
+    let asked = agent
+        .arg(file.path())
+        .args(["Divide it", env!("CARGO_BIN_EXE_mcp_server")]);
+    assert_eq!(printed(asked).trim_end(), "It goes evenly.");
+}
+
+#[cfg(unix)]
+#[test]
+fn desktop_streams_asks_stops_and_outlives_its_worker() {
+    let folder = tempfile::tempdir().unwrap();
+    ScriptedModel::saying(tool_call("add_note", json!({"text": "Buy milk"})))
+        .after("refused", "As you wish.")
+        .after("Please", tool_call("add_note", json!({"text": "Call Ada"})))
+        .after("Saved", "It is noted.")
+        .after("Ramble", "Blah")
+        .endlessly()
+        .after("Alive", "Still here.")
+        .write(folder.path().join("model.gguf"))
+        .unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_desktop"));
+    command.current_dir(&folder).arg("model.gguf");
+    let mut desktop = Service(
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    let mut input = desktop.0.stdin.take().unwrap();
+    let mut output = BufReader::new(desktop.0.stdout.take().unwrap()).bytes();
+    // Types any line, and reads up to `end`.
+    let mut exchange = |line: &str, end: &str| {
+        input.write_all(line.as_bytes()).unwrap();
+        let mut seen = Vec::new();
+        while !seen.ends_with(end.as_bytes()) {
+            seen.push(output.next().expect("it has ended").unwrap());
+        }
+        String::from_utf8(seen).unwrap()
+    };
+    const READY: &str = "[ready; worker ";
+    exchange("", READY);
+    let worker = exchange("", "]").replace(']', "");
+
+    assert!(exchange("Note milk\n", "?]").contains("add_note"));
+    assert!(exchange("n\n", READY).contains("As you wish."));
+    assert!(!folder.path().join("notes.txt").exists());
+    assert!(exchange("Please\n", "?]").contains("Call Ada"));
+    assert!(exchange("y\n", READY).contains("[add_note: Saved]\nIt is noted."));
+    assert_eq!(
+        std::fs::read_to_string(folder.path().join("notes.txt")).unwrap(),
+        "Call Ada\n"
+    );
+
+    exchange("Ramble\n", "Blah");
+    let stopped = exchange("stop\n", READY);
+    assert!(stopped.len() < 20_000 && !stopped.contains("failed"));
+
+    exchange("Go on\n", "hhh");
+    assert!(
+        Command::new("sh")
+            .args(["-c", "kill -KILL $0", &worker])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(exchange("", READY).contains("[failed: the model's process ended"));
+    assert!(exchange("Alive?\n", READY).contains("Still here."));
+    assert_ne!(exchange("", "]"), format!("{worker}]"));
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Stopping work from another thread.
 
-use std::sync::Arc;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Poll, Waker};
+
+use crate::lock::lock;
 
 /// A flag that stops a load, a generation or an embedding, also in the middle of a long prompt.
 ///
@@ -23,6 +27,8 @@ pub struct Cancel(Arc<Flag>);
 struct Flag {
     is_raised: AtomicBool,
     parent: Option<Cancel>,
+    /// Of the tasks that await this flag or one of its children.
+    waiting: Mutex<Vec<Weak<Mutex<Waker>>>>,
 }
 
 impl Cancel {
@@ -35,14 +41,19 @@ impl Cancel {
     #[must_use]
     pub fn child(&self) -> Self {
         Self(Arc::new(Flag {
-            is_raised: AtomicBool::new(false),
             parent: Some(self.clone()),
+            ..Flag::default()
         }))
     }
 
     /// Raises the flag.
     pub fn cancel(&self) {
         self.0.is_raised.store(true, Ordering::Relaxed);
+        let waiting = lock(&self.0.waiting).clone();
+        for waker in waiting.iter().filter_map(Weak::upgrade) {
+            let waker = lock(&waker).clone();
+            waker.wake();
+        }
     }
 
     /// Lowers the flag, for use with new work.
@@ -52,7 +63,28 @@ impl Cancel {
 
     /// Whether the flag is raised.
     pub fn is_cancelled(&self) -> bool {
-        std::iter::successors(Some(self), |cancel| cancel.0.parent.as_ref())
-            .any(|cancel| cancel.0.is_raised.load(Ordering::Relaxed))
+        (self.lineage()).any(|flag| flag.is_raised.load(Ordering::Relaxed))
+    }
+
+    /// Ready once the flag is raised, on any runtime.
+    pub async fn cancelled(&self) {
+        let waker = Arc::new(Mutex::new(Waker::noop().clone()));
+        for flag in self.lineage() {
+            let mut waiting = lock(&flag.waiting);
+            waiting.retain(|other| other.strong_count() > 0);
+            waiting.push(Arc::downgrade(&waker));
+        }
+        poll_fn(|context| {
+            lock(&waker).clone_from(context.waker());
+            match self.is_cancelled() {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
+            }
+        })
+        .await;
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Flag> {
+        std::iter::successors(Some(&*self.0), |flag| Some(&flag.parent.as_ref()?.0))
     }
 }

@@ -29,6 +29,7 @@
 //! | continue raw text | [`Model::complete`], [`Session`] |
 //! | sample, speculate, stop, cancel | [`GenerateOptions`], [`Cancel`] |
 //! | get JSON, or text in a grammar | [`Constraint`] |
+//! | score a text, or several answers | [`Model::score`], [`Chat::score_choices`] |
 //! | show pictures | [`Picture`], [`Message::picture`] |
 //! | embed and rerank texts | [`Model::embed`], [`Model::rerank`] |
 //! | read metadata, fetch by name | [`ModelInfo`], [`Source`] |
@@ -44,6 +45,8 @@
 //! | `import` | safetensors models |
 //! | `json` | output held to a type, a JSON Schema or a regex; tools made from types and functions |
 //! | `engine` | continuous batching, and async replies |
+//! | `worker` | an engine in a process of its own, so that no fault of the GPU ends the program |
+//! | `testing` | a scripted model for your own tests |
 //! | `pictures` | pictures in chats |
 //! | `rpc` | the devices of other machines |
 //!
@@ -67,7 +70,7 @@
 //!
 //! Misuse of this API gives an [`Error`], and after any but [`Error::Inference`] the model is as it was. Three things can still end the process from inside
 //! llama.cpp: a fault of the GPU or its driver, a malformed model that passes our checks, and writing
-//! over a model's file while it runs. With `rpc`, so does a lost connection. Load a model that you do not trust in a process of its own.
+//! over a model's file while it runs. With `rpc`, so does a lost connection. An engine in a `worker` turns each into an error.
 //!
 //! llama.cpp's log goes to [`tracing`], under the target `llama_cpp`. A subscriber must not load a
 //! model or make a context. With no subscriber, a fall-back from the best GPU is printed once on standard error.
@@ -86,6 +89,7 @@ mod engine;
 mod error;
 mod generate;
 mod load;
+mod lock;
 mod media;
 #[cfg(doctest)]
 mod misuse;
@@ -98,6 +102,8 @@ mod sample;
 mod session;
 mod source;
 mod template;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod text;
 mod throughput;
 mod weights;
@@ -108,7 +114,7 @@ pub mod worker;
 #[doc(hidden)]
 pub use builder::Builder;
 pub use cancel::Cancel;
-pub use chat::{Chat, ChatOptions, Overflow};
+pub use chat::{Chat, ChatOptions, ChoiceScore, Overflow};
 pub use constraint::Constraint;
 pub use device::{
     Backend, Device, DeviceShare, DriverSetting, Gpu, Placement, RemoteDevice, Speed, Verdict,
@@ -143,6 +149,9 @@ pub use session::Session;
 pub use source::{Source, ToSource};
 pub use template::{Message, Role, Tool, ToolCall, ToolChoice};
 pub use throughput::Throughput;
+#[cfg(feature = "worker")]
+#[doc(inline)]
+pub use worker::run_if_worker;
 
 /// A token's id in a model's vocabulary.
 pub type Token = u32;

@@ -36,14 +36,6 @@
 //! }
 //! ```
 //!
-//! Two threads cannot share a context:
-//!
-//! ```compile_fail,E0277
-//! fn misuse(session: &llama_hip::Session) {
-//!     std::thread::scope(|scope| drop(scope.spawn(|| session.model())));
-//! }
-//! ```
-//!
 //! A callback cannot keep a borrow that may end before it is called:
 //!
 //! ```compile_fail,E0373

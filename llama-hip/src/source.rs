@@ -136,6 +136,12 @@ impl Source {
         self.0.variants()
     }
 
+    /// As [`installed`](crate::installed), in the folders that are set for this source.
+    #[cfg(all(feature = "hub", feature = "import"))]
+    pub fn installed(&self) -> Result<Vec<crate::Installed>, SourceError> {
+        self.0.installed()
+    }
+
     /// Plans to delete this download or import, but for any file that another model needs. With
     /// `keep_gguf`, only the downloaded safetensors of an import go.
     ///

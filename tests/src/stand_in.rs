@@ -17,6 +17,20 @@ static GGML: LazyLock<PathBuf> = LazyLock::new(|| {
     tree.unwrap().folder.join("ggml")
 });
 
+/// Fills `folder` with links to the libraries in `core`, and with stand-ins for `modules`, which have no GPU.
+pub fn libraries(core: &Path, modules: &[&str], folder: &Path) {
+    for entry in core.read_dir().unwrap() {
+        let name = entry.unwrap().file_name();
+        let left_out = ["libggml-hip.so", "libggml-vulkan.so", "llama-hip.json"];
+        if left_out.iter().all(|file| name != *file) {
+            std::os::unix::fs::symlink(core.join(&name), folder.join(name)).unwrap();
+        }
+    }
+    for name in modules {
+        module(name, "", core, folder);
+    }
+}
+
 /// Compiles the module `name`, such as `hip`, into `folder`, against the libraries in `core`.
 /// It has `letters` for its GPUs unless a variable gives others.
 pub fn module(name: &str, letters: &str, core: &Path, folder: &Path) -> PathBuf {

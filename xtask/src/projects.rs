@@ -12,13 +12,14 @@ use ggml_hip_layout::pin;
 
 use crate::{demo, interrupt, tools, util, vendor};
 
-const CRATES: [&str; 9] = [
+const CRATES: [&str; 10] = [
     "rocm-locate",
     "ggml-hip-layout",
     "ggml-hip-build",
     "ggml-hip-sys",
     "llama-hip-models",
     "llama-hip-schema",
+    "llama-hip-synthetic",
     "llama-hip",
     "llama-hip-server",
     "llama-hip-cli",

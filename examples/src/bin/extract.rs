@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let options = ChatOptions::new().generate(GenerateOptions::new().temperature(0.0));
     let mut chat = Model::load(model)?.chat_with(options)?;
     let Person { name, age } =
-        chat.ask(&format!("{text}\nGive the person's name and age as JSON."))?;
+        chat.ask(format!("{text}\nGive the person's name and age as JSON."))?;
     println!("{name} is {age}");
     Ok(())
 }

@@ -103,7 +103,7 @@ pub fn run(args: Args) -> Result<()> {
     let template = args.template.options()?;
     let prompt = args.prompt()?;
     let pictures: Vec<_> = (args.images.iter().map(Picture::open)).collect::<Result<_, _>>()?;
-    let loading = args.loading.options()?;
+    let loading = (args.loading.options()?).speculate(args.sampling.speculates());
 
     let source = match &args.model {
         Some(name) => flags::lookup(name)?,

@@ -1,7 +1,6 @@
 //! The real core libraries, beside stand-ins for GPU modules.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -20,16 +19,7 @@ impl Libraries {
     pub fn with(modules: &[&str]) -> Self {
         let real = ggml_hip_sys::runtime().unwrap().dir();
         let libraries = Self(TempDir::with_prefix("我的 libraries").unwrap());
-        for entry in real.read_dir().unwrap() {
-            let name = entry.unwrap().file_name();
-            let left_out = ["libggml-hip.so", "libggml-vulkan.so", MANIFEST];
-            if left_out.iter().all(|file| name != *file) {
-                symlink(real.join(&name), libraries.path().join(name)).unwrap();
-            }
-        }
-        for module in modules {
-            tests::stand_in::module(module, "", real, libraries.path());
-        }
+        tests::stand_in::libraries(real, modules, libraries.path());
         libraries
     }
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::fields::Fields;
+use super::sampling::Count;
 use crate::error::ApiError;
 
 /// Of each list, the first that a request has decides.
@@ -17,6 +18,13 @@ const LEVELS: &[&str] = &[
     "reasoning_effort",
     "reasoning.effort",
     "output_config.effort",
+];
+/// Anthropic's, vLLM's, llama-server's and OpenRouter's.
+const BUDGETS: &[&str] = &[
+    "thinking.budget_tokens",
+    "thinking_token_budget",
+    "thinking_budget_tokens",
+    "reasoning.max_tokens",
 ];
 
 #[derive(Default)]
@@ -39,7 +47,6 @@ pub fn variables(fields: &Fields) -> Result<Map<String, Value>, ApiError> {
 }
 
 pub fn read(fields: &Fields) -> Result<Reasoning, ApiError> {
-    fields.refuse("thinking_token_budget", -1)?;
     let first =
         |names: &[&'static str]| (names.iter()).find_map(|&name| Some((name, fields.get(name)?)));
     let wrong = |name, fix| ApiError::invalid(name, "its value cannot be read", fix);
@@ -58,6 +65,18 @@ pub fn read(fields: &Fields) -> Result<Reasoning, ApiError> {
         // Templates know no such level, and some reject what they do not know.
         level: level.filter(|level| level != "none"),
     })
+}
+
+/// The most tokens of reasoning.
+pub fn budget(fields: &Fields) -> Result<Option<usize>, ApiError> {
+    let Some((name, value)) = BUDGETS
+        .iter()
+        .find_map(|&name| Some((name, fields.get(name)?)))
+    else {
+        return Ok(None);
+    };
+    let wrong = |error: serde_json::Error| ApiError::invalid(name, error.to_string(), "correct it");
+    Ok(Count::deserialize(value).map_err(wrong)?.0)
 }
 
 /// On or off, as people and clients write them.

@@ -24,6 +24,11 @@ pub struct SamplingFields {
     frequency_penalty: Option<f32>,
     presence_penalty: Option<f32>,
     penalty_window: Option<Count>,
+    dry_multiplier: Option<f32>,
+    dry_base: Option<f32>,
+    dry_allowed_length: Count,
+    dry_penalty_last_n: Option<Count>,
+    dry_sequence_breakers: Option<Breakers>,
     ignore_eos: Option<bool>,
 }
 
@@ -31,7 +36,24 @@ impl From<SamplingFields> for GenerateOptions {
     fn from(fields: SamplingFields) -> Self {
         let seed = fields.seed.filter(|&seed| seed != -1);
         let window = (fields.penalty_window).map(|count| count.0.unwrap_or(WIDEST_WINDOW));
-        Self::new()
+        // Clients send DRY's other fields, in their own server's ranges, also where it is off.
+        let dry = |multiplier| {
+            let window = (fields.dry_penalty_last_n).map(|count| count.0.unwrap_or(WIDEST_WINDOW));
+            Self::new()
+                .dry_multiplier(multiplier)
+                .with(fields.dry_base.filter(|&base| base >= 1.0), Self::dry_base)
+                .with(fields.dry_allowed_length.0, Self::dry_allowed_length)
+                .with(
+                    window.map(|tokens| tokens.min(WIDEST_WINDOW)),
+                    Self::dry_window,
+                )
+                .with(
+                    fields.dry_sequence_breakers.map(Breakers::texts),
+                    Self::dry_breakers,
+                )
+        };
+        (fields.dry_multiplier.filter(|&it| it > 0.0))
+            .map_or_else(Self::new, dry)
             .with(
                 fields.max_completion_tokens.0.or(fields.max_tokens.0),
                 Self::max_tokens,
@@ -50,6 +72,25 @@ impl From<SamplingFields> for GenerateOptions {
             .with(fields.presence_penalty, Self::presence_penalty)
             .with(window, Self::penalty_window)
             .with(fields.ignore_eos, Self::ignore_end)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "expected an array of strings")]
+enum Breakers {
+    List(Vec<String>),
+    /// Some clients send the array's JSON in a string.
+    Text(String),
+}
+
+impl Breakers {
+    fn texts(self) -> Vec<String> {
+        let mut texts = match self {
+            Self::List(texts) => texts,
+            Self::Text(text) => serde_json::from_str(&text).unwrap_or_else(|_| vec![text]),
+        };
+        texts.retain(|text| !text.is_empty());
+        texts
     }
 }
 

@@ -5,19 +5,18 @@
 use std::num::NonZeroUsize;
 
 use llama_hip::worker::{Generation, GenerationSettings, Input, TokenOrMarkup};
-use llama_hip::{GenerateOptions, Token};
+use llama_hip::{Builder, GenerateOptions, Token};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fields::{Fields, is_empty};
 use super::sampling::SamplingFields;
-use super::{prompts, response_format};
+use super::{prompts, reasoning, response_format};
 use crate::error::ApiError;
 
 /// Each is off at 0 and below.
 const LACKING_AMOUNTS: &[&str] = &[
     "adaptive_target",
-    "dry_multiplier",
     "dynatemp_range",
     "min_tokens",
     "mirostat",
@@ -32,7 +31,6 @@ const LACKING_AMOUNTS: &[&str] = &[
 /// Each is off at 1.
 const LACKING_FACTORS: &[&str] = &["tfs_z", "typical_p"];
 const LACKING_SWITCHES: &[&str] = &[
-    "echo",
     "grammar_lazy",
     "include_stop_str_in_output",
     "post_sampling_probs",
@@ -69,6 +67,7 @@ struct Stops {
 
 /// Those that every API has.
 pub fn read(fields: &mut Fields) -> Result<GenerationSettings, ApiError> {
+    fields.refuse("echo", false)?;
     refuse_lacking(fields)?;
     follow_samplers(fields)?;
     read_known(fields)
@@ -79,7 +78,10 @@ pub fn read_known(fields: &mut Fields) -> Result<GenerationSettings, ApiError> {
     fields.merge("n_predict", "max_tokens", -1)?;
     fields.merge("repetition_penalty", "repeat_penalty", 1)?;
     fields.merge("repeat_last_n", "penalty_window", 64)?;
-    let options = GenerateOptions::from(fields.read::<SamplingFields>()?);
+    let options = GenerateOptions::from(fields.read::<SamplingFields>()?).with(
+        reasoning::budget(fields)?,
+        GenerateOptions::reasoning_budget,
+    );
     // Here, since JSON cannot carry a number that is out of range to the worker.
     options.validate()?;
     let mut stop_tokens = fields.read::<Stops>()?.stop_token_ids;
@@ -90,6 +92,7 @@ pub fn read_known(fields: &mut Fields) -> Result<GenerationSettings, ApiError> {
         stop_tokens,
         logit_bias: biases(fields)?,
         extra_copies: 0,
+        echoes: false,
     })
 }
 
@@ -175,6 +178,14 @@ fn follow_samplers(fields: &mut Fields) -> Result<(), ApiError> {
         Value::String(names) if names.contains(['_', ';']) => names.find(name),
         letters => letters.as_str()?.find(letter),
     });
+    let has_dry = match &samplers {
+        Value::Array(names) => names.iter().any(|it| it == "dry"),
+        Value::String(names) if names.contains(['_', ';']) => names.contains("dry"),
+        letters => letters.as_str().is_some_and(|it| it.contains('d')),
+    };
+    if !has_dry {
+        fields.set("dry_multiplier", 0);
+    }
     if !places.iter().flatten().is_sorted() {
         return Err(ApiError::invalid(
             "samplers",

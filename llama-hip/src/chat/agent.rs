@@ -1,18 +1,22 @@
 //! Typed answers, and Rust functions as tools.
 
 use std::fmt::Display;
-use std::pin::pin;
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::functions::Function;
-use super::tool_loop::{Agent, Pending, run_tools};
+use super::event_stream::{Emitter, EventStream};
+use super::functions::{Function, Handler};
+use super::history::Edit;
+use super::tool_loop::{Agent, Pending, tool_loop};
+use crate::background::block_on;
+use crate::generate::EventSource;
 use crate::{
-    Chat, ChatOptions, Constraint, Error, GenerateOptions, Message, Output, Result, Tool, ToolCall,
+    Chat, ChatOptions, Constraint, Error, Event, GenerateOptions, Message, Output, Reply, Result,
+    Tool, ToolCall,
 };
 
 impl ChatOptions {
@@ -42,10 +46,7 @@ impl ChatOptions {
         description: impl Into<String>,
         function: impl Fn(Arguments) -> Result<T, E> + Send + Sync + 'static,
     ) -> Self {
-        self.with_function(
-            Tool::of::<Arguments>(name, description),
-            Function::blocking(function),
-        )
+        self.tool_handler(Tool::of::<Arguments>(name, description), function)
     }
 
     /// The same for an async function, which only a [`Conversation`](crate::Conversation) can call.
@@ -59,10 +60,30 @@ impl ChatOptions {
     where
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
-        self.with_function(
-            Tool::of::<Arguments>(name, description),
-            Function::awaited(function),
-        )
+        self.async_tool_handler(Tool::of::<Arguments>(name, description), function)
+    }
+
+    /// As [`function`](Self::function), for a tool whose schema is known only at run time. `Arguments` may be
+    /// `serde_json::Value`, or a `Map`.
+    pub fn tool_handler<Arguments: DeserializeOwned, T: Serialize, E: Display>(
+        self,
+        tool: Tool,
+        handler: impl Fn(Arguments) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_function(tool, Function::blocking(handler))
+    }
+
+    /// The same for an async handler, such as one that asks an MCP server.
+    #[cfg(feature = "engine")]
+    pub fn async_tool_handler<Arguments: DeserializeOwned, T: Serialize, E: Display, F>(
+        self,
+        tool: Tool,
+        handler: impl Fn(Arguments) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        self.with_function(tool, Function::awaited(handler))
     }
 
     fn with_function(mut self, tool: Tool, function: Function) -> Self {
@@ -77,7 +98,22 @@ impl ChatOptions {
         mut self,
         review: impl Fn(&ToolCall) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        self.functions.review.0 = Some(Arc::new(review));
+        self.functions.review.0 = Some(Handler::Blocking(Arc::new(review)));
+        self
+    }
+
+    /// The same for a review that a [`Conversation`](crate::Conversation) awaits, such as a person's click.
+    /// If the loop is cancelled meanwhile, its future is dropped.
+    #[cfg(feature = "engine")]
+    pub fn review_calls_async<F>(
+        mut self,
+        review: impl Fn(ToolCall) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        let review = Handler::Async(Arc::new(move |call| Box::pin(review(call.clone()))));
+        self.functions.review.0 = Some(review);
         self
     }
 
@@ -113,7 +149,7 @@ impl ChatOptions {
 }
 
 impl Chat {
-    /// Sends `text`, and reads the reply as a `T`, to whose schema it is held.
+    /// As [`run`](Self::run), and reads the answer as a `T`, to whose schema it is held.
     ///
     /// ```
     /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
@@ -126,9 +162,20 @@ impl Chat {
     /// let verdict: Verdict = model.chat()?.ask("Is this spam? Score it. 'You won!'")?;
     /// # Ok::<(), llama_hip::Error>(())
     /// ```
-    pub fn ask<T: DeserializeOwned + JsonSchema>(&mut self, text: &str) -> Result<T> {
-        let (question, options) = self.options().asking::<T>(text.into())?;
-        self.start(Some(question), &options)?.finish()?.parse()
+    pub fn ask<T: DeserializeOwned + JsonSchema>(
+        &mut self,
+        question: impl Into<Message>,
+    ) -> Result<T> {
+        self.ask_streaming::<T>(question)?.finish()?.parse()
+    }
+
+    /// As [`run_streaming`](Self::run_streaming), with an answer that [`Output::parse`] reads as a `T`.
+    pub fn ask_streaming<T: JsonSchema>(
+        &mut self,
+        question: impl Into<Message>,
+    ) -> Result<Reply<'_>> {
+        let (question, options) = self.options().asking::<T>(question.into())?;
+        self.start_loop(question, &options)
     }
 
     /// Sends `message`, runs the [functions](ChatOptions::function) that the model calls, and gives
@@ -137,31 +184,94 @@ impl Chat {
     /// A [required](crate::ToolChoice::Required) call is required only of the first reply. Once the
     /// [flag](GenerateOptions::cancel) is raised no function starts, and the output is a cancelled one.
     pub fn run(&mut self, message: impl Into<Message>) -> Result<Output> {
+        self.run_streaming(message)?.finish()
+    }
+
+    /// The same as it happens. Its [events](Reply::events) are those of each reply, with the progress of its
+    /// prompt, and each call's result. Nothing is sent before it is read, and dropping it ends the loop.
+    ///
+    /// ```
+    /// # use llama_hip::Event;
+    /// # let model = llama_hip::Model::load(tests::Synthetic::saying("Rain.").file())?;
+    /// # let mut chat = model.chat()?;
+    /// for event in chat.run_streaming("What is the weather in Oslo?")?.events() {
+    ///     match event? {
+    ///         Event::Text(text) => print!("{text}"),
+    ///         Event::ToolResult { call, text, .. } => println!("{} gave {text}", call.name),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn run_streaming(&mut self, message: impl Into<Message>) -> Result<Reply<'_>> {
+        self.start_loop(message.into(), &self.options().generate.clone())
+    }
+
+    fn start_loop(&mut self, message: Message, generate: &GenerateOptions) -> Result<Reply<'_>> {
         let options = Arc::new(self.options().clone());
-        let functions = &options.functions;
-        if (functions.by_name.iter()).any(|(_, function)| matches!(function, Function::Async(_))) {
-            let fix = "run it in an engine's conversation";
+        if options.functions.needs_runtime() {
+            let problem = "a chat cannot await its function, or its review";
             return Err(Error::invalid(
                 "a tool",
-                "a chat cannot await its function",
-                fix,
+                problem,
+                "run it in an engine's conversation",
             ));
         }
-        let running = pin!(run_tools(self, &options, message.into()));
-        match running.poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => output,
-            Poll::Pending => Err(Error::internal("a chat's tool loop waited for a future")),
-        }
+        let (events, cancel) = tool_loop(self, options, (message, generate));
+        let source = BlockingLoop {
+            events: Some(events),
+            read: Message::assistant(""),
+            output: None,
+        };
+        Ok(Reply::new(source, cancel))
     }
 }
 
-impl Agent for Chat {
+struct BlockingLoop<'a> {
+    /// `None` once they have ended.
+    events: Option<EventStream<'a>>,
+    read: Message,
+    output: Option<Output>,
+}
+
+impl EventSource for BlockingLoop<'_> {
+    fn next(&mut self) -> Option<Result<Event>> {
+        let mut events = self.events.take()?;
+        match block_on(poll_fn(|context| events.poll_event(context))) {
+            Ok(Event::Done(output)) => self.output = Some(*output),
+            Ok(event) => {
+                self.events = Some(events);
+                event.add_to(&mut self.read);
+                return Some(Ok(event));
+            }
+            Err(error) => return Some(Err(error)),
+        }
+        None
+    }
+
+    fn so_far(&self) -> Message {
+        self.read.clone()
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        self.output.take().ok_or_else(Error::already_failed)
+    }
+}
+
+impl Agent for &mut Chat {
     fn reply<'a>(
         &'a mut self,
-        message: Option<Message>,
+        edit: Edit,
         options: &'a GenerateOptions,
+        events: &'a Emitter,
     ) -> Pending<'a, Output> {
-        Box::pin(async move { self.start(message, options)?.finish() })
+        Box::pin(async move {
+            let mut reply = self.start(edit, options)?;
+            for event in reply.events() {
+                events.emit(event?).await;
+            }
+            reply.finish()
+        })
     }
 
     fn push(&mut self, result: Message) {

@@ -3,14 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
-use super::history::History;
+use super::choices::ChoiceScore;
+use super::history::{Edit, History};
 use super::render::Renderer;
 use super::saved::SavedChat;
-use crate::native::Budget;
-use crate::{ChatOptions, GenerateOptions, Message, Model, Reply, Result, Role, Session};
-
-/// The largest context that can be set.
-const MOST_COUNTED: usize = 1 << 24;
+use crate::{ChatOptions, GenerateOptions, Message, Model, Reply, Result, Session};
 
 /// A conversation with a model.
 ///
@@ -24,8 +21,7 @@ const MOST_COUNTED: usize = 1 << 24;
 /// chat.set_system("Answer in one line.");
 /// println!("{}", chat.send("Name a prime.")?.finish()?.text);
 ///
-/// chat.messages_mut().pop();
-/// println!("Another try: {}", chat.reply()?.finish()?.text);
+/// println!("Another try: {}", chat.regenerate()?.finish()?.text);
 /// # Ok::<(), llama_hip::Error>(())
 /// ```
 ///
@@ -56,7 +52,6 @@ const MOST_COUNTED: usize = 1 << 24;
 /// | Parallel calls, text beside a call, or these ids | Each call gets a message, the text goes before it or before its result, and the ids are numbered |
 pub struct Chat {
     session: Session,
-    renderer: Renderer,
     options: ChatOptions,
     history: History,
 }
@@ -69,24 +64,13 @@ impl Model {
 
     /// Starts a conversation with tools, another template or other settings.
     pub fn chat_with(&self, options: ChatOptions) -> Result<Chat> {
+        let session = self.session()?;
+        Renderer::new(&self.local()?, &options)?;
         Ok(Chat {
-            session: self.session()?,
-            renderer: Renderer::new(self, &options)?,
+            session,
             options,
             history: History::default(),
         })
-    }
-
-    /// The tokens of the prompt for a reply to `messages`, with their tools and pictures, also
-    /// past the context. Nothing is evaluated, and no picture is decoded.
-    pub fn count_tokens(&self, messages: &[Message], options: &ChatOptions) -> Result<usize> {
-        let renderer = Renderer::new(self, options)?;
-        if messages.is_empty() {
-            return Ok(0);
-        }
-        let budget = Budget::to_prepare(options.generate.cancel.as_ref());
-        let rendered = renderer.render(&Vec::from_iter(messages), &budget, MOST_COUNTED)?;
-        Ok(rendered.tokens.len())
     }
 }
 
@@ -103,21 +87,14 @@ impl Chat {
 
     /// Changes the settings for the turns to come.
     pub fn set_options(&mut self, options: ChatOptions) -> Result<()> {
-        self.renderer = Renderer::new(self.model(), &options)?;
+        Renderer::new(&self.model().local()?, &options)?;
         self.options = options;
         Ok(())
     }
 
     /// Sets the system prompt, in place of any that the history starts with.
     pub fn set_system(&mut self, text: impl Into<String>) {
-        let replaced = self
-            .history
-            .messages
-            .iter()
-            .take_while(|message| message.role == Role::System)
-            .count();
-        self.messages_mut()
-            .splice(..replaced, [Message::system(text)]);
+        self.history.set_system(text.into());
     }
 
     /// The whole history.
@@ -131,22 +108,31 @@ impl Chat {
         &mut self.history.messages
     }
 
+    /// Replaces the history.
+    pub fn set_messages(&mut self, messages: impl Into<Vec<Message>>) {
+        self.history = History::new(messages.into());
+    }
+
     /// Adds a message, such as a tool's result, without asking for a reply.
     pub fn push(&mut self, message: Message) {
         self.history.messages.push(message);
     }
 
-    /// Adds the user's message, and starts the reply.
+    /// Adds the user's text, or any message, and starts the reply.
     ///
     /// The reply joins the history when it is dropped, as far as it had come. If it cannot start,
     /// the history is left as it was.
-    pub fn send(&mut self, text: &str) -> Result<Reply<'_>> {
-        self.send_with(text, &self.options.generate.clone())
+    pub fn send(&mut self, message: impl Into<Message>) -> Result<Reply<'_>> {
+        self.send_with(message, &self.options.generate.clone())
     }
 
     /// Like [`send`](Self::send), with other settings for this reply.
-    pub fn send_with(&mut self, text: &str, options: &GenerateOptions) -> Result<Reply<'_>> {
-        self.start(Some(Message::user(text)), options)
+    pub fn send_with(
+        &mut self,
+        message: impl Into<Message>,
+        options: &GenerateOptions,
+    ) -> Result<Reply<'_>> {
+        self.start(Edit::Add(message.into()), options)
     }
 
     /// Starts a reply to the history as it stands.
@@ -156,7 +142,54 @@ impl Chat {
 
     /// Like [`reply`](Self::reply), with other settings for this reply.
     pub fn reply_with(&mut self, options: &GenerateOptions) -> Result<Reply<'_>> {
-        self.start(None, options)
+        self.start(Edit::Nothing, options)
+    }
+
+    /// Starts another reply in place of the last message, if that is the assistant's.
+    pub fn regenerate(&mut self) -> Result<Reply<'_>> {
+        self.start(Edit::DropReply, &self.options.generate.clone())
+    }
+
+    /// Another chat with this one's history and settings, and a copy of its KV cache, so nothing is evaluated again.
+    pub fn fork(&mut self) -> Result<Self> {
+        let mut session = self.model().session()?;
+        (self.session.save().into_iter()).for_each(|snapshot| session.restore(snapshot));
+        Ok(Self {
+            session,
+            options: self.options.clone(),
+            history: self.history.clone(),
+        })
+    }
+
+    /// How likely a reply to the history is to start with each of `choices`, without reasoning first.
+    /// The history is evaluated once, and stays as it is.
+    ///
+    /// ```
+    /// # let model = llama_hip::Model::load(tests::Synthetic::llama().context_length(256).file())?;
+    /// let mut chat = model.chat()?;
+    /// chat.push("Is this spam? 'You won!'".into());
+    /// println!("{:.2}", chat.score_choices(["Yes", "No"])?[0].probability);
+    /// # Ok::<(), llama_hip::Error>(())
+    /// ```
+    pub fn score_choices(
+        &mut self,
+        choices: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<Vec<ChoiceScore>> {
+        let (limit, mut history) = (self.model().context_size(), self.history.clone());
+        let choices = self
+            .options
+            .scoring(choices.into_iter().map(Into::into).collect())?;
+        let score = |options: ChatOptions| {
+            let job = history.prepare_reply(
+                (&self.model().local()?, &options),
+                &options.generate,
+                limit,
+            )?;
+            ChoiceScore::of(&self.session.start(job)?.finish()?)
+        };
+        Ok(ChoiceScore::normalised(
+            choices.map(score).collect::<Result<_>>()?,
+        ))
     }
 
     /// The tokens of a prompt that showed the whole history.
@@ -165,15 +198,12 @@ impl Chat {
             .count_tokens(&self.history.messages, &self.options)
     }
 
-    pub(super) fn start(
-        &mut self,
-        message: Option<Message>,
-        options: &GenerateOptions,
-    ) -> Result<Reply<'_>> {
-        let (limit, session) = (self.model().context_size(), &mut self.session);
-        let template = (&self.renderer, &self.options);
-        let reply = (self.history)
-            .start_reply(message, template, options, limit, |job| session.start(job))?;
+    pub(super) fn start(&mut self, edit: Edit, options: &GenerateOptions) -> Result<Reply<'_>> {
+        let (model, limit) = (self.model().local()?, self.model().context_size());
+        let undo = self.history.apply(edit);
+        let prepared = (self.history).prepare_reply((&model, &self.options), options, limit);
+        let started = prepared.and_then(|job| self.session.start(job));
+        let reply = started.inspect_err(|_| undo(&mut self.history))?;
         let continues = self.options.continues(&self.history.messages);
         Ok(reply.recorded_in(&mut self.history.messages, continues))
     }
@@ -216,7 +246,12 @@ impl Chat {
             first_shown: self.history.first_shown,
             cache: self.session.save(),
         };
-        saved.write(path.as_ref(), &self.model().weights().identity)
+        saved.write(path.as_ref(), &self.identity().unwrap_or_default())
+    }
+
+    /// `None` once the model is unloaded.
+    fn identity(&self) -> Option<String> {
+        Some(self.model().local().ok()?.weights().identity.clone())
     }
 
     /// Replaces the history with a saved one.
@@ -224,7 +259,7 @@ impl Chat {
     /// The messages open with any model and any later release. The saved memory is used if it is
     /// intact and from the same model file, settings and build; otherwise the next turn recomputes it.
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let saved = SavedChat::read(path.as_ref(), &self.model().weights().identity)?;
+        let saved = SavedChat::read(path.as_ref(), self.identity().as_deref())?;
         self.history = History::new(saved.messages.into_owned());
         if let Some(snapshot) = saved.cache {
             self.history.first_shown = saved.first_shown;

@@ -15,14 +15,18 @@ const DEFAULT_STEPS: usize = 10;
 
 /// What the model is told of a call.
 pub(super) type ToolResult = String;
-type Running = Pin<Box<dyn Future<Output = ToolResult> + Send>>;
-type Review = dyn Fn(&ToolCall) -> Result<(), String> + Send + Sync;
+type Running<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+type Callback<T> = Arc<dyn Fn(&ToolCall) -> T + Send + Sync>;
+pub(super) type Function = Handler<ToolResult>;
+/// An `Err` is the reason to refuse the call.
+pub(super) type Review = Handler<Result<(), String>>;
 
+/// The caller's code for a call.
 #[derive(Clone)]
-pub(crate) enum Function {
-    Blocking(Arc<dyn Fn(&ToolCall) -> ToolResult + Send + Sync>),
+pub(crate) enum Handler<T> {
+    Blocking(Callback<T>),
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
-    Async(Arc<dyn Fn(&ToolCall) -> Running + Send + Sync>),
+    Async(Callback<Running<T>>),
 }
 
 impl Function {
@@ -69,7 +73,7 @@ pub(super) fn failure(error: impl Display) -> ToolResult {
 #[derive(Default)]
 pub(crate) struct Functions {
     pub(super) by_name: AssertUnwindSafe<Vec<(String, Function)>>,
-    pub(super) review: AssertUnwindSafe<Option<Arc<Review>>>,
+    pub(super) review: AssertUnwindSafe<Option<Review>>,
     pub(super) max_steps: Option<usize>,
 }
 
@@ -85,10 +89,9 @@ impl Functions {
         due.unwrap_or_default()
     }
 
-    /// What the model is told, if the caller refuses the call.
-    pub(crate) fn refusal(&self, call: &ToolCall) -> Option<ToolResult> {
-        let reason = self.review.as_ref()?(call).err()?;
-        Some(failure(format_args!("the call was refused: {reason}")))
+    pub(super) fn needs_runtime(&self) -> bool {
+        matches!(*self.review, Some(Handler::Async(_)))
+            || (self.by_name.iter()).any(|(_, function)| matches!(function, Handler::Async(_)))
     }
 
     /// Fails if the model may not reply again after that many steps.

@@ -1,15 +1,26 @@
 //! The messages of a chat or a conversation, and how a reply joins them.
 
+use serde::{Deserialize, Serialize};
+
 use super::render::Renderer;
 use super::window;
 use crate::generate::PreparedJob;
-use crate::{ChatOptions, GenerateOptions, Message, Model, Result};
+use crate::model::LocalModel;
+use crate::{ChatOptions, GenerateOptions, Message, Result, Role};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {
     pub(crate) messages: Vec<Message>,
     /// Turns before this message no longer fit the context.
     pub(crate) first_shown: usize,
+}
+
+/// What is done to a history before a reply to it.
+pub(crate) enum Edit {
+    Nothing,
+    Add(Message),
+    /// Takes the last message away, if it is the assistant's.
+    DropReply,
 }
 
 impl History {
@@ -20,48 +31,45 @@ impl History {
         }
     }
 
-    /// Adds any `message`, and gives `start` the job for a reply. If either fails, the history is as it was.
-    pub(super) fn start_reply<T>(
-        &mut self,
-        message: Option<Message>,
-        (renderer, options): (&Renderer, &ChatOptions),
-        generate: &GenerateOptions,
-        limit: usize,
-        start: impl FnOnce(PreparedJob) -> Result<T>,
-    ) -> Result<T> {
-        let (before, mut first_shown) = (self.messages.len(), self.first_shown);
-        self.messages.extend(message);
-        let started = window::prepare(
-            renderer,
-            &self.messages,
-            &mut first_shown,
-            options.overflow,
-            generate,
-            limit,
-        )
-        .and_then(start);
-        match started {
-            Ok(_) => self.first_shown = first_shown,
-            Err(_) => self.messages.truncate(before),
-        }
-        started
+    pub(crate) fn set_system(&mut self, text: String) {
+        let leading = self
+            .messages
+            .iter()
+            .take_while(|it| it.role == Role::System);
+        self.messages
+            .splice(..leading.count(), [Message::system(text)]);
+        self.first_shown = 0;
     }
 
-    /// The same for an engine, which keeps no renderer and starts the job itself.
-    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    /// Gives the edit that takes this one back.
+    pub(crate) fn apply(&mut self, edit: Edit) -> impl FnOnce(&mut Self) + use<> {
+        let is_reply =
+            |last: &mut Message| matches!(edit, Edit::DropReply) && last.role == Role::Assistant;
+        let dropped = self.messages.pop_if(is_reply);
+        let (length, first_shown) = (self.messages.len(), self.first_shown);
+        if let Edit::Add(message) = edit {
+            self.messages.push(message);
+        }
+        move |history| {
+            history.messages.splice(length.., dropped);
+            history.first_shown = first_shown;
+        }
+    }
+
+    /// The job for a reply. This also notes which messages it is shown.
     pub(crate) fn prepare_reply(
         &mut self,
-        message: Option<Message>,
-        (model, options): (&Model, &ChatOptions),
+        (model, options): (&LocalModel, &ChatOptions),
         generate: &GenerateOptions,
         limit: usize,
     ) -> Result<PreparedJob> {
-        self.start_reply(
-            message,
-            (&Renderer::new(model, options)?, options),
+        window::prepare(
+            &Renderer::new(model, options)?,
+            &self.messages,
+            &mut self.first_shown,
+            options.overflow,
             generate,
             limit,
-            Ok,
         )
     }
 }

@@ -4,9 +4,10 @@
 //! digits, which templates neither escape nor change.
 
 use crate::generate::PlacedImages;
+use crate::model::LocalModel;
 use crate::sample::Rng;
 use crate::text::escaped_mark;
-use crate::{Error, Message, Model, Picture, Result, Token};
+use crate::{Error, Message, Picture, Result, Token};
 
 /// No context has room for more pictures than that many digits count.
 const DIGITS: usize = 9;
@@ -43,7 +44,7 @@ impl Markers {
     /// The tokens of a rendered prompt, and its pictures. It stops early past `limit`.
     pub(super) fn tokenize(
         &self,
-        model: &Model,
+        model: &LocalModel,
         prompt: &str,
         limit: usize,
     ) -> Result<(Vec<Token>, PlacedImages)> {

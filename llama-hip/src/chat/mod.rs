@@ -3,6 +3,9 @@
 #[cfg(feature = "json")]
 mod agent;
 mod blocking;
+mod choices;
+#[cfg(feature = "json")]
+mod event_stream;
 #[cfg(feature = "json")]
 mod functions;
 mod history;
@@ -16,8 +19,13 @@ mod tool_loop;
 mod window;
 
 pub use self::blocking::Chat;
-#[cfg(feature = "engine")]
-pub(crate) use self::history::History;
-pub use self::options::{ChatOptions, Overflow};
+pub use self::choices::ChoiceScore;
 #[cfg(all(feature = "engine", feature = "json"))]
-pub(crate) use self::tool_loop::{Agent, Pending, run_tools};
+pub(crate) use self::event_stream::Emitter;
+#[cfg(feature = "engine")]
+pub(crate) use self::history::{Edit, History};
+pub use self::options::{ChatOptions, Overflow};
+#[cfg(feature = "engine")]
+pub(crate) use self::saved::SavedChat;
+#[cfg(all(feature = "engine", feature = "json"))]
+pub(crate) use self::tool_loop::{Agent, Pending, tool_loop};

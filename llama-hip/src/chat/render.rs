@@ -18,6 +18,9 @@ use crate::generate::{
     TokenConstraint, check_length,
 };
 use crate::media::cells::is_cell;
+use crate::model::LocalModel;
+#[cfg(feature = "worker")]
+use crate::model::Method;
 use crate::native::{Budget, Failure, Grammar, Turn};
 use crate::template::{CompiledTemplate, Ending, RenderRequest};
 use crate::{
@@ -25,13 +28,15 @@ use crate::{
     Tool, ToolChoice,
 };
 
+/// The largest context that can be set.
+const MOST_COUNTED: usize = 1 << 24;
 const MAX_TOOLS: usize = 256;
 /// Each loop of a template copies them all.
 const MAX_VARIABLES: usize = 256;
 
 /// A template with the tools and variables that it is rendered with, all checked.
 pub(crate) struct Renderer {
-    model: Model,
+    model: LocalModel,
     compiled: Arc<CompiledTemplate>,
     /// As the model is shown them.
     tools: Vec<Tool>,
@@ -63,11 +68,20 @@ impl Model {
         options: &ChatOptions,
         add_generation_prompt: bool,
     ) -> Result<String> {
+        #[cfg(feature = "worker")]
+        if let Some(proxy) = self.proxy() {
+            let arguments = (messages, options, add_generation_prompt);
+            return proxy.call(
+                Method::ApplyTemplate,
+                arguments,
+                &options.generate.with_own_flag().1,
+            );
+        }
         if messages.iter().any(|message| !message.pictures.is_empty()) {
             let problem = "a picture has no form as text";
             return Err(Error::invalid("the chat", problem, "leave it out"));
         }
-        let renderer = Renderer::new(self, options)?;
+        let renderer = Renderer::new(&self.local()?, options)?;
         let (messages, ending) = match renderer.adapt(messages.into())? {
             (messages, Ending::Open) if !add_generation_prompt => (messages, Ending::Closed),
             adapted => adapted,
@@ -78,10 +92,27 @@ impl Model {
             .render(&renderer.compiled.template, &budget)?
             .prompt())
     }
+
+    /// The tokens of the prompt for a reply to `messages`, with their tools and pictures, also
+    /// past the context. Nothing is evaluated, and no picture is decoded.
+    pub fn count_tokens(&self, messages: &[Message], options: &ChatOptions) -> Result<usize> {
+        #[cfg(feature = "worker")]
+        if let Some(proxy) = self.proxy() {
+            let cancel = options.generate.with_own_flag().1;
+            return proxy.call(Method::CountTokens, (messages, options), &cancel);
+        }
+        let renderer = Renderer::new(&self.local()?, options)?;
+        if messages.is_empty() {
+            return Ok(0);
+        }
+        let budget = Budget::to_prepare(options.generate.cancel.as_ref());
+        let rendered = renderer.render(&Vec::from_iter(messages), &budget, MOST_COUNTED)?;
+        Ok(rendered.tokens.len())
+    }
 }
 
 impl Renderer {
-    pub(crate) fn new(model: &Model, options: &ChatOptions) -> Result<Self> {
+    pub(crate) fn new(model: &LocalModel, options: &ChatOptions) -> Result<Self> {
         Error::check_range("the number of tools", options.tools.len(), 0..=MAX_TOOLS)?;
         Error::check_range(
             "the number of template variables",
@@ -202,9 +233,17 @@ impl Renderer {
             messages,
             ending,
             mut turn,
-            tokens,
+            mut tokens,
             pictures,
         } = rendered;
+        if options.prompt_logprobs.is_some() && !pictures.is_empty() {
+            let problem = "a picture has no tokens to score";
+            return Err(Error::invalid(
+                "prompt_logprobs",
+                problem,
+                "leave one of the two out",
+            ));
+        }
         if tokens.last().copied().is_some_and(is_cell) {
             return Err(Error::invalid(
                 "the prompt",
@@ -247,7 +286,16 @@ impl Renderer {
             }
             None => TokenConstraint::Free,
         };
+        let (tokenizer, mut scored, mut reasoning) = (self.model.tokenizer(), None, None);
+        if let Some(answer) = &options.scored_answer {
+            let format = self.format(&mut turn, &settings, budget);
+            scored = Some(format.append_answer(tokenizer, answer, &mut tokens, limit)?);
+        } else if let Some(tokens) = options.reasoning_budget {
+            reasoning = (self.format(&mut turn, &settings, budget)).budget(tokenizer, tokens)?;
+        }
         let mut job = Job::new(&self.model, tokens.clone(), options, rules, limit)?;
+        job.limit_reasoning(reasoning);
+        scored.into_iter().for_each(|tokens| job.only_score(tokens));
         job.follow_format(settings.stops, settings.visible_tokens);
         if !pictures.is_empty() {
             job.show(PromptImages::new(&self.model, pictures));
@@ -275,6 +323,23 @@ impl Renderer {
         Ok(PreparedJob { job, reader })
     }
 
+    fn format<'a>(
+        &self,
+        turn: &mut Turn,
+        settings: &'a Settings,
+        budget: &Budget<'_>,
+    ) -> ReplyFormat<'a> {
+        ReplyFormat::find(turn, settings, |messages, ending| {
+            let request = self.request(messages, ending);
+            Some(
+                request
+                    .render(&self.compiled.template, budget)
+                    .ok()?
+                    .prompt(),
+            )
+        })
+    }
+
     /// `calls` is the request that `turn` came from, if the reply may be a tool call instead.
     fn frame(
         &self,
@@ -286,14 +351,7 @@ impl Renderer {
     ) -> Result<ReplyConstraint> {
         let (template, tokenizer) = (&self.compiled.template, self.model.tokenizer());
         let answer = self.model.constraints().start(constraint, budget)?;
-        let frame = ReplyFormat::find(turn, settings, |messages, ending| {
-            Some(
-                self.request(messages, ending)
-                    .render(template, budget)
-                    .ok()?
-                    .prompt(),
-            )
-        });
+        let frame = self.format(turn, settings, budget);
         let call = || {
             let Some(request) = calls else {
                 return Ok(None);

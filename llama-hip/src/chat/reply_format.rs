@@ -3,10 +3,12 @@
 //! Examples that the template renders give candidates, and its parser says which of them is right.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use crate::constraint::{Call, Fork, Reasoning};
+use crate::generate::{ReasoningBudget, check_length};
 use crate::native::Turn;
 use crate::template::Ending;
 use crate::text::Tokenizer;
@@ -108,6 +110,43 @@ impl<'a> ReplyFormat<'a> {
             to_answer,
             reasoning,
         }
+    }
+
+    /// Adds the way to the answer to a prompt, and then `answer`. Says how many of the tokens are the answer's.
+    pub(super) fn append_answer(
+        &self,
+        tokenizer: &Tokenizer,
+        answer: &str,
+        prompt: &mut Vec<Token>,
+        limit: usize,
+    ) -> Result<usize> {
+        check_length(tokenizer.fewest_tokens(answer.len()), limit)?;
+        // Together, since a space at the header's end belongs to the answer's first token.
+        let header = tokenizer.encode_continuation(&self.to_answer)?;
+        let whole =
+            tokenizer.encode_continuation(&(self.to_answer.clone() + &tokenizer.mark(answer)))?;
+        let shared = header
+            .iter()
+            .zip(&whole)
+            .take_while(|(a, b)| a == b)
+            .count();
+        prompt.extend(&whole);
+        check_length(prompt.len(), limit)?;
+        Ok(whole.len() - shared)
+    }
+
+    /// `None` if the format has no reasoning.
+    pub(super) fn budget(
+        &self,
+        tokenizer: &Arc<Tokenizer>,
+        tokens: usize,
+    ) -> Result<Option<ReasoningBudget>> {
+        let end = &self.settings.reasoning_end;
+        let budget = |(opener, closer): &(String, String)| {
+            let closer = closer.split_inclusive(end).next().unwrap_or(end);
+            ReasoningBudget::new(tokenizer, [opener, closer, end], tokens)
+        };
+        self.reasoning.as_ref().map(budget).transpose()
     }
 
     /// `call` makes a grammar for each place at which a tool call may start.

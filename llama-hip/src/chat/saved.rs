@@ -41,14 +41,14 @@ struct Header<'a> {
     first_shown: usize,
 }
 
-pub(super) struct SavedChat<'a> {
-    pub(super) messages: Cow<'a, [Message]>,
-    pub(super) first_shown: usize,
-    pub(super) cache: Option<SequenceSnapshot>,
+pub(crate) struct SavedChat<'a> {
+    pub(crate) messages: Cow<'a, [Message]>,
+    pub(crate) first_shown: usize,
+    pub(crate) cache: Option<SequenceSnapshot>,
 }
 
 impl SavedChat<'_> {
-    pub(super) fn write(self, path: &Path, identity: &str) -> Result<()> {
+    pub(crate) fn write(self, path: &Path, identity: &str) -> Result<()> {
         let failed = |error: io::Error| Error::SavedChat {
             path: path.to_owned(),
             reason: error.to_string(),
@@ -92,7 +92,8 @@ impl SavedChat<'_> {
         write().map_err(failed)
     }
 
-    pub(super) fn read(path: &Path, identity: &str) -> Result<Self> {
+    /// With no `identity`, any cache is left unread.
+    pub(crate) fn read(path: &Path, identity: Option<&str>) -> Result<Self> {
         let failed = |reason: String, fix| Error::SavedChat {
             path: path.to_owned(),
             reason,
@@ -132,7 +133,7 @@ impl SavedChat<'_> {
         Ok(Self {
             first_shown: header.first_shown.min(header.messages.len()),
             messages: header.messages,
-            cache: read_cache(file, identity),
+            cache: identity.and_then(|identity| read_cache(file, identity)),
         })
     }
 }
@@ -251,7 +252,7 @@ mod tests {
         for text in ["a", "b"] {
             save(&path, text).unwrap();
             assert_eq!(
-                SavedChat::read(&path, "").unwrap().messages[0].content,
+                SavedChat::read(&path, None).unwrap().messages[0].content,
                 text
             );
         }
@@ -281,6 +282,9 @@ mod tests {
                 .message()
                 .contains("read-only")
         );
-        assert_eq!(SavedChat::read(&file, "").unwrap().messages[0].content, "b");
+        assert_eq!(
+            SavedChat::read(&file, None).unwrap().messages[0].content,
+            "b"
+        );
     }
 }

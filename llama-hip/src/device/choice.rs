@@ -1,10 +1,12 @@
 //! The GPUs that a model is to run on, or why it has none.
 
+use serde::{Deserialize, Serialize};
+
 use super::gpu::Gpu;
 use crate::CpuReason;
 
 /// Why something better is not in use.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Fallback {
     pub(crate) reason: CpuReason,
     /// Otherwise it is how the program was built or called, and worth no warning.
@@ -20,9 +22,10 @@ impl Fallback {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Choice {
-    Gpus(Vec<Gpu>, Vec<Fallback>),
+    /// A `Gpu` means nothing in another process.
+    Gpus(#[serde(skip)] Vec<Gpu>, Vec<Fallback>),
     Cpu(CpuReason),
 }
 

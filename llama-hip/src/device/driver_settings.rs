@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-use crate::background::lock;
+use crate::lock::lock;
 
 /// Something that llama-hip has set for a GPU's driver, to avoid a fault.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! The GPUs that ggml's back ends found.
 
+use serde::{Serialize, Serializer};
+
 use super::driver_settings;
 use super::route::{self, Route};
 use super::self_test::{SelfTester, Speed, Verdict, Workload};
@@ -9,6 +11,7 @@ use crate::{Cancel, CpuReason, Error, Result};
 /// A GPU, as it was when [`gpus`] listed it.
 ///
 /// A card that several back ends see is listed once, and described through the best that may work.
+/// It serialises under its methods' names, from `index` to `problem`.
 #[derive(Clone, Debug)]
 pub struct Gpu {
     index: usize,
@@ -140,5 +143,21 @@ impl Gpu {
 
     pub(super) fn route(&self) -> &Route {
         &self.routes[self.chosen]
+    }
+}
+
+impl Serialize for Gpu {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let described = serde_json::json!({
+            "index": self.index,
+            "name": self.name(),
+            "backend": self.backend(),
+            "target": self.target(),
+            "is_integrated": self.is_integrated(),
+            "memory_total": self.memory_total(),
+            "memory_free": self.memory_free(),
+            "problem": self.problem(),
+        });
+        described.serialize(serializer)
     }
 }

@@ -34,6 +34,8 @@ pub use self::driver_settings::{DriverSetting, driver_settings};
 pub use self::gpu::{Gpu, gpus};
 pub(crate) use self::host::Host;
 pub use self::placement::Placement;
+#[cfg(feature = "worker")]
+pub(crate) use self::placement::WholePlacement;
 #[cfg(test)]
 pub(crate) use self::rates::Curve;
 pub(crate) use self::rates::Rates;

@@ -26,6 +26,17 @@ pub struct Placement {
     reasons: Vec<String>,
 }
 
+/// All of a placement that can cross between processes.
+#[cfg(feature = "worker")]
+#[derive(Serialize, serde::Deserialize)]
+#[serde(remote = "Placement")]
+pub(crate) struct WholePlacement {
+    choice: Choice,
+    remotes: Vec<RemoteDevice>,
+    allocation: Allocation,
+    reasons: Vec<String>,
+}
+
 impl Placement {
     pub(crate) fn new(
         choice: Choice,
@@ -76,7 +87,8 @@ impl Placement {
         &self.reasons
     }
 
-    /// The GPUs in use, as they were before the model was loaded. Empty on a CPU run.
+    /// The GPUs in use, as they were before the model was loaded. Empty on a CPU run, and for a model in a
+    /// worker, since this process then opens no GPU: [`devices`](Self::devices) names them.
     pub fn gpus(&self) -> &[Gpu] {
         self.choice.gpus()
     }
@@ -89,10 +101,11 @@ impl Placement {
     /// What computes: `hip`, `vulkan`, `cpu`, `rpc` if only other machines do, or another module's name. Of several GPUs, this is the
     /// first one's; each has its own [`backend`](Gpu::backend).
     pub fn backend(&self) -> &str {
-        let other = if self.remotes.is_empty() {
-            "cpu"
-        } else {
-            "rpc"
+        let mut shares = self.allocation.accelerators().iter();
+        let other = match shares.find(|share| share.backend != "rpc") {
+            Some(own) => &own.backend,
+            None if self.remotes.is_empty() => "cpu",
+            None => "rpc",
         };
         self.gpus().first().map_or(other, |gpu| gpu.route().module)
     }

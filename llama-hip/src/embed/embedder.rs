@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
+use crate::model::LocalModel;
 use crate::native::{Batch, Context, ContextParams, Interrupt, Pooled, Purpose};
 use crate::plan::Lease;
-use crate::{Cancel, Error, Model, Pooling, Result, Token, Usage};
+use crate::{Cancel, Error, Pooling, Result, Token, Usage};
 
 /// Texts in one batch attend to each other's masked places, so a much larger batch is slower.
 const BATCH_TOKENS: usize = 512;
@@ -46,7 +47,7 @@ impl Reduction {
 
 /// What the model gives for each text.
 pub(super) fn run(
-    model: &Model,
+    model: &LocalModel,
     texts: &[Vec<Token>],
     reduction: Reduction,
     cancel: &Cancel,
@@ -80,7 +81,7 @@ pub(super) fn usage(texts: &[Vec<Token>], started: Instant) -> Usage {
 
 /// A context for one group of texts. The model keeps it for the next call.
 struct Embedder<'a> {
-    model: &'a Model,
+    model: &'a LocalModel,
     cancel: &'a Cancel,
     reduction: Reduction,
     sequences: usize,
@@ -91,7 +92,7 @@ struct Embedder<'a> {
 
 impl<'a> Embedder<'a> {
     fn new(
-        model: &'a Model,
+        model: &'a LocalModel,
         texts: &[&[Token]],
         reduction: Reduction,
         cancel: &'a Cancel,

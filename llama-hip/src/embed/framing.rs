@@ -2,7 +2,8 @@
 
 use llama_hip_models::gguf::keys::{DEFAULT_PROMPT, SECOND_SEGMENT, TRUNCATES_START};
 
-use crate::{Error, MetadataValue, Model, ModelInfo, Result, Token};
+use crate::model::LocalModel;
+use crate::{Error, MetadataValue, ModelInfo, Result, Token};
 
 /// llama.cpp's number for the pooling that gives a reranker's score.
 const RANK_POOLING: u32 = 4;
@@ -18,7 +19,7 @@ pub(super) fn is_reranker(info: &ModelInfo) -> bool {
 
 /// The tokens of a text to embed, which is the one at `index`.
 pub(super) fn single(
-    model: &Model,
+    model: &LocalModel,
     index: usize,
     text: &str,
     truncate: bool,
@@ -33,7 +34,7 @@ pub(super) fn single(
 
 /// Tokens to embed as they are, but for their length.
 pub(super) fn given(
-    model: &Model,
+    model: &LocalModel,
     index: usize,
     tokens: &[Token],
     truncate: bool,
@@ -46,7 +47,7 @@ pub(super) fn given(
 
 /// A query, and what surrounds it and each text that is scored against it.
 pub(super) struct Pair<'a> {
-    model: &'a Model,
+    model: &'a LocalModel,
     window: Window,
     query: String,
     query_tokens: Vec<Token>,
@@ -55,7 +56,7 @@ pub(super) struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    pub(super) fn new(model: &'a Model, query: &str) -> Result<Self> {
+    pub(super) fn new(model: &'a LocalModel, query: &str) -> Result<Self> {
         let template = model.info().get(TEMPLATE).and_then(|template| {
             let template = template.to_string();
             let (before, after) = template.split_once("{document}")?;
@@ -131,7 +132,7 @@ impl<'a> Pair<'a> {
         if kept.len() == count && count <= self.window.size {
             return Ok(text.to_owned());
         }
-        let part = self.model.detokenize(kept)?;
+        let part = self.model.tokenizer().decode(kept)?;
         Ok(part.trim_matches(char::REPLACEMENT_CHARACTER).to_owned())
     }
 }
@@ -153,7 +154,7 @@ struct Window {
 }
 
 impl Window {
-    fn of(model: &Model) -> Self {
+    fn of(model: &LocalModel) -> Self {
         // An encoder has no position past the length it was trained on.
         let trained = model.info().context_length().unwrap_or(u32::MAX);
         Self {
@@ -163,9 +164,9 @@ impl Window {
     }
 
     /// Of a text that is far too long, only so many as show that, unless it is the end that counts.
-    fn tokenize(&self, model: &Model, text: &str) -> Result<Vec<Token>> {
+    fn tokenize(&self, model: &LocalModel, text: &str) -> Result<Vec<Token>> {
         match self.keeps_end {
-            true => model.tokenize(text),
+            true => model.tokenizer().encode_text(text),
             false => model.tokenizer().encode_start(text, self.size),
         }
     }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::embedder::{self, Reduction};
 use super::framing::{self, Pair};
 use super::labels::Labels;
+use crate::model::LocalModel;
+#[cfg(feature = "worker")]
+use crate::model::Method;
 use crate::native::Pooled;
 use crate::{Cancel, Error, Model, Result, Token, Usage};
 
@@ -41,7 +44,7 @@ impl RerankOptions {
 }
 
 /// The result of [`Model::rerank`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ranking {
     /// The model's raw score for each text, in the texts' order. A higher one fits the query better.
@@ -95,10 +98,20 @@ impl Model {
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
         options: &RerankOptions,
     ) -> Result<Ranking> {
-        let (started, labels) = (Instant::now(), self.labels()?);
-        let texts: Vec<_> = self.framed(pairs, options).collect::<Result<_>>()?;
+        #[cfg(feature = "worker")]
+        if let Some(proxy) = self.proxy() {
+            let pairs = Vec::from_iter(pairs);
+            let pairs = pairs
+                .iter()
+                .map(|(query, text)| (query.as_ref(), text.as_ref()));
+            let arguments = (Vec::<(&str, &str)>::from_iter(pairs), options);
+            return proxy.call(Method::RerankPairs, arguments, &options.cancel);
+        }
+        let model = self.local()?;
+        let (started, labels) = (Instant::now(), model.labels()?);
+        let texts: Vec<_> = model.framed(pairs, options).collect::<Result<_>>()?;
         let outputs = embedder::run(
-            self,
+            &model,
             &texts,
             Reduction::Whole(Pooled::Scores),
             &options.cancel,
@@ -123,8 +136,10 @@ impl Model {
         texts: impl IntoIterator<Item: AsRef<str>>,
         options: &RerankOptions,
     ) -> Result<()> {
-        self.labels()?;
-        self.framed(texts.into_iter().map(|text| (query, text)), options)
+        let model = self.local()?;
+        model.labels()?;
+        model
+            .framed(texts.into_iter().map(|text| (query, text)), options)
             .try_for_each(|tokens| tokens.map(drop))
     }
 
@@ -142,9 +157,11 @@ impl Model {
             .run(cancel, move || model.rerank_with(&query, texts, &options))
             .await
     }
+}
 
+impl LocalModel {
     fn labels(&self) -> Result<Labels> {
-        if !self.is_reranker() {
+        if !framing::is_reranker(self.info()) {
             return Err(Error::Unsupported {
                 action: "rerank texts: it has no head that scores them",
                 fix: "load a cross-encoder, such as hf:cross-encoder/ms-marco-MiniLM-L6-v2",

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::embedder::{self, Reduction};
 use super::framing;
+use crate::model::LocalModel;
+#[cfg(feature = "worker")]
+use crate::model::Method;
 use crate::native::Pooled;
 use crate::{Cancel, Error, MetadataValue, Model, Pooling, Result, Token, Usage};
 
@@ -87,7 +90,7 @@ impl EmbedOptions {
 }
 
 /// The result of [`Model::embed`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Embeddings {
     /// One vector of length 1 for each text, so a dot product is a cosine. Only an import whose
@@ -119,7 +122,13 @@ impl Model {
         texts: impl IntoIterator<Item: AsRef<str>>,
         options: &EmbedOptions,
     ) -> Result<Embeddings> {
-        self.embed_framed(self.prompted(texts, options), options)
+        #[cfg(feature = "worker")]
+        if let Some(proxy) = self.proxy() {
+            let texts = Vec::from_iter(texts.into_iter().map(|text| text.as_ref().to_owned()));
+            return proxy.call(Method::Embed, (texts, options), &options.cancel);
+        }
+        let model = self.local()?;
+        model.embed_framed(model.prompted(texts, options), options)
     }
 
     /// Embeds lists of tokens exactly as they are: with no prompt, and none of the
@@ -129,17 +138,52 @@ impl Model {
         lists: impl IntoIterator<Item: AsRef<[Token]>>,
         options: &EmbedOptions,
     ) -> Result<Embeddings> {
+        #[cfg(feature = "worker")]
+        if let Some(proxy) = self.proxy() {
+            let lists = Vec::from_iter(lists.into_iter().map(|list| list.as_ref().to_vec()));
+            return proxy.call(Method::EmbedTokens, (lists, options), &options.cancel);
+        }
+        let model = self.local()?;
         let given = |(index, list): (usize, _)| {
             framing::given(
-                self,
+                &model,
                 index,
                 AsRef::<[Token]>::as_ref(&list),
                 options.truncate == Some(true),
             )
         };
-        self.embed_framed((0..).zip(lists).map(given), &options.clone().prompt(""))
+        model.embed_framed((0..).zip(lists).map(given), &options.clone().prompt(""))
     }
 
+    /// For `llama-hip serve`: fails as embedding would for its input, and computes nothing.
+    #[doc(hidden)]
+    pub fn check_embed(
+        &self,
+        texts: impl IntoIterator<Item: AsRef<str>>,
+        options: &EmbedOptions,
+    ) -> Result<()> {
+        let model = self.local()?;
+        model.reduction(options)?;
+        model.dimensions(options)?;
+        (model.prompted(texts, options)).try_for_each(|tokens| tokens.map(drop))
+    }
+
+    /// Embeds on another thread, after the model's earlier such calls. Dropping the future cancels it.
+    pub async fn embed_async(
+        &self,
+        texts: impl IntoIterator<Item: Into<String>>,
+        options: &EmbedOptions,
+    ) -> Result<Embeddings> {
+        let (model, cancel) = (self.clone(), options.cancel.child());
+        let texts: Vec<String> = texts.into_iter().map(Into::into).collect();
+        let options = options.clone().cancel(&cancel);
+        self.executor()
+            .run(cancel, move || model.embed_with(texts, &options))
+            .await
+    }
+}
+
+impl LocalModel {
     fn embed_framed(
         &self,
         texts: impl Iterator<Item = Result<Vec<Token>>>,
@@ -161,32 +205,6 @@ impl Model {
             token_counts: texts.iter().map(Vec::len).collect(),
             usage: embedder::usage(&texts, started),
         })
-    }
-
-    /// For `llama-hip serve`: fails as embedding would for its input, and computes nothing.
-    #[doc(hidden)]
-    pub fn check_embed(
-        &self,
-        texts: impl IntoIterator<Item: AsRef<str>>,
-        options: &EmbedOptions,
-    ) -> Result<()> {
-        self.reduction(options)?;
-        self.dimensions(options)?;
-        (self.prompted(texts, options)).try_for_each(|tokens| tokens.map(drop))
-    }
-
-    /// Embeds on another thread, after the model's earlier such calls. Dropping the future cancels it.
-    pub async fn embed_async(
-        &self,
-        texts: impl IntoIterator<Item: Into<String>>,
-        options: &EmbedOptions,
-    ) -> Result<Embeddings> {
-        let (model, cancel) = (self.clone(), options.cancel.child());
-        let texts: Vec<String> = texts.into_iter().map(Into::into).collect();
-        let options = options.clone().cancel(&cancel);
-        self.executor()
-            .run(cancel, move || model.embed_with(texts, &options))
-            .await
     }
 
     fn dimensions(&self, options: &EmbedOptions) -> Result<usize> {
@@ -228,7 +246,8 @@ impl Model {
         let skips = self.info().get(POOLS_AFTER_PROMPT) == Some(MetadataValue::Bool(true));
         if skips && !prompt.is_empty() {
             // sentence-transformers counts the prompt's tokens alone, with the one that opens a text.
-            let length = self.special_tokens().0.iter().len() + self.tokenize(&prompt)?.len();
+            let length =
+                self.special_tokens().0.iter().len() + self.tokenizer().encode_text(&prompt)?.len();
             match (options.pooling, own) {
                 (Some(Pooling::Mean), _) | (None, None | Some(MEAN_POOLING)) => {
                     return Ok(Reduction::MeanAfter(length));

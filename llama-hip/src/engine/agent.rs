@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::history::Writer;
 use crate::background::SerialExecutor;
-use crate::chat::{Agent, Pending, run_tools};
-use crate::{Cancel, Conversation, GenerateOptions, Message, Output, Result};
+use crate::chat::{Agent, Edit, Emitter, Pending, tool_loop};
+use crate::{Cancel, Conversation, GenerateOptions, Message, Output, Response, Result};
 
 impl Conversation {
     /// As [`Chat::ask`](crate::Chat::ask).
@@ -16,22 +16,37 @@ impl Conversation {
         &self,
         question: impl Into<Message>,
     ) -> Result<T> {
-        let (question, options) = self.options.asking::<T>(question.into())?;
-        self.send_with(question, &options).await?.await?.parse()
+        self.ask_streaming::<T>(question)?.await?.parse()
     }
 
-    /// As [`Chat::run`](crate::Chat::run). The review, and a function that is not async, run on another thread.
+    /// As [`Chat::ask_streaming`](crate::Chat::ask_streaming).
+    pub fn ask_streaming<T: JsonSchema>(&self, question: impl Into<Message>) -> Result<Response> {
+        let (question, options) = self.options.asking::<T>(question.into())?;
+        self.start_loop(question, &options)
+    }
+
+    /// As [`Chat::run`](crate::Chat::run). A review or a function that is not async runs on another thread.
     ///
     /// The conversation is busy until this ends. If it is dropped, each call that has no result yet
     /// gets one that says so.
     pub async fn run(&self, message: impl Into<Message>) -> Result<Output> {
-        let writer = Writer::acquire(&self.history)?;
-        run_tools(
-            &mut Locked(self.clone(), writer),
-            &self.options,
-            message.into(),
-        )
-        .await
+        self.run_streaming(message)?.await
+    }
+
+    /// As [`Chat::run_streaming`](crate::Chat::run_streaming). Only the last reply ends with [`Event::Done`](crate::Event::Done).
+    pub fn run_streaming(&self, message: impl Into<Message>) -> Result<Response> {
+        self.start_loop(message.into(), &self.options.generate)
+    }
+
+    fn start_loop(&self, message: Message, generate: &GenerateOptions) -> Result<Response> {
+        let agent = Locked(self.clone(), Writer::acquire(&self.history)?);
+        let (mut events, cancel) = tool_loop(agent, Arc::clone(&self.options), (message, generate));
+        Ok(Response::new(
+            Box::new(move |context| events.poll_event(context).map(Some)),
+            cancel,
+            self.model(),
+            &self.engine.executor,
+        ))
     }
 }
 
@@ -41,14 +56,16 @@ struct Locked(Conversation, Arc<Writer>);
 impl Agent for Locked {
     fn reply<'a>(
         &'a mut self,
-        message: Option<Message>,
+        edit: Edit,
         options: &'a GenerateOptions,
+        events: &'a Emitter,
     ) -> Pending<'a, Output> {
         Box::pin(async move {
-            self.0
-                .start(Arc::clone(&self.1), message, options)
-                .await?
-                .await
+            let mut response = self.0.start(Arc::clone(&self.1), edit, options).await?;
+            while let Some(event) = response.next_event().await {
+                events.emit(event?).await;
+            }
+            response.await
         })
     }
 

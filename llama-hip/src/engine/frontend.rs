@@ -3,79 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::Response;
-use super::thread::{EngineThread, Place};
+use super::executor::{Executor, Input, Place, Places, Task};
+use super::local::LocalExecutor;
+use super::options::MAX_PARALLEL;
+use super::thread::EngineThread;
+use super::{EngineOptions, Response};
 use crate::background::SerialExecutor;
 use crate::chat::History;
-use crate::generate::{Batcher, CacheRetention, PreparedJob};
-use crate::native::{Teardown, finish_teardown};
+use crate::generate::{Batcher, CacheRetention};
+use crate::native::finish_teardown;
 use crate::{
     Cancel, ChatOptions, Error, GenerateOptions, Message, Model, Placement, Prompt, Result,
 };
-
-/// llama.cpp's limit on sequences.
-const MAX_PARALLEL: usize = 256;
-
-/// The size of an [`Engine`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default)]
-#[must_use]
-pub struct EngineOptions {
-    pub(crate) parallel: usize,
-    pub(crate) queue: usize,
-    prompt_cache: Option<u64>,
-}
-
-impl Default for EngineOptions {
-    fn default() -> Self {
-        Self {
-            parallel: 4,
-            queue: 64,
-            prompt_cache: None,
-        }
-    }
-}
-
-impl EngineOptions {
-    /// The defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// How many requests generate at once, from 1 to 256. The default is 4.
-    ///
-    /// Each has a context of the model's [`context_size`](crate::ModelOptions::context_size) if that was
-    /// set. Otherwise they share a KV cache that grows as far as memory allows, and one may use it all.
-    pub fn parallel(mut self, requests: usize) -> Self {
-        self.parallel = requests;
-        self
-    }
-
-    /// How many more may wait. Past that, a request fails with [`Error::QueueFull`]. The default is 64.
-    pub fn queue(mut self, requests: usize) -> Self {
-        self.queue = requests;
-        self
-    }
-
-    /// The most bytes of RAM for conversations that have left their slots; 0 keeps none.
-    ///
-    /// The default is half of the RAM that the model and its contexts leave, up to 8 GiB. It is taken
-    /// only as it fills, and never beyond what they leave.
-    pub fn prompt_cache(mut self, bytes: u64) -> Self {
-        self.prompt_cache = Some(bytes);
-        self
-    }
-
-    /// A pool has one to spare, so that a new request need not wait while a conversation is saved.
-    pub(crate) fn sequences(&self) -> usize {
-        (self
-            .parallel
-            .saturating_add(usize::from(self.prompt_cache != Some(0))))
-        .min(MAX_PARALLEL)
-    }
-}
 
 /// Serves requests from any threads or async runtime, by batching them on a thread of its own.
 ///
@@ -108,33 +47,55 @@ impl EngineOptions {
 /// text exactly only in a chat or session with the same history of calls.
 #[derive(Clone)]
 pub struct Engine {
+    pub(super) executor: Arc<dyn Executor>,
     model: Model,
     context_size: usize,
     placement: Arc<Placement>,
-    thread: Arc<Teardown<EngineThread>>,
+    places: Places,
 }
 
 impl Engine {
     /// Allocates the context, and starts the thread.
     pub fn new(model: &Model, options: &EngineOptions) -> Result<Self> {
         Error::check_range("parallel", options.parallel, 1..=MAX_PARALLEL)?;
-        let (plan, parallel) = (model.plan(), options.parallel);
+        #[cfg(feature = "worker")]
+        if options.worker {
+            let problem = "the model is already loaded";
+            return Err(Error::invalid("worker", problem, "call `Engine::load`"));
+        }
+        let (local, parallel) = (model.local()?, options.parallel);
         finish_teardown();
-        let params = plan.engine_context(parallel, options.sequences())?;
+        let params = local.plan().engine_context(parallel, options.sequences())?;
         let retention = CacheRetention::Prompts(options.prompt_cache);
-        let batcher = Batcher::new(model, params, retention)?;
-        let mut placement = model.placement().clone();
-        placement.allocation = plan.layout().allocation(params);
-        Ok(Self {
+        let batcher = Batcher::new(&local, params, retention)?;
+        let (mut placement, context_size) = (model.placement().clone(), batcher.limit());
+        placement.allocation = local.plan().layout().allocation(params);
+        let executor = LocalExecutor {
+            thread: model.hold(local.torn_down_alike(EngineThread::spawn(batcher, parallel)?))?,
             model: model.clone(),
-            context_size: batcher.limit(),
+            context_size,
+        };
+        Ok(Self::on(
+            executor,
+            model,
+            (placement, context_size),
+            options,
+        ))
+    }
+
+    pub(crate) fn on(
+        executor: impl Executor + 'static,
+        model: &Model,
+        (placement, context_size): (Placement, usize),
+        options: &EngineOptions,
+    ) -> Self {
+        Self {
+            executor: Arc::new(executor),
+            model: model.clone(),
+            context_size,
             placement: Arc::new(placement),
-            thread: Arc::new(model.torn_down_alike(EngineThread::spawn(
-                batcher,
-                parallel,
-                parallel.saturating_add(options.queue),
-            )?)),
-        })
+            places: Places::new(options.parallel.saturating_add(options.queue)),
+        }
     }
 
     /// The same on another thread.
@@ -146,7 +107,7 @@ impl Engine {
             .await
     }
 
-    /// The model that it runs.
+    /// The model that it runs. One in a worker embeds, reranks, counts and tokenizes there, but makes no chat or session of its own.
     pub fn model(&self) -> &Model {
         &self.model
     }
@@ -161,9 +122,16 @@ impl Engine {
         &self.placement
     }
 
-    /// Whether its thread is alive. If a fault has ended that, every request fails.
+    /// Whether its thread is alive. If a fault has ended that, every request fails. A worker counts as
+    /// alive until its model is unloaded, since it is started again.
     pub fn is_running(&self) -> bool {
-        self.thread.is_running()
+        self.executor.is_running()
+    }
+
+    /// The process id of its worker, while it has one.
+    #[cfg(feature = "worker")]
+    pub fn worker_id(&self) -> Option<u32> {
+        self.executor.process_id()
     }
 
     /// Queues a completion.
@@ -175,14 +143,7 @@ impl Engine {
         prompt: impl Into<Prompt<'a>>,
         options: &GenerateOptions,
     ) -> Result<Response> {
-        // First, so that a refusal costs nothing.
-        let place = self.thread.reserve()?;
-        self.submit(
-            place,
-            prompt
-                .into()
-                .prepare(&self.model, options, self.context_size)?,
-        )
+        self.submit(|| Input::Prompt(prompt.into().into_owned()), options)
     }
 
     /// Queues a completion, which is prepared on another thread. Dropping the future cancels it.
@@ -191,21 +152,14 @@ impl Engine {
         prompt: impl Into<Prompt<'a>>,
         options: &GenerateOptions,
     ) -> Result<Response> {
-        let prompt = prompt.into().into_owned();
-        let submitted = self.submit_async(options, |model, options, limit| {
-            Ok((prompt.prepare(model, options, limit)?, ()))
-        });
-        Ok(submitted.await?.0)
+        (self.submit_async(Input::Prompt(prompt.into().into_owned()), options)).await
     }
 
     /// Queues a reply to `messages`, which are rendered on the calling thread. Async code calls
     /// [`chat_async`](Self::chat_async).
     pub fn chat(&self, messages: &[Message], options: &ChatOptions) -> Result<Response> {
-        let (place, limit) = (self.thread.reserve()?, self.context_size);
-        let mut history = History::new(messages.into());
-        let prepared =
-            history.prepare_reply(None, (&self.model, options), &options.generate, limit)?;
-        self.submit(place, prepared)
+        let input = || Input::Chat(History::new(messages.into()), options.clone().into());
+        self.submit(input, &options.generate)
     }
 
     /// Queues a reply to `messages`, which are rendered on another thread. Dropping the future cancels it.
@@ -214,37 +168,44 @@ impl Engine {
         messages: impl Into<Vec<Message>>,
         options: &ChatOptions,
     ) -> Result<Response> {
-        let (mut history, own) = (History::new(messages.into()), options.clone());
-        let submitted = self.submit_async(&options.generate, move |model, generate, limit| {
-            Ok((
-                history.prepare_reply(None, (model, &own), generate, limit)?,
-                (),
-            ))
-        });
-        Ok(submitted.await?.0)
+        let input = Input::Chat(History::new(messages.into()), options.clone().into());
+        self.submit_async(input, &options.generate).await
     }
 
-    fn submit(&self, place: Place, prepared: PreparedJob) -> Result<Response> {
-        Response::start(&self.thread, place, prepared)
-    }
-
-    /// Each request has a thread of its own for `prepare`, so that a costly one holds up no other.
-    pub(super) async fn submit_async<T: Send + 'static>(
+    pub(crate) fn submit(
         &self,
+        input: impl FnOnce() -> Input,
         options: &GenerateOptions,
-        prepare: impl FnOnce(&Model, &GenerateOptions, usize) -> Result<(PreparedJob, T)>
-        + Send
-        + 'static,
-    ) -> Result<(Response, T)> {
+    ) -> Result<Response> {
+        // First, so that a refusal costs nothing.
+        let place = self.places.reserve()?;
+        self.start(place, input(), options.with_own_flag())
+    }
+
+    /// Each request is prepared on a thread of its own, so that a costly one holds up no other.
+    pub(super) async fn submit_async(
+        &self,
+        input: Input,
+        options: &GenerateOptions,
+    ) -> Result<Response> {
         self.model.mark_async();
-        let (engine, place) = (self.clone(), self.thread.reserve()?);
-        let cancel = (options.cancel.as_ref()).map_or_else(Cancel::new, Cancel::child);
-        let options = options.clone().cancel(&cancel);
-        let submit = move || {
-            let (prepared, rest) = prepare(&engine.model, &options, engine.context_size)?;
-            Ok((engine.submit(place, prepared)?, rest))
-        };
-        SerialExecutor::default().run(cancel, submit).await
+        let (engine, place) = (self.clone(), self.places.reserve()?);
+        let (options, cancel) = options.with_own_flag();
+        let abandoned = cancel.clone();
+        let start = move || engine.start(place, input, (options, cancel));
+        SerialExecutor::default().run(abandoned, start).await
+    }
+
+    fn start(
+        &self,
+        place: Place,
+        input: Input,
+        (options, cancel): (GenerateOptions, Cancel),
+    ) -> Result<Response> {
+        let submitted = self
+            .executor
+            .submit(Task { input, options }, &cancel, place)?;
+        Ok(Response::of(submitted, cancel, &self.model, &self.executor))
     }
 }
 
@@ -275,10 +236,10 @@ fn async_code_does_not_wait_for_a_model_to_be_freed() {
         .load(model)
         .unwrap();
     let engine = Engine::new(&model, &EngineOptions::new()).unwrap();
-    let weights = Arc::downgrade(&model.weights().native);
+    let weights = Arc::downgrade(&model.local().unwrap().weights().native);
 
     // The model cannot be freed until its encoder is let go.
-    let hold = model.encoder().unwrap().hold();
+    let hold = model.local().unwrap().encoder().unwrap().hold();
     let response = engine.complete("Hi", &GenerateOptions::new()).unwrap();
     drop((model, engine));
     drop(response.finish().now_or_never());
@@ -286,4 +247,43 @@ fn async_code_does_not_wait_for_a_model_to_be_freed() {
     drop(hold);
     finish_teardown();
     assert!(weights.upgrade().is_none());
+}
+
+#[test]
+fn unloading_frees_the_weights_whatever_handles_remain() {
+    let options = crate::ModelOptions::new().device(crate::Device::Cpu);
+    let model = options
+        .mmap(false)
+        .load(tests::Synthetic::llama().file())
+        .unwrap();
+    let weights = Arc::downgrade(&model.local().unwrap().weights().native);
+    let endless = GenerateOptions::new().ignore_end(true);
+    let (mut chat, mut session) = (model.chat().unwrap(), model.session().unwrap());
+    let mut reply = chat.send_with("Hi", &endless).unwrap();
+    let first = reply.next().unwrap().unwrap();
+    let mut completion = model.complete("Hi", &endless).unwrap();
+    let engine = Engine::new(&model, &EngineOptions::new().parallel(1)).unwrap();
+    let responses = [(); 20].map(|()| engine.complete("Hi", &endless).unwrap());
+
+    model.unload();
+    assert!(weights.upgrade().is_none() && !model.is_loaded() && !engine.is_running());
+    let [.., waiting] = responses;
+    let errors = [
+        reply.next().unwrap().err(),
+        completion.next().unwrap().err(),
+        waiting.blocking().finish().err(),
+        session.logits("Hi").err(),
+        engine.complete("Hi", &endless).err(),
+        model.embed(["Hi"]).err(),
+        model.tokenize("Hi").err(),
+    ];
+    assert!(
+        errors.iter().all(|it| matches!(it, Some(Error::Unloaded))),
+        "{errors:?}"
+    );
+    assert!(reply.next().is_none());
+    drop(reply);
+    assert_eq!(chat.messages()[1].content, first);
+    let folder = tempfile::tempdir().unwrap();
+    chat.save(folder.path().join("chat")).unwrap();
 }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::background::lock;
 use crate::chat::History;
+use crate::lock::lock;
 use crate::{Error, Message, Result};
 
 #[derive(Default)]
@@ -11,27 +11,36 @@ pub(super) struct SharedHistory {
     history: History,
     /// While there is a [`Writer`]: what was pushed meanwhile, which follows all that it adds.
     pushed: Option<Vec<Message>>,
+    /// And the system prompt that was set meanwhile.
+    system: Option<String>,
     /// How often the messages were replaced.
     edition: u64,
 }
 
 impl SharedHistory {
-    pub(super) fn all(&self) -> Vec<Message> {
-        [
-            &self.history.messages[..],
-            self.pushed.as_deref().unwrap_or_default(),
-        ]
-        .concat()
+    /// With what waits for the writer.
+    pub(super) fn all(&self) -> History {
+        let mut all = self.history.clone();
+        all.messages.extend(self.pushed.iter().flatten().cloned());
+        (self.system.iter()).for_each(|text| all.set_system(text.clone()));
+        all
     }
 
     pub(super) fn push(&mut self, message: Message) {
         (self.pushed.as_mut().unwrap_or(&mut self.history.messages)).push(message);
     }
 
+    pub(super) fn set_system(&mut self, text: String) {
+        match self.pushed {
+            Some(_) => self.system = Some(text),
+            None => self.history.set_system(text),
+        }
+    }
+
     /// A writer of the old messages can do nothing to these.
-    pub(super) fn replace(&mut self, messages: Vec<Message>) {
+    pub(super) fn replace(&mut self, history: History) {
         *self = Self {
-            history: History::new(messages),
+            history,
             edition: self.edition + 1,
             ..Self::default()
         };
@@ -74,6 +83,9 @@ impl Drop for Writer {
         if shared.edition == self.edition {
             let pushed = shared.pushed.take();
             shared.history.messages.extend(pushed.unwrap_or_default());
+            if let Some(text) = shared.system.take() {
+                shared.history.set_system(text);
+            }
         }
     }
 }

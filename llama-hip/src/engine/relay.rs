@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-use crate::background::lock;
 use crate::generate::{JobUpdate, OutputProcessor, is_last};
+use crate::lock::lock;
 use crate::{Event, Result};
 
 /// The way from one job to its response. The last event is [`Event::Done`], or an error.

@@ -7,15 +7,15 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use flume::r#async::RecvStream;
 use futures_core::{FusedStream, Stream};
 
-use super::relay::Relay;
-use super::thread::{EngineThread, Place};
-use crate::background::CancelOnDrop;
-use crate::generate::{EventSource, PreparedJob};
-use crate::native::Teardown;
-use crate::{Error, Event, Message, Output, Reply, Result};
+use super::executor::{Executor, Prepared, Submitted};
+use crate::background::{CancelOnDrop, block_on};
+use crate::generate::EventSource;
+use crate::{Cancel, Error, Event, Message, Model, Output, Reply, Result};
+
+/// Gives the next event, or `None` for a channel that closed before the end.
+type Events = Box<dyn FnMut(&mut Context<'_>) -> Poll<Option<Result<Event>>> + Send>;
 
 /// The reply to a request, for any async runtime; [`blocking`](Self::blocking) serves a thread.
 ///
@@ -40,44 +40,54 @@ use crate::{Error, Event, Message, Output, Reply, Result};
 /// ```
 #[must_use = "dropping a response cancels its request"]
 pub struct Response {
-    events: flume::Receiver<Result<Event>>,
-    stream: RecvStream<'static, Result<Event>>,
-    queued: flume::Receiver<Infallible>,
-    prompt_tokens: usize,
+    /// `None` once they have ended.
+    events: Option<Events>,
+    /// `None` for a tool loop, whose requests come and go.
+    queued: Option<flume::Receiver<Infallible>>,
+    pub(crate) prepared: Prepared,
     /// What has been given out.
     read: Message,
     output: Option<Box<Output>>,
-    has_ended: bool,
     on_end: Option<Box<dyn FnOnce(Message) + Send>>,
-    /// Before the thread, which waits for its requests.
-    _cancel: CancelOnDrop,
-    thread: Arc<Teardown<EngineThread>>,
+    is_async: bool,
+    /// Before the executor, which waits for the running batch.
+    cancel: CancelOnDrop,
+    model: Model,
+    _executor: Arc<dyn Executor>,
 }
 
 impl Response {
-    /// Queues the job.
-    pub(super) fn start(
-        thread: &Arc<Teardown<EngineThread>>,
-        place: Place,
-        prepared: PreparedJob,
-    ) -> Result<Self> {
-        let PreparedJob { mut job, reader } = prepared;
-        job.use_grammar_worker()?;
-        let cancel = CancelOnDrop::new(job.cancel().clone());
-        let prompt_tokens = job.sequence().len();
-        let (relay, events) = Relay::new(reader);
-        Ok(Self {
-            stream: events.clone().into_stream(),
-            events,
-            queued: thread.submit(place, job, relay),
-            prompt_tokens,
+    pub(super) fn new(
+        events: Events,
+        cancel: Cancel,
+        model: &Model,
+        executor: &Arc<dyn Executor>,
+    ) -> Self {
+        Self {
+            events: Some(events),
+            queued: None,
+            prepared: Prepared::default(),
             read: Message::assistant(""),
             output: None,
-            has_ended: false,
             on_end: None,
-            _cancel: cancel,
-            thread: Arc::clone(thread),
-        })
+            is_async: false,
+            cancel: CancelOnDrop::new(cancel),
+            model: model.clone(),
+            _executor: Arc::clone(executor),
+        }
+    }
+
+    pub(super) fn of(
+        request: Submitted,
+        cancel: Cancel,
+        model: &Model,
+        executor: &Arc<dyn Executor>,
+    ) -> Self {
+        let mut stream = request.events.into_stream();
+        let events: Events = Box::new(move |context| Pin::new(&mut stream).poll_next(context));
+        let mut response = Self::new(events, cancel, model, executor);
+        (response.queued, response.prepared) = (Some(request.queued), request.prepared);
+        response
     }
 
     /// Calls `report` with what has been read, when the reply ends or this is dropped.
@@ -85,36 +95,49 @@ impl Response {
         self.on_end = Some(Box::new(report));
     }
 
-    /// The tokens of the whole input.
+    /// The tokens of the whole input. In a tool loop, that is the input of the last reply that has made progress.
     pub fn prompt_tokens(&self) -> usize {
-        self.prompt_tokens
+        self.prepared.prompt_tokens
     }
 
-    /// Ready once the request has left the engine's queue, and so before its first event.
+    /// Ready once the request has left the engine's queue, and so before its first event. A tool loop's is ready at once.
     pub fn started(&self) -> impl Future<Output = ()> + Send + use<> {
-        let closed = self.queued.clone().into_recv_async();
-        async { _ = closed.await }
+        let closed = self.queued.clone().map(flume::Receiver::into_recv_async);
+        async {
+            if let Some(closed) = closed {
+                _ = closed.await;
+            }
+        }
     }
 
-    /// Takes note of an event on its way out. `None` is a channel that closed before the end.
-    fn note(&mut self, event: Option<Result<Event>>) -> Result<Event> {
-        let stopped = || Err(Error::internal("generation stopped unexpectedly"));
-        let event = event.unwrap_or_else(stopped);
+    /// A flag that stops this reply alone, from any task or thread, as [`GenerateOptions::cancel`](crate::GenerateOptions::cancel) would.
+    pub fn cancel_handle(&self) -> Cancel {
+        self.cancel.flag.clone()
+    }
+
+    /// Also takes note of the event on its way out.
+    fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
+        let Some(events) = &mut self.events else {
+            return Poll::Ready(None);
+        };
+        let event = ready!(events(context)).unwrap_or_else(|| match self.model.is_loaded() {
+            true => Err(Error::internal("generation stopped unexpectedly")),
+            false => Err(Error::Unloaded),
+        });
         match &event {
-            Ok(Event::Text(text)) => self.read.content += text,
-            Ok(Event::Reasoning(text)) => self.read.reasoning += text,
             Ok(Event::Done(output)) => {
                 (self.read, self.output) = (Message::from(&**output), Some(output.clone()));
                 self.end();
             }
-            Ok(_) => {}
+            Ok(Event::Prefill { total, .. }) => self.prepared.prompt_tokens = *total,
+            Ok(event) => event.add_to(&mut self.read),
             Err(_) => self.end(),
         }
-        event
+        Poll::Ready(Some(event))
     }
 
     fn end(&mut self) {
-        self.has_ended = true;
+        self.events = None;
         if let Some(report) = self.on_end.take() {
             report(self.read.clone());
         }
@@ -133,10 +156,9 @@ impl Response {
     }
 
     /// The same reply, as an iterator that blocks.
-    pub fn blocking(mut self) -> Reply<'static> {
-        // A stream that was left waiting would take the next wake-up.
-        self.stream = self.events.clone().into_stream();
-        Reply::new(self)
+    pub fn blocking(self) -> Reply<'static> {
+        let cancel = self.cancel_handle();
+        Reply::new(self, cancel)
     }
 }
 
@@ -146,8 +168,7 @@ fn is_before_end(event: &Result<Event>) -> bool {
 
 impl EventSource for Response {
     fn next(&mut self) -> Option<Result<Event>> {
-        let event = (!self.has_ended).then(|| self.events.recv().ok())?;
-        Some(self.note(event)).filter(is_before_end)
+        block_on(poll_fn(|context| self.poll_event(context))).filter(is_before_end)
     }
 
     fn so_far(&self) -> Message {
@@ -156,7 +177,7 @@ impl EventSource for Response {
 
     fn finish(&mut self) -> Result<Output> {
         let output = self.output.take().map(|output| *output);
-        output.ok_or_else(|| Error::internal("the reply has already ended with an error"))
+        output.ok_or_else(Error::already_failed)
     }
 }
 
@@ -164,12 +185,10 @@ impl Stream for Response {
     type Item = Result<Event>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if self.has_ended {
-            return Poll::Ready(None);
+        if !std::mem::replace(&mut self.is_async, true) {
+            self.model.mark_async();
         }
-        self.thread.mark_async();
-        let event = ready!(Pin::new(&mut self.stream).poll_next(context));
-        Poll::Ready(Some(self.note(event)))
+        self.poll_event(context)
     }
 }
 
@@ -181,7 +200,7 @@ impl Drop for Response {
 
 impl FusedStream for Response {
     fn is_terminated(&self) -> bool {
-        self.has_ended
+        self.events.is_none()
     }
 }
 

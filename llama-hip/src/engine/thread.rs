@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::executor::Place;
 use super::relay::{self, Relay};
 use crate::generate::{Batcher, Job, JobUpdate, is_last};
 use crate::{Error, Result};
@@ -22,22 +21,10 @@ pub(super) struct EngineThread {
     requests: Option<flume::Sender<QueuedJob>>,
     /// The scheduler's, and the one that it passes updates to.
     threads: Option<[JoinHandle<()>; 2]>,
-    taken: Arc<AtomicUsize>,
-    places: usize,
-}
-
-/// One of the engine's places for a running or waiting request, given back on drop.
-pub(super) struct Place(Arc<AtomicUsize>);
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
 }
 
 struct Client {
     relay: Relay,
-    /// Given back before the last update is passed on, so that whoever sees the end finds it free.
     _place: Place,
 }
 
@@ -49,7 +36,7 @@ struct QueuedJob {
 }
 
 impl EngineThread {
-    pub(super) fn spawn(batcher: Batcher, parallel: usize, places: usize) -> Result<Self> {
+    pub(super) fn spawn(batcher: Batcher, parallel: usize) -> Result<Self> {
         let ((requests, incoming), (outgoing, steps)) = (flume::unbounded(), flume::unbounded());
         let scheduler = EngineLoop {
             clients: (0..batcher.slot_count()).map(|_| None).collect(),
@@ -66,22 +53,11 @@ impl EngineThread {
         Ok(Self {
             requests: Some(requests),
             threads: Some([running.map_err(Error::no_thread)?, relaying]),
-            taken: Arc::default(),
-            places,
         })
     }
 
     pub(super) fn is_running(&self) -> bool {
         !self.threads.iter().flatten().any(JoinHandle::is_finished)
-    }
-
-    pub(super) fn reserve(&self) -> Result<Place> {
-        self.taken
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |taken| {
-                (taken < self.places).then(|| taken + 1)
-            })
-            .map(|_| Place(Arc::clone(&self.taken)))
-            .map_err(|_| Error::QueueFull { limit: self.places })
     }
 
     /// The channel closes when the request leaves the queue.
@@ -137,7 +113,8 @@ impl EngineLoop {
         incoming: &flume::Receiver<QueuedJob>,
         outgoing: &flume::Sender<Vec<(Relay, JobUpdate)>>,
     ) {
-        loop {
+        // Each response keeps its engine, so only an unloading leaves any that are running.
+        while !incoming.is_disconnected() {
             if self.batcher.is_idle() && self.waiting.is_empty() {
                 let Some(request) = self.wait_for(incoming) else {
                     return;

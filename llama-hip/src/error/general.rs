@@ -131,6 +131,19 @@ pub enum Error {
         reason: String,
         fix: &'static str,
     },
+
+    /// The model was [unloaded](crate::Model::unload).
+    Unloaded,
+
+    /// A model's worker could not start or load it, or has crashed or hung. The next request starts another.
+    Worker(Diagnostic),
+}
+
+/// As its `message` and its `fix`, for a window to show.
+impl serde::Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.diagnostic().serialize(serializer)
+    }
 }
 
 /// The same as `Display`, since this is what `main` and `unwrap` show to people.
@@ -152,6 +165,7 @@ impl std::error::Error for Error {
             Self::Library(error) => error.source(),
             Self::Source(error) => error.source(),
             Self::Gguf(error) => error.source(),
+            Self::Worker(diagnostic) => diagnostic.source(),
             _ => None,
         }
     }
@@ -282,6 +296,8 @@ impl Error {
                 reason,
                 fix,
             } => Diagnostic::new(format!("the RPC server {address}: {reason}"), *fix),
+            Self::Unloaded => Diagnostic::new("the model was unloaded", "load it again"),
+            Self::Worker(diagnostic) => diagnostic.clone(),
             Self::Cancelled => Diagnostic::new("cancelled", ""),
             Self::QueueFull { limit } => Diagnostic::new(
                 format!("the engine already has {limit} requests"),
@@ -313,6 +329,14 @@ impl Error {
         )
     }
 
+    #[cfg(feature = "worker")]
+    pub(crate) fn only_embeds() -> Self {
+        Self::Unsupported {
+            action: "generate text: it only embeds or reranks",
+            fix: "load a model that generates",
+        }
+    }
+
     pub(crate) fn no_pictures() -> Self {
         let fix = "turn on llama-hip's `pictures` feature";
         Self::invalid("a picture", "this program was built without them", fix)
@@ -338,8 +362,21 @@ impl Error {
         }
     }
 
+    pub(crate) fn already_failed() -> Self {
+        Self::internal("the reply has already ended with an error")
+    }
+
     pub(crate) fn no_thread(error: std::io::Error) -> Self {
         Self::internal(format!("cannot start a thread: {error}"))
+    }
+
+    /// JSON has no infinity and no NaN, so a device's wrong result can look like this.
+    #[cfg(feature = "worker")]
+    pub(crate) fn garbled(error: serde_json::Error) -> Self {
+        Self::Worker(Diagnostic::new(
+            format!("a message between the program and its worker cannot be read: {error}"),
+            "nest schemas less deeply; if the input is plain, run `llama-hip doctor`",
+        ))
     }
 
     pub(crate) fn template(failure: Failure) -> Self {

@@ -7,7 +7,9 @@ use rocm_locate::Diagnostic;
 use super::Shortfall;
 
 /// Why no GPU is used, or not the best one in the best way. It prints as its cause and then, on a line that starts with `fix:`, what to do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// It serialises as its `message` and its `fix`.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct CpuReason(Diagnostic);
 
 impl CpuReason {

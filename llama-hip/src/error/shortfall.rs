@@ -5,7 +5,7 @@ use std::fmt;
 use rocm_locate::Diagnostic;
 
 /// Settings that fit in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Fit {
     /// For [`ModelOptions::gpu_layers`](crate::ModelOptions::gpu_layers); `None` where it needs no setting.
@@ -15,7 +15,7 @@ pub struct Fit {
 }
 
 /// How much memory was missing, and what would fit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Shortfall {
     /// The device that is short.

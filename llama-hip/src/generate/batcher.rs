@@ -10,8 +10,9 @@ use super::prefill::PrefillPolicy;
 use super::slots::SlotAllocator;
 use super::token_budget::{self, TokenDemand};
 use super::{FinishReason, Job, JobUpdate};
+use crate::model::LocalModel;
 use crate::native::{ContextParams, Failure};
-use crate::{Error, Model, Result};
+use crate::{Error, Result};
 
 /// How long a batch waits for a token that a grammar worker chooses. A later one joins a later batch.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -41,7 +42,7 @@ pub(crate) struct Batcher {
 
 impl Batcher {
     pub(crate) fn new(
-        model: &Model,
+        model: &LocalModel,
         params: ContextParams,
         retention: CacheRetention,
     ) -> Result<Self> {
@@ -109,7 +110,10 @@ impl Batcher {
         }
         let has_room =
             self.slot_allocator.paused.is_empty() && self.cache.admits(job.sequence().len());
-        match has_room.then(|| self.cache.reuse(slot, job.sequence())) {
+        match has_room.then(|| {
+            self.cache
+                .reuse_start(slot, job.reusable(), job.sequence().len())
+        }) {
             Some(Ok(())) => job.count_cached(self.cache.tokens(slot).len()),
             Some(Err(error)) if !self.cache.is_pooled() => return Err(error),
             _ => {
@@ -232,12 +236,16 @@ impl Batcher {
             match &mut self.slots[slot] {
                 None => self.cache.pad(slot, share + drafted),
                 Some(job) if demands.iter().any(|demand| demand.slot == slot) => {
-                    if self.cache.queue(slot, job.sequence(), share) {
-                        self.cache.queue_draft(slot, job.draft(), drafted);
-                        self.awaited.push((Some(slot), 1 + job.draft().len()));
-                    } else {
-                        job.drop_draft();
+                    let first_row = job.reusable().len() - 1;
+                    match (self.cache).queue_with_rows(slot, job.sequence(), share, first_row) {
+                        0 => job.drop_draft(),
+                        rows => {
+                            self.cache.queue_draft(slot, job.draft(), drafted);
+                            self.awaited.push((Some(slot), rows + job.draft().len()));
+                        }
                     }
+                    let progress = job.progress(self.cache.tokens(slot).len());
+                    updates.extend(progress.map(|step| (slot, Ok(step))));
                     batched.push(slot);
                 }
                 Some(_) => {}
@@ -332,13 +340,19 @@ impl Batcher {
     }
 
     fn demands(&self) -> Vec<TokenDemand> {
+        // A batch has few rows of logits. Each job may need one, and those that score share the rest.
+        let jobs = || self.slots.iter().flatten();
+        let spare_rows = ContextParams::DRAFT_ROWS.saturating_sub(jobs().count())
+            / jobs().filter(|job| job.is_scoring()).count().max(1);
         let demand = |&slot: &usize| {
             let job = (self.slots[slot].as_ref()).filter(|job| self.is_ready(slot, job))?;
             let done = self.cache.tokens(slot).len();
             let left = job.sequence().len() - done;
             Some(TokenDemand {
                 slot,
-                tokens: job.text_after(done),
+                tokens: job
+                    .text_after(done)
+                    .min(job.reusable().len() + spare_rows - done),
                 // A reply that is evaluated again must not stall the others either.
                 is_prompt: left > 1 && job.is_reading_prompt() || left > ContextParams::DRAFT_ROWS,
             })

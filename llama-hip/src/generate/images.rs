@@ -4,8 +4,9 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::Instant;
 
 use crate::media::{Encoded, Encoding, ImageLayout};
+use crate::model::LocalModel;
 use crate::native::{ChunkSlice, ImageChunk};
-use crate::{Cancel, Error, Model, Result};
+use crate::{Cancel, Error, Result};
 
 /// Pictures in order, each with the index of its first token.
 pub(crate) type PlacedImages = Vec<(usize, ImageLayout)>;
@@ -19,11 +20,11 @@ pub(crate) struct PromptImages {
     pictures: PlacedImages,
     /// The one that was last reached, by its place among those.
     current: Option<(usize, EncodingState)>,
-    model: Model,
+    model: LocalModel,
 }
 
 impl PromptImages {
-    pub(crate) fn new(model: &Model, pictures: PlacedImages) -> Self {
+    pub(crate) fn new(model: &LocalModel, pictures: PlacedImages) -> Self {
         Self {
             pictures,
             current: None,

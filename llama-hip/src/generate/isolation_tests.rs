@@ -9,9 +9,9 @@ use tests::{Gguf, Head, Rng, Seeing, Synthetic, drawn};
 
 use super::job::is_last;
 use super::{Batcher, CacheRetention, Job, PromptImages, TokenConstraint};
+use crate::model::LocalModel;
 use crate::{
-    Cancel, Device, GenerateOptions, KvCache, Model, ModelOptions, Picture, Token, TokenLogprobs,
-    Usage,
+    Cancel, Device, GenerateOptions, KvCache, ModelOptions, Picture, Token, TokenLogprobs, Usage,
 };
 
 /// In single precision, another split into batches moves a log-probability by less than this.
@@ -35,7 +35,7 @@ struct Request {
     usage: Usage,
 }
 
-fn job(model: &Model, prompt: &[Item], options: GenerateOptions) -> Job {
+fn job(model: &LocalModel, prompt: &[Item], options: GenerateOptions) -> Job {
     let (mut tokens, mut pictures) = (Vec::new(), Vec::new());
     for &item in prompt {
         match item {
@@ -67,7 +67,7 @@ fn job(model: &Model, prompt: &[Item], options: GenerateOptions) -> Job {
 struct Session<'a> {
     /// First, since a model that is dropped waits for its encoder.
     hold: Option<mpsc::Sender<()>>,
-    model: &'a Model,
+    model: &'a LocalModel,
     rng: &'a mut Rng,
     batcher: Batcher,
     slots: Vec<Option<Request>>,
@@ -80,7 +80,7 @@ struct Session<'a> {
 impl<'a> Session<'a> {
     /// The slots share a `pool` of that size, or else have cells of their own.
     fn new(
-        model: &'a Model,
+        model: &'a LocalModel,
         rng: &'a mut Rng,
         (slots, pool): (usize, Option<usize>),
         prompt_cache: Option<u64>,
@@ -226,7 +226,7 @@ fn text(rng: &mut Rng, count: usize) -> Vec<Item> {
 }
 
 /// Follows the request's answer with no drafts, in a context that has seen nothing else.
-fn assert_as_alone(model: &Model, request: &Request, name: &str) {
+fn assert_as_alone(model: &LocalModel, request: &Request, name: &str) {
     let tokens = Vec::from_iter(request.answer.iter().map(|step| step.token));
     let options = GenerateOptions::new().speculate(false);
     let options = options.max_tokens(tokens.len()).replay(tokens);
@@ -258,11 +258,11 @@ fn assert_as_alone(model: &Model, request: &Request, name: &str) {
     }
 }
 
-fn load(seeing: &Seeing) -> Model {
+fn load(seeing: &Seeing) -> LocalModel {
     load_with(seeing, None)
 }
 
-fn load_with(seeing: &Seeing, head: Option<&Gguf>) -> Model {
+fn load_with(seeing: &Seeing, head: Option<&Gguf>) -> LocalModel {
     let folder = tempfile::tempdir().unwrap();
     (head.iter()).for_each(|head| head.write(&folder.path().join("mtp-model.gguf")).unwrap());
     let [model, projector] = ["model.gguf", "projector"].map(|name| folder.path().join(name));
@@ -270,7 +270,8 @@ fn load_with(seeing: &Seeing, head: Option<&Gguf>) -> Model {
     seeing.projector.write(&projector).unwrap();
     let options = ModelOptions::new().device(Device::Cpu).threads(1);
     let options = options.kv_cache(KvCache::F32).flash_attention(false);
-    (options.mmap(false).projector(projector).load(model)).unwrap()
+    let model = options.mmap(false).projector(projector).load(model);
+    model.unwrap().local().unwrap()
 }
 
 fn check(seeing: Seeing, architecture: &str) -> Vec<Usage> {
@@ -410,7 +411,7 @@ fn with_rollback_alone() {
 fn with_a_draft_head_that_shares_the_cache() {
     // With fewer layers, the head would cost more than it gains.
     let model = Synthetic::gemma4()
-        .layers(24)
+        .layers(12)
         .width(64)
         .weights(tests::WeightType::F32);
     let head = model.clone().layers(2).with_head_apart().1;

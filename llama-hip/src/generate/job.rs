@@ -7,14 +7,15 @@ use super::cache::common_length;
 use super::draft::{DraftCount, DraftState, DraftingJob, Source};
 use super::grammar_worker::GrammarWorker;
 use super::images::PromptImages;
+use super::reasoning_budget::ReasoningBudget;
+use super::scoring::Scoring;
 use super::token_chooser::{Chosen, TokenChooser, TokenConstraint};
 use crate::constraint::ReplySection;
 use crate::media::cells::is_cell;
+use crate::model::LocalModel;
 use crate::native::{ChunkSlice, TokenKind};
 use crate::text::{Span, Tokenizer, Transcript};
-use crate::{
-    Cancel, Error, FinishReason, GenerateOptions, Model, Result, Token, TokenLogprobs, Usage,
-};
+use crate::{Cancel, Error, FinishReason, GenerateOptions, Result, Token, TokenLogprobs, Usage};
 
 /// What one step added to a generation.
 #[derive(Default)]
@@ -25,6 +26,10 @@ pub(crate) struct StepOutput {
     /// Constrained text, which comes after all of that.
     pub(crate) answer: String,
     pub(crate) logprobs: Option<TokenLogprobs>,
+    /// Of the prompt's next tokens.
+    pub(crate) scored: Vec<TokenLogprobs>,
+    /// How much of the prompt has been evaluated.
+    pub(crate) prefilled: Option<usize>,
     pub(crate) usage: Usage,
     pub(crate) finish: Option<FinishReason>,
     pub(crate) stop: Option<String>,
@@ -48,6 +53,9 @@ pub(crate) struct Job {
     grammar_worker: Option<GrammarWorker>,
     /// `None` without pictures. They are kept, as a sequence may have to be evaluated again.
     images: Option<PromptImages>,
+    /// `None` once no token of the prompt needs a score.
+    scoring: Option<Scoring>,
+    reports_prefill: bool,
     /// `None` without speculation.
     draft_state: Option<DraftState>,
     /// What the running batch tries after `sequence`.
@@ -60,7 +68,9 @@ pub(crate) struct Job {
     answer: Transcript,
     /// The last tokens, while it is open which transcript they belong to.
     undecided: Vec<Token>,
-    /// Raised with the caller's flag, and when the job is dropped.
+    /// Raised with the caller's flag, and by the caller for this job alone.
+    cancel_handle: Cancel,
+    /// Raised with that, and when the job is dropped.
     cancel: Cancel,
     usage: Usage,
     started: Instant,
@@ -69,7 +79,7 @@ pub(crate) struct Job {
 impl Job {
     /// `prompt` is in the vocabulary, and no longer than `limit`.
     pub(crate) fn new(
-        model: &Model,
+        model: &LocalModel,
         prompt: Vec<Token>,
         options: &GenerateOptions,
         rules: TokenConstraint,
@@ -86,10 +96,8 @@ impl Job {
         let max_tokens = options.max_tokens.or(defaults.max_tokens);
         // The last token is never evaluated, so it needs no place in the context.
         let room = limit + 1 - prompt.len();
-        let cancel = options
-            .cancel
-            .as_ref()
-            .map_or_else(Cancel::new, Cancel::child);
+        let cancel_handle = (options.cancel.as_ref()).map_or_else(Cancel::new, Cancel::child);
+        let cancel = cancel_handle.child();
         // A stop string for a constrained answer must not end the reasoning before it.
         let (format_stops, answer_stops) = match rules {
             // The model's own would cut an answer that must be whole.
@@ -117,6 +125,8 @@ impl Job {
             )?)),
             grammar_worker: None,
             images: None,
+            scoring: (options.prompt_logprobs).and_then(|top| Scoring::new(1..prompt.len(), top)),
+            reports_prefill: options.prefill_progress,
             draft_state: (options.speculate != Some(false)).then(|| DraftState::new(&prompt)),
             draft: Vec::new(),
             draft_source: Source::default(),
@@ -125,6 +135,7 @@ impl Job {
             format: Transcript::new(format_stops),
             answer: Transcript::new(answer_stops),
             undecided: Vec::new(),
+            cancel_handle,
             cancel,
             usage: Usage {
                 prompt_tokens: prompt.len(),
@@ -139,6 +150,18 @@ impl Job {
     pub(crate) fn follow_format(&mut self, stops: Vec<String>, visible: Vec<Token>) {
         self.format.add_stops(stops);
         self.visible.extend(visible);
+    }
+
+    pub(crate) fn limit_reasoning(&mut self, budget: Option<ReasoningBudget>) {
+        if let Some(chooser) = &mut self.chooser {
+            chooser.reasoning_budget = budget;
+        }
+    }
+
+    /// Generates nothing, and scores the last `tokens` of the prompt, which has more.
+    pub(crate) fn only_score(&mut self, tokens: usize) {
+        self.end = self.sequence.len();
+        self.scoring = Scoring::new(self.end - tokens..self.end, 0);
     }
 
     pub(crate) fn show(&mut self, images: PromptImages) {
@@ -167,6 +190,25 @@ impl Job {
 
     pub(crate) fn sequence(&self) -> &[Token] {
         &self.sequence
+    }
+
+    /// The start of its sequence, up to the first token whose logits it needs. All before that may come from a cache.
+    pub(super) fn reusable(&self) -> &[Token] {
+        let first_row = self.scoring.as_ref().map(Scoring::first_row);
+        &self.sequence[..first_row.map_or(self.sequence.len(), |row| row + 1)]
+    }
+
+    pub(super) fn is_scoring(&self) -> bool {
+        self.scoring.is_some()
+    }
+
+    /// Says that so many of its tokens are evaluated, if that is wanted.
+    pub(super) fn progress(&self, tokens: usize) -> Option<StepOutput> {
+        (self.reports_prefill && self.is_reading_prompt()).then(|| StepOutput {
+            prefilled: Some(tokens),
+            usage: self.usage,
+            ..StepOutput::default()
+        })
     }
 
     /// How many tokens follow the first `length`, up to the next picture's cells.
@@ -242,11 +284,15 @@ impl Job {
         &self.cancel
     }
 
+    pub(super) fn cancel_handle(&self) -> &Cancel {
+        &self.cancel_handle
+    }
+
     /// The last step, if the job must end without another token.
     pub(crate) fn interruption(&mut self) -> Option<StepOutput> {
         let reason = if self.cancel.is_cancelled() {
             FinishReason::Cancelled
-        } else if self.sequence.len() >= self.end {
+        } else if self.sequence.len() >= self.end && !self.is_scoring() {
             FinishReason::Length
         } else {
             return None;
@@ -264,13 +310,30 @@ impl Job {
             .for_each(|chooser| chooser.look_ahead());
     }
 
-    /// Chooses the next tokens, or has the grammar worker start to. There is a row before the draft,
-    /// and one after each of its tokens.
-    pub(super) fn advance(&mut self, rows: &mut [&mut [f32]]) -> Vec<JobUpdate> {
+    /// Scores the prompt's tokens that have rows, and chooses the next tokens by the rest.
+    pub(super) fn advance(&mut self, mut rows: &mut [&mut [f32]]) -> Vec<JobUpdate> {
         if self.is_reading_prompt() {
             self.usage.prompt_time = self.started.elapsed();
             self.images.iter_mut().for_each(PromptImages::release);
         }
+        let scored = (self.scoring.as_mut()).map(|scoring| scoring.take(&mut rows, &self.sequence));
+        self.scoring.take_if(|scoring| scoring.is_done());
+        let mut updates = Vec::from_iter(scored.map(|scored| {
+            Ok(StepOutput {
+                scored: scored?,
+                usage: self.usage,
+                ..StepOutput::default()
+            })
+        }));
+        if !rows.is_empty() && self.sequence.len() < self.end && !updates.iter().any(is_last) {
+            updates.extend(self.choose(rows));
+        }
+        updates
+    }
+
+    /// Chooses the next tokens, or has the grammar worker start to. There is a row before the draft,
+    /// and one after each of its tokens.
+    fn choose(&mut self, rows: &mut [&mut [f32]]) -> Vec<JobUpdate> {
         let room = self.end - self.sequence.len();
         if let Some(grammar_worker) = &mut self.grammar_worker {
             grammar_worker.submit(rows, &self.draft, room);
@@ -382,10 +445,10 @@ impl Job {
             tokens: self.sequence[first_new..].to_vec(),
             span: release(&mut self.format),
             answer: release(&mut self.answer).text,
-            logprobs: None,
             usage: self.usage,
             finish,
             stop: self.format.stop.take().or(self.answer.stop.take()),
+            ..StepOutput::default()
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sample::{Overrides, Sampling};
+use crate::sample::{DrySettings, Overrides, Sampling};
 use crate::{Cancel, Constraint, Error, Result, Token, ToolChoice};
 
 const MAX_STOPS: usize = 64;
@@ -11,7 +11,7 @@ const MAX_ALTERNATIVES: usize = 100;
 
 /// How to choose tokens, and when to stop.
 ///
-/// The sampling steps apply in this order: penalties, top-k, top-p, min-p, temperature. What is not
+/// The sampling steps apply in this order: penalties, DRY, top-k, top-p, min-p, temperature. What is not
 /// set here is the model's own recommendation (`general.sampling.*` in its file), and else llama.cpp's
 /// default, which each method gives. Values are checked when a generation starts.
 ///
@@ -22,11 +22,19 @@ const MAX_ALTERNATIVES: usize = 100;
 pub struct GenerateOptions {
     #[serde(flatten)]
     pub(crate) sampling: Overrides,
+    #[serde(flatten)]
+    pub(crate) dry: DrySettings,
     pub(crate) max_tokens: Option<usize>,
+    pub(crate) reasoning_budget: Option<usize>,
     #[serde(rename = "stop")]
     pub(crate) stops: Vec<String>,
     pub(crate) ignore_end: Option<bool>,
     pub(crate) logprobs: Option<usize>,
+    pub(crate) prompt_logprobs: Option<usize>,
+    pub(crate) prefill_progress: bool,
+    /// In a chat, an answer to score in place of generating one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) scored_answer: Option<String>,
     pub(crate) constraint: Option<Constraint>,
     pub(crate) tool_choice: ToolChoice,
     pub(crate) parallel_tool_calls: Option<bool>,
@@ -94,6 +102,38 @@ impl GenerateOptions {
         self
     }
 
+    /// Turns on DRY, which penalises a token that would extend a repeated sequence. 0.8 is usual, and the default, 0, is off.
+    ///
+    /// After a repeat of `n` tokens, that token's logit is lowered by `multiplier * base ^ (n - allowed_length)`.
+    pub fn dry_multiplier(mut self, multiplier: f32) -> Self {
+        self.dry.dry_multiplier = Some(multiplier);
+        self
+    }
+
+    /// How fast DRY's penalty grows, from 1. The default is 1.75.
+    pub fn dry_base(mut self, base: f32) -> Self {
+        self.dry.dry_base = Some(base);
+        self
+    }
+
+    /// The shortest repeat that DRY keeps from growing. The default is 2.
+    pub fn dry_allowed_length(mut self, tokens: usize) -> Self {
+        self.dry.dry_allowed_length = Some(tokens);
+        self
+    }
+
+    /// How many tokens DRY looks back, up to 65,536. The default is 64.
+    pub fn dry_window(mut self, tokens: usize) -> Self {
+        self.dry.dry_window = Some(tokens);
+        self
+    }
+
+    /// The texts that no repeat reaches across: up to 64, of 40 bytes each. The default is a line break, `:`, `"` and `*`.
+    pub fn dry_breakers(mut self, texts: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.dry.dry_breakers = Some(texts.into_iter().map(Into::into).collect());
+        self
+    }
+
     /// Adds `bias`, from -100 to 100, to a token's logit before all else. Minus infinity bans the token.
     pub fn logit_bias(mut self, token: Token, bias: f32) -> Self {
         self.logit_bias
@@ -110,6 +150,12 @@ impl GenerateOptions {
     /// Ends after this many tokens. By default only the context limits them.
     pub fn max_tokens(mut self, tokens: usize) -> Self {
         self.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Closes a chat's reasoning after this many tokens, so that the answer follows. They count towards `max_tokens` too.
+    pub fn reasoning_budget(mut self, tokens: usize) -> Self {
+        self.reasoning_budget = Some(tokens);
         self
     }
 
@@ -145,6 +191,19 @@ impl GenerateOptions {
     /// ```
     pub fn logprobs(mut self, alternatives: usize) -> Self {
         self.logprobs = Some(alternatives);
+        self
+    }
+
+    /// The same for the prompt's own tokens, which then cannot come from a cache. They are taken up to 32 at a
+    /// time, so a long text needs no more memory for logits than a short one. [`Model::score`](crate::Model::score) asks for only this.
+    pub fn prompt_logprobs(mut self, alternatives: usize) -> Self {
+        self.prompt_logprobs = Some(alternatives);
+        self
+    }
+
+    /// Whether an [`Event::Prefill`](crate::Event::Prefill) follows each batch of the prompt. The default is no, except in a tool loop.
+    pub fn prefill_progress(mut self, reported: bool) -> Self {
+        self.prefill_progress = reported;
         self
     }
 
@@ -194,12 +253,24 @@ impl GenerateOptions {
         self
     }
 
+    /// The same with a flag of its own, which is also raised with any that it had.
+    #[cfg(any(feature = "engine", feature = "json"))]
+    pub(crate) fn with_own_flag(&self) -> (Self, Cancel) {
+        let cancel = self.cancel.as_ref().map_or_else(Cancel::new, Cancel::child);
+        (self.clone().cancel(&cancel), cancel)
+    }
+
     /// These, and `base` where they say nothing. Stop strings and biases add up.
     #[cfg(feature = "worker")]
     pub(crate) fn over(self, base: Self) -> Self {
         Self {
             sampling: self.sampling.or(base.sampling),
+            dry: self.dry.or(base.dry),
             max_tokens: self.max_tokens.or(base.max_tokens),
+            reasoning_budget: self.reasoning_budget.or(base.reasoning_budget),
+            prompt_logprobs: self.prompt_logprobs.or(base.prompt_logprobs),
+            prefill_progress: self.prefill_progress || base.prefill_progress,
+            scored_answer: self.scored_answer,
             stops: [base.stops, self.stops].concat(),
             ignore_end: self.ignore_end.or(base.ignore_end),
             logprobs: self.logprobs.or(base.logprobs),
@@ -220,7 +291,9 @@ impl GenerateOptions {
     /// Checks the values now, as starting a generation would.
     pub fn validate(&self) -> Result<()> {
         self.sampling.over(Sampling::default()).validate()?;
-        Error::check_range("logprobs", self.logprobs.unwrap_or(0), 0..=MAX_ALTERNATIVES)?;
+        self.dry.validate()?;
+        let alternatives = self.logprobs.max(self.prompt_logprobs).unwrap_or(0);
+        Error::check_range("logprobs", alternatives, 0..=MAX_ALTERNATIVES)?;
         Error::check_range(
             "the number of stop strings",
             self.stops.len(),

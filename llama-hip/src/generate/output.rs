@@ -37,8 +37,36 @@ pub enum Event {
     },
     /// A token's log-probability, if they were asked for. It comes before that token's text.
     Logprobs(TokenLogprobs),
+    /// The log-probability of the prompt's next token, if those were [asked for](crate::GenerateOptions::prompt_logprobs).
+    PromptLogprobs(TokenLogprobs),
+    /// More of the prompt has been evaluated, if that was [asked for](crate::GenerateOptions::prefill_progress).
+    #[non_exhaustive]
+    Prefill {
+        /// The tokens so far, with those that were cached.
+        done: usize,
+        /// All of the prompt's.
+        total: usize,
+    },
+    /// A tool loop has run a call, or has had it refused.
+    #[non_exhaustive]
+    ToolResult {
+        /// The whole call.
+        call: ToolCall,
+        /// What the model is told.
+        text: String,
+    },
     /// The whole reply. Only an engine's response, read as a `Stream`, ends with this.
     Done(Box<Output>),
+}
+
+impl Event {
+    pub(crate) fn add_to(&self, message: &mut Message) {
+        match self {
+            Self::Text(text) => message.content += text,
+            Self::Reasoning(text) => message.reasoning += text,
+            _ => {}
+        }
+    }
 }
 
 /// Why a generation ended.
@@ -102,6 +130,9 @@ pub struct Output {
     pub prompt_tokens: Vec<Token>,
     /// One for each of `tokens`, if they were asked for.
     pub logprobs: Vec<TokenLogprobs>,
+    /// One for each of `prompt_tokens` but the first, if they were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prompt_logprobs: Vec<TokenLogprobs>,
     /// Why it ended.
     pub finish_reason: FinishReason,
     /// The [stop string](crate::GenerateOptions::stop) at which it ended, if any.

@@ -39,6 +39,7 @@ impl OutputProcessor {
             incomplete_calls: Vec::new(),
             tokens: Vec::new(),
             logprobs: Vec::new(),
+            prompt_logprobs: Vec::new(),
             // Until it ends by itself.
             finish_reason: FinishReason::Cancelled,
             stop: None,
@@ -77,6 +78,10 @@ impl OutputProcessor {
     }
 
     fn apply(&mut self, step: StepOutput) -> Result<()> {
+        self.output.prompt_logprobs.extend(step.scored.clone());
+        (self.events).extend(step.scored.into_iter().map(Event::PromptLogprobs));
+        let total = step.usage.prompt_tokens;
+        (self.events).extend(step.prefilled.map(|done| Event::Prefill { done, total }));
         self.output.tokens.extend(step.tokens);
         self.output.usage = Usage {
             omitted_bytes: self.output.usage.omitted_bytes,
@@ -134,9 +139,7 @@ impl OutputProcessor {
     /// Call after the last event.
     pub(crate) fn finish(&self) -> Result<Output> {
         match self.state {
-            StreamState::Failed(_) => {
-                Err(Error::internal("the reply has already ended with an error"))
-            }
+            StreamState::Failed(_) => Err(Error::already_failed()),
             StreamState::Running | StreamState::Finished => Ok(self.output.clone()),
         }
     }

@@ -1,7 +1,7 @@
 //! How many tokens of prompts a batch takes. A large batch is fastest, and holds everything else up.
 
 use super::token_budget::TokenDemand;
-use crate::Model;
+use crate::model::LocalModel;
 use crate::native::ContextParams;
 use crate::plan::SpeedModel;
 
@@ -17,7 +17,7 @@ pub(super) struct PrefillPolicy {
 }
 
 impl PrefillPolicy {
-    pub(super) fn new(model: &Model, params: ContextParams) -> Self {
+    pub(super) fn new(model: &LocalModel, params: ContextParams) -> Self {
         Self {
             speed: model.plan().layout().speed.clone(),
             is_shared_cpu: !params.on_gpu && params.sequences > 1,

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Job, OutputProcessor, TokenConstraint};
 use crate::constraint::ReplyConstraint;
+use crate::model::LocalModel;
 use crate::native::Budget;
 pub(crate) use crate::text::check_length;
-use crate::{Error, GenerateOptions, Model, Result, Token};
+use crate::{Error, GenerateOptions, Result, Token};
 
 /// The start of a completion: plain text, or tokens.
 ///
@@ -37,10 +38,10 @@ pub enum TokenOrMarkup {
 }
 
 impl TokenOrMarkup {
-    pub(crate) fn tokens(&self, model: &Model) -> Result<Vec<Token>> {
+    pub(crate) fn tokens(&self, model: &LocalModel) -> Result<Vec<Token>> {
         match self {
             Self::Token(token) => Ok(vec![*token]),
-            Self::Markup(text) => model.tokenize_markup(text),
+            Self::Markup(text) => model.tokenizer().encode_markup(text),
         }
     }
 }
@@ -94,8 +95,17 @@ impl<'a> Prompt<'a> {
         }
     }
 
+    /// `None` unless it is one text.
+    #[cfg(feature = "worker")]
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.0 {
+            Input::Text(text) | Input::Markup(text) => Some(text),
+            Input::Tokens(_) | Input::Infill(_) | Input::Mixed(_) => None,
+        }
+    }
+
     /// Tokens that are in the vocabulary, and fit a context of `limit`.
-    pub(crate) fn into_tokens(self, model: &Model, limit: usize) -> Result<Vec<Token>> {
+    pub(crate) fn into_tokens(self, model: &LocalModel, limit: usize) -> Result<Vec<Token>> {
         let tokenizer = model.tokenizer();
         let tokens = match self.0 {
             Input::Text(text) => {
@@ -145,7 +155,7 @@ impl<'a> Prompt<'a> {
 
     pub(crate) fn prepare(
         self,
-        model: &Model,
+        model: &LocalModel,
         options: &GenerateOptions,
         limit: usize,
     ) -> Result<PreparedJob> {

@@ -1,11 +1,11 @@
 //! A generation in progress.
 
-use std::borrow::BorrowMut;
 use std::collections::VecDeque;
 use std::fmt;
 
 use super::{Batcher, JobUpdate, OutputProcessor, PreparedJob};
-use crate::{Event, Message, Output, Result};
+use crate::model::Held;
+use crate::{Cancel, Error, Event, Message, Model, Output, Result};
 
 /// Where a reply's events come from. Dropping it stops the job.
 pub(crate) trait EventSource: Send {
@@ -20,31 +20,57 @@ pub(crate) trait EventSource: Send {
 }
 
 /// Runs a batcher's one slot on the reading thread.
-struct InlineBatcher<B> {
-    batcher: B,
+struct InlineBatcher {
+    batcher: Held<Batcher>,
+    /// A parser keeps the weights too.
+    reader: Held<OutputProcessor>,
     ready: VecDeque<JobUpdate>,
-    reader: OutputProcessor,
+    /// What has been given out, which is all that is left once the model is unloaded.
+    read: Message,
+    has_ended: bool,
+    /// The weights last as long as a reply, and so must the means to unload them.
+    _model: Model,
 }
 
-impl<B: BorrowMut<Batcher> + Send> EventSource for InlineBatcher<B> {
-    fn next(&mut self) -> Option<Result<Event>> {
-        let batcher = self.batcher.borrow_mut();
-        while self.reader.needs_update() {
-            while self.ready.is_empty() && !batcher.is_idle() {
-                self.ready
-                    .extend(batcher.step().into_iter().map(|(_, update)| update));
+impl InlineBatcher {
+    fn next_event(&mut self) -> Result<Option<Event>> {
+        while self.reader.with(|reader| Ok(reader.needs_update()))? {
+            let mut is_idle = false;
+            while self.ready.is_empty() && !is_idle {
+                is_idle = self.batcher.with(|batcher| {
+                    let updates = (!batcher.is_idle()).then(|| batcher.step());
+                    let is_idle = updates.is_none();
+                    (self.ready).extend(updates.into_iter().flatten().map(|(_, update)| update));
+                    Ok(is_idle)
+                })?;
             }
-            self.reader.absorb(self.ready.pop_front());
+            self.reader.with(|reader| {
+                reader.absorb(self.ready.pop_front());
+                Ok(())
+            })?;
         }
-        self.reader.next_event()
+        self.reader.with(|reader| reader.next_event().transpose())
+    }
+}
+
+impl EventSource for InlineBatcher {
+    fn next(&mut self) -> Option<Result<Event>> {
+        let event = (!self.has_ended).then(|| self.next_event().transpose())?;
+        match &event {
+            Some(Ok(event)) => event.add_to(&mut self.read),
+            Some(Err(Error::Unloaded)) => self.has_ended = true,
+            Some(Err(_)) | None => {}
+        }
+        event
     }
 
     fn so_far(&self) -> Message {
-        self.reader.output().into()
+        let generated = self.reader.with(|reader| Ok(reader.output().into()));
+        generated.unwrap_or_else(|_| self.read.clone())
     }
 
     fn finish(&mut self) -> Result<Output> {
-        self.reader.finish()
+        self.reader.with(|reader| reader.finish())
     }
 }
 
@@ -59,27 +85,42 @@ pub struct Reply<'a> {
     history: Option<&'a mut Vec<Message>>,
     /// It goes on the end of the history's last message.
     continues: bool,
+    cancel: Cancel,
 }
 
 impl<'a> Reply<'a> {
-    pub(crate) fn new(events: impl EventSource + 'a) -> Self {
+    /// `cancel` stops `events`.
+    pub(crate) fn new(events: impl EventSource + 'a, cancel: Cancel) -> Self {
         Self {
             events: Box::new(events),
             history: None,
             continues: false,
+            cancel,
         }
     }
 
     pub(crate) fn start(
-        mut batcher: impl BorrowMut<Batcher> + Send + 'a,
+        model: &Model,
+        batcher: Held<Batcher>,
         prepared: PreparedJob,
     ) -> Result<Self> {
-        batcher.borrow_mut().start(0, prepared.job)?;
-        Ok(Self::new(InlineBatcher {
+        let PreparedJob { job, reader } = prepared;
+        let cancel = job.cancel_handle().clone();
+        batcher.with(|batcher| batcher.start(0, job))?;
+        let events = InlineBatcher {
             batcher,
+            reader: model.hold(reader)?,
             ready: VecDeque::new(),
-            reader: prepared.reader,
-        }))
+            read: Message::assistant(""),
+            has_ended: false,
+            _model: model.clone(),
+        };
+        Ok(Self::new(events, cancel))
+    }
+
+    /// A flag that stops this reply alone, from any thread, as [`GenerateOptions::cancel`](crate::GenerateOptions::cancel) would.
+    pub fn cancel_handle(&self) -> Cancel {
+        self.cancel.clone()
     }
 
     pub(crate) fn recorded_in(mut self, history: &'a mut Vec<Message>, continues: bool) -> Self {

@@ -82,10 +82,10 @@ impl SlotAllocator {
                 .as_ref()
                 .filter(|job| job.is_reading_prompt())?
                 .sequence();
-            let shared = common_length(prompt, job.sequence());
+            let shared = common_length(prompt, job.reusable());
             Some((
                 other,
-                shared.min(prompt.len().min(job.sequence().len()) - 1),
+                shared.min(prompt.len().min(job.reusable().len()) - 1),
             ))
         };
         let leader = (self.by_age.iter().rev().filter_map(shared))
@@ -113,7 +113,8 @@ impl SlotAllocator {
             let waits = self.paused.contains(&slot)
                 || leader.is_some_and(|(leader, shared)| cache.tokens(leader).len() <= shared);
             if !waits && let Some(job) = &mut jobs[slot] {
-                cache.begin(slot, job.sequence());
+                cache.begin(slot, job.reusable());
+                cache.rescale(slot, job.sequence().len());
                 job.count_cached(cache.tokens(slot).len());
             }
             waits
@@ -128,22 +129,22 @@ impl SlotAllocator {
         cache: &mut KvCacheManager,
     ) -> Vec<(usize, Error)> {
         let mut errors = Vec::new();
-        let with_tokens = |&slot: &usize| Some((slot, jobs[slot].as_ref()?.sequence()));
-        let by_age = self.by_age.iter().filter_map(with_tokens);
+        let with_job = |&slot: &usize| Some((slot, jobs[slot].as_ref()?));
+        let by_age = self.by_age.iter().filter_map(with_job);
         let mut running = Vec::from_iter(by_age.filter(|(slot, _)| !self.paused.contains(slot)));
         let (mut done, mut has_paused) = (0, false);
         loop {
             let next = self
                 .paused
                 .last()
-                .and_then(with_tokens)
+                .and_then(with_job)
                 .filter(|_| !has_paused);
             let reserved = match (running.get(done), next) {
-                (Some(&(slot, tokens)), _) => cache.reserve(slot, tokens.len()),
-                (None, Some((slot, tokens))) if cache.admits(tokens.len()) => {
-                    running.push((slot, tokens));
+                (Some(&(slot, job)), _) => cache.reserve(slot, job.sequence().len()),
+                (None, Some((slot, job))) if cache.admits(job.sequence().len()) => {
+                    running.push((slot, job));
                     self.paused.pop();
-                    cache.reuse(slot, tokens)
+                    cache.reuse_start(slot, job.reusable(), job.sequence().len())
                 }
                 (None, _) => return errors,
             };

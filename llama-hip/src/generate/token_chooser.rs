@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use super::reasoning_budget::ReasoningBudget;
 use crate::constraint::{Matcher, ReplyConstraint, ReplySection};
+use crate::model::LocalModel;
 use crate::native::Budget;
-use crate::sample::{Distribution, Sampler, Sampling};
-use crate::{Cancel, Error, GenerateOptions, Model, Result, Token, TokenLogprobs};
+use crate::sample::{Distribution, Dry, Sampler, Sampling};
+use crate::{Cancel, Error, GenerateOptions, Result, Token, TokenLogprobs};
 
 /// What a generation's tokens are held to.
 pub(crate) enum TokenConstraint {
@@ -27,6 +29,8 @@ pub(super) struct Chosen {
 pub(super) struct TokenChooser {
     biases: Vec<(Token, f32)>,
     sampler: Sampler,
+    dry: Option<Dry>,
+    pub(super) reasoning_budget: Option<ReasoningBudget>,
     distribution: Option<Distribution>,
     rules: TokenConstraint,
     replay: std::vec::IntoIter<Token>,
@@ -35,7 +39,7 @@ pub(super) struct TokenChooser {
 
 impl TokenChooser {
     pub(super) fn new(
-        model: &Model,
+        model: &LocalModel,
         prompt: &[Token],
         options: &GenerateOptions,
         rules: TokenConstraint,
@@ -60,6 +64,8 @@ impl TokenChooser {
         Ok(Self {
             biases,
             sampler: Sampler::new(settings, prompt),
+            dry: Dry::new(&options.dry, model.tokenizer(), prompt)?,
+            reasoning_budget: None,
             distribution: options.logprobs.map(Distribution::new),
             rules,
             replay: options.replay.clone().into_iter(),
@@ -112,6 +118,8 @@ impl TokenChooser {
             }
         }
         self.sampler.penalise(logits);
+        self.dry.iter_mut().for_each(|dry| dry.apply(logits));
+        (self.reasoning_budget.iter()).for_each(|budget| budget.apply(logits));
         let budget = || Budget::to_match(&self.cancel);
         let sampler = &mut self.sampler;
         let picked = match &mut self.rules {
@@ -147,15 +155,58 @@ impl TokenChooser {
             pick.tokens.extend(answer.take_forced(room)?);
             pick.is_complete = answer.is_complete();
         }
-        pick.tokens
-            .iter()
-            .for_each(|&token| self.sampler.accept(token));
+        for &token in &pick.tokens {
+            self.sampler.accept(token);
+            self.dry.iter_mut().for_each(|dry| dry.accept(token));
+            (self.reasoning_budget).take_if(|budget| !budget.accept(token));
+        }
         Ok(pick)
     }
 }
 
-fn not_finite() -> Error {
+pub(super) fn not_finite() -> Error {
     Error::Inference {
         reason: "its logits are not finite numbers".into(),
     }
+}
+
+#[test]
+fn dry_lowers_the_logits_that_llama_cpps_does() {
+    use crate::native::upstream_sampler;
+    use crate::sample::DrySettings;
+
+    let options = crate::ModelOptions::new().device(crate::Device::Cpu);
+    let model = options.mmap(false).load(tests::Synthetic::llama().file());
+    let model = model.unwrap().local().unwrap();
+    let (mut rng, mut penalised) = (tests::Rng::new(1), 0);
+    for _ in 0..400 {
+        let breakers = *rng.pick(&[&[][..], &["\n", ":"], &["\n", "b:a"], &["cc"]]);
+        let settings = DrySettings {
+            dry_multiplier: Some(*rng.pick(&[0.3, 0.8, 2.0])),
+            dry_base: Some(*rng.pick(&[1.0, 1.75])),
+            dry_allowed_length: Some(rng.below(4)),
+            dry_window: Some(*rng.pick(&[3, 16, 64, 500])),
+            dry_breakers: Some(breakers.iter().map(|&text| text.into()).collect()),
+        };
+        let (length, letters) = (rng.below(120), b"aaaaaabbbbbbcc:\n");
+        let history = Vec::from_iter((0..length).map(|_| Token::from(*rng.pick(letters))));
+        let mut logits = vec![0.0; model.tokenizer().len()];
+        let expected = upstream_sampler::dry(&model.weights().native, &logits, &settings, &history);
+
+        let (prompt, generated) = history.split_at(length / 2);
+        let mut dry = Dry::new(&settings, model.tokenizer(), prompt)
+            .unwrap()
+            .unwrap();
+        generated.iter().for_each(|&token| dry.accept(token));
+        dry.apply(&mut logits);
+        for (found, expected) in logits.iter().zip(&expected) {
+            let is_close = (found - expected).abs() <= 1e-5 * expected.abs();
+            assert!(
+                is_close,
+                "{found} for {expected}: {settings:?} after {history:?}"
+            );
+        }
+        penalised += usize::from(logits.iter().any(|&logit| logit < 0.0));
+    }
+    assert!(penalised > 100);
 }

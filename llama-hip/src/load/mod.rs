@@ -15,5 +15,7 @@ mod rope;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "worker")]
+pub(crate) use self::fetched::locate;
 pub(crate) use self::loader::{load, placement};
 pub(crate) use self::planned::Loaded;

@@ -5,7 +5,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 
 use super::{Picture, cells, pixels};
-use crate::background::{SerialExecutor, lock};
+use crate::background::SerialExecutor;
+use crate::lock::lock;
 use crate::native::{Failure, ImageChunk, ImageChunks, Projector};
 use crate::plan::ENCODED_BYTES;
 use crate::{Cancel, Error, Result, Token};

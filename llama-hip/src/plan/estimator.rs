@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::limits::{less, plus};
-use crate::background::lock;
+use crate::lock::lock;
 use crate::native::{ContextParams, ExpertCache, Failure, Measurement, ModelParams};
 use crate::weights::Files;
 

@@ -1,7 +1,6 @@
 //! The memory that drafts take: a draft head, and copies of a recurrent state to roll back to.
 //! It is given up before any layer leaves the GPU.
 
-use super::layout::Layout;
 use super::sizes::AGENTS_CONTEXT;
 use crate::native::{Speculation, Undo};
 
@@ -37,27 +36,6 @@ pub(super) fn leaves_enough(choice: Speculation, cells: usize, plain: usize) -> 
         1
     };
     cells >= (plain * 9 / 10).min(agents * AGENTS_CONTEXT)
-}
-
-/// The first layout that `fit` gives for one of the choices, and that costs `plain` next to nothing.
-pub(super) fn add(
-    plain: Layout,
-    most: Speculation,
-    fit: impl Fn(Speculation) -> Option<Layout>,
-) -> Layout {
-    let is_affordable = |it: &Layout| {
-        // A few more experts on the host cost far less than drafts gain.
-        let experts = plain.cpu_expert_layers + plain.cpu_expert_layers / 8;
-        it.keeps_the_layers_of(&plain)
-            && it.cpu_expert_layers <= experts
-            && leaves_enough(
-                it.context.speculation,
-                it.context.cells,
-                plain.context.cells,
-            )
-    };
-    let found = choices(most).filter_map(fit).find(is_affordable);
-    found.unwrap_or(plain)
 }
 
 /// Why a layout has `found`.

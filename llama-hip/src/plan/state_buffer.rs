@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::tracker::MemoryTracker;
-use crate::background::lock;
+use crate::lock::lock;
 
 /// It counts in no plan.
 const MOST_RECYCLED: usize = 256 << 20;

@@ -64,7 +64,7 @@ impl Tuner<'_> {
     /// This alone is of use on any device.
     pub(super) fn add_speculation(&self, layout: Layout, floor: usize) -> Layout {
         let context = layout.context;
-        speculation::add(layout, self.speculation, |speculation| {
+        with_speculation(layout, self.speculation, |speculation| {
             let trial = Trial {
                 speculation,
                 ..Trial::like(context, floor)
@@ -279,4 +279,27 @@ impl Tuner<'_> {
         }));
         reasons
     }
+}
+
+/// The first layout that `fit` gives for some of `most`, and that costs `plain` next to nothing.
+fn with_speculation(
+    plain: Layout,
+    most: Speculation,
+    fit: impl Fn(Speculation) -> Option<Layout>,
+) -> Layout {
+    let is_affordable = |it: &Layout| {
+        // A few more experts on the host cost far less than drafts gain.
+        let experts = plain.cpu_expert_layers + plain.cpu_expert_layers / 8;
+        it.keeps_the_layers_of(&plain)
+            && it.cpu_expert_layers <= experts
+            && speculation::leaves_enough(
+                it.context.speculation,
+                it.context.cells,
+                plain.context.cells,
+            )
+    };
+    let found = speculation::choices(most)
+        .filter_map(fit)
+        .find(is_affordable);
+    found.unwrap_or(plain)
 }

@@ -3,11 +3,11 @@
 use super::kernels;
 use crate::Token;
 
-/// How likely the model found a generated token, before any penalty, constraint or temperature.
+/// How likely the model found a token, before any penalty, constraint or temperature.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct TokenLogprobs {
-    /// The generated token.
+    /// The token.
     pub token: Token,
     /// The natural logarithm of its probability.
     pub logprob: f32,
@@ -49,16 +49,25 @@ impl Distribution {
 
     /// `token` must have been picked from the recorded logits.
     pub(crate) fn describe(&self, token: Token) -> TokenLogprobs {
-        let best = kernels::maximum(&self.logits);
-        let log_total = best + kernels::weigh(&self.logits, best, 1.0, best).all.ln();
+        TokenLogprobs::of(token, &self.logits, self.alternatives)
+    }
+}
+
+impl TokenLogprobs {
+    /// `token` must have a logit.
+    pub(crate) fn of(token: Token, logits: &[f32], alternatives: usize) -> Self {
+        let best = kernels::maximum(logits);
+        let log_total = best + kernels::weigh(logits, best, 1.0, best).all.ln();
+        // JSON has no infinity. A NaN stays one.
+        let logprob = |logit: f32| (logit - log_total).clamp(f32::MIN, f32::MAX);
         let mut top = Vec::new();
-        kernels::top_k(&self.logits, self.alternatives, &mut top);
-        TokenLogprobs {
+        kernels::top_k(logits, alternatives, &mut top);
+        Self {
             token,
-            logprob: self.logits[token as usize] - log_total,
+            logprob: logprob(logits[token as usize]),
             top: top
                 .iter()
-                .map(|candidate| (candidate.token, candidate.logit - log_total))
+                .map(|candidate| (candidate.token, logprob(candidate.logit)))
                 .collect(),
         }
     }

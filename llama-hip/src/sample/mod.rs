@@ -4,6 +4,7 @@
 //! is the resulting distribution. Unlike its chain, this makes no candidate for each token of the
 //! vocabulary, sorts at most `top_k` of them, and allocates only on the first token.
 
+mod dry;
 mod full_vocabulary;
 mod kernels;
 mod logprobs;
@@ -13,6 +14,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::dry::{Dry, DrySettings};
 use self::full_vocabulary::{FullVocabulary, locate};
 use self::kernels::Candidate;
 pub use self::logprobs::TokenLogprobs;

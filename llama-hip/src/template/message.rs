@@ -85,8 +85,8 @@ impl Message {
     ///
     /// let mut chat = Model::load("hf:HuggingFaceTB/SmolVLM-256M-Instruct")?.chat()?;
     /// let (before, after) = (Picture::open("before.jpg")?, Picture::open("after.jpg")?);
-    /// chat.push(Message::user("What changed from ").picture(before).text(" to ").picture(after).text("?"));
-    /// println!("{}", chat.reply()?.finish()?.text);
+    /// let question = Message::user("What changed from ").picture(before).text(" to ").picture(after).text("?");
+    /// println!("{}", chat.send(question)?.finish()?.text);
     /// # }
     /// # Ok::<(), llama_hip::Error>(())
     /// ```
@@ -104,15 +104,16 @@ impl Message {
     }
 }
 
-macro_rules! user_message_from {
-    ($($text:ty),*) => {$(
-        /// What the person wrote.
-        impl From<$text> for Message {
-            fn from(text: $text) -> Self {
-                Self::user(text)
-            }
-        }
-    )*};
+/// What the person wrote.
+impl<T: AsRef<str> + ?Sized> From<&T> for Message {
+    fn from(text: &T) -> Self {
+        Self::user(text.as_ref())
+    }
 }
 
-user_message_from!(&str, &String, String);
+/// What the person wrote.
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self::user(text)
+    }
+}

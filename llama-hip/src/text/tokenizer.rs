@@ -198,6 +198,14 @@ impl Tokenizer {
         Ok(None)
     }
 
+    /// As [`Self::encode_markup`], for the middle of a text.
+    pub(crate) fn encode_continuation(&self, marked: &str) -> Result<Vec<Token>> {
+        // Any token will do to show that this is not the start.
+        let mut tokens = vec![0];
+        self.append_markup(marked, &mut tokens)?;
+        Ok(tokens.split_off(1))
+    }
+
     /// Tokenizes the middle of a text, where no space may be put before it.
     pub(crate) fn continue_with(
         &self,
@@ -255,7 +263,7 @@ mod tests {
             Synthetic::encoder(),
         ];
         for kind in kinds {
-            let model = Model::load(kind.file()).unwrap();
+            let model = Model::load(kind.file()).unwrap().local().unwrap();
             let (tokenizer, text) = (model.tokenizer(), "the 显卡 cat <s> ".repeat(20_000));
             let all = tokenizer.encode_text(&text).unwrap();
             let start = tokenizer.encode_start(&text, 100).unwrap();

@@ -7,6 +7,7 @@ use ggml_hip_layout::text;
 use llama_hip_models::Description;
 use serde::{Deserialize, Serialize};
 
+use crate::model_options::PoolRequest;
 use crate::os_path::OsPath;
 use crate::plan::longest_by_default;
 use crate::{ChatOptions, Diagnostic, EmbedOptions, EngineOptions, Error, ModelOptions, Source};
@@ -21,9 +22,21 @@ pub struct WorkerConfig {
     pub embed: EmbedOptions,
     /// Read at each load.
     template_file: Option<OsPath>,
+    /// `None` for a server's worker.
+    pub(super) direct: Option<Folders>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Where the program that made an `Engine` found its model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Folders {
+    /// The program may have left it by the time of a restart.
+    pub(super) current: Option<OsPath>,
+    hub_cache: Option<OsPath>,
+    import_cache: Option<OsPath>,
+    ollama_store: Option<OsPath>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct LoadLimits {
     /// What the other loaded models have mapped; `None` if there is none that could be evicted.
     pub beside_mapped: Option<u64>,
@@ -57,7 +70,33 @@ impl WorkerConfig {
             chat: ChatOptions::new(),
             embed: EmbedOptions::new(),
             template_file: None,
+            direct: None,
         }
+    }
+
+    pub(super) fn direct(source: &Source, model: &ModelOptions, engine: &EngineOptions) -> Self {
+        let settings = source.0.settings.clone();
+        Self {
+            model: model.clone(),
+            engine: engine.clone().worker(false),
+            direct: Some(Folders {
+                current: std::env::current_dir().ok().map(OsPath),
+                hub_cache: settings.hub_cache.map(OsPath),
+                import_cache: settings.import_cache.map(OsPath),
+                ollama_store: settings.ollama_store.map(OsPath),
+            }),
+            ..Self::new(&source.0.spelling())
+        }
+    }
+
+    /// Those that plan for the engine, unless the model only `embeds`. `is_shared` as in [`LoadLimits::shares_budget`].
+    pub(super) fn model_options(&self, embeds: bool, is_shared: bool) -> ModelOptions {
+        let mut options = self.model.clone();
+        options.pool = (!embeds).then(|| PoolRequest {
+            sequences: self.engine.sequences(),
+            is_reserved: is_shared,
+        });
+        options.parallel(if embeds { 1 } else { self.parallel() })
     }
 
     pub fn set_name(&mut self, name: &OsStr) {
@@ -73,7 +112,14 @@ impl WorkerConfig {
     }
 
     pub(super) fn source(&self) -> Result<Source, Error> {
-        Ok(Source::parse(&self.name.0)?)
+        let mut source = Source::parse(&self.name.0)?;
+        if let Some(folders) = self.direct.clone() {
+            let settings = &mut source.0.settings;
+            settings.hub_cache = folders.hub_cache.map(|it| it.0);
+            settings.import_cache = folders.import_cache.map(|it| it.0);
+            settings.ollama_store = folders.ollama_store.map(|it| it.0);
+        }
+        Ok(source)
     }
 
     /// With the template of any file.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::error_codec;
 use crate::{Diagnostic, Error};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub struct RequestError {
     pub param: Option<String>,
     /// When the model can next be started.
     pub retry_after: Option<Duration>,
+    /// The library's error that it was made of.
+    pub original: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +58,7 @@ impl RequestError {
             diagnostic: Box::new(diagnostic.into()),
             param: None,
             retry_after: None,
+            original: None,
         }
     }
 
@@ -101,8 +105,29 @@ impl RequestError {
     }
 }
 
+impl From<RequestError> for Error {
+    fn from(error: RequestError) -> Self {
+        let original = error.original.as_deref().and_then(error_codec::decode);
+        original.unwrap_or(Self::Worker(*error.diagnostic))
+    }
+}
+
 impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
+        Self::keeping(error, Self::classify)
+    }
+}
+
+impl RequestError {
+    /// What `convert` makes of `error`, from which that can be had again.
+    pub(super) fn keeping(error: Error, convert: fn(Error) -> Self) -> Self {
+        Self {
+            original: error_codec::encode(&error),
+            ..convert(error)
+        }
+    }
+
+    fn classify(error: Error) -> Self {
         let kind = match error {
             Error::TooLong {
                 tokens,

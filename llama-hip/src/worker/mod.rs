@@ -2,9 +2,10 @@
 //!
 //! | Module | Runs in | Job |
 //! |---|---|---|
-//! | `config`, `request`, `report`, `error` | both | What crosses between the processes |
+//! | `config`, `request`, `report`, `direct`, `error` | both | What crosses between the processes |
 //! | `wire` | both | Its framing, on a loopback connection |
 //! | `supervisor` | the parent | Starts the worker, hands it requests, and notices its crash or hang |
+//! | `client` | the parent | An `Engine`'s use of those, as the server's scheduler is the server's |
 //! | `child` | the worker | Loads the model and runs the requests |
 //! | `memory` | both | Bounds on what requests and unread reports hold |
 //!
@@ -14,9 +15,12 @@
 
 mod blocking;
 mod child;
+mod client;
 mod config;
 mod devices;
+mod direct;
 mod error;
+mod error_codec;
 pub mod memory;
 mod report;
 mod request;

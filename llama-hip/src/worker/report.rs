@@ -63,3 +63,9 @@ pub struct MemoryUse {
     pub bytes: u64,
     pub mapped: u64,
 }
+
+impl From<RequestError> for Report {
+    fn from(error: RequestError) -> Self {
+        Self::Failed(error)
+    }
+}

@@ -39,6 +39,8 @@ pub struct GenerationSettings {
     pub stop_tokens: Vec<Token>,
     /// The answers to each prompt, beyond the first. Each has the seed after the last one's.
     pub extra_copies: usize,
+    /// Whether a completion's text, and any log-probabilities, begin with its prompt's.
+    pub echoes: bool,
 }
 
 #[derive(Serialize, Deserialize)]

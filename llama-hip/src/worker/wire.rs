@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::config::{LoadLimits, WorkerConfig};
 use super::error::RequestError;
 use super::report::{MemoryUse, WorkerInfo};
+use crate::FetchStage;
 
 /// Set for a worker's process, so that its program knows to run as one.
 pub const WORKER_VARIABLE: &str = "LLAMA_HIP_WORKER";
@@ -32,6 +33,8 @@ pub struct Handshake {
 pub enum Notice {
     /// It is idle, or has made progress. A worker that hangs falls silent.
     Heartbeat(MemoryUse),
+    /// A load's stage, its subject, and how much of it is done, of how much.
+    Progress(FetchStage, String, u64, u64),
     Ready(Box<WorkerInfo>, MemoryUse),
     /// A dry run has found nothing against it.
     Loadable,
@@ -39,7 +42,8 @@ pub enum Notice {
     Broken(RequestError),
 }
 
-/// A request or a report, as JSON. From the supervisor, an empty one cancels its request.
+/// A request or a report, as JSON. From the supervisor, an empty one that is the last cancels its
+/// request, and any other empty one asks it to stop and give what it has.
 pub struct Frame {
     pub id: u64,
     pub is_last: bool,

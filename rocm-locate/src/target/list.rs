@@ -103,6 +103,9 @@ pub fn parse_targets(text: &str) -> Result<Vec<Gfx>, Problem> {
             targets.extend(found);
             continue;
         }
+        if is_of_hd_series(entry) {
+            return Err(invalid(entry.trim(), "a product that ROCm supports"));
+        }
         let words: Vec<&str> = words(entry)
             .filter(|word| !product_key(word).is_empty())
             .collect();
@@ -174,7 +177,7 @@ fn family(word: &str) -> Option<Vec<Gfx>> {
 
 /// The targets of a product or an architecture.
 pub(crate) fn product(name: &str) -> Option<Vec<Gfx>> {
-    let key = product_key(name);
+    let key = Some(product_key(name)).filter(|_| !is_of_hd_series(name))?;
     let is_named = |chip: &Chip| {
         let mut names = chip.products().chain([chip.architecture]);
         names.any(|known| product_key(known) == key)
@@ -182,6 +185,12 @@ pub(crate) fn product(name: &str) -> Option<Vec<Gfx>> {
     // "Radeon Vega 10 Graphics" is a part of a processor, and Vega 10 the code name of a card.
     let says_graphics = words(name).any(|word| word.eq_ignore_ascii_case("graphics"));
     chips(|chip| says_graphics && chip.integrated && is_named(chip)).or_else(|| chips(is_named))
+}
+
+/// Drivers call some laptop chips of 2012 "Radeon 7800M Series", without the HD. They are no RX 7800M.
+fn is_of_hd_series(name: &str) -> bool {
+    let name = name.trim().to_lowercase();
+    name.ends_with("00m series") && !name.contains("rx")
 }
 
 /// What is left of a name without brand, memory size, spaces and case: `7800xt`.

@@ -82,6 +82,7 @@ fn what_names_no_target_is_refused() {
         "gfx11030",
         "Radeon Graphics",
         "RX 7800 XTZ",
+        "AMD Radeon 7800M Series",
         "gfx1100;$(id)",
         "gfx1100;-DX=1",
         &too_long,

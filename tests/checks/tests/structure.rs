@@ -8,7 +8,7 @@ use proc_macro2::{TokenStream, TokenTree};
 
 /// The modules of `llama-hip`, top to bottom. None uses a layer above its own.
 const LAYERS: &[&[&str]] = &[
-    &["worker"],
+    &["worker", "testing"],
     &["chat", "engine", "session", "throughput", "embed"],
     &["generate"],
     &["model"],
@@ -18,7 +18,7 @@ const LAYERS: &[&[&str]] = &[
     &["model_options", "weights", "device", "source"],
     &["native"],
     &["background"],
-    &["error", "cancel", "builder", "os_path"],
+    &["error", "cancel", "builder", "lock", "os_path"],
 ];
 
 fn name(module: &[String]) -> String {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::CHATML;
-use crate::synthetic::vocabulary::Vocabulary;
+use llama_hip_synthetic::vocabulary::Vocabulary;
 
 pub(super) struct Tokenizer {
     pub json: Value,

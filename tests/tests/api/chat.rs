@@ -18,7 +18,7 @@ fn prompt_of(model: &Model, options: ChatOptions, messages: &[Message]) -> Resul
 fn twenty_turns(model: &Model, max_tokens: usize) -> [Output; 3] {
     let mut chat = greedy_chat(model, max_tokens);
     let mut turns: Vec<_> = (1..=20)
-        .map(|turn| chat.send(&format!("What is {turn} + 1?")).output())
+        .map(|turn| chat.send(format!("What is {turn} + 1?")).output())
         .collect();
     let mut fresh = greedy_chat(model, max_tokens);
     fresh
@@ -83,7 +83,7 @@ fn a_dropped_reply_keeps_what_was_read_and_a_refused_one_keeps_nothing() {
         [Message::user("a"), Message::assistant(first)]
     );
     assert!(matches!(
-        chat.send(&"x y".repeat(3000)),
+        chat.send("x y".repeat(3000)),
         Err(Error::TooLong { .. })
     ));
     assert_eq!(chat.messages().len(), 2);
@@ -95,7 +95,7 @@ fn a_full_context_drops_the_oldest_turns_or_fails_as_chosen() {
     let mut chat = greedy_chat(&model, 2);
     chat.set_system("Rules.");
     let outputs: Vec<_> = (0..30)
-        .map(|turn| chat.send(&format!("turn {turn}.")).output())
+        .map(|turn| chat.send(format!("turn {turn}.")).output())
         .collect();
     let prompt = model.detokenize(&outputs[29].prompt_tokens).unwrap();
     assert!(prompt.starts_with("<|im_start|>system\nRules.<|im_end|>\n<|im_start|>user\n"));

@@ -49,6 +49,33 @@ fn a_multi_token_head_comes_with_its_model() {
 }
 
 #[test]
+fn a_download_of_several_files_has_one_total_and_is_listed_in_its_own_folder() {
+    let files = [
+        ("m-Q6_K.gguf", GGUF.clone()),
+        ("mtp-m-Q8_0.gguf", vec![7; 1000]),
+    ];
+    let (hub, mut seen) = (Hub::serving(files), Vec::new());
+    let fetched = hub.source("").fetch_with_progress(|progress| {
+        seen.extend(progress.overall);
+        assert_eq!(serde_json::json!(progress)["done"], progress.done);
+        std::ops::ControlFlow::Continue(())
+    });
+    let sizes = fs::read_dir(fetched.unwrap().parent().unwrap()).unwrap();
+    let total: u64 = sizes
+        .map(|file| fs::metadata(file.unwrap().path()).unwrap().len())
+        .sum();
+    assert!(seen.is_sorted() && seen.iter().all(|&(_, all)| all == total));
+    assert_eq!(seen.last(), Some(&(total, total)));
+
+    let installed = hub.source("").installed().unwrap();
+    assert!(
+        installed
+            .iter()
+            .any(|model| model.name().contains("owner/repo"))
+    );
+}
+
+#[test]
 fn a_draft_head_is_taken_for_the_model_only_when_it_is_named() {
     let hub = hub_with(&["m-UD-Q4_K_XL.gguf", "mtp-m-Q8_0.gguf"]);
     assert_refused(hub.source(":Q8_0").fetch(), "has no Q8_0 file");

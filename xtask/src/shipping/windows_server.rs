@@ -85,6 +85,14 @@ pub fn run() -> Result<()> {
     let answer = util::output(look.arg(wine::path(&picture)))?;
     ensure!(answer.contains("STOP"), "{answer}");
     eprintln!("ok: a picture is read");
+
+    let tests = ["test", "--no-run", "--package=tests", "--test=worker"];
+    let mut messages = util::messages(&mut cross.cargo(&tests))?;
+    messages.retain(|message| message["target"]["name"] == "worker");
+    wine::wait_for_server(&root)?;
+    let root = root.share(util::cache()?.join("run"));
+    util::run(wine::command(&root, util::executable(&messages)?).args(["--skip", "real_"]))?;
+    eprintln!("ok: the library's workers pass their tests");
     Ok(())
 }
 

@@ -3,9 +3,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::info::GEMMA_ASSISTANT;
 use super::metadata::Metadata;
 
+/// Gemma 4's multi-token head, all of whose blocks count as such.
+pub(super) const GEMMA_ASSISTANT: &str = "gemma4-assistant";
 const MAX_LAYERS: i128 = 512;
 const MAX_EXPERTS: i128 = 1024;
 /// Fitting tries the claimed context, at about 50 bytes a token. Llama 4 claims ten million.

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::header::Header;
+use super::hyperparameters::{GEMMA_ASSISTANT, UNSPECIFIED_POOLING};
 use super::metadata::Metadata;
 use super::{MetadataValue, ModelDefaults, TensorSummary, split, vocabulary};
 use crate::GgufError;
 
-/// Gemma 4's multi-token head, all of whose blocks count as such.
-pub(super) const GEMMA_ASSISTANT: &str = "gemma4-assistant";
 /// By `general.file_type`.
 const QUANTIZATIONS: &[&str] = &[
     "F32", "F16", "Q4_0", "Q4_1", "", "", "", "Q8_0", "Q5_0", "Q5_1", "Q2_K", "Q3_K_S", "Q3_K_M",
@@ -204,7 +203,7 @@ impl ModelInfo {
     #[doc(hidden)]
     pub fn pooling(&self) -> Option<u32> {
         self.hyperparameter("pooling_type")
-            .filter(|&kind| kind != 0 && kind != super::hyperparameters::UNSPECIFIED_POOLING)
+            .filter(|&kind| kind != 0 && kind != UNSPECIFIED_POOLING)
     }
 
     /// Whether it has a multi-token head, or is one.

@@ -88,6 +88,17 @@ impl Resolver {
         }
     }
 
+    /// What parses as it, even where its path is no Unicode.
+    pub fn spelling(&self) -> std::ffi::OsString {
+        match &self.name {
+            Name::Path { path, quantization } => {
+                let tag = quantization.iter().map(|tag| format!(":{tag}"));
+                [path.as_os_str(), OsStr::new(&String::from_iter(tag))].join(OsStr::new(""))
+            }
+            name => name.to_string().into(),
+        }
+    }
+
     /// The settings that come with the name, and not with the file.
     pub fn defaults(&self) -> Result<ModelDefaults, SourceError> {
         match &self.name {

@@ -1,7 +1,7 @@
 use std::ops::ControlFlow;
 
-/// How far `Source::fetch_with_progress`, or a load, has come.
-#[derive(Clone, Copy, Debug)]
+/// How far `Source::fetch_with_progress`, or a load, has come. It serialises under its fields' names.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct FetchProgress<'a> {
     /// What is being done.
@@ -12,6 +12,8 @@ pub struct FetchProgress<'a> {
     pub done: u64,
     /// Bytes in all, or 0 for a stage that cannot be measured.
     pub total: u64,
+    /// While a model is downloaded: the same two for all of its files together, with its projector and draft head.
+    pub overall: Option<(u64, u64)>,
 }
 
 impl<'a> FetchProgress<'a> {
@@ -22,6 +24,7 @@ impl<'a> FetchProgress<'a> {
             name,
             done,
             total,
+            overall: None,
         }
     }
 }

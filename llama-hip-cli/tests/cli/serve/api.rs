@@ -190,6 +190,68 @@ fn log_probabilities_come_in_each_endpoints_form() {
     assert_eq!(logprobs["text_offset"], json!([0, first.chars().count()]));
 }
 
+/// As lm-evaluation-harness asks: lists of tokens, and one more token or none.
+#[test]
+fn an_echo_scores_the_prompt_whole_and_streamed() {
+    let server = Server::tiny(Synthetic::llama(), &[]);
+    let choices = |request: &Value| server.post(COMPLETIONS, request).json()["choices"].take();
+    let prompts = [Vec::from_iter((0..50).map(|it| 97 + it % 26)), vec![104]];
+    for tokens in [0, 1] {
+        let mut request = json!({"prompt": prompts, "echo": true, "logprobs": 1, "max_tokens": tokens, "temperature": 0});
+        for (choice, prompt) in choices(&request).as_array().unwrap().iter().zip(&prompts) {
+            let text = String::from_utf8(prompt.clone()).unwrap();
+            let scores = choice["logprobs"]["token_logprobs"].as_array().unwrap();
+            assert!(choice["text"].as_str().unwrap().starts_with(&text));
+            assert_eq!(scores.len(), prompt.len() + tokens);
+            assert!(scores[0].is_null() && choice["logprobs"]["top_logprobs"][0].is_null());
+            assert!(scores[1..].iter().all(|it| it.as_f64().unwrap() < 0.0));
+        }
+        request["prompt"] = json!(prompts[0]);
+        let whole = choices(&request)[0].take();
+        request["stream"] = true.into();
+        let chunks = server.post(COMPLETIONS, &request).chunks();
+        let parts = || chunks.iter().map(|chunk| &chunk["choices"][0]);
+        let scores = parts().filter_map(|it| it["logprobs"]["token_logprobs"].as_array());
+        assert_eq!(
+            json!(Vec::from_iter(scores.flatten())),
+            whole["logprobs"]["token_logprobs"]
+        );
+        assert_eq!(
+            String::from_iter(parts().filter_map(|it| it["text"].as_str())),
+            whole["text"]
+        );
+    }
+    let plain = choices(&json!({"prompt": "hello", "echo": true, "max_tokens": 0}));
+    assert!(plain[0]["text"] == "hello" && plain[0]["logprobs"].is_null());
+}
+
+#[test]
+fn each_apis_field_limits_reasoning_and_dry_ends_a_loop() {
+    let model = Synthetic::saying("<think>\nOne, two, three, four, five, six.\n</think>\nAgain")
+        .endlessly();
+    let server = Server::tiny(model.chat_template(TOOL_TEMPLATE), &[]);
+    let ask = |path, field: &str, value: Value| {
+        let mut request = json!({"messages": hello()["messages"], "max_tokens": 60});
+        request[field] = value;
+        server.post(path, &request).json()
+    };
+    let message = |field, value| ask(CHAT, field, value)["choices"][0]["message"].take();
+    let thinking = json!({"type": "enabled", "budget_tokens": 3});
+    for thought in [
+        message("thinking_token_budget", json!(3))["reasoning_content"].take(),
+        message("reasoning", json!({"max_tokens": 3}))["reasoning_content"].take(),
+        ask("/v1/messages", "thinking", thinking)["content"][0]["thinking"].take(),
+    ] {
+        assert_eq!(thought.as_str().unwrap().trim(), "One, two");
+    }
+    let whole = message("thinking_token_budget", json!(-1));
+    assert!(whole["reasoning_content"].as_str().unwrap().contains("six"));
+    assert_ne!(
+        message("dry_multiplier", json!(0.8))["content"],
+        whole["content"]
+    );
+}
+
 #[test]
 fn an_encoder_embeds_and_refuses_to_chat() {
     let server = Server::tiny(Synthetic::encoder(), &["--alias=a/b"]);

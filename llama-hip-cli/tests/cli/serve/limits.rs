@@ -193,7 +193,7 @@ fn a_bad_field_is_refused_by_name() {
             "outside the vocabulary",
         ),
         (COMPLETIONS, "prompt", json!(["a", 7]), "`prompt`"),
-        (COMPLETIONS, "echo", json!(true), "`echo`"),
+        (CHAT, "echo", json!(true), "`echo`"),
         (EMBEDDINGS, "input", json!([]), "0 texts"),
         (EMBEDDINGS, "input", json!([1, "2"]), "array of strings"),
         (EMBEDDINGS, "dimensions", json!(129), "dimensions"),

@@ -48,7 +48,12 @@ impl Style for ChatCompletion {
         json!({"message": message})
     }
 
-    fn logprobs(spellings: &Spellings, logprobs: &[TokenLogprobs], _: usize) -> impl Serialize {
+    fn logprobs(
+        spellings: &Spellings,
+        logprobs: &[TokenLogprobs],
+        _: usize,
+        _: bool,
+    ) -> impl Serialize {
         Logprobs {
             content: spellings.describe(logprobs),
         }

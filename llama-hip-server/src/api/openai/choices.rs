@@ -22,6 +22,7 @@ pub trait Style: Send + 'static {
     const ID_PREFIX: &str;
     const OBJECT: &str;
     const CHUNK_OBJECT: &str;
+    const TAKES_ECHO: bool = false;
 
     /// Also gives how many alternatives each token's log-probability is to come with.
     fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError>;
@@ -29,9 +30,13 @@ pub trait Style: Send + 'static {
     /// A finished choice, but for its log-probabilities.
     fn whole(output: &Output) -> Value;
 
-    /// Describes tokens that come after `offset` characters.
-    fn logprobs(spellings: &Spellings, logprobs: &[TokenLogprobs], offset: usize)
-    -> impl Serialize;
+    /// Describes tokens that come after `offset` characters. A prompt's first has no probability.
+    fn logprobs(
+        spellings: &Spellings,
+        logprobs: &[TokenLogprobs],
+        offset: usize,
+        opens_prompt: bool,
+    ) -> impl Serialize;
 
     /// The chunk that comes before any event.
     fn opening() -> Option<Value> {
@@ -49,6 +54,7 @@ pub struct Choices<S> {
     copies: usize,
     wants_usage: bool,
     wants_logprobs: bool,
+    echoes: bool,
     held: Held,
     /// For each choice, the characters of the tokens that have been described.
     offsets: HashMap<usize, usize>,
@@ -60,6 +66,7 @@ pub struct Choices<S> {
 #[serde(default)]
 struct Params {
     stream_options: StreamOptions,
+    echo: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,13 +92,21 @@ struct Choice<L> {
 
 impl<S: Style> Endpoint for Choices<S> {
     fn read(fields: &mut Fields) -> Result<(Generation, Self), ApiError> {
-        let wants_usage = fields.read::<Params>()?.stream_options.include_usage == Some(true);
-        let generation = settings::generation(fields, S::read)?;
+        let params = fields.read::<Params>()?;
+        let wants_usage = params.stream_options.include_usage == Some(true);
+        let echoes = S::TAKES_ECHO && params.echo;
+        if echoes {
+            fields.remove("echo");
+            fields.refuse("suffix", "")?;
+        }
+        let mut generation = settings::generation(fields, S::read)?;
+        generation.settings.echoes = echoes;
         let choices = Self {
             count: generation.choices(),
             copies: generation.settings.copies(),
             wants_usage,
             wants_logprobs: generation.settings.wants_logprobs(),
+            echoes,
             held: Held::default(),
             offsets: HashMap::new(),
             finished: BTreeMap::new(),
@@ -104,7 +119,7 @@ impl<S: Style> Endpoint for Choices<S> {
         let choices = outputs.iter().enumerate().map(|(index, output)| Choice {
             fields: numbered(S::whole(output), index, Some(output)),
             logprobs: (!output.logprobs.is_empty())
-                .then(|| S::logprobs(&answer.spellings, &output.logprobs, 0)),
+                .then(|| S::logprobs(&answer.spellings, &output.logprobs, 0, self.echoes)),
         });
         Whole {
             envelope: Self::envelope(answer, S::OBJECT),
@@ -173,8 +188,14 @@ impl<S: Style> Choices<S> {
     ) -> Value {
         let entries = self.held.take(index);
         if self.wants_logprobs && (finished.is_none() || !entries.is_empty()) {
+            let opens_prompt = self.echoes && !self.offsets.contains_key(&index);
             let offset = self.offsets.entry(index).or_default();
-            choice["logprobs"] = json!(S::logprobs(&answer.spellings, &entries, *offset));
+            choice["logprobs"] = json!(S::logprobs(
+                &answer.spellings,
+                &entries,
+                *offset,
+                opens_prompt
+            ));
             let length = |entry: &TokenLogprobs| answer.spellings.text(entry.token).chars().count();
             *offset += entries.iter().map(length).sum::<usize>();
         }

@@ -25,7 +25,7 @@ pub struct Completion {
 struct Logprobs<Top> {
     text_offset: Vec<usize>,
     tokens: Vec<String>,
-    token_logprobs: Vec<f64>,
+    token_logprobs: Vec<Option<f64>>,
     top_logprobs: Top,
 }
 
@@ -33,6 +33,7 @@ impl Style for Completion {
     const ID_PREFIX: &str = "cmpl";
     const OBJECT: &str = "text_completion";
     const CHUNK_OBJECT: &str = Self::OBJECT;
+    const TAKES_ECHO: bool = true;
 
     fn read(fields: &Fields) -> Result<(Input, Option<usize>), ApiError> {
         fields.refuse("tools", json!([]))?;
@@ -76,6 +77,7 @@ impl Style for Completion {
         spellings: &Spellings,
         logprobs: &[TokenLogprobs],
         mut offset: usize,
+        opens_prompt: bool,
     ) -> impl Serialize {
         let text = move |token| spellings.text(token);
         let tokens = Vec::from_iter(logprobs.iter().map(|entry| text(entry.token)));
@@ -84,18 +86,20 @@ impl Style for Completion {
             offset += token.chars().count();
             start
         });
-        let top = logprobs.iter().map(move |entry| {
+        let scored = (logprobs.iter().enumerate())
+            .map(move |(index, entry)| Some(entry).filter(|_| index > 0 || !opens_prompt));
+        let top = scored.clone().map(move |entry| {
             let mut top = Map::new();
             // Tokens can be spelt alike, and then the likeliest keeps the key.
-            for &(token, logprob) in &entry.top {
+            for &(token, logprob) in &entry?.top {
                 top.entry(text(token)).or_insert(logprob.into());
             }
-            top
+            Some(top)
         });
         Logprobs {
             text_offset: offsets.collect(),
             tokens,
-            token_logprobs: logprobs.iter().map(|entry| entry.logprob.into()).collect(),
+            token_logprobs: scored.map(|entry| Some(entry?.logprob.into())).collect(),
             top_logprobs: Lazy(top),
         }
     }

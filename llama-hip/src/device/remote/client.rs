@@ -8,11 +8,11 @@ use super::handshake::ServerInfo;
 use super::key::{Key, RpcAuth};
 use super::peers::{MOST_DEVICES, RemoteDevice, Remotes};
 use super::{address, greeting};
-use crate::background::lock;
 use crate::device::accelerator::Accelerator;
 use crate::device::memory::GpuMemory;
 use crate::device::rates::Rates;
 use crate::device::request::DeviceRequest;
+use crate::lock::lock;
 use crate::native::{Native, Peer, Rpc};
 use crate::{Error, Result};
 

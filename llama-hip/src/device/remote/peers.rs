@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub(super) const MOST_DEVICES: usize = 12;
 
 /// A device of another machine, which an RPC server offers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct RemoteDevice {
     /// Its server, as that was named.

@@ -16,8 +16,8 @@ use super::subject::Subject;
 use super::suite::Suite;
 use super::{fingerprint, store};
 use crate::Result;
-use crate::background::lock;
 use crate::device::hidden;
+use crate::lock::lock;
 use crate::native::Native;
 
 /// This process's outcomes by their keys, so that none is sought twice when it cannot be stored.

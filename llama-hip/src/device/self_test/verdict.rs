@@ -3,7 +3,8 @@
 use crate::CpuReason;
 
 /// How a GPU fared when it computed beside the CPU, in a process of its own.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
     /// Every result was right, if need be with one of the [`driver_settings`](crate::driver_settings).

@@ -1,7 +1,8 @@
 //! Whether to copy a state or to evaluate its tokens. No clock decides that, so a run can be repeated.
 
 use super::sequence_record::SequenceRecord;
-use crate::{Model, Token};
+use crate::Token;
+use crate::model::LocalModel;
 
 /// Fewer tokens cost about one pass over the weights, which their prompt makes anyway.
 pub(super) const WORTH_COPYING: usize = 32;
@@ -16,7 +17,7 @@ pub(super) struct CopyCost {
 }
 
 impl CopyCost {
-    pub(super) fn of(model: &Model) -> Self {
+    pub(super) fn of(model: &LocalModel) -> Self {
         let (on_cpu, on_gpu) = OPERATIONS_A_BYTE;
         let is_on_gpu = model.plan().context.on_gpu;
         Self {

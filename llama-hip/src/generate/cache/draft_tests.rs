@@ -5,7 +5,8 @@
 use tests::{Gguf, Head, Rng, Synthetic, WeightType};
 
 use super::{CacheRetention, KvCacheManager};
-use crate::{Device, KvCache, Model, ModelOptions, Token};
+use crate::model::LocalModel;
+use crate::{Device, KvCache, ModelOptions, Token};
 
 const LENGTH: usize = 3;
 
@@ -16,7 +17,7 @@ fn hybrid() -> Synthetic {
         .context_length(8192)
 }
 
-fn load(model: &Gguf, head: Option<&Gguf>) -> Model {
+fn load(model: &Gguf, head: Option<&Gguf>) -> LocalModel {
     let folder = tempfile::tempdir().unwrap();
     let [path, beside] = ["m.gguf", "mtp-m.gguf"].map(|name| folder.path().join(name));
     model.write(&path).unwrap();
@@ -29,10 +30,11 @@ fn load(model: &Gguf, head: Option<&Gguf>) -> Model {
         .kv_cache(KvCache::F32)
         .flash_attention(false)
         .load(path))
+    .and_then(|model| model.local())
     .unwrap()
 }
 
-fn pool(model: &Model, sequences: usize) -> KvCacheManager {
+fn pool(model: &LocalModel, sequences: usize) -> KvCacheManager {
     let mut params = model.plan().context;
     params.is_pooled = true;
     let params = params.sized(sequences, model.context_size());
@@ -52,7 +54,7 @@ fn drafts(cache: &mut KvCacheManager, sequence: usize, text: &[Token]) -> Vec<To
     (97..103).flat_map(draft).collect()
 }
 
-fn fresh_drafts(model: &Model, text: &[Token]) -> Vec<Token> {
+fn fresh_drafts(model: &LocalModel, text: &[Token]) -> Vec<Token> {
     drafts(&mut pool(model, 1), 0, text)
 }
 
@@ -64,7 +66,7 @@ fn the_head_drafts_what_upstreams_driver_does() {
         305, 335, 290, 81, 169, 193, 263, 176, 271, 231, 365, 353, 335, 4, 343, 124, 93, 197,
     ];
     const OF_GEMMA: [Token; 18] = [
-        297, 65, 4, 342, 318, 377, 256, 48, 251, 373, 375, 340, 342, 86, 203, 114, 15, 165,
+        282, 358, 247, 373, 90, 245, 154, 207, 250, 373, 241, 86, 282, 310, 104, 329, 332, 114,
     ];
     let text = Vec::from_iter((0..600).map(|index| 97 + index * index % 23));
     let (model, head) = hybrid().with_head_apart();
@@ -139,7 +141,7 @@ fn a_state_without_the_heads_part_serves_but_changes_its_drafts() {
 }
 
 /// Three sequences of 20 tokens, of which the second has then tried a draft.
-fn after_a_draft(model: &Model) -> (KvCacheManager, [Vec<Token>; 3]) {
+fn after_a_draft(model: &LocalModel) -> (KvCacheManager, [Vec<Token>; 3]) {
     let (mut cache, texts) = (pool(model, 3), [1, 2, 3].map(|seed| letters(seed, 24)));
     for (sequence, text) in texts.iter().enumerate() {
         cache.evaluate(sequence, &text[..20]).unwrap();
@@ -151,7 +153,7 @@ fn after_a_draft(model: &Model) -> (KvCacheManager, [Vec<Token>; 3]) {
 }
 
 #[track_caller]
-fn assert_as_fresh(model: &Model, cache: &mut KvCacheManager, text: &[Token]) {
+fn assert_as_fresh(model: &LocalModel, cache: &mut KvCacheManager, text: &[Token]) {
     let mut fresh = pool(model, 1);
     let pairs = cache
         .evaluate(1, text)

@@ -10,10 +10,11 @@ use super::rope_factors::RopeFactors;
 use super::sequence_record::{SequenceRecord, common_length};
 use super::sequences::{MemoryKind, SequenceSnapshot, Sequences};
 use crate::media::cells;
+use crate::model::LocalModel;
 use crate::native::{ChunkSlice, ContextParams, Extent, Failure, NextToken, TokenKind};
 use crate::plan::SpeedModel;
 use crate::sample::greedy;
-use crate::{Cancel, Error, Model, Result, Token};
+use crate::{Cancel, Error, Result, Token};
 
 /// A template opens a reply in fewer tokens.
 const LONGEST_OPENING: usize = 32;
@@ -41,7 +42,7 @@ pub(crate) struct KvCacheManager {
 
 impl KvCacheManager {
     pub(crate) fn new(
-        model: &Model,
+        model: &LocalModel,
         params: ContextParams,
         retention: CacheRetention,
     ) -> Result<Self> {
@@ -155,6 +156,16 @@ impl KvCacheManager {
     /// Readies a sequence for `prompt`, from what it holds or from the prompt cache, into which the
     /// conversation that it held then goes.
     pub(crate) fn reuse(&mut self, sequence: usize, prompt: &[Token]) -> Result<()> {
+        self.reuse_start(sequence, prompt, prompt.len())
+    }
+
+    /// The same for a text of `length`, of which only `prompt` may come from a cache.
+    pub(crate) fn reuse_start(
+        &mut self,
+        sequence: usize,
+        prompt: &[Token],
+        length: usize,
+    ) -> Result<()> {
         if let Some(schedule) = &mut self.schedule {
             schedule.clear(sequence);
             // Where two prompts have parted, a third may too.
@@ -188,7 +199,7 @@ impl KvCacheManager {
         }
         self.sequences
             .rewind(sequence, self.overlap(sequence, prompt));
-        self.reserve(sequence, prompt.len())
+        self.reserve(sequence, length)
     }
 
     /// Follows [`reuse`](Self::reuse): takes more of `prompt` from another sequence, and plans its
@@ -278,6 +289,11 @@ impl KvCacheManager {
         }
     }
 
+    /// Empties a sequence whose rope factors do not suit a text of `tokens`.
+    pub(crate) fn rescale(&mut self, sequence: usize, tokens: usize) {
+        self.sequences.rescale(sequence, tokens);
+    }
+
     /// Only sequences with equal ones may share a batch.
     pub(crate) fn factors(&self, sequence: usize) -> RopeFactors {
         self.sequences.records[sequence].factors()
@@ -286,6 +302,17 @@ impl KvCacheManager {
     /// Adds up to `count` of the new tokens in `whole` to the next batch, and stops before a
     /// checkpoint. Says whether that reached the end, in which case the batch gives logits for it.
     pub(crate) fn queue(&mut self, sequence: usize, whole: &[Token], count: usize) -> bool {
+        self.queue_with_rows(sequence, whole, count, whole.len() - 1) > 0
+    }
+
+    /// The same with logits for each token from the place `first_row` on. Says how many that are.
+    pub(crate) fn queue_with_rows(
+        &mut self,
+        sequence: usize,
+        whole: &[Token],
+        count: usize,
+        first_row: usize,
+    ) -> usize {
         self.queue.factors = self.factors(sequence);
         let start = self.tokens(sequence).len();
         let checkpoint = (self.schedule.as_mut()).and_then(|schedule| {
@@ -293,11 +320,9 @@ impl KvCacheManager {
         });
         let end = (whole.len().min(start + count)).min(checkpoint.unwrap_or(usize::MAX));
         for (position, &token) in whole.iter().enumerate().take(end).skip(start) {
-            let is_last = position + 1 == whole.len();
-            self.queue
-                .push(&mut self.sequences, sequence, token, is_last);
+            (self.queue).push(&mut self.sequences, sequence, token, position >= first_row);
         }
-        start < end && end == whole.len()
+        end.saturating_sub(start.max(first_row))
     }
 
     /// Starts a batch of `piece` alone, whose cells come next in `prompt`.

@@ -17,7 +17,7 @@ mod sequence_record;
 mod sequences;
 
 pub(crate) use self::kv_cache::CacheRetention;
-pub(super) use self::kv_cache::KvCacheManager;
+pub(crate) use self::kv_cache::KvCacheManager;
 pub(super) use self::rope_factors::RopeFactors;
 pub(super) use self::sequence_record::common_length;
 pub(crate) use self::sequences::SequenceSnapshot;

@@ -7,9 +7,10 @@ use super::copy_cost::CopyCost;
 use super::rope_factors::RopeFactors;
 use super::sequence_record::SequenceRecord;
 use crate::media::cells;
+use crate::model::LocalModel;
 use crate::native::{Batch, ChunkSlice, ContextParams, Decoder, Extent, Failure, Interrupt};
 use crate::plan::{Lease, Sizes, StateBuffer};
-use crate::{Cancel, Error, Model, Result, Token};
+use crate::{Cancel, Error, Result, Token};
 
 /// Evaluated tokens, and the model's memory of them.
 pub(crate) struct SequenceSnapshot {
@@ -29,7 +30,7 @@ pub(super) enum MemoryKind {
 }
 
 pub(super) struct Sequences {
-    pub(super) model: Model,
+    pub(super) model: LocalModel,
     pub(super) memory: MemoryKind,
     pub(super) records: Vec<SequenceRecord>,
     pub(super) sizes: Sizes,
@@ -44,7 +45,7 @@ pub(super) struct Sequences {
 
 impl Sequences {
     /// `params` has the size that the context may grow to.
-    pub(super) fn new(model: &Model, params: ContextParams) -> Result<Self> {
+    pub(super) fn new(model: &LocalModel, params: ContextParams) -> Result<Self> {
         let layout = model.plan().layout();
         let sizes = layout.sizes(params);
         let first = layout.with_expert_cache(params.sized(params.sequences, sizes.doubled(0)));

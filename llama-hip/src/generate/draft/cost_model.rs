@@ -1,6 +1,6 @@
 //! What a draft costs, in passes of the model over one token. docs/performance.md has the measurements.
 
-use crate::Model;
+use crate::model::LocalModel;
 use crate::native::ContextParams;
 use crate::plan::SpeedModel;
 
@@ -62,7 +62,7 @@ impl CostModel {
         }
     }
 
-    pub(super) fn of(model: &Model) -> Self {
+    pub(super) fn of(model: &LocalModel) -> Self {
         let (info, speed) = (model.info(), model.plan().layout().speed.as_ref());
         if let Some(speed) = speed.filter(|speed| speed.is_measured()) {
             return Self::measured(speed);
@@ -82,7 +82,7 @@ impl CostModel {
     }
 
     /// One pass of `draft`.
-    pub(super) fn of_draft(self, model: &Model, draft: &Model) -> f32 {
+    pub(super) fn of_draft(self, model: &LocalModel, draft: &LocalModel) -> f32 {
         let [model, draft] = [model, draft].map(|model| model.info().weight_bytes() as f32);
         (draft / model).max(self.least_pass)
     }

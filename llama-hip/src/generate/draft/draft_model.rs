@@ -5,8 +5,9 @@ use super::proposer::{DecodePass, DraftingJob, Proposer, Terms};
 use super::usage::Source;
 use crate::generate::cache::{CacheRetention, KvCacheManager};
 use crate::media::cells::is_cell;
+use crate::model::LocalModel;
 use crate::sample::likeliest;
-use crate::{Model, Result, Token};
+use crate::{Result, Token};
 
 /// What follows a token that is less sure than this is seldom reached.
 const SURE: f32 = 0.5;
@@ -22,7 +23,7 @@ pub(super) struct DraftModel {
 }
 
 impl DraftModel {
-    pub(super) fn new(model: &Model, cost: f32) -> Result<Self> {
+    pub(super) fn new(model: &LocalModel, cost: f32) -> Result<Self> {
         let cache = KvCacheManager::new(model, model.plan().context, CacheRetention::Nothing)?;
         let trained = model.info().context_length().unwrap_or(u32::MAX);
         Ok(Self {

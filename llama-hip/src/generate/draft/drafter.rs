@@ -7,8 +7,9 @@ use super::proposer::{DecodePass, DraftingJob, Proposer, Terms};
 use super::repetition::NgramProposer;
 use super::usage::Source;
 use crate::generate::cache::KvCacheManager;
+use crate::model::LocalModel;
 use crate::native::ContextParams;
-use crate::{Model, Result, Token};
+use crate::{Result, Token};
 
 /// Few shapes, so that graphs are often reused, and in the fours that a CPU multiplies at once.
 const LENGTHS: &[usize] = &[1, 3, 7, 11, 15];
@@ -24,7 +25,7 @@ pub(crate) struct Drafter {
 }
 
 impl Drafter {
-    pub(crate) fn new(model: &Model) -> Result<Self> {
+    pub(crate) fn new(model: &LocalModel) -> Result<Self> {
         let cost = CostModel::of(model);
         let mut proposers: Vec<Box<dyn Proposer>> = vec![Box::new(NgramProposer)];
         if let Some(share) = model.weights().head_share {

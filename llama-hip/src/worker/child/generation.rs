@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
 
 use super::admission::Permit;
+use super::echo::Echo;
 use super::loaded::Loaded;
 use super::options;
 use super::reporter::Reporter;
@@ -27,8 +28,13 @@ pub async fn generate(
     reporter: &Reporter,
 ) -> Result<Report, RequestError> {
     let cancel_on_drop = CancelOnDrop::new(Cancel::new());
-    let start = |loaded: &Loaded, cancel: &Cancel| start(loaded, generation, cancel);
-    let replies = permit.run_with(loaded, &cancel_on_drop, start).await?;
+    let start = |loaded: &Loaded, cancel: &Cancel| {
+        let mut generation = generation;
+        check_choices(&generation, loaded.capacity)?;
+        let echoes = Echo::of(&mut generation, loaded.engine.get()?)?;
+        Ok((start(loaded, generation, cancel)?, echoes))
+    };
+    let (replies, echoes) = permit.run_with(loaded, &cancel_on_drop, start).await?;
     let _work = loaded.heartbeat.expect_progress();
     reporter.send(&Report::Queued(
         replies.first().map_or(0, Response::prompt_tokens),
@@ -42,8 +48,19 @@ pub async fn generate(
     tokio::select! {
         biased;
         never = starting => never,
-        last = relay(&loaded.model, replies, reporter) => last,
+        last = relay(&loaded.model, replies, echoes, reporter) => last,
     }
+}
+
+fn check_choices(generation: &Generation, capacity: usize) -> Result<(), RequestError> {
+    let (choices, copies) = (generation.choices(), generation.settings.copies());
+    if choices > capacity {
+        let fix = format!("send up to {capacity} at once");
+        let diagnostic = Diagnostic::new(format!("it asks for {choices} answers"), fix);
+        let field = if copies > 1 { "n" } else { "prompt" };
+        return Err(RequestError::new(ErrorKind::TooManyChoices, diagnostic).at(field));
+    }
+    Ok(())
 }
 
 /// Rendering and compiling happen here, and can be slow.
@@ -52,13 +69,7 @@ fn start(
     generation: Generation,
     cancel: &Cancel,
 ) -> Result<Vec<Response>, RequestError> {
-    let (choices, copies) = (generation.choices(), generation.settings.copies());
-    if choices > loaded.capacity {
-        let fix = format!("send up to {} at once", loaded.capacity);
-        let diagnostic = Diagnostic::new(format!("it asks for {choices} answers"), fix);
-        let field = if copies > 1 { "n" } else { "prompt" };
-        return Err(RequestError::new(ErrorKind::TooManyChoices, diagnostic).at(field));
-    }
+    let copies = generation.settings.copies();
     let (engine, Generation { input, settings }) = (loaded.engine.get()?, generation);
     let options = options::resolve(settings, &loaded.model)?.cancel(cancel);
     // The copies must not all be the same.
@@ -106,16 +117,26 @@ fn start(
 async fn relay(
     model: &Model,
     replies: Vec<Response>,
+    echoes: Vec<Echo>,
     reporter: &Reporter,
 ) -> Result<Report, RequestError> {
     let (mut unfinished, mut spelt) = (replies.len(), HashSet::new());
-    let numbered = |(index, reply): (usize, Response)| reply.map(move |event| (index, event));
+    let mut echoes = echoes.into_iter();
+    let numbered = |(index, reply): (usize, Response)| {
+        let mut echo = echoes.next().unwrap_or_default();
+        let events = reply.flat_map(move |event| stream::iter(echo.precede(event)));
+        events.map(move |event| (index, event))
+    };
     let mut events = stream::select_all(replies.into_iter().enumerate().map(numbered));
     while let Some((index, event)) = events.next().await {
         let report = match event? {
             Event::Done(output) if output.finish_reason == FinishReason::Cancelled => break,
             Event::Done(mut output) => {
-                (output.prompt_tokens, output.logprobs) = Default::default();
+                (
+                    output.prompt_tokens,
+                    output.prompt_logprobs,
+                    output.logprobs,
+                ) = Default::default();
                 unfinished -= 1;
                 Report::Ended(index, output)
             }

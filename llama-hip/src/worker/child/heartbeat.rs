@@ -5,15 +5,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::reporter::Uplink;
+use crate::model::LocalModel;
 use crate::worker::report::MemoryUse;
 use crate::worker::wire::Notice;
-use crate::{FetchStage, Model};
+use crate::{FetchProgress, FetchStage, Model};
 
 const PERIOD: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
 pub struct Heartbeat {
-    model: OnceLock<Model>,
+    uplink: Uplink,
+    model: OnceLock<LocalModel>,
     loading_steps: AtomicU64,
     /// Fetching has time limits of its own, and may report nothing for long.
     is_waiting: AtomicBool,
@@ -21,7 +22,30 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub fn loading(&self, stage: FetchStage) {
+    pub fn new(uplink: Uplink) -> Self {
+        Self {
+            uplink,
+            model: OnceLock::new(),
+            loading_steps: AtomicU64::new(0),
+            is_waiting: AtomicBool::new(false),
+            work: Arc::default(),
+        }
+    }
+
+    pub fn loading(&self, progress: FetchProgress<'_>) {
+        let FetchProgress {
+            stage,
+            name,
+            done,
+            total,
+            ..
+        } = progress;
+        self.uplink
+            .notify(&Notice::Progress(stage, name.into(), done, total));
+        self.step(stage);
+    }
+
+    fn step(&self, stage: FetchStage) {
         self.loading_steps.fetch_add(1, Ordering::Relaxed);
         self.is_waiting.store(
             !matches!(stage, FetchStage::Check | FetchStage::Load),
@@ -30,8 +54,10 @@ impl Heartbeat {
     }
 
     pub fn watch(&self, model: &Model) {
-        self.model.get_or_init(|| model.clone());
-        self.loading(FetchStage::Load);
+        if let Ok(local) = model.local() {
+            self.model.get_or_init(|| local);
+        }
+        self.step(FetchStage::Load);
     }
 
     /// While this is held, the model owes progress.
@@ -43,21 +69,21 @@ impl Heartbeat {
         let (bytes, mapped) = self
             .model
             .get()
-            .map(Model::memory_in_use)
+            .map(LocalModel::memory_in_use)
             .unwrap_or_default();
         MemoryUse { bytes, mapped }
     }
 
-    pub async fn beat(self: Arc<Self>, uplink: Uplink) {
+    pub async fn beat(self: Arc<Self>) {
         let mut before = 0;
         loop {
             tokio::time::sleep(PERIOD).await;
             let now = self.loading_steps.load(Ordering::Relaxed)
-                + self.model.get().map_or(0, Model::progress);
+                + self.model.get().map_or(0, LocalModel::progress);
             let is_idle =
                 Arc::strong_count(&self.work) == 1 || self.is_waiting.load(Ordering::Relaxed);
             if std::mem::replace(&mut before, now) != now || is_idle {
-                uplink.notify(&Notice::Heartbeat(self.memory()));
+                self.uplink.notify(&Notice::Heartbeat(self.memory()));
             }
         }
     }

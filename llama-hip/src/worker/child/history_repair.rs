@@ -15,7 +15,10 @@ pub fn mend(request: &mut Request, model: &Model) {
         return;
     };
     note_pictures(chat, |picture| match model.sees_pictures() {
-        true => model.has_refused(picture).then_some(DAMAGED),
+        true => model
+            .local()
+            .is_ok_and(|it| it.has_refused(picture))
+            .then_some(DAMAGED),
         false => Some(UNSEEN),
     });
     chat.messages = pair_results(std::mem::take(&mut chat.messages));

@@ -7,7 +7,6 @@ use tokio::sync::Semaphore;
 use super::embedding_queue::EmbeddingQueue;
 use super::heartbeat::Heartbeat;
 use super::lazy_engine::LazyEngine;
-use crate::model_options::PoolRequest;
 use crate::worker::config::{LoadLimits, WorkerConfig};
 use crate::worker::error::RequestError;
 use crate::worker::report::WorkerInfo;
@@ -27,6 +26,7 @@ pub struct Loaded {
     /// Whether a text to embed is cut to the model's window, where the request does not say.
     pub truncate: Option<bool>,
     pub capacity: usize,
+    pub is_direct: bool,
     /// For the requests that are not yet in a queue, so that they cannot take every thread and connection.
     pub preparing: Arc<Semaphore>,
     pub heartbeat: Arc<Heartbeat>,
@@ -53,15 +53,9 @@ impl Loaded {
         let embeds = source
             .find()
             .is_ok_and(|found| found.info.is_embedding_model());
-        let mut options = config.model.clone();
+        let mut options = config.model_options(embeds, is_shared);
         options.memory_budget = budget.into_iter().chain(options.memory_budget).min();
-        options.pool = (!embeds).then(|| PoolRequest {
-            sequences: config.engine.sequences(),
-            is_reserved: is_shared,
-        });
-        options
-            .parallel(if embeds { 1 } else { config.parallel() })
-            .on_stage(move |progress| heartbeat.loading(progress.stage))
+        options.on_stage(move |progress| heartbeat.loading(progress))
     }
 
     fn load(
@@ -95,6 +89,7 @@ impl Loaded {
             embedding: EmbeddingQueue::new(model.clone(), config.engine.queue),
             truncate: config.embed.truncate,
             capacity: config.capacity(),
+            is_direct: config.direct.is_some(),
             model,
             engine,
             chat,
@@ -127,6 +122,6 @@ impl Loaded {
 pub fn load_error(error: Error) -> RequestError {
     match error {
         Error::OutOfMemory(_) => error.into(),
-        error => RequestError::unavailable(error),
+        error => RequestError::keeping(error, RequestError::unavailable),
     }
 }

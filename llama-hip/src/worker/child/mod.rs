@@ -1,7 +1,9 @@
 //! The worker's own side.
 
 mod admission;
+mod direct;
 mod dry_run;
+mod echo;
 mod embedding_queue;
 mod generation;
 mod heartbeat;
@@ -15,4 +17,5 @@ mod reporter;
 mod serve;
 mod texts;
 
+pub(super) use self::serve::can_be_worker;
 pub use self::serve::{run, run_if_worker};

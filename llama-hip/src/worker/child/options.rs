@@ -29,7 +29,7 @@ fn biases(
 ) -> crate::Result<BTreeMap<Token, f32>> {
     let mut sums = BTreeMap::<Token, f32>::new();
     for (piece, bias) in named {
-        for token in piece.tokens(model)? {
+        for token in piece.tokens(&model.local()?)? {
             let sum = sums.entry(token).or_default();
             *sum = match bias {
                 Some(bias) if sum.is_finite() => (*sum + bias).clamp(-100.0, 100.0),

@@ -1,8 +1,8 @@
 //! A worker's way to its supervisor.
 
+use serde::Serialize;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::worker::Report;
 use crate::worker::error::RequestError;
 use crate::worker::wire::{Frame, NOTICE, Notice, encode};
 
@@ -29,7 +29,7 @@ impl Uplink {
 }
 
 impl Reporter {
-    pub fn send(&self, report: &Report) {
+    pub fn send(&self, report: &impl Serialize) {
         let _ = self
             .uplink
             .0
@@ -37,7 +37,11 @@ impl Reporter {
     }
 
     /// A failure that the next request would meet too asks for a new worker.
-    pub fn finish(self, last: Result<Report, RequestError>, health: Result<(), RequestError>) {
+    pub fn finish<T: Serialize + From<RequestError>>(
+        self,
+        last: Result<T, RequestError>,
+        health: Result<(), RequestError>,
+    ) {
         let lasting = last
             .as_ref()
             .err()
@@ -46,7 +50,7 @@ impl Reporter {
         let _ = self.uplink.0.send(Frame::new(
             self.id,
             true,
-            encode(&last.unwrap_or_else(Report::Failed)),
+            encode(&last.unwrap_or_else(T::from)),
         ));
         if let Some(error) = lasting.or(health.err()) {
             self.uplink.notify(&Notice::Broken(error));

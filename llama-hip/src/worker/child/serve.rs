@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
@@ -15,22 +16,36 @@ use tokio::task::AbortHandle;
 use super::heartbeat::Heartbeat;
 use super::loaded::Loaded;
 use super::reporter::{Reporter, Uplink};
-use super::{admission, dry_run, generation, inspection, pooling};
-use crate::Diagnostic;
+use super::{admission, direct, dry_run, generation, inspection, pooling};
 use crate::worker::blocking::blocking;
 use crate::worker::config::{LoadLimits, WorkerConfig};
 use crate::worker::error::RequestError;
 use crate::worker::report::Report;
 use crate::worker::request::Request;
 use crate::worker::wire::{Frame, Handshake, Notice, WORKER_VARIABLE, send_all};
+use crate::{Cancel, Diagnostic};
 
-/// If this process was started to run a model, does that and never returns. Call it first in `main`,
-/// outside any async runtime, and after setting up `tracing` if the worker is to log.
+static HAS_CHECKED: AtomicBool = AtomicBool::new(false);
+
+/// If this process was started as a worker, runs its model and never returns.
+///
+/// A worker is your own program, started again with no arguments. So call this at the start of `main`,
+/// before anything that a second copy must not do, such as opening a window. Set `tracing` up before it if the
+/// worker is to log; what it writes to standard error goes to the program's log.
 pub fn run_if_worker() {
+    HAS_CHECKED.store(true, Ordering::Relaxed);
     if std::env::var_os(WORKER_VARIABLE).is_some() {
-        let _ = writeln!(io::stderr(), "error: {}", run());
+        // On a thread of its own, since an async `main` cannot start another runtime.
+        if let Ok(problem) = std::thread::spawn(run).join() {
+            let _ = writeln!(io::stderr(), "error: {problem}");
+        }
         ggml_hip_sys::end_process(1);
     }
+}
+
+/// Whether this program would run as a worker if it were started as one.
+pub(in crate::worker) fn can_be_worker() -> bool {
+    HAS_CHECKED.load(Ordering::Relaxed)
 }
 
 /// Returns only if it cannot begin.
@@ -41,10 +56,14 @@ pub fn run() -> Diagnostic {
     let handshake = serde_json::from_reader::<_, Handshake>(io::stdin().lock()).ok();
     let Some(handshake) = handshake.filter(|it| it.version == env!("CARGO_PKG_VERSION")) else {
         return Diagnostic::new(
-            "this version of the server did not start this worker",
-            "restart the server",
+            "this version of the program did not start this worker",
+            "restart the program",
         );
     };
+    if let Some(folder) = (handshake.config.direct.as_ref()).and_then(|it| it.current.as_ref()) {
+        // If it is gone, so is any model that is named from it, and the load says so.
+        let _ = std::env::set_current_dir(&folder.0);
+    }
     match tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -65,12 +84,9 @@ async fn serve(handshake: Handshake) -> io::Result<Infallible> {
     to.write_all(&handshake.secret).await?;
     let (frames, queue) = mpsc::unbounded_channel();
     tokio::spawn(send_all(queue, to));
-    let (uplink, heartbeat, mut from) = (
-        Uplink(frames),
-        Arc::new(Heartbeat::default()),
-        BufReader::new(from),
-    );
-    tokio::spawn(Arc::clone(&heartbeat).beat(uplink.clone()));
+    let (uplink, mut from) = (Uplink(frames), BufReader::new(from));
+    let heartbeat = Arc::new(Heartbeat::new(uplink.clone()));
+    tokio::spawn(Arc::clone(&heartbeat).beat());
 
     let watched = Arc::clone(&heartbeat);
     let loaded = tokio::select! {
@@ -110,20 +126,33 @@ async fn take_requests(
     uplink: &Uplink,
     loaded: Arc<Loaded>,
 ) -> io::Result<Infallible> {
-    let mut requests = HashMap::<u64, AbortHandle>::new();
+    let mut requests = HashMap::<u64, (AbortHandle, Cancel)>::new();
     loop {
-        let Frame { id, payload, .. } = Frame::read(&mut from).await?;
-        requests.retain(|_, request| !request.is_finished());
+        let Frame {
+            id,
+            is_last,
+            payload,
+        } = Frame::read(&mut from).await?;
+        requests.retain(|_, (request, _)| !request.is_finished());
         if payload.is_empty() {
-            requests.remove(&id).inspect(|request| request.abort());
+            if let Some((request, cancel)) = requests.get(&id) {
+                cancel.cancel();
+                is_last.then(|| request.abort());
+            }
             continue;
         }
-        let (reporter, loaded) = (uplink.reporter(id), Arc::clone(&loaded));
+        let (reporter, loaded, cancel) = (uplink.reporter(id), Arc::clone(&loaded), Cancel::new());
+        let flag = cancel.clone();
         let request = tokio::spawn(async move {
-            let last = perform(&loaded, payload, &reporter).await;
-            reporter.finish(last, loaded.engine.check_health());
+            if loaded.is_direct {
+                let last = direct::perform(&loaded, payload, flag, &reporter).await;
+                reporter.finish(last, loaded.engine.check_health());
+            } else {
+                let last = perform(&loaded, payload, &reporter).await;
+                reporter.finish(last, loaded.engine.check_health());
+            }
         });
-        requests.insert(id, request.abort_handle());
+        requests.insert(id, (request.abort_handle(), cancel));
     }
 }
 

@@ -11,10 +11,10 @@ use tokio::time::timeout;
 
 use super::handle::WorkerHandle;
 use super::process::{Process, WorkerCommand};
-use crate::Diagnostic;
 use crate::worker::config::{LoadLimits, WorkerConfig};
 use crate::worker::error::{ErrorKind, RequestError};
 use crate::worker::wire::{Frame, NOTICE, Notice, send_all};
+use crate::{Diagnostic, FetchProgress};
 
 pub struct Supervisor {
     process: Process,
@@ -40,9 +40,20 @@ pub struct Launch<'a> {
 
 impl Supervisor {
     pub async fn load(launch: Launch<'_>) -> Result<(Self, Arc<WorkerHandle>), RequestError> {
+        Self::load_reporting(launch, |_| {}).await
+    }
+
+    pub(crate) async fn load_reporting(
+        launch: Launch<'_>,
+        report: impl Fn(FetchProgress<'_>),
+    ) -> Result<(Self, Arc<WorkerHandle>), RequestError> {
         let (mut worker, frames) = Self::connect(launch).await?;
         let ready = |notice| match notice {
             Notice::Ready(info, memory) => Some((*info, memory)),
+            Notice::Progress(stage, name, done, total) => {
+                report(FetchProgress::new(stage, &name, done, total));
+                None
+            }
             _ => None,
         };
         let (info, memory) = worker.wait_for(ready).await?;
@@ -69,7 +80,7 @@ impl Supervisor {
         } = launch;
         let mut process = Process::start(command, label).map_err(|error| {
             let cause = format!("cannot start {}: {error}", command.program.display());
-            let fix = "put the program back, or restart the server";
+            let fix = "put the program back, or restart it";
             RequestError::unavailable(Diagnostic::new(cause, fix).with_source(error))
         })?;
         let (from, to) = match timeout(hang_timeout, process.connect(config, limits)).await {
@@ -93,7 +104,10 @@ impl Supervisor {
     }
 
     /// Ends the process if it fails first.
-    async fn wait_for<T>(&mut self, wanted: fn(Notice) -> Option<T>) -> Result<T, RequestError> {
+    async fn wait_for<T>(
+        &mut self,
+        wanted: impl Fn(Notice) -> Option<T>,
+    ) -> Result<T, RequestError> {
         loop {
             match self.receive().await {
                 Ok(Received::Notice(notice)) => match wanted(notice) {

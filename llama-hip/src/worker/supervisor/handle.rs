@@ -214,6 +214,11 @@ impl WorkerHandle {
 }
 
 impl Submission {
+    /// Asks a call of an `Engine` to stop. Its reports go on to their last.
+    pub(crate) fn stop(&self) {
+        let _ = (self.handle.frames).send(Frame::new(self.id, false, Bytes::new()));
+    }
+
     /// Why the worker ended, once the reports have run out before their last.
     pub fn ending(&self) -> RequestError {
         let ending = self.handle.state.borrow().ending.clone();

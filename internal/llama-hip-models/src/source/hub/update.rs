@@ -12,7 +12,7 @@ use crate::source::choice::Ggufs;
 use crate::source::companion::{self, Companion};
 use crate::source::importer::Importer;
 use crate::store::{Reporter, files};
-use crate::{ModelInfo, SourceError};
+use crate::{FetchProgress, FetchStage, ModelInfo, SourceError};
 
 /// The model's GGUF. `sound` is a file whose header has been read already.
 pub(super) fn run(
@@ -58,17 +58,21 @@ impl Update<'_> {
         sound: Option<&Path>,
         reporter: &mut Reporter<'_>,
     ) -> Result<PathBuf, SourceError> {
-        self.fill_snapshot(parts, reporter)?;
-        let path = self.snapshot.join(parts[0]);
-        if sound != Some(&path) {
-            ModelInfo::read(&path)?;
-        }
         let paths: Vec<_> = self.listing.files.keys().map(String::as_str).collect();
         let ggufs = Ggufs::among(&paths);
         let projector = self.local.wants_projector.then_some(Companion::Projector);
         let kinds = projector.into_iter().chain([Companion::DraftHead]);
-        for file in kinds.filter_map(|kind| companion::in_repository(kind, &ggufs, parts[0])) {
-            match self.fill_snapshot(&[file], reporter) {
+        let companions = Vec::from_iter(
+            kinds.filter_map(|kind| companion::in_repository(kind, &ggufs, parts[0])),
+        );
+        let mut overall = self.overall(&[parts, &companions].concat());
+        self.fill_counting(parts, &mut overall, reporter)?;
+        let path = self.snapshot.join(parts[0]);
+        if sound != Some(&path) {
+            ModelInfo::read(&path)?;
+        }
+        for file in companions {
+            match self.fill_counting(&[file], &mut overall, reporter) {
                 Err(SourceError::Cancelled) => return Err(SourceError::Cancelled),
                 Err(error) => tracing::warn!(%error, "going on without {file}"),
                 Ok(()) => {}
@@ -154,10 +158,37 @@ impl Update<'_> {
         paths: &[&str],
         reporter: &mut Reporter<'_>,
     ) -> Result<(), SourceError> {
+        self.fill_counting(paths, &mut self.overall(paths), reporter)
+    }
+
+    /// The bytes of these files that are in the snapshot, and all of their bytes.
+    fn overall(&self, paths: &[&str]) -> (u64, u64) {
+        let sizes = paths.iter().map(|&path| self.listing.files[path].size);
+        let lacking = self.missing(paths).into_iter().map(|file| file.size);
+        let total = sizes.fold(0, u64::saturating_add);
+        (total - lacking.fold(0, u64::saturating_add), total)
+    }
+
+    /// Fetches a part of the download that `overall` counts.
+    fn fill_counting(
+        &self,
+        paths: &[&str],
+        overall: &mut (u64, u64),
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(), SourceError> {
         let missing = self.missing(paths);
         download::check_room(&self.local.cache, &missing)?;
         for file in &missing {
-            self.blob(file, reporter)?;
+            let ((before, total), mut received) = (*overall, 0);
+            let mut report = |mut progress: FetchProgress<'_>| {
+                if progress.stage == FetchStage::Download {
+                    received = progress.done;
+                }
+                progress.overall = Some((before.saturating_add(received), total));
+                reporter.0(progress)
+            };
+            self.blob(file, &mut Reporter(&mut report))?;
+            overall.0 = before.saturating_add(file.size);
         }
         // Linked last, so that an interruption leaves no snapshot that passes for a whole model.
         (self.local.cache).link(&self.listing.commit, &missing, reporter)

@@ -17,8 +17,8 @@ use super::listing::{Listing, RemoteFile};
 use super::model::Model;
 use crate::gguf::PROJECTOR_ENDING;
 use crate::source::choice::{Gguf, Ggufs, split_name};
+use crate::source::companion::{self, Companion};
 use crate::source::hub_name::HubName;
-use crate::source::projector;
 use crate::source::settings::Settings;
 use crate::store::Reporter;
 use crate::{FetchProgress, ModelInfo, SourceError};
@@ -92,7 +92,7 @@ pub(in crate::source) fn variants(
             quantization: label.map(Into::into),
             ..name.clone()
         };
-        let projector = projector::in_repository(&ggufs, first);
+        let projector = companion::in_repository(Companion::Projector, &ggufs, first);
         Variant {
             projector: (projector.filter(|_| settings.wants_projector))
                 .map(|path| listing.files[path].clone()),

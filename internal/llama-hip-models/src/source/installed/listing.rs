@@ -19,7 +19,7 @@ pub fn installed() -> Result<Vec<Installed>, SourceError> {
     list(&Settings::default())
 }
 
-pub(super) fn list(settings: &Settings) -> Result<Vec<Installed>, SourceError> {
+pub(crate) fn list(settings: &Settings) -> Result<Vec<Installed>, SourceError> {
     let mut imports = import::all(&settings.import_cache()?);
     let mut models = Vec::new();
     for held in hub::all_held(settings)? {

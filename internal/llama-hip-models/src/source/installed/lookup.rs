@@ -1,7 +1,5 @@
 //! A name as people type it: a part of an installed model's, or a repository without `hf:`.
 
-use std::ffi::OsStr;
-
 use super::entry::Installed;
 use super::listing;
 use crate::source::hub_name::HubName;
@@ -15,6 +13,10 @@ const LEAST_LIKENESS: f64 = 0.6;
 const SUGGESTIONS: usize = 3;
 
 impl Resolver {
+    pub fn installed(&self) -> Result<Vec<Installed>, SourceError> {
+        listing::list(&self.settings)
+    }
+
     pub fn lookup(&self) -> Result<Self, SourceError> {
         let typed = match &self.name {
             Name::Path { path, .. } if !path.exists() => path.to_str(),
@@ -23,7 +25,7 @@ impl Resolver {
         let Some(typed) = typed.filter(|text| !is_spelt_as_path(text)) else {
             return Ok(self.clone());
         };
-        let installed = listing::list(&self.settings)?;
+        let installed = self.installed()?;
         let names = Vec::from_iter(installed.iter().map(Installed::name));
         let repository = HubName::parse(typed);
         let name = match (
@@ -49,17 +51,6 @@ impl Resolver {
             name,
             settings: self.settings.clone(),
         })
-    }
-
-    /// What parses as it, even where its path is no Unicode.
-    pub fn spelling(&self) -> std::ffi::OsString {
-        match &self.name {
-            Name::Path { path, quantization } => {
-                let tag = quantization.iter().map(|tag| format!(":{tag}"));
-                [path.as_os_str(), OsStr::new(&String::from_iter(tag))].join(OsStr::new(""))
-            }
-            name => name.to_string().into(),
-        }
     }
 }
 

@@ -6,9 +6,12 @@ mod gguf;
 mod head;
 mod layout;
 mod projector;
+mod rng;
 mod script;
 mod shapes;
-pub(crate) mod vocabulary;
+mod templates;
+#[doc(hidden)]
+pub mod vocabulary;
 mod weights;
 
 use std::io;
@@ -19,6 +22,8 @@ use tempfile::TempPath;
 pub use description::{Head, Synthetic};
 pub use gguf::{Gguf, Value};
 pub use projector::Seeing;
+pub use rng::Rng;
+pub use templates::TOOL_TEMPLATE;
 pub use weights::{Tensor, WeightType};
 
 use description::{Architecture, Tokenizer};
@@ -62,8 +67,8 @@ impl Synthetic {
     ///
     /// ```
     /// let call = "<tool_call>\n{\"name\": \"weather\", \"arguments\": {}}\n</tool_call>";
-    /// let model = tests::Synthetic::saying(call).after("Drizzle", "Take an umbrella.");
-    /// assert!(model.chat_template(tests::TOOL_TEMPLATE).file().is_file());
+    /// let model = llama_hip_synthetic::Synthetic::saying(call).after("Drizzle", "Take an umbrella.");
+    /// assert!(model.chat_template(llama_hip_synthetic::TOOL_TEMPLATE).file().is_file());
     /// ```
     pub fn saying(text: impl AsRef<[u8]>) -> Self {
         let script = Script {
@@ -83,6 +88,13 @@ impl Synthetic {
     pub fn after(mut self, cue: &str, text: impl AsRef<[u8]>) -> Self {
         let script = self.script.as_mut().expect("a scripted model");
         (script.replies).push((Some(cue.to_owned()), text.as_ref().into()));
+        self
+    }
+
+    /// Makes the reply that was added last repeat its last token until the context is full.
+    pub fn endlessly(mut self) -> Self {
+        let script = self.script.as_mut().expect("a scripted model");
+        script.endless.push(script.replies.len() - 1);
         self
     }
 

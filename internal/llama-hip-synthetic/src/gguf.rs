@@ -79,7 +79,7 @@ pub struct Gguf {
     pub metadata: BTreeMap<String, Value>,
     /// Tensors, in the file's order.
     pub tensors: Vec<Tensor>,
-    pub(super) seed: u64,
+    pub(crate) seed: u64,
 }
 
 impl Gguf {

@@ -4,7 +4,7 @@ use super::script::Script;
 use super::{Value, WeightType};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Architecture {
+pub(crate) enum Architecture {
     Llama,
     Qwen3,
     Qwen3Moe,
@@ -18,7 +18,7 @@ pub(super) enum Architecture {
 }
 
 impl Architecture {
-    pub(super) fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         match self {
             Self::GptOss => "gpt-oss".into(),
             _ => format!("{self:?}").to_lowercase(),
@@ -27,7 +27,7 @@ impl Architecture {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Tokenizer {
+pub(crate) enum Tokenizer {
     /// Padded with random pieces to this size.
     ByteLevel(usize),
     SentencePiece,
@@ -55,30 +55,30 @@ pub enum Head {
 /// runs until its token limit. In the byte-level vocabularies, token `n` below 256 is the byte `n`.
 ///
 /// ```
-/// let file = tests::Synthetic::llama().context_length(64).seed(7).file();
+/// let file = llama_hip_synthetic::Synthetic::llama().context_length(64).seed(7).file();
 /// assert!(file.is_file());
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Synthetic {
-    pub(super) architecture: Architecture,
-    pub(super) tokenizer: Tokenizer,
-    pub(super) is_adapter: bool,
-    pub(super) layers: usize,
-    pub(super) width: usize,
-    pub(super) feed_forward: usize,
-    pub(super) head_width: usize,
+    pub(crate) architecture: Architecture,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) is_adapter: bool,
+    pub(crate) layers: usize,
+    pub(crate) width: usize,
+    pub(crate) feed_forward: usize,
+    pub(crate) head_width: usize,
     /// `None` is as many as fill the width.
-    pub(super) heads: Option<usize>,
-    pub(super) kv_heads: usize,
+    pub(crate) heads: Option<usize>,
+    pub(crate) kv_heads: usize,
     /// How many there are in a layer, and how many of them a token uses.
-    pub(super) experts: (usize, usize),
-    pub(super) context_length: u32,
+    pub(crate) experts: (usize, usize),
+    pub(crate) context_length: u32,
     /// The name and the mean of each tensor that divides the rope's frequencies.
-    pub(super) rope_factors: &'static [(&'static str, f32)],
-    pub(super) weights: WeightType,
-    pub(super) seed: u64,
-    pub(super) head: Option<Head>,
-    pub(super) script: Option<Script>,
-    pub(super) edits: Vec<(String, Option<Value>)>,
+    pub(crate) rope_factors: &'static [(&'static str, f32)],
+    pub(crate) weights: WeightType,
+    pub(crate) seed: u64,
+    pub(crate) head: Option<Head>,
+    pub(crate) script: Option<Script>,
+    pub(crate) edits: Vec<(String, Option<Value>)>,
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use super::Gguf;
 use super::vocabulary::{END_OF_TURN, Vocabulary};
 
-pub(super) const WIDTH: usize = 64;
+pub(crate) const WIDTH: usize = 64;
 /// Few enough that a reply is streamed in many parts, some of which split a character.
 const PIECE_BYTES: usize = 3;
 /// A KV cache in half precision tells no larger integers apart.
@@ -31,14 +31,16 @@ const LARGE: f32 = 1e6;
 const MARGIN: f32 = 40.0;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Script {
+pub(crate) struct Script {
     /// Each text, and the cue that selects it. The first has none.
     pub replies: Vec<(Option<String>, Vec<u8>)>,
+    /// The places of those that repeat their last piece in place of ending.
+    pub endless: Vec<usize>,
     pub control_tokens: Vec<String>,
 }
 
 /// A script as tokens.
-pub(super) struct Program {
+pub(crate) struct Program {
     pub vocabulary: Vocabulary,
     /// By token, from 1.
     ranks: BTreeMap<usize, usize>,
@@ -61,15 +63,22 @@ impl Script {
         let cues: Vec<_> = cues
             .map(|cue| cue.map(|cue| program.vocabulary.add_cue(cue)))
             .collect();
-        for (cue, (_, text)) in cues.into_iter().zip(&self.replies) {
-            program.add_reply(cue, text, &markers);
+        for (index, (cue, (_, text))) in cues.into_iter().zip(&self.replies).enumerate() {
+            program.add_reply(cue, text, &markers, self.endless.contains(&index));
         }
         program
     }
 }
 
 impl Program {
-    fn add_reply(&mut self, cue: Option<usize>, mut text: &[u8], markers: &[String]) {
+    fn add_reply(
+        &mut self,
+        cue: Option<usize>,
+        mut text: &[u8],
+        markers: &[String],
+        is_endless: bool,
+    ) {
+        let mut last = self.vocabulary.id(END_OF_TURN) as usize;
         let mut state = (cue.map_or(0, |cue| self.rank(cue)), None);
         while !text.is_empty() {
             let known_tokens = self.vocabulary.tokens.len();
@@ -80,9 +89,9 @@ impl Program {
                 false => (self.rank(token), None),
             };
             text = &text[length..];
+            last = if is_endless { token } else { last };
         }
-        let end = self.vocabulary.id(END_OF_TURN) as usize;
-        self.next.insert(state, end);
+        self.next.insert(state, last);
     }
 
     /// The token that `text` starts with in `state`, and its length. It is a new one where it can be.

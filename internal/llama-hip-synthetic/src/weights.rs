@@ -44,7 +44,7 @@ impl WeightType {
     }
 
     /// llama.cpp's number for a file whose matrices mostly have this type.
-    pub(super) fn file_type(self) -> u32 {
+    pub(crate) fn file_type(self) -> u32 {
         match self {
             Self::F32 | Self::I32 => 0,
             Self::F16 => 1,
@@ -97,13 +97,13 @@ pub struct Tensor {
     pub shape: Vec<usize>,
     /// How it is stored.
     pub kind: WeightType,
-    pub(super) mean: f32,
-    pub(super) deviation: f32,
-    pub(super) zero_rows: Range<usize>,
+    pub(crate) mean: f32,
+    pub(crate) deviation: f32,
+    pub(crate) zero_rows: Range<usize>,
     /// Given values, in place of random ones.
-    pub(super) values: Option<Vec<f32>>,
+    pub(crate) values: Option<Vec<f32>>,
     /// The tensor whose random values it has.
-    pub(super) copy_of: Option<String>,
+    pub(crate) copy_of: Option<String>,
 }
 
 impl Tensor {
@@ -113,7 +113,7 @@ impl Tensor {
     }
 
     /// Stores `value(row, column)` in single precision.
-    pub(super) fn set_values(&mut self, value: impl Fn(usize, usize) -> f32) {
+    pub fn set_values(&mut self, value: impl Fn(usize, usize) -> f32) {
         let columns = self.shape[0];
         let values = (0..self.rows() * columns).map(|at| value(at / columns, at % columns));
         (self.kind, self.values) = (WeightType::F32, Some(values.collect()));
@@ -134,11 +134,11 @@ impl Tensor {
         self.shape[0] / values * bytes
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.rows() * self.row_bytes()
     }
 
-    pub(super) fn write(&self, seed: u64, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn write(&self, seed: u64, out: &mut impl Write) -> io::Result<()> {
         if let Some(values) = &self.values {
             return values.iter().try_for_each(|&value| match self.kind {
                 WeightType::F16 => out.write_all(&f16::from_f32(value).to_le_bytes()),

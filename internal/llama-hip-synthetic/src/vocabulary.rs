@@ -4,7 +4,7 @@ use std::ops::Range;
 use super::Gguf;
 use crate::Rng;
 
-pub(super) const END_OF_TURN: &str = "<|im_end|>";
+pub(crate) const END_OF_TURN: &str = "<|im_end|>";
 const CONTROL_TOKENS: [&str; 3] = ["<|endoftext|>", "<|im_start|>", END_OF_TURN];
 const USER_DEFINED_TOKENS: [&str; 6] = [
     "<think>",
@@ -36,7 +36,7 @@ const WORDS: [&str; 18] = [
 ];
 
 /// GGUF's token types.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Kind {
     Normal = 1,
     Unknown = 2,
@@ -45,8 +45,8 @@ enum Kind {
     Byte = 6,
 }
 
-#[derive(Default)]
-pub(crate) struct Vocabulary {
+#[derive(Debug, Default)]
+pub struct Vocabulary {
     pub tokens: Vec<String>,
     /// Each joins a token and one more character.
     pub merges: Vec<(String, char)>,
@@ -110,32 +110,32 @@ impl Vocabulary {
     }
 
     /// The control tokens and the user-defined ones.
-    pub(super) fn markers(&self) -> Vec<String> {
+    pub(crate) fn markers(&self) -> Vec<String> {
         (self.tokens.iter().zip(&self.kinds))
             .filter(|(_, kind)| matches!(kind, Kind::Control | Kind::UserDefined))
             .map(|(token, _)| token.clone())
             .collect()
     }
 
-    pub(super) fn add_control_tokens(&mut self, spellings: &[String]) {
+    pub(crate) fn add_control_tokens(&mut self, spellings: &[String]) {
         for spelling in spellings {
             self.add_once(Kind::Control, spelling);
         }
     }
 
     /// Makes `word` one token wherever a prompt has it, and gives its id.
-    pub(super) fn add_cue(&mut self, word: &str) -> usize {
+    pub(crate) fn add_cue(&mut self, word: &str) -> usize {
         let id = self.add_once(Kind::UserDefined, word);
         assert!(self.kinds[id] != Kind::Normal, "{word:?} is a common word");
         id
     }
 
-    pub(super) fn has_piece(&self, bytes: &[u8]) -> bool {
+    pub(crate) fn has_piece(&self, bytes: &[u8]) -> bool {
         self.known.contains(&spell(bytes))
     }
 
     /// Gives the id of a byte-level token. No merge leads to a new one.
-    pub(super) fn add_piece(&mut self, bytes: &[u8]) -> usize {
+    pub(crate) fn add_piece(&mut self, bytes: &[u8]) -> usize {
         self.add_once(Kind::Normal, &spell(bytes))
     }
 

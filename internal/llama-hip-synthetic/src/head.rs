@@ -8,7 +8,7 @@ const OUTPUTS: [&str; 3] = ["attn_output", "ssm_out", "ffn_down"];
 
 impl Head {
     /// Changes the random weights of `model`'s file.
-    pub(super) fn set_weights(self, gguf: &mut Gguf, model: &Synthetic) {
+    pub(crate) fn set_weights(self, gguf: &mut Gguf, model: &Synthetic) {
         let Self::Known { accuracy, context } = self else {
             return;
         };
@@ -57,9 +57,10 @@ impl Synthetic {
     fn assistant(&self) -> Gguf {
         let own = Self {
             heads: Some(2),
+            width: 2 * self.width,
+            feed_forward: 32,
             ..self.clone()
-        }
-        .width(2 * self.width);
+        };
         let mut gguf = own.gguf();
         let unused = [".attn_k", ".attn_v"];
         (gguf.tensors).retain(|it| {

@@ -11,7 +11,7 @@ const STATE_SIZE: usize = 16;
 const STEP_RANK: usize = 32;
 const DELTA_HEAD: usize = 128;
 
-pub(super) struct Layout<'a> {
+pub(crate) struct Layout<'a> {
     pub model: &'a Synthetic,
     pub gguf: &'a mut Gguf,
 }
