@@ -17,8 +17,8 @@
 //! }
 //! ```
 //!
-//! The build finds the GPU, and compiles llama.cpp for it: with HIP where ROCm is installed, and else
-//! with Vulkan, which needs only the driver. `GGML_GPU_TARGETS=gfx1103` or `GGML_VULKAN=on` chooses
+//! The build finds the GPU, and gets llama.cpp for it: compiled with HIP where ROCm is installed, and else
+//! ready-built with Vulkan, which needs only the driver. `GGML_GPU_TARGETS=gfx1103` or `GGML_VULKAN=on` chooses
 //! instead; the `ggml-hip-sys` crate lists the build's variables. A GPU must pass a self-test before its
 //! first model. A model that cannot use one runs on the CPU, and [`Model::placement`] says why.
 //!
@@ -32,6 +32,7 @@
 //! | show pictures | [`Picture`], [`Message::picture`] |
 //! | embed and rerank texts | [`Model::embed`], [`Model::rerank`] |
 //! | read metadata, fetch by name | [`ModelInfo`], [`Source`] |
+//! | ship a program | `cargo build --release`, which gives one file; [`set_library_dir`] for an installer's layout |
 //! | serve many requests at once, or from async code | `Engine`, `Conversation` |
 //!
 //! # Features
@@ -121,7 +122,7 @@ pub use embed::{EmbedOptions, Embeddings, Ranking, RerankOptions, TextKind};
 pub use engine::{Conversation, Engine, EngineOptions, Response};
 pub use error::{CpuReason, Error, Fit, Result, Shortfall};
 pub use generate::{Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage};
-pub use ggml_hip_sys::LoadError;
+pub use ggml_hip_sys::{LoadError, set_library_dir};
 #[doc(inline)]
 pub use llama_hip_models::{
     FetchProgress, FetchStage, Found, GgufError, MetadataList, MetadataValue, ModelDefaults,

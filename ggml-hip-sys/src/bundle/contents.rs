@@ -17,7 +17,7 @@ use ggml_hip_layout::imports::{Closure, Library, Walk, system32};
 use ggml_hip_layout::manifest::{Cpu, Hip, Manifest, Rocm};
 use ggml_hip_layout::os::stem;
 use ggml_hip_layout::part::{self, BIN, HIP, Part, Role, VULKAN};
-use ggml_hip_layout::{Diagnostic, Os, folder, kernels};
+use ggml_hip_layout::{Diagnostic, Os, c_runtime, folder, kernels};
 use rocm_locate::Gfx;
 
 use super::licenses;
@@ -73,7 +73,7 @@ impl Contents {
             symbol_versions: BTreeSet::new(),
         };
         let os = Os::of_target(&contents.manifest.build.target);
-        let fallback = system_dirs(&contents.manifest.build.target);
+        let fallback = c_runtime::system_dirs(&contents.manifest.build.target);
         let walk = |roots: &[PathBuf], dirs: &[PathBuf]| {
             Walk::new(dirs)
                 .or_in(&fallback)
@@ -311,20 +311,4 @@ fn in_rocm_folder(library: &Library, os: Os, rocm_dirs: &[PathBuf]) -> PathBuf {
         .filter_map(|dir| library.path.strip_prefix(dir).ok());
     let deepest = below.max_by_key(|path| path.components().count());
     Path::new(os.rocm_folder()).join(deepest.unwrap_or(Path::new(&library.name)))
-}
-
-/// Where distributions keep a target's libraries, with Debian's folder for cross-compiling.
-fn system_dirs(target: &str) -> Vec<PathBuf> {
-    if Os::of_target(target) == Os::Windows {
-        return Vec::new();
-    }
-    let triplet = target.replace("-unknown", "");
-    [
-        &format!("/usr/lib/{triplet}"),
-        &format!("/usr/{triplet}/lib"),
-        "/usr/lib64",
-        "/usr/lib",
-    ]
-    .map(PathBuf::from)
-    .into()
 }

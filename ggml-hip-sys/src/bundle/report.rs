@@ -6,10 +6,10 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use ggml_hip_layout::Diagnostic;
 use ggml_hip_layout::error::{cannot_read, cannot_write};
 use ggml_hip_layout::files::{self, hex, slashed};
 use ggml_hip_layout::manifest::{Cpu, Hip, Manifest};
+use ggml_hip_layout::{Diagnostic, c_runtime};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -65,7 +65,7 @@ impl Report {
                 .unwrap_or_default(),
             build: contents.manifest,
             needs: Needs {
-                versions: newest(&contents.symbol_versions),
+                versions: c_runtime::newest(&contents.symbol_versions),
                 libraries: contents.system_libraries,
             },
             warnings: contents
@@ -212,37 +212,6 @@ fn section(
         writeln!(out, "  {line}")?;
     }
     Ok(())
-}
-
-/// From symbol versions such as `GLIBC_2.4` and `GLIBC_2.34`, the newest of each runtime library.
-pub(super) fn newest(symbol_versions: &BTreeSet<String>) -> BTreeMap<String, String> {
-    let newest_of = |library: &str| {
-        let versions = symbol_versions
-            .iter()
-            .filter_map(|name| name.strip_prefix(library)?.strip_prefix('_'));
-        // Packed relocations have a version with no number, which came with glibc 2.36.
-        let versions = versions.map(|version| {
-            if version == "ABI_DT_RELR" {
-                "2.36"
-            } else {
-                version
-            }
-        });
-        let numbered = versions.filter_map(|version| {
-            Some((
-                version
-                    .split('.')
-                    .map(|part| part.parse().ok())
-                    .collect::<Option<Vec<u32>>>()?,
-                version,
-            ))
-        });
-        Some((library.to_ascii_lowercase(), numbered.max()?.1.to_owned()))
-    };
-    ["GLIBC", "GLIBCXX", "CXXABI"]
-        .into_iter()
-        .filter_map(newest_of)
-        .collect()
 }
 
 fn hash(path: &Path) -> io::Result<(u64, String)> {

@@ -23,8 +23,10 @@ pub enum LoadErrorKind {
     Mismatch,
     /// The build needs instructions that this processor lacks.
     UnsupportedCpu,
-    /// An environment variable has a value that means nothing.
+    /// An environment variable has a value that means nothing, or a folder was named too late.
     Setting,
+    /// The program carries its libraries, and has no folder that it can safely unpack them into.
+    Unpacking,
 }
 
 impl LoadError {
@@ -64,7 +66,7 @@ impl LoadError {
             LoadErrorKind::NotFound,
             format!("llama.cpp's libraries are not in {}", searched.join(" or ")),
             format!(
-                "{rebuild}; to run it on another machine, copy the folder that `llama-hip bundle` makes"
+                "{rebuild}; a release build carries its libraries, and so does the folder that `llama-hip bundle` makes"
             ),
         )
     }

@@ -6,7 +6,7 @@ use ggml_hip_layout::binary::Binary;
 use ggml_hip_layout::imports::{Closure, Walk};
 use ggml_hip_layout::manifest::Manifest;
 use ggml_hip_layout::os::stem;
-use ggml_hip_layout::variable;
+use ggml_hip_layout::{Os, variable};
 use rocm_locate::Host;
 
 use super::error::{LoadError, LoadErrorKind, system_message};
@@ -76,10 +76,15 @@ pub(super) fn plan(dir: &Path, manifest: &Manifest, module: &Path) -> Result<Clo
         return Ok(recorded);
     }
     let report = Host::current().with_programs(false).locate();
-    let mut plans = report
-        .installs()
-        .iter()
-        .flat_map(|install| plan_with(install.library_dirs()));
+    let installed = report.installs().iter();
+    let installed = installed.map(|install| install.library_dirs().to_vec());
+    // On Windows the build put ROCm's DLLs beside ours, where an unpacked copy has none.
+    let staged_from = (manifest.hip().map(|(_, rocm)| rocm))
+        .filter(|rocm| rocm.library_dirs == [Path::new(".")])
+        .map(|rocm| vec![rocm.root.join(Os::HOST.rocm_folder())]);
+    let mut plans = installed
+        .chain(staged_from)
+        .flat_map(|dirs| plan_with(&dirs));
     Ok(plans.find(finds_rocm).unwrap_or(recorded))
 }
 

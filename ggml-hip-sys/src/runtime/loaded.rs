@@ -2,32 +2,34 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fmt, fs};
+use std::{fmt, fs};
 
 use ggml_hip_layout::manifest::{Build, Cpu, Hip, Manifest};
-use ggml_hip_layout::{Diagnostic, Os, folder, pin, usage};
+use ggml_hip_layout::{Diagnostic, Os, folder, pin};
 
+use super::embedded::Folder;
 use super::error::{LoadError, LoadErrorKind};
 use super::gpu::{self, Module, ModulePlan};
-use super::{core, cpu, headers, search};
+use super::search::{self, Search};
+use super::{core, cpu, headers};
 use crate::raw;
 
 /// llama.cpp, loaded with its CPU back end. It stays loaded until the process ends.
 pub struct Runtime {
     tables: core::Tables,
-    dir: PathBuf,
+    folder: Folder,
     manifest: Manifest,
     cpu_module: PathBuf,
-    /// Modules and the helper are opened late, so a folder in the cache must not be pruned.
-    _held: Option<fs::File>,
     gpu_plans: OnceLock<Vec<ModulePlan>>,
     gpu_modules: OnceLock<Vec<Module>>,
 }
 
 /// Loads llama.cpp on the first call, and gives every call the same result.
 ///
-/// The libraries come from `LLAMA_HIP_LIB_DIR`, else from beside the executable, else from the
-/// folder that the build made. No GPU module is loaded, and nothing is printed.
+/// The libraries come from `LLAMA_HIP_LIB_DIR`, else from the folder given to
+/// [`set_library_dir`](crate::set_library_dir), else from beside the executable, else from the folder
+/// that the build made. A program that carries them unpacks them if that is gone. No GPU module is
+/// loaded, and nothing is printed.
 pub fn runtime() -> Result<&'static Runtime, LoadError> {
     static RUNTIME: OnceLock<Result<Runtime, LoadError>> = OnceLock::new();
     RUNTIME
@@ -39,11 +41,9 @@ pub fn runtime() -> Result<&'static Runtime, LoadError> {
 impl Runtime {
     fn load() -> Result<Self, LoadError> {
         let record = search::embedded_record();
-        let (named, executable) = (env::var_os("LLAMA_HIP_LIB_DIR"), env::current_exe().ok());
-        let dir = search::library_dir(named.as_deref(), executable.as_deref(), record.as_ref())?;
-        let is_in_cache = |root: &&Path| root.join(usage::MADE_FROM).is_file();
-        let held = (dir.parent().filter(is_in_cache)).and_then(|root| usage::hold(root).ok());
-        let manifest = folder::read_manifest(&dir).map_err(LoadError::unloadable)?;
+        let found = Search::of_process(record.as_ref()).run()?;
+        let dir = &found.dir;
+        let manifest = folder::read_manifest(dir).map_err(LoadError::unloadable)?;
         if let Some(manifest) = &manifest {
             cpu::check(manifest.cpu())?;
         }
@@ -54,17 +54,16 @@ impl Runtime {
         // SAFETY: the folder is one that the build or the user chose, and no other thread can call
         // llama.cpp before this function returns.
         let (tables, version, cpu_module) = unsafe {
-            let (tables, version) = core::load(&dir, expected)?;
-            let cpu_module = cpu::load_best(&tables.shim, &dir, manifest.as_ref())?;
+            let (tables, version) = core::load(dir, expected)?;
+            let cpu_module = cpu::load_best(&tables.shim, dir, manifest.as_ref())?;
             (tables, version, cpu_module)
         };
-        let manifest = manifest.unwrap_or_else(|| describe_plain_folder(&dir, version));
+        let manifest = manifest.unwrap_or_else(|| describe_plain_folder(dir, version));
         Ok(Self {
             tables,
-            dir,
+            folder: found,
             manifest,
             cpu_module,
-            _held: held,
             gpu_plans: OnceLock::new(),
             gpu_modules: OnceLock::new(),
         })
@@ -82,7 +81,7 @@ impl Runtime {
 
     /// The folder that the libraries were loaded from.
     pub fn dir(&self) -> &Path {
-        &self.dir
+        &self.folder.dir
     }
 
     /// What that folder holds.
@@ -118,7 +117,7 @@ impl Runtime {
         feature: &str,
         bind: unsafe fn(libloading::Library) -> Result<Table, libloading::Error>,
     ) -> Result<Table, LoadError> {
-        let path = self.dir.join(Os::HOST.file_name(stem));
+        let path = self.dir().join(Os::HOST.file_name(stem));
         let unusable = |kind, problem| {
             let fix = format!("use libraries that this release built with its `{feature}` feature");
             LoadError::new(kind, format!("{} {problem}", path.display()), fix)
@@ -127,13 +126,13 @@ impl Runtime {
             return Err(unusable(LoadErrorKind::Unloadable, "is missing"));
         }
         // SAFETY: it is trusted as the core beside it is; the rest is passed on to the caller.
-        unsafe { bind(headers::open_matching(&self.dir, stem)?) }
+        unsafe { bind(headers::open_matching(self.dir(), stem)?) }
             .map_err(|_| unusable(LoadErrorKind::Mismatch, "is from another release"))
     }
 
     pub fn gpu_plans(&self) -> &[ModulePlan] {
         self.gpu_plans
-            .get_or_init(|| gpu::plan_all(&self.dir, &self.manifest))
+            .get_or_init(|| gpu::plan_all(self.dir(), &self.manifest))
     }
 
     /// What loading them gave, once that has finished.
@@ -160,7 +159,7 @@ impl fmt::Debug for Runtime {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Runtime")
-            .field("dir", &self.dir)
+            .field("dir", &self.dir())
             .field("manifest", &self.manifest)
             .finish_non_exhaustive()
     }

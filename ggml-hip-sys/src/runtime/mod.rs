@@ -5,14 +5,16 @@
 mod adapters;
 mod core;
 mod cpu;
+mod embedded;
 mod error;
 mod gpu;
 mod headers;
 mod hip;
 mod library;
 mod loaded;
+mod private;
 mod rocm;
-mod search;
+pub(crate) mod search;
 mod system;
 mod vulkan;
 
@@ -21,4 +23,5 @@ pub use self::error::{LoadError, LoadErrorKind};
 pub use self::gpu::{Module, ModulePlan};
 pub use self::loaded::{Runtime, runtime};
 pub use self::rocm::RocmLibrary;
+pub use self::search::set_library_dir;
 pub use self::system::{end_process, set_variable};

@@ -53,6 +53,9 @@ static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
 /// Also the program that the other tests run, for what it prints.
 #[test]
 fn the_libraries_load() {
+    if let Some(dir) = env::var_os("TEST_LIBRARY_DIR") {
+        crate::set_library_dir(dir).unwrap_or_else(|error| panic!("{:?}: {error}", error.kind()));
+    }
     let runtime = crate::runtime().unwrap_or_else(|error| panic!("{:?}: {error}", error.kind()));
     // SAFETY: no other test in this process calls llama.cpp.
     for module in unsafe { runtime.load_gpu_modules() } {
@@ -253,6 +256,24 @@ fn our_hip_runtime_loads_although_the_system_has_one_of_the_same_name() {
             &installed.rocm,
         );
     }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs the stand-ins")]
+fn a_program_names_its_folder_of_libraries_before_the_first_use() {
+    let installed = Installed::new(&Kernels::FLAT);
+    let (bin, root) = (installed.temp.path().join("bin"), installed.dir.parent());
+    link_program(&bin);
+    let relative = root.unwrap().strip_prefix(installed.temp.path()).unwrap();
+    let naming = |dir: &Path| run(command(&bin).env("TEST_LIBRARY_DIR", dir));
+    for dir in [&installed.dir, &Path::new("..").join(relative)] {
+        assert_rocm_is_from(&naming(dir), &installed.rocm);
+    }
+    assert_says(&naming(Path::new("lib")), &["NotFound", "are not in"]);
+
+    crate::runtime().unwrap();
+    let late = crate::set_library_dir(&installed.dir).unwrap_err();
+    assert_says(&late.to_string(), &["too late", "at the start of `main`"]);
 }
 
 #[test]

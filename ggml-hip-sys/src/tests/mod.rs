@@ -2,6 +2,7 @@
 
 #[cfg(feature = "bundle")]
 mod bundling;
+mod embedding;
 mod fixtures;
 mod loading;
 mod parsing;

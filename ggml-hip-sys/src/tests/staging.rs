@@ -132,7 +132,7 @@ fn builds_at_the_same_time_share_one_whole_folder() {
 }
 
 #[test]
-fn ready_built_libraries_may_be_named_as_users_type_them() {
+fn a_folder_of_libraries_may_be_named_as_users_type_them() {
     let windows = WindowsBuild::new(&Kernels::FLAT);
     let dir = windows.stage().unwrap().dir;
     let (bin, root) = (dir.display(), dir.parent().unwrap().display());
@@ -143,14 +143,14 @@ fn ready_built_libraries_may_be_named_as_users_type_them() {
         format!("{root}"),
     ] {
         assert_eq!(
-            assemble::prebuilt(typed.as_ref(), &windows.build.target)
+            assemble::named(typed.as_ref(), &windows.build.target)
                 .unwrap()
                 .dir,
             dir,
             "{typed}"
         );
     }
-    let error = assemble::prebuilt(&windows.sdk, &windows.build.target)
+    let error = assemble::named(&windows.sdk, &windows.build.target)
         .unwrap_err()
         .to_string();
     assert!(

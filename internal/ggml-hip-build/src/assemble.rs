@@ -149,8 +149,8 @@ pub fn run(inputs: &Inputs<'_>) -> Result<Staged, Diagnostic> {
     )
 }
 
-/// Records the ready-built libraries that `LLAMA_HIP_LIB_DIR` names.
-pub fn prebuilt(dir: &Path, target: &str) -> Result<Staged, Diagnostic> {
+/// Records the libraries that `LLAMA_HIP_LIB_DIR` names.
+pub fn named(dir: &Path, target: &str) -> Result<Staged, Diagnostic> {
     let os = Os::of_target(target);
     let dir = folder::named(dir.as_os_str(), os)?;
     let manifest = folder::read_manifest(&dir)?;

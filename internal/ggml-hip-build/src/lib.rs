@@ -1,5 +1,5 @@
-//! The build script of `ggml-hip-sys`, which holds the native sources. It builds llama.cpp into a
-//! per-user cache; `machine` has the steps in order, and docs/reference/building.md what a user sees of them.
+//! The build script of `ggml-hip-sys`, which holds the native sources. It puts llama.cpp, ready-built or
+//! compiled, into a per-user cache; `machine` has the steps in order, and docs/reference/building.md what a user sees of them.
 //!
 //! This crate is internal to the llama-hip family: any release may change it. Its modules are
 //! public for the family's tests and tasks.
@@ -11,6 +11,7 @@ mod blas;
 pub mod cache;
 mod cmake;
 pub mod cpu;
+pub mod embed;
 pub mod env;
 pub mod error;
 pub mod fetch;
@@ -25,6 +26,7 @@ mod native;
 pub mod part;
 pub mod pinned;
 pub mod plan;
+pub mod prebuilt;
 mod probe;
 pub mod settings;
 pub mod source;
@@ -34,6 +36,7 @@ pub mod tools;
 pub mod tree;
 pub mod upstream;
 mod vulkan;
+pub mod work;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -50,17 +53,21 @@ pub fn run() -> ExitCode {
 
     let env = env::Env::current();
     let rocm = rocm_locate::Host::current();
+    let target = target::Target::from_cargo(&env);
     let machine = machine::Machine {
         env: &env,
         rocm: &rocm,
-        studio: studio::Studio::find(&target::Target::from_cargo(&env)),
+        studio: studio::Studio::find(&target),
         cc: cc::Build::new(),
         jobserver: jobserver.as_ref(),
         features: cpu::detect(),
+        c_runtime: ggml_hip_layout::c_runtime::installed(&target.triple),
         tell: &log::tell_terminal,
         report_every: Duration::from_secs(30),
     };
-    let output = match machine.build() {
+    let included = Path::new(env.get("OUT_DIR").unwrap_or_default()).join(embed::FILE_NAME);
+    let include = |output: work::Output| tree::write(&included, &output.embedded).map(|()| output);
+    let output = match machine.build().and_then(include) {
         Ok(output) => output,
         Err(error) => {
             eprintln!("error: {error}");

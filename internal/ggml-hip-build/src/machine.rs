@@ -1,33 +1,29 @@
-//! The build from end to end: settings, tools, plans, libraries, and the run-time folder.
+//! The build up to its long steps: settings, ready-built parts, tools and plans. `work` does the rest.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use ggml_hip_layout::part::Role;
-use ggml_hip_layout::{Os, files, manifest, usage};
+use ggml_hip_layout::c_runtime::Versions;
 use rocm_locate::Host;
 
-use crate::assemble::{self, Staged};
 use crate::cache::Cache;
-use crate::cpu;
 use crate::env::Env;
-use crate::error::{Diagnostic, Result, is_interruption};
-use crate::headers;
+use crate::error::{Result, is_interruption};
 use crate::hip::{self, Decision, Hip};
 use crate::jobserver::Client;
-use crate::missing;
-use crate::native::{self, Builder};
+use crate::native::Builder;
+use crate::part::Part;
 use crate::plan::Plan;
+use crate::prebuilt::{Prebuilt, Ready, Wanted};
 use crate::probe::{self, Verdict};
-use crate::settings::{CpuMode, Mode, Settings};
+use crate::settings::{self, CpuMode, Mode, Settings};
 use crate::source::Source;
 use crate::studio::Studio;
 use crate::target::Target;
 use crate::tools::{self, Compilers, Finder};
 use crate::vulkan::{self, Vulkan};
-
-/// Where Linux's packages put programs. An installer on Windows changes `PATH` instead.
-const SYSTEM_PROGRAMS: [&str; 2] = ["/usr/bin", "/usr/local/bin"];
+use crate::work::{Output, Work};
+use crate::{assemble, cpu, embed, headers};
 
 /// Everything that the build learns from the machine.
 pub struct Machine<'a> {
@@ -38,124 +34,184 @@ pub struct Machine<'a> {
     pub cc: cc::Build,
     pub jobserver: Option<&'a Client>,
     pub features: cpu::Features,
+    pub c_runtime: Versions,
     /// Reaches the user while Cargo is hiding our output.
     pub tell: &'a dyn Fn(&str),
     /// How often a long build tells how far it is.
     pub report_every: Duration,
 }
 
-/// A build that has passed every quick check.
-pub struct Work<'a> {
-    builder: Builder<'a>,
+/// What is settled before any tool is looked for.
+struct Start {
+    target: Target,
     settings: Settings,
     decision: Decision,
-    pub core: Plan,
-    pub hip: Option<Plan>,
-    /// An error is why a module that was wanted, but not demanded, cannot be built.
-    vulkan: Option<Result<Vulkan>>,
-    /// Whether this machine has an AMD GPU that the program will go without, unless Vulkan serves it.
-    leaves_gpu_idle: bool,
-    warnings: Vec<String>,
-}
-
-#[derive(Debug, Default)]
-pub struct Output {
-    /// `None` where no libraries are built. The program then looks for them beside itself.
-    pub staged: Option<Staged>,
-    pub watched: Vec<PathBuf>,
-    pub warnings: Vec<String>,
+    cache: Cache,
+    source: Source,
+    ready_core: Option<Ready>,
 }
 
 impl<'a> Machine<'a> {
     pub fn build(&self) -> Result<Output> {
-        let target = Target::from_cargo(self.env);
-        if self.env.setting("DOCS_RS").is_some() {
+        let (env, target) = (self.env, Target::from_cargo(self.env));
+        if env.setting("DOCS_RS").is_some()
+            || settings::mode(env, "LLAMA_HIP_SKIP_BUILD")? == Mode::On
+        {
             return Ok(Output::default());
         }
-        target.check_c_runtime(self.env)?;
-        if let Some(folder) = self.env.folder_setting("LLAMA_HIP_LIB_DIR")? {
+        target.check_c_runtime(env)?;
+        if let Some(folder) = env.folder_setting("LLAMA_HIP_LIB_DIR")? {
+            let staged = assemble::named(&folder, &target.triple)?;
+            // Not by default: whoever names a folder may mean to replace its files.
+            let embedded = match settings::mode(env, embed::VARIABLE)? {
+                Mode::On => embed::of_named(&staged.dir)?,
+                Mode::Auto | Mode::Off => Vec::new(),
+            };
             return Ok(Output {
-                staged: Some(assemble::prebuilt(&folder, &target.triple)?),
+                watched: Vec::from_iter((!embedded.is_empty()).then(|| staged.dir.clone())),
+                staged: Some(staged),
+                embedded,
                 ..Output::default()
             });
         }
-        if target.is_msvc() && !target.host_is_windows() {
-            // `cargo check` must work here. This fails only if HIP was demanded.
-            hip::decide(&Settings::read(self.env)?, &target, self.rocm)?;
+
+        let prebuilt = Prebuilt::open(env, &self.c_runtime, self.tell)?;
+        let start = self.start(&prebuilt)?;
+        let output = if start.ready_core.is_none() && target.is_msvc() && !target.host_is_windows()
+        {
+            // `cargo check` must work here.
             let warning = format!(
                 "llama.cpp for {} can only be compiled on Windows, so the program will need its DLLs \
                  beside it or in LLAMA_HIP_LIB_DIR",
                 target.triple
             );
-            return Ok(Output {
+            Ok(Output {
                 warnings: vec![warning],
                 ..Output::default()
-            });
-        }
-        self.prepare()?.finish()
+            })
+        } else {
+            self.plan(start, &prebuilt).and_then(Work::finish)
+        };
+        let mut output = output.map_err(|error| prebuilt.explain(error))?;
+        output.warnings.extend(prebuilt.notes());
+        Ok(output)
     }
 
     /// Does all that takes seconds, so that a mistake is not reported after minutes of compiling.
     pub fn prepare(&self) -> Result<Work<'a>> {
-        let env = self.env;
-        let target = Target::from_cargo(env);
-        let mut settings = Settings::read(env)?;
-        if !target.has_host_processor() {
-            settings.cpu = CpuMode::Portable;
-        }
-        let mut decision = hip::decide(&settings, &target, self.rocm)?;
+        let prebuilt = Prebuilt::open(self.env, &self.c_runtime, self.tell)?;
+        self.plan(self.start(&prebuilt)?, &prebuilt)
+    }
 
-        let cargo = |name| Path::new(env.get(name).unwrap_or_default());
-        let crate_dir = cargo("CARGO_MANIFEST_DIR");
-        let cache = Cache::locate(env)?;
+    fn cargo_folder(&self, variable: &str) -> &'a Path {
+        Path::new(self.env.get(variable).unwrap_or_default())
+    }
+
+    fn start(&self, prebuilt: &Prebuilt<'_>) -> Result<Start> {
+        let target = Target::from_cargo(self.env);
+        let mut settings = Settings::read(self.env)?;
+        if !target.has_host_processor() {
+            settings.cpu = Some(CpuMode::Portable);
+        }
+        let decision = hip::decide(&settings, &target, self.rocm)?;
+        let cache = Cache::locate(self.env)?;
+        let source = Source::choose(self.env, self.cargo_folder("CARGO_MANIFEST_DIR"))?;
+        let wanted = Wanted {
+            target: &target,
+            settings: &settings,
+            source: &source,
+            cache: &cache,
+        };
+        Ok(Start {
+            ready_core: prebuilt.needed(Part::CORE, &wanted)?,
+            target,
+            settings,
+            decision,
+            cache,
+            source,
+        })
+    }
+
+    fn plan(&self, start: Start, prebuilt: &Prebuilt<'_>) -> Result<Work<'a>> {
+        let Start {
+            target,
+            settings,
+            mut decision,
+            cache,
+            source,
+            ready_core,
+        } = start;
+        let (env, studio) = (self.env, self.studio.as_ref());
+        let embeds = embed::is_wanted(env)?;
         let finder = self.finder(&cache, decision.hip());
-        let drivers = finder.drivers();
-        let packages = self.rocm.package_manager();
-        let compilers = finder.compilers(&target, &self.cc).map_err(|mut missing| {
-            missing.extend(drivers.clone().err().into_iter().flatten());
-            missing::explain(&missing, &target, packages)
-        })?;
-        let warnings = finder.passed_over();
-        warnings.iter().for_each(|warning| (self.tell)(warning));
-        let mut core = Plan::core(
-            env,
-            &target,
-            &settings,
-            &compilers,
-            &self.features,
-            self.studio.as_ref(),
-        )?;
-        core.headers = Some(headers::hash(crate_dir));
-        let source = Source::choose(env, crate_dir)?;
         let builder = Builder {
             env,
             cache,
             target,
             source,
-            crate_dir,
-            download_from: cargo("OUT_DIR"),
-            drivers,
+            crate_dir: self.cargo_folder("CARGO_MANIFEST_DIR"),
+            download_from: self.cargo_folder("OUT_DIR"),
+            drivers: finder.drivers(),
             jobserver: self.jobserver,
-            packages,
+            packages: self.rocm.package_manager(),
             tell: self.tell,
             report_every: self.report_every,
         };
-        let hip = decision
-            .hip()
-            .map(|hip| self.working_plan(&builder, hip, &settings, &compilers));
+        // Their lack is an error only for a part that is compiled.
+        let compilers = finder.compilers(&builder.target, &self.cc);
+        let compilers = builder.require(compilers.map_err(|mut missing| {
+            missing.extend(builder.drivers.clone().err().into_iter().flatten());
+            missing
+        }));
+        let mut warnings = finder.passed_over();
+        warnings.iter().for_each(|warning| (self.tell)(warning));
+
+        let core = ready_core.is_none().then(|| {
+            let (target, compilers) = (&builder.target, compilers.clone()?);
+            let mut core = Plan::core(env, target, &settings, &compilers, &self.features, studio)?;
+            core.headers = Some(headers::hash(builder.crate_dir));
+            Result::<_>::Ok(core)
+        });
+        let core = core.transpose()?;
+
+        let hip = decision.hip().map(|hip| {
+            let plan = self.working_plan(&builder, hip, &settings, &compilers.clone()?)?;
+            if core.is_none() && !builder.has_built(&plan)? {
+                builder.require(builder.drivers.clone())?;
+            }
+            Ok(plan)
+        });
         let hip = match hip.transpose() {
             // A ROCm that nobody asked for, and that cannot compile for this GPU, is as good as none.
             Err(why) if !is_interruption(&why) && hip::demand(&settings, self.rocm)?.is_none() => {
+                if core.is_none() {
+                    let words = format!("ROCm is installed, but HIP is left out: {why}");
+                    (self.tell)(&words);
+                    warnings.push(words);
+                }
                 decision = Decision::skip(why);
                 None
             }
             hip => hip?,
         };
-        let vulkan =
-            vulkan::is_wanted(&settings, &builder.target, self.rocm, hip.is_some()).then(|| {
-                let studio = self.studio.as_ref();
-                Vulkan::plan(&builder, &finder, &self.cc, &settings, &compilers, studio)
-            });
+
+        let wanted = Wanted {
+            target: &builder.target,
+            settings: &settings,
+            source: &builder.source,
+            cache: &builder.cache,
+        };
+        let needs_vulkan = vulkan::is_wanted(&settings, &builder.target, self.rocm, hip.is_some());
+        let could_fall_back = |hip: &Hip| hip.targets.iter().any(vulkan::serves);
+        let ready_vulkan = if needs_vulkan {
+            prebuilt.needed(Part::VULKAN, &wanted)?
+        } else if settings.vulkan == Mode::Auto && decision.hip().is_some_and(could_fall_back) {
+            prebuilt.fallback(&wanted)?
+        } else {
+            None
+        };
+        let vulkan = (needs_vulkan && ready_vulkan.is_none())
+            .then(|| Vulkan::plan(&builder, &finder, &self.cc, &settings, &compilers?, studio));
         if let Some(Err(why)) = &vulkan
             && (settings.vulkan == Mode::On || is_interruption(why))
         {
@@ -169,9 +225,12 @@ impl<'a> Machine<'a> {
             builder,
             settings,
             decision,
+            ready_core,
+            ready_vulkan,
             core,
             hip,
             vulkan,
+            embeds,
             leaves_gpu_idle,
             warnings,
         })
@@ -234,113 +293,5 @@ impl<'a> Machine<'a> {
             }
         }
         Err(error)
-    }
-}
-
-impl Work<'_> {
-    fn finish(mut self) -> Result<Output> {
-        let mut built = Vec::new();
-        for plan in [&self.core].into_iter().chain(&self.hip) {
-            built.push((plan.clone(), self.builder.provide(plan)?));
-        }
-        let vulkan = self.vulkan.take();
-        let vulkan = vulkan.map(|vulkan| vulkan?.provide(&self.builder));
-        let mut warnings = std::mem::take(&mut self.warnings);
-        let lacks_vulkan = matches!(vulkan, Some(Err(_)));
-        match vulkan.transpose() {
-            Ok(Some(module)) => built.push(module),
-            Err(why) if self.settings.vulkan == Mode::On || is_interruption(&why) => {
-                return Err(why);
-            }
-            none => warnings.extend(self.explain_cpu(none.err())),
-        }
-
-        let Builder {
-            env,
-            cache,
-            target,
-            source,
-            crate_dir,
-            ..
-        } = &self.builder;
-        let os = Os::of_target(&target.triple);
-        let mut products = Vec::new();
-        for (plan, entry) in &built {
-            for file in files::list(&entry.0) {
-                let name = files::file_name(&file);
-                let role = plan
-                    .products
-                    .get(&name)
-                    .cloned()
-                    .or_else(|| Role::of_library(&name, os));
-                products.extend(role.map(|role| (file, role)));
-            }
-        }
-        let staged = assemble::run(&assemble::Inputs {
-            folders: &cache.root().join(usage::RUN),
-            products,
-            source: &source.licensed_folder(env, cache)?,
-            build: self.record(built.iter().map(|(plan, _)| plan)),
-        })?;
-
-        let mut watched = source.watched();
-        watched.push(crate_dir.join(native::FOLDER));
-        if lacks_vulkan {
-            // So that the next build notices a tool that has been installed since.
-            env.setting("PATH");
-            watched.extend(SYSTEM_PROGRAMS.map(PathBuf::from));
-        }
-        // Cargo would rerun the build every time for a path that is not there.
-        watched.retain(|path| path.exists());
-        if let Some(hip) = self.decision.hip() {
-            watched.extend(hip.install.version_file().map(Path::to_owned));
-            warnings.extend(hip.warnings());
-        }
-        Ok(Output {
-            staged: Some(staged),
-            watched,
-            warnings,
-        })
-    }
-
-    /// Records why there is no Vulkan module either. Tells the user if that leaves a GPU here idle,
-    /// and returns the same words for Cargo, which shows them only for a crate in the workspace.
-    fn explain_cpu(&mut self, vulkan_failure: Option<Diagnostic>) -> Option<String> {
-        let Decision::Skip(why) = &mut self.decision else {
-            return None;
-        };
-        if let Some(Diagnostic { cause, fix, .. }) = vulkan_failure {
-            why.cause += &format!("; and the Vulkan module could not be built: {cause}");
-            why.fix = format!("for Vulkan, {fix}; then build again\nfor HIP, {}", why.fix);
-        }
-        let words =
-            format!("this machine has an AMD GPU, but the program will run on the CPU: {why}");
-        self.leaves_gpu_idle
-            .then_some(words)
-            .inspect(|words| (self.builder.tell)(words))
-    }
-
-    fn record<'p>(&self, plans: impl Iterator<Item = &'p Plan> + Clone) -> manifest::Build {
-        let features = cpu::required(&self.core.options)
-            .into_iter()
-            .map(str::to_owned)
-            .collect();
-        manifest::Build {
-            llama_cpp: self.builder.source.version(),
-            target: self.builder.target.triple.clone(),
-            cpu: match self.settings.cpu {
-                CpuMode::Native => manifest::Cpu::Native { features },
-                CpuMode::Portable => manifest::Cpu::Portable,
-            },
-            hip: match &self.decision {
-                Decision::Build(hip) => hip.record(),
-                Decision::Skip(why) => manifest::Hip::Absent {
-                    reason: why.cause.clone(),
-                    fix: why.fix.clone(),
-                },
-            },
-            flags: plans.clone().flat_map(Plan::flags).collect(),
-            compilers: plans.flat_map(|plan| plan.compilers.clone()).collect(),
-        }
     }
 }

@@ -137,17 +137,17 @@ impl Plan {
         plan.sources.extend(["extras", "self-test", "shim", "wrap"]);
         plan.compile_for(env, target, compilers)?;
         match settings.cpu {
-            CpuMode::Native => plan.options.extend(cpu::native_options(target, features)),
-            CpuMode::Portable => plan.define("GGML_CPU_ALL_VARIANTS", "ON"),
+            None | Some(CpuMode::Native) => {
+                plan.options.extend(cpu::native_options(target, features))
+            }
+            Some(CpuMode::Portable) => plan.define("GGML_CPU_ALL_VARIANTS", "ON"),
         }
         plan.products = CORE.map(|name| (target.library(name), Role::Core)).into();
         plan.products
             .insert(target.program(QUALIFIER), Role::OnDemand);
-        for (feature, library) in EXTRAS {
-            if env.get(feature).is_some() {
-                plan.extras.push(library);
-                (plan.products).insert(target.library(library), Role::OnDemand);
-            }
+        for library in extras(env) {
+            plan.extras.push(library);
+            (plan.products).insert(target.library(library), Role::OnDemand);
         }
         plan.apply(&settings.cmake);
         Ok(plan)
@@ -260,6 +260,11 @@ impl Plan {
         env.prepend("PATH", self.folders.iter().cloned());
         env
     }
+}
+
+/// The libraries that this build's features add to the core.
+pub fn extras(env: &Env) -> impl Iterator<Item = &'static str> {
+    (EXTRAS.into_iter()).filter_map(|(feature, library)| env.get(feature).map(|_| library))
 }
 
 pub fn arguments(options: &Options) -> Vec<String> {

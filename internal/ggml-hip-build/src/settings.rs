@@ -8,7 +8,7 @@ use crate::error::{Diagnostic, Result};
 /// CMake definitions, by name.
 pub type Options = BTreeMap<String, String>;
 
-/// Whether a GPU module is built.
+/// Whether something is done, such as building a GPU module.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Auto,
@@ -34,20 +34,16 @@ pub struct Settings {
     pub hip: Mode,
     pub vulkan: Mode,
     pub blas: BlasMode,
-    pub cpu: CpuMode,
+    /// `None` leaves it to the build.
+    pub cpu: Option<CpuMode>,
+    pub prebuilt: Mode,
     pub cmake: Options,
 }
 
 impl Settings {
     pub fn read(env: &Env) -> Result<Self> {
         let word = |name| env.setting(name).map(|value| value.to_ascii_lowercase());
-        let mode = |name| match word(name).as_deref() {
-            None | Some("auto") => Ok(Mode::Auto),
-            Some("on" | "1" | "true" | "yes") => Ok(Mode::On),
-            Some("off" | "0" | "false" | "no") => Ok(Mode::Off),
-            Some(other) => Err(unknown(name, other, "auto, on or off")),
-        };
-        let (hip, vulkan) = (mode("GGML_HIP")?, mode("GGML_VULKAN")?);
+        let (hip, vulkan) = (mode(env, "GGML_HIP")?, mode(env, "GGML_VULKAN")?);
         let blas = match word("GGML_HIP_BLAS").as_deref() {
             None | Some("auto") => BlasMode::Auto,
             Some("rocblas" | "hipblas") => BlasMode::Rocblas,
@@ -55,8 +51,9 @@ impl Settings {
             Some(other) => return Err(unknown("GGML_HIP_BLAS", other, "auto, rocblas or builtin")),
         };
         let cpu = match word("GGML_CPU").as_deref() {
-            None | Some("native") => CpuMode::Native,
-            Some("portable") => CpuMode::Portable,
+            None => None,
+            Some("native") => Some(CpuMode::Native),
+            Some("portable") => Some(CpuMode::Portable),
             Some(other) => return Err(unknown("GGML_CPU", other, "native or portable")),
         };
         let cmake = definitions(&env.setting("GGML_CMAKE_ARGS").unwrap_or_default())?;
@@ -65,8 +62,19 @@ impl Settings {
             vulkan,
             blas,
             cpu,
+            prebuilt: mode(env, "GGML_PREBUILT")?,
             cmake,
         })
+    }
+}
+
+pub fn mode(env: &Env, name: &str) -> Result<Mode> {
+    let word = env.setting(name).map(|value| value.to_ascii_lowercase());
+    match word.as_deref() {
+        None | Some("auto") => Ok(Mode::Auto),
+        Some("on" | "1" | "true" | "yes") => Ok(Mode::On),
+        Some("off" | "0" | "false" | "no") => Ok(Mode::Off),
+        Some(other) => Err(unknown(name, other, "auto, on or off")),
     }
 }
 

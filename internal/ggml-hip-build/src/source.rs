@@ -93,11 +93,14 @@ impl Source {
 
     /// A copy to take licence texts from, without the cost of verifying all of it.
     pub fn licensed_folder(&self, env: &Env, cache: &Cache) -> Result<PathBuf> {
-        let folder = cache.hold("src", &self.name());
-        if folder.join("LICENSE").is_file() {
-            Ok(folder)
-        } else {
-            Ok(self.provide(env, cache)?.folder)
+        let own = match self {
+            Self::Pinned { copy } => copy,
+            Self::Own(tree) => tree.root(),
+        };
+        let mut folders = [cache.hold("src", &self.name()), own.to_owned()].into_iter();
+        match folders.find(|folder| folder.join("LICENSE").is_file()) {
+            Some(folder) => Ok(folder),
+            None => Ok(self.provide(env, cache)?.folder),
         }
     }
 

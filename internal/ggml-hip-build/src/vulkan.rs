@@ -31,13 +31,15 @@ void main() {
 }
 ";
 
-/// Whether the build is to have the module. `has_hip` says whether it has HIP's.
+/// No Vulkan driver serves the Instinct cards, which have no graphics.
+pub fn serves(gpu: &Gfx) -> bool {
+    !gpu.architecture()
+        .is_some_and(|name| name.starts_with("CDNA"))
+}
+
+/// Whether the build is to have the module, even if that means compiling it. `has_hip` says whether it has HIP's.
 pub fn is_wanted(settings: &Settings, target: &Target, host: &Host, has_hip: bool) -> bool {
-    // No Vulkan driver serves the Instinct cards, which have no graphics.
-    let is_served = |gpu: &Gpu| {
-        let architecture = gpu.gfx().and_then(Gfx::architecture);
-        gpu.is_visible() && !architecture.is_some_and(|name| name.starts_with("CDNA"))
-    };
+    let is_served = |gpu: &Gpu| gpu.is_visible() && gpu.gfx().is_none_or(serves);
     match settings.vulkan {
         Mode::On => true,
         Mode::Off => false,

@@ -29,6 +29,8 @@ pub struct Binary {
     pub search_dirs: Vec<PathBuf>,
     /// The symbol versions that it needs, such as `GLIBC_2.34`.
     pub symbol_versions: Vec<String>,
+    /// The symbol versions that it offers.
+    pub defined_versions: Vec<String>,
 }
 
 impl Binary {
@@ -53,6 +55,7 @@ impl Binary {
             delayed_imports: Vec::new(),
             search_dirs: Vec::new(),
             symbol_versions: Vec::new(),
+            defined_versions: Vec::new(),
         }
     }
 
@@ -94,6 +97,15 @@ impl Binary {
                     binary
                         .symbol_versions
                         .push(text(version.name(endian, strings)?));
+                }
+            }
+        }
+        if let Some((mut versions, strings)) = sections.gnu_verdef(endian, data)? {
+            let strings = sections.strings(endian, data, strings)?;
+            while let Some((_, mut names)) = versions.next()? {
+                if let Some(name) = names.next()? {
+                    let name = text(name.name(endian, strings)?);
+                    binary.defined_versions.push(name);
                 }
             }
         }

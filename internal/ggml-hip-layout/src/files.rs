@@ -116,7 +116,11 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
-fn replace(to: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Diagnostic> {
+/// Has `fill` make a file aside, and puts that in the place of `to`.
+pub(crate) fn replace(
+    to: &Path,
+    fill: impl FnOnce(&Path) -> io::Result<()>,
+) -> Result<(), Diagnostic> {
     let beside = |extension| to.with_file_name(format!(".{}.{extension}", file_name(to)));
     let (part, old) = (beside("part"), beside("old"));
     let remove_leftovers = || [&part, &old].map(|path| fs::remove_file(path).is_ok());

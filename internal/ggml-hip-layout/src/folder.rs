@@ -8,30 +8,47 @@ use crate::Diagnostic;
 use crate::error::{cannot_read, cannot_write, damaged};
 use crate::manifest::{self, Manifest};
 use crate::os::{CORE, Os, SHIM};
-use crate::part::{Part, Role};
+use crate::part::{BIN, Part, Role};
 use crate::{files, variable};
 
 pub fn holds_libraries(dir: &Path, os: Os) -> bool {
     dir.join(os.file_name(SHIM)).is_file()
 }
 
+/// `dir` or its `bin`, whichever holds the libraries.
+pub fn within(dir: &Path, os: Os) -> Option<PathBuf> {
+    [dir.to_owned(), dir.join(BIN)]
+        .into_iter()
+        .find(|candidate| holds_libraries(candidate, os))
+}
+
+/// A path that a program names. A relative one starts at the executable's folder.
+pub fn from_program(path: &Path) -> Result<PathBuf, Diagnostic> {
+    if path.is_absolute() {
+        return Ok(path.to_owned());
+    }
+    let full = std::env::current_exe()
+        .and_then(|program| std::path::absolute(program.with_file_name("").join(path)));
+    full.map_err(|error| {
+        let cause = format!("cannot find this program's file: {error}");
+        Diagnostic::new(cause, "name the folder by its full path").with_source(error)
+    })
+}
+
 /// The folder that a value of `LLAMA_HIP_LIB_DIR` means, which may be a bundle or its `bin`.
 pub fn named(value: &OsStr, os: Os) -> Result<PathBuf, Diagnostic> {
     let dir = variable::folder(value, None).unwrap_or_default();
     let dir = std::path::absolute(&dir).unwrap_or(dir);
-    [dir.clone(), dir.join("bin")]
-        .into_iter()
-        .find(|candidate| holds_libraries(candidate, os))
-        .ok_or_else(|| {
-            Diagnostic::new(
-                format!(
-                    "LLAMA_HIP_LIB_DIR is {}, which does not hold {}",
-                    dir.display(),
-                    os.file_name(SHIM)
-                ),
-                "unset it, or set it to the folder of a bundle or of another build's libraries",
-            )
-        })
+    within(&dir, os).ok_or_else(|| {
+        Diagnostic::new(
+            format!(
+                "LLAMA_HIP_LIB_DIR is {}, which does not hold {}",
+                dir.display(),
+                os.file_name(SHIM)
+            ),
+            "unset it, or set it to the folder of a bundle or of another build's libraries",
+        )
+    })
 }
 
 pub fn read_manifest(dir: &Path) -> Result<Option<Manifest>, Diagnostic> {

@@ -9,6 +9,7 @@
 )]
 
 pub mod binary;
+pub mod c_runtime;
 pub mod cache;
 pub mod error;
 pub mod files;
@@ -17,11 +18,15 @@ pub mod imports;
 pub mod kernels;
 pub mod manifest;
 pub mod os;
+#[cfg(feature = "pack")]
+pub mod pack;
 pub mod part;
 pub mod pin;
 pub mod record;
 pub mod scratch;
 pub mod text;
+#[cfg(feature = "pack")]
+pub mod unpack;
 pub mod usage;
 pub mod variable;
 pub mod version;

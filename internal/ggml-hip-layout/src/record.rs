@@ -13,7 +13,7 @@ pub const MARKER: &str = "llama-hip build record 1:";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
     pub dir: PathBuf,
-    /// `None` if the libraries were given ready-built, with no manifest.
+    /// `None` if the libraries were in a named folder with no manifest.
     pub manifest: Option<Manifest>,
 }
 

@@ -66,6 +66,9 @@ fn cargo_is_told_to_watch_settings_but_not_path_or_anything_new() {
         "LLAMA_CPP_SRC",
         "LLAMA_HIP_CACHE",
         "LLAMA_HIP_LIB_DIR",
+        "LLAMA_HIP_EMBED",
+        "LLAMA_HIP_SKIP_BUILD",
+        "GGML_PREBUILT",
         "CXX",
     ] {
         assert!(env.watched().contains(name), "{name}");

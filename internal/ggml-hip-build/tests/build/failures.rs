@@ -182,8 +182,12 @@ fn a_cross_build_never_uses_the_hosts_rocm() {
 }
 
 #[test]
-fn documentation_and_checks_for_windows_do_no_native_work() {
-    for (name, value) in [("DOCS_RS", "1"), ("TARGET", WINDOWS)] {
+fn documentation_a_skipped_build_and_checks_for_windows_do_no_native_work() {
+    for (name, value) in [
+        ("DOCS_RS", "1"),
+        ("LLAMA_HIP_SKIP_BUILD", "\"1\" "),
+        ("TARGET", WINDOWS),
+    ] {
         let mut sandbox = Sandbox::new();
         assert!(
             sandbox
@@ -199,7 +203,7 @@ fn documentation_and_checks_for_windows_do_no_native_work() {
 }
 
 #[test]
-fn ready_built_libraries_skip_the_build() {
+fn a_named_folder_of_libraries_skips_the_build() {
     let mut sandbox = Sandbox::new();
     sandbox
         .set("LLAMA_HIP_LIB_DIR", sandbox.path("ready"))

@@ -5,9 +5,11 @@ mod stand_in;
 
 mod blas;
 mod cache;
+mod embedding;
 mod failures;
 mod installs;
 mod plans;
+mod prebuilt;
 mod sandbox;
 mod settings;
 mod sources;

@@ -16,7 +16,7 @@ use crate::sandbox::{HASWELL, LINUX, Sandbox};
 fn plans(sandbox: &Sandbox) -> Result<(Plan, Option<Plan>)> {
     sandbox.with_machine(&sandbox.env(), |machine| {
         let work = machine.prepare()?;
-        Ok((work.core, work.hip))
+        Ok((work.core.unwrap(), work.hip))
     })
 }
 

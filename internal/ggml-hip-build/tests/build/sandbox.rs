@@ -12,9 +12,10 @@ use std::time::Duration;
 use ggml_hip_build::env::Env;
 use ggml_hip_build::error::Result;
 use ggml_hip_build::jobserver::Client;
-use ggml_hip_build::machine::{Machine, Output};
+use ggml_hip_build::machine::Machine;
 use ggml_hip_build::studio::{Sdk, Studio};
 use ggml_hip_build::tree;
+use ggml_hip_build::work::Output;
 use ggml_hip_layout::manifest::Manifest;
 use rocm_locate::{Host, Os};
 use tempfile::TempDir;
@@ -210,6 +211,7 @@ impl Sandbox {
             cc,
             jobserver: self.jobserver.as_ref(),
             features: HASWELL.to_vec(),
+            c_runtime: [("glibc".to_owned(), "2.36".to_owned())].into(),
             tell: &|line| self.told.lock().unwrap().push(line.to_owned()),
             report_every: self.report_every,
         })

@@ -29,7 +29,7 @@ fn case_spaces_and_quotes_do_not_matter() {
     );
     assert_eq!(
         Settings::read(&env("GGML_CPU", "Portable ")).unwrap().cpu,
-        CpuMode::Portable
+        Some(CpuMode::Portable)
     );
     for (value, mode) in [
         ("", BlasMode::Auto),

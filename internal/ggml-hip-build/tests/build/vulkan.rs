@@ -9,7 +9,7 @@ use ggml_hip_build::pinned::Pinned;
 use crate::installs::DEBIAN;
 use crate::sandbox::Sandbox;
 
-const PHOENIX: &str = "0x15bf";
+pub const PHOENIX: &str = "0x15bf";
 const POLARIS: &str = "0x67df";
 const INSTINCT: &str = "0x740f";
 
@@ -23,7 +23,7 @@ static CRATES: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// `card` is a PCI device id. Cargo has no network.
-fn machine(mut sandbox: Sandbox, card: Option<&str>, tools: &[&str]) -> Sandbox {
+pub fn machine(mut sandbox: Sandbox, card: Option<&str>, tools: &[&str]) -> Sandbox {
     sandbox.write("sys/bus/pci/devices/.empty", "");
     for (file, value) in card.map_or(vec![], |id| {
         vec![("vendor", "0x1002"), ("class", "0x030000"), ("device", id)]
@@ -42,7 +42,7 @@ fn machine(mut sandbox: Sandbox, card: Option<&str>, tools: &[&str]) -> Sandbox 
 }
 
 /// The parts that have been configured, in order.
-fn parts(sandbox: &Sandbox) -> String {
+pub fn parts(sandbox: &Sandbox) -> String {
     let part = |call: &String| {
         let rest = call.split_once("-DLLAMA_HIP_PART=").unwrap().1;
         rest.split(' ').next().unwrap().to_owned()
