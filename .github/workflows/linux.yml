@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, cargo xtask vulkan, cargo xtask bundle builtin]
+        command: [.ci/run, cargo xtask vulkan, cargo xtask prebuilt, cargo xtask bundle builtin]
     container:
       image: rust:1-bookworm
       # The chroots mount /proc and /dev.
@@ -33,6 +33,6 @@ jobs:
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           apt-get update
-          apt-get install --yes --no-install-recommends debootstrap npm python3-pip python3-venv
+          apt-get install --yes --no-install-recommends debootstrap npm python3-pip python3-venv zstd
           rustup component add clippy rustfmt
       - run: ${{ matrix.command }}

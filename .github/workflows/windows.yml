@@ -42,6 +42,7 @@ jobs:
         run: cargo xtask demo
 
       - name: Run a bundle, which must hold the module
+        shell: pwsh
         env:
           MODULE: ${{ matrix.module }}
         run: |

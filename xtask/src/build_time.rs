@@ -125,7 +125,10 @@ impl Builds {
         )?;
         // What comes before the part is not timed: the Rust side, and then the core.
         let (mut before, timed) = match part {
-            Part::Core => (self.check("DOCS_RS", "1"), self.check("GGML_HIP", "off")),
+            Part::Core => (
+                self.check("LLAMA_HIP_SKIP_BUILD", "1"),
+                self.check("GGML_HIP", "off"),
+            ),
             Part::Hip => (self.check("GGML_HIP", "off"), self.check("GGML_HIP", "on")),
         };
         util::run(&mut before)?;
@@ -175,7 +178,7 @@ impl Builds {
 }
 
 /// Runs the commands, and returns the user and system time of all the processes that they start.
-fn cpu_minutes(what: &str, commands: &mut [Command]) -> Result<f64> {
+pub fn cpu_minutes(what: &str, commands: &mut [Command]) -> Result<f64> {
     eprintln!("Building {what}");
     let before = ticks_of_children()?;
     commands.iter_mut().try_for_each(util::run)?;

@@ -7,6 +7,7 @@ mod build_time;
 mod compare;
 mod debian;
 mod demo;
+mod dist;
 mod emulated;
 mod interrupt;
 mod module;
@@ -49,8 +50,9 @@ enum Task {
     BuildTime(build_time::Args),
     Bindings(bindings::Args),
     Pin(pin::Args),
-    /// Package the crates for publishing, with llama.cpp inside.
-    Package,
+    Dist(dist::Args),
+    /// Build a project from `dist`'s crates in a root with only Rust, and ship it as one file (needs root).
+    Prebuilt,
     /// Build and run projects outside the checkout, from the packaged crates and from a git URL.
     Projects,
     /// Build for gfx1103 with real ROCm: the machine's, else Debian's in a chroot (needs root).
@@ -94,7 +96,8 @@ fn main() -> ExitCode {
         Task::BuildTime(args) => build_time::run(args),
         Task::Bindings(args) => bindings::run(args),
         Task::Pin(args) => pin::run(args),
-        Task::Package => projects::package().map(drop),
+        Task::Dist(args) => dist::run(args),
+        Task::Prebuilt => shipping::prebuilt::run(),
         Task::Projects => projects::run(),
         Task::Rocm => rocm::run(),
         Task::Blas => blas::run(),

@@ -12,7 +12,7 @@ use ggml_hip_layout::pin;
 
 use crate::{demo, interrupt, tools, util, vendor};
 
-const CRATES: [&str; 9] = [
+pub const CRATES: [&str; 9] = [
     "rocm-locate",
     "ggml-hip-layout",
     "ggml-hip-build",
@@ -43,13 +43,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 "#;
 
-/// Returns the archives.
-pub fn package() -> Result<[PathBuf; CRATES.len()]> {
-    vendor::llama_cpp()?;
-    let target = util::workspace().join("target");
+/// Packages the crates of these `names`, and returns their archives, which lie below `target`.
+pub fn archives(workspace: &Path, names: &[&str], target: &Path) -> Result<Vec<PathBuf>> {
     util::run(
         util::cargo()
-            // Cargo counts the vendored tree as uncommitted. `projects` does the verifying.
+            .current_dir(workspace)
+            // Cargo counts the vendored tree as uncommitted. `projects` and `prebuilt` do the verifying.
             .args([
                 "package",
                 "--quiet",
@@ -57,10 +56,11 @@ pub fn package() -> Result<[PathBuf; CRATES.len()]> {
                 "--no-verify",
                 "--target-dir",
             ])
-            .arg(&target)
-            .args(CRATES.map(|name| format!("--package={name}"))),
+            .arg(target)
+            .args(names.iter().map(|name| format!("--package={name}"))),
     )?;
-    let archives = CRATES.map(|name| target.join(format!("package/{name}-{VERSION}.crate")));
+    let archive = |name| target.join(format!("package/{name}-{VERSION}.crate"));
+    let archives = Vec::from_iter(names.iter().map(archive));
     for archive in &archives {
         let size = fs::metadata(archive)?.len();
         ensure!(
@@ -124,7 +124,9 @@ fn from_git(outside: &Path, elsewhere: &Path) -> Result<()> {
 fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
     let mut dependencies = format!("llama-hip = \"{VERSION}\"\n\n[patch.crates-io]\n");
     let folders = CRATES.map(|name| format!("{name}-{VERSION}"));
-    for archive in package()? {
+    let checkout = util::workspace();
+    vendor::llama_cpp(&checkout.join("ggml-hip-sys"))?;
+    for archive in archives(checkout, &CRATES, &checkout.join("target"))? {
         util::run(
             Command::new("tar")
                 .current_dir(outside)
@@ -154,6 +156,7 @@ fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
     let mut cargo = build(&project);
     let cache = util::scratch("projects")?.join("缓存 cache");
     cargo.arg("--offline").env("LLAMA_HIP_CACHE", &cache);
+    cargo.env("LLAMA_HIP_EMBED", "on");
     // Tools that xtask installed lie in the usual cache.
     cargo.env("PATH", tools::search_path()?);
     let interrupted = cfg!(target_os = "linux").then(|| interrupt::first_build(&cargo, &cache));
@@ -174,10 +177,12 @@ fn from_packages(outside: &Path, elsewhere: &Path) -> Result<()> {
         !fs::read_to_string(project.join("Cargo.lock"))?.contains("clang-sys"),
         "the build needs libclang"
     );
-    chat(&program, elsewhere)?;
     eprintln!(
         "ok: the packaged crates build offline, without libclang, and leave their source as it was"
     );
+    tree::remove(&cache)?;
+    chat(&program, elsewhere)?;
+    eprintln!("ok: a program that carries its libraries runs once its build's cache is gone");
     Ok(())
 }
 

@@ -7,12 +7,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use ggml_hip_build::tree;
+use ggml_hip_layout::usage;
 use rocm_locate::Host;
 use serde_json::Value;
 
 use crate::module::Module;
 use crate::rocm_host::RocmHost;
-use crate::{demo, util};
+use crate::{demo, util, vendor};
 
 const TARGET: &str = "gfx1103";
 /// A rare one, which no cache is likely to hold.
@@ -62,7 +63,8 @@ pub fn run() -> Result<()> {
     lane.check_second_build_is_idle()?;
     lane.check_target_changes()?;
     lane.check_unknown_option_is_refused()?;
-    lane.check_nothing_is_recompiled()
+    lane.check_nothing_is_recompiled()?;
+    lane.check_restored_cache(&util::library_dir(&messages)?)
 }
 
 impl Lane {
@@ -216,6 +218,31 @@ impl Lane {
         eprintln!(
             "ok: clippy, another profile, cargo clean and a second project compile no llama.cpp file"
         );
+        Ok(())
+    }
+
+    /// The recipe for CI in docs/guide/shipping.md: a new cache gets `lib` alone, without its dates.
+    fn check_restored_cache(&self, libraries: &Path) -> Result<()> {
+        let cache = self.scratch.join("restored");
+        fs::create_dir_all(cache.join("lib"))?;
+        for entry in fs::read_to_string(libraries.with_file_name(usage::MADE_FROM))?.lines() {
+            let saved = util::cache()?.join("lib").join(entry);
+            util::run(
+                Command::new("cp")
+                    .arg("-r")
+                    .arg(saved)
+                    .arg(cache.join("lib")),
+            )?;
+        }
+        let features = format!("--features={}", EXTRAS.join(","));
+        let mut cargo = self.cached_cargo(TARGET);
+        cargo
+            .args(["check", "--package=ggml-hip-sys", &features])
+            .env("LLAMA_HIP_CACHE", &cache)
+            // The published crate carries this tree.
+            .env("LLAMA_CPP_SRC", vendor::pinned()?);
+        check_module(&util::messages(&mut cargo)?, TARGET)?;
+        eprintln!("ok: a cache that was restored from its `lib` compiles nothing");
         Ok(())
     }
 }

@@ -141,6 +141,19 @@ pub fn write_project(folder: &Path, dependencies: &str, main: &str) -> Result<()
     Ok(tree::write(&folder.join("src/main.rs"), main)?)
 }
 
+/// Every package in the lock file of a workspace, as `cargo metadata` describes it. They are downloaded.
+pub fn packages(workspace: &Path) -> Result<Vec<Value>> {
+    let arguments = [
+        "metadata",
+        "--quiet",
+        "--format-version=1",
+        "--all-features",
+    ];
+    let json = output(cargo().current_dir(workspace).args(arguments))?;
+    let mut metadata: Value = serde_json::from_str(&json)?;
+    Ok(serde_json::from_value(metadata["packages"].take())?)
+}
+
 pub fn cargo_home() -> Result<PathBuf> {
     let env = Env::current();
     let usual = || Some(env.home()?.join(".cargo"));

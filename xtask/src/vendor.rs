@@ -34,8 +34,9 @@ pub fn pinned() -> Result<PathBuf> {
 }
 
 pub fn run() -> Result<()> {
-    llama_cpp()?;
-    vulkan(&util::workspace().join("ggml-hip-sys").join(VENDOR))
+    let crate_dir = util::workspace().join("ggml-hip-sys");
+    llama_cpp(&crate_dir)?;
+    vulkan(&crate_dir.join(VENDOR))
 }
 
 /// Puts what the Vulkan module needs besides llama.cpp into a folder of unpacked crates.
@@ -53,8 +54,9 @@ pub fn vulkan(crates: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn llama_cpp() -> Result<()> {
-    let copy = util::workspace().join("ggml-hip-sys").join(FOLDER);
+/// `crate_dir` is that of ggml-hip-sys.
+pub fn llama_cpp(crate_dir: &Path) -> Result<()> {
+    let copy = crate_dir.join(FOLDER);
     Tree::read(&pinned()?, USED)?.mirror(&Tree::read(&copy, USED)?)?;
     eprintln!("llama.cpp {} is in {}", pin::VERSION, copy.display());
     Ok(())

@@ -4,7 +4,10 @@ pub mod arm;
 mod cross;
 mod msvc_mode;
 pub mod portable;
+pub mod prebuilt;
+mod registry;
 pub mod rocm_bundle;
+mod single_file;
 pub mod vulkan;
 pub mod whisper;
 pub mod windows;
@@ -63,8 +66,12 @@ fn megabytes(files: &[(String, u64)]) -> u64 {
 
 /// Puts the reference model at `to`.
 fn place_model(to: &Path) -> Result<()> {
+    place_model_with(&cli()?, to)
+}
+
+fn place_model_with(cli: &Path, to: &Path) -> Result<()> {
     let model = Path::new(&util::output(
-        Command::new(cli()?).args(["pull", demo::MODEL]),
+        Command::new(cli).args(["pull", demo::MODEL]),
     )?)
     .canonicalize()?;
     Ok(fs::hard_link(&model, to).or_else(|_| fs::copy(&model, to).map(drop))?)

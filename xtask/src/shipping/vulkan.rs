@@ -21,7 +21,9 @@ const PACKAGES: [&str; 5] = [
 ];
 /// ggml leaves out a software rasteriser unless it is named. This Mesa's crashes in the check, and
 /// later ones take minutes over it.
-const LAVAPIPE: [&str; 2] = ["GGML_VK_VISIBLE_DEVICES=0", "LLAMA_HIP_QUALIFY=off"];
+pub(super) const LAVAPIPE: [&str; 2] = ["GGML_VK_VISIBLE_DEVICES=0", "LLAMA_HIP_QUALIFY=off"];
+/// What the reference model's placement says there.
+pub(super) const ON_LAVAPIPE: [&str; 2] = ["llvmpipe", "(31 of 31 layers, "];
 const LARGEST_MEGABYTES: u64 = 100;
 /// Mesa's names for an RDNA2 card, an RDNA3 card, the 780M and an RDNA4 card.
 const RADV_CARDS: [&str; 4] = ["navi21", "navi31", "phoenix", "gfx1201"];
@@ -47,7 +49,7 @@ pub fn run() -> Result<()> {
     );
     eprintln!("ok: the bundle is {megabytes} MB");
 
-    lane.expect(&mesa, &LAVAPIPE, &["llvmpipe", "(31 of 31 layers, "])?;
+    lane.expect(&mesa, &LAVAPIPE, &ON_LAVAPIPE)?;
     check_reference(usize::MAX, || lane.complete(&mesa, &LAVAPIPE))?;
     lane.expect(&mesa, &[], &["running on CPU", "found no GPU"])?;
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use ggml_hip_build::tree;
 
 use super::wine::{self, COMPILER};
 use super::{COMPLETE, bundle, check_reference, executable, place_model, vulkan};
@@ -42,10 +43,19 @@ pub fn run() -> Result<()> {
     );
     eprintln!("ok: the Vulkan module loads");
 
+    eprintln!("One file that carries its libraries");
+    let alone = scratch.join("单个 文件").join("我的 complete.exe");
+    let mut carrying = cross.cargo(&COMPLETE);
+    carrying.envs([("GGML_VULKAN", "on"), ("LLAMA_HIP_EMBED", "on")]);
+    tree::write(&alone, fs::read(executable(&mut carrying)?)?)?;
+    check_reference(usize::MAX, || complete(&root, &alone))?;
+
     eprintln!("The bare executable, which finds its libraries through its build record");
     wine::wait_for_server(&root)?;
     let root = root.share(util::cache()?.join("run"));
-    check_reference(1, || complete(&root, &program))?;
+    let bare = scratch.join("bare.exe");
+    fs::copy(folder.join("bin/complete.exe"), &bare)?;
+    check_reference(1, || complete(&root, &bare))?;
 
     let locate = ["test", "--no-run", "--package=rocm-locate", "--test=locate"];
     let messages = util::messages(&mut cross.cargo(&locate))?;

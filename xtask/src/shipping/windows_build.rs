@@ -49,7 +49,7 @@ pub fn run() -> Result<()> {
         pinned.downloaded(&Env::current(), util::workspace())?;
     }
     // Wine has no pip, so the build script finds it in ggml-hip-sys.
-    crate::vendor::llama_cpp()?;
+    crate::vendor::llama_cpp(&util::workspace().join("ggml-hip-sys"))?;
     let root = wine::root(&msvc_mode::PACKAGES)?.with_rust()?;
     let machine = Machine {
         drive: wine::drive_c(&root),

@@ -52,6 +52,20 @@ fn another_profile_project_or_path_builds_nothing() {
 }
 
 #[test]
+fn a_runner_that_restores_only_lib_compiles_nothing() {
+    let mut sandbox = DEBIAN.machine();
+    sandbox.build();
+    for file in ggml_hip_layout::files::tree(&sandbox.path("cache/lib"), "restored/lib".as_ref()) {
+        let content = fs::read_to_string(file.from).unwrap();
+        sandbox.write(file.to.to_str().unwrap(), &content);
+    }
+    fs::remove_dir_all(sandbox.path("cache")).unwrap();
+    sandbox.set("LLAMA_HIP_CACHE", sandbox.path("restored"));
+    assert!(sandbox.build().join("libggml-hip.so").is_file());
+    assert_eq!(sandbox.builds(), 2);
+}
+
+#[test]
 fn cargo_is_told_to_watch_settings_but_not_path_or_anything_new() {
     let sandbox = DEBIAN.machine();
     let start = SystemTime::now() - Duration::from_secs(60);
