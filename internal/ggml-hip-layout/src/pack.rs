@@ -1,6 +1,6 @@
 //! Compressed libraries, as a program carries them and as the ready-built packages hold them.
 //!
-//! A pack is [`MAGIC`], a line of JSON that lists its files, and their contents in one Zstandard
+//! A pack is a line that names its format, a line of JSON that lists its files, and their contents in one Zstandard
 //! frame. Packs may follow one another.
 
 use std::fs;
