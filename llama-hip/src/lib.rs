@@ -33,7 +33,7 @@
 //! | show pictures | [`Picture`], [`Message::picture`] |
 //! | embed and rerank texts | [`Model::embed`], [`Model::rerank`] |
 //! | read metadata, fetch by name | [`ModelInfo`], [`Source`] |
-//! | ship a program | `cargo build --release`, which gives one file; [`set_library_dir`] for an installer's layout |
+//! | ship a program | `cargo build --release`, which gives one file; [`set_library_dir`] and [`set_model_dir`] for an installer's layout |
 //! | serve many requests at once, or from async code | `Engine`, `Conversation` |
 //!
 //! # Features
@@ -131,6 +131,8 @@ pub use generate::{
     DraftCount, DraftsBySource, Event, FinishReason, GenerateOptions, Output, Prompt, Reply, Usage,
 };
 pub use ggml_hip_sys::{LoadError, set_library_dir};
+#[doc(inline)]
+pub use llama_hip_models::bundled::set_model_dir;
 #[doc(inline)]
 pub use llama_hip_models::{
     FetchProgress, FetchStage, Found, GgufError, MetadataList, MetadataValue, ModelDefaults,

@@ -21,6 +21,7 @@ mod store;
 pub use description::Description;
 pub use error::{GgufError, SourceError};
 pub use gguf::{MetadataList, MetadataValue, ModelDefaults, ModelInfo};
+pub use source::bundled;
 pub use source::{Found, Resolver, Settings, Token, draft_head_of, is_draft_head};
 #[cfg(all(feature = "hub", feature = "import"))]
 pub use source::{Installed, Origin, Removal, Variant, installed};

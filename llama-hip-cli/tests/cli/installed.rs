@@ -1,5 +1,6 @@
 //! `list`, `show`, `remove`, `serve --all` and `bundle --model`, in a home of their own.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -192,4 +193,54 @@ fn a_bundle_takes_a_model_and_its_projector_along() {
         ])
         .with(&[home.path("dist")])
         .fails_with("cannot be models");
+}
+
+#[test]
+fn a_bundled_program_finds_its_models_by_the_names_that_it_was_written_with() {
+    let (home, program) = (Home::new(), env!("CARGO_BIN_EXE_llama-hip"));
+    let model = fs::read(Synthetic::llama().file()).unwrap();
+    home.write("assets/one.gguf", &model);
+    let digest = format!("sha256:{}", "3".repeat(64));
+    let blob = format!("ollama/blobs/{}", digest.replace(':', "-"));
+    home.write(&blob, br#"{"num_predict": 3}"#);
+    let manifest = "ollama/manifests/registry.ollama.ai/library/tiny/latest";
+    let mut layers: serde_json::Value =
+        serde_json::from_slice(&fs::read(home.path(manifest)).unwrap()).unwrap();
+    let layer = json!({"mediaType": "application/vnd.ollama.image.params", "digest": digest});
+    layers["layers"].as_array_mut().unwrap().push(layer);
+    home.write(manifest, layers.to_string().as_bytes());
+
+    let mut bundle = home.command("bundle");
+    bundle.current_dir(home.path("")).arg(program);
+    let models = [
+        "--model=ollama:tiny",
+        "--model=./assets/one.gguf",
+        "--model=mine",
+    ];
+    let bundled = bundle.args(models).with(&["--out=dist"]);
+    let bundled = home.path(bundled.text().trim_end());
+    for original in ["ollama", "assets", "mine", "cache"] {
+        fs::remove_dir_all(home.path(original)).unwrap();
+    }
+    let ask = |arguments: &[&str]| -> serde_json::Value {
+        let mut command = Command::new(&bundled);
+        let output = command.args(arguments).arg("--json").output().unwrap();
+        assert!(output.status.success(), "{arguments:?}: {output:?}");
+        serde_json::from_slice(&output.stdout).unwrap()
+    };
+    for (name, abilities) in [
+        ("ollama:tiny:latest", json!(["completion", "vision"])),
+        ("assets/one.gguf", json!(["completion"])),
+    ] {
+        assert_eq!(ask(&["show", name])["abilities"], abilities);
+    }
+    assert_eq!(ask(&["show", "mine"])["architecture"], "llama");
+    let answer = ask(&[
+        "run",
+        "ollama:tiny",
+        "Hi",
+        "--device=cpu",
+        "--temperature=0",
+    ]);
+    assert_eq!(answer["tokens"].as_array().unwrap().len(), 3);
 }

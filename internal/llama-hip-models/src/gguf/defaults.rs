@@ -1,5 +1,7 @@
 //! The settings that come with a model.
 
+use serde::{Deserialize, Serialize};
+
 use super::keys::{MAX_TOKENS, STOPS};
 use super::metadata::Metadata;
 
@@ -8,7 +10,8 @@ use super::metadata::Metadata;
 /// It comes from the GGUF's `general.sampling.*` keys, which an import fills from
 /// `generation_config.json`, and for an `ollama:` name from the Modelfile. The settings of
 /// generation are those of `GenerateOptions`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ModelDefaults {
     pub temperature: Option<f32>,

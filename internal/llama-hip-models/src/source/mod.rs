@@ -1,5 +1,6 @@
 //! Turns the name of a model into the path of a GGUF file.
 
+pub mod bundled;
 mod choice;
 mod companion;
 mod draft_head;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use super::bundled;
 use super::companion::{self, Companion};
 #[cfg(feature = "hub")]
 use super::hub;
@@ -101,6 +102,9 @@ impl Resolver {
 
     /// The settings that come with the name, and not with the file.
     pub fn defaults(&self) -> Result<ModelDefaults, SourceError> {
+        if let Some(entry) = bundled::find(&self.name)? {
+            return Ok(entry.defaults);
+        }
         match &self.name {
             Name::Ollama(name) => ollama::defaults(name, &self.settings.ollama_stores()),
             _ => Ok(ModelDefaults::default()),
@@ -114,6 +118,11 @@ impl Resolver {
         wants_projector: bool,
         progress: &mut dyn FnMut(FetchProgress<'_>) -> ControlFlow<()>,
     ) -> Result<(PathBuf, Option<PathBuf>), SourceError> {
+        if let Some(entry) = bundled::find(&self.name)? {
+            let projector =
+                wants_projector.then(|| companion::beside(Companion::Projector, &entry.file));
+            return Ok((entry.file, projector.flatten()));
+        }
         let reporter = &mut Reporter(progress);
         let (model, projector) = match &self.name {
             Name::Path { path, quantization } if path.is_dir() => (

@@ -2,6 +2,7 @@
 
 use super::entry::Installed;
 use super::listing;
+use crate::source::bundled;
 use crate::source::hub_name::HubName;
 use crate::source::name::Name;
 use crate::{Resolver, SourceError};
@@ -19,7 +20,9 @@ impl Resolver {
 
     pub fn lookup(&self) -> Result<Self, SourceError> {
         let typed = match &self.name {
-            Name::Path { path, .. } if !path.exists() => path.to_str(),
+            Name::Path { path, .. } if !path.exists() && bundled::find(&self.name)?.is_none() => {
+                path.to_str()
+            }
             _ => None,
         };
         let Some(typed) = typed.filter(|text| !is_spelt_as_path(text)) else {
