@@ -83,7 +83,7 @@ fn write_list(entries: &[Entry]) -> Result<TempDir> {
     Ok(folder)
 }
 
-/// Each with its place in the bundle, the one to load first. A projector gets the name by which it is found.
+/// Each with its place in the bundle, the one to load first. A projector and a draft head get the names by which they are found.
 fn model_files(name: &OsStr, found: &Found) -> Vec<(PathBuf, PathBuf)> {
     let Found {
         parts, projector, ..
@@ -97,11 +97,19 @@ fn model_files(name: &OsStr, found: &Found) -> Vec<(PathBuf, PathBuf)> {
         false => Path::new(bundled::FOLDER)
             .join(title(name).replace(|it: char| !it.is_alphanumeric(), "-") + ".gguf"),
     };
-    let beside = place(&parts[0])
-        .with_extension("")
-        .with_extension("mmproj.gguf");
+    let first = place(&parts[0]);
+    let beside = first.with_extension("").with_extension("mmproj.gguf");
+    let stem = first.file_stem().unwrap_or_default().to_string_lossy();
+    let head = format!(
+        "mtp-{}.gguf",
+        stem.split("-00001-of-").next().unwrap_or(&stem)
+    );
     let placed = parts.iter().map(|part| (part.clone(), place(part)));
     placed
+        .chain(
+            llama_hip_models::draft_head_of(&parts[0])
+                .map(|file| (file, first.with_file_name(head))),
+        )
         .chain(projector.clone().map(|projector| (projector, beside)))
         .collect()
 }

@@ -200,6 +200,8 @@ fn a_bundled_program_finds_its_models_by_the_names_that_it_was_written_with() {
     let (home, program) = (Home::new(), env!("CARGO_BIN_EXE_llama-hip"));
     let model = fs::read(Synthetic::llama().file()).unwrap();
     home.write("assets/one.gguf", &model);
+    let (_, head) = Synthetic::gemma4().with_head_apart();
+    home.write("assets/mtp-Q8_0.gguf", &head.bytes());
     let digest = format!("sha256:{}", "3".repeat(64));
     let blob = format!("ollama/blobs/{}", digest.replace(':', "-"));
     home.write(&blob, br#"{"num_predict": 3}"#);
@@ -219,6 +221,7 @@ fn a_bundled_program_finds_its_models_by_the_names_that_it_was_written_with() {
     ];
     let bundled = bundle.args(models).with(&["--out=dist"]);
     let bundled = home.path(bundled.text().trim_end());
+    assert!(home.path("dist/models/mtp-one.gguf").is_file());
     for original in ["ollama", "assets", "mine", "cache"] {
         fs::remove_dir_all(home.path(original)).unwrap();
     }
