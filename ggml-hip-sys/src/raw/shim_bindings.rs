@@ -69,6 +69,15 @@ pub struct lh_head {
     pub model: *const llama_model_params,
     pub context: *const llama_context_params,
 }
+impl Default for lh_head {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 #[repr(C)]
 #[derive(Debug)]
 pub struct lh_grammar {
@@ -189,7 +198,7 @@ function_table! {
         context: *mut llama_context,
         batch: *const llama_batch,
         should_stop: ggml_abort_callback,
-        data: *mut ::std::os::raw::c_void,
+        data: *mut ffi::c_void,
     ) -> bool;
     pub fn lh_context_skip_foreign_cells(context: *mut llama_context, skips: bool) -> bool;
     pub fn lh_context_scale_rope(context: *mut llama_context, tokens: u32) -> bool;
