@@ -14,7 +14,7 @@ use crate::{Error, GenerateOptions, Result, Token};
 /// The start of a completion: plain text, or tokens.
 ///
 /// Text gets the model's opening token, if it has one, and never yields another control token.
-/// Tokens are used exactly as they are; see [`Model::tokenize_markup`].
+/// Tokens are used exactly as they are; see [`Model::tokenize_markup`](crate::Model::tokenize_markup).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prompt<'a>(Input<'a>);
 
