@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use ggml_hip_build::tree;
 use ggml_hip_layout::files::{self, file_name};
 
-use super::VERSION;
+use super::output::{self, VERSION};
 use crate::{tools, util};
 
 const PACKAGE: &str = "--package=llama-hip-cli";
@@ -34,7 +34,7 @@ pub fn bundle(system: &str) -> Result<PathBuf> {
     tools::ensure()?;
     let mut cargo = util::cargo();
     cargo.args(["build", "--release", "--locked", PACKAGE, "--target-dir"]);
-    cargo.arg(super::folder("cargo")).envs([
+    cargo.arg(output::folder("cargo")).envs([
         ("GGML_CPU", "portable"),
         ("GGML_HIP", "off"),
         ("GGML_VULKAN", "on"),
@@ -47,12 +47,12 @@ pub fn bundle(system: &str) -> Result<PathBuf> {
     }
     util::run(&mut cargo)?;
 
-    let bundle = super::folder("bundle").join(format!("llama-hip-{VERSION}-{system}"));
+    let bundle = output::folder("bundle").join(format!("llama-hip-{VERSION}-{system}"));
     tree::remove(&bundle)?;
-    let mut cli = Command::new(super::cli());
+    let mut cli = Command::new(output::cli());
     util::output(
         cli.arg("bundle")
-            .arg(super::cli())
+            .arg(output::cli())
             .arg("--out")
             .arg(&bundle),
     )?;
@@ -86,5 +86,5 @@ pub fn archive(bundle: &Path, to: &Path) -> Result<()> {
         }
     }
     tree::write(&folder.join("CRATES.txt"), list)?;
-    super::archive(bundle, to)
+    output::archive(bundle, to)
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use ggml_hip_build::prebuilt::index::{self, Index};
 use ggml_hip_build::tree;
 
-use super::VERSION;
+use super::output::{self, VERSION};
 use super::platform::Built;
 use crate::{projects, util, vendor};
 
@@ -37,7 +37,7 @@ pub fn package(built: &[Built], workspace: &Path, target: &Path) -> Result<Vec<P
     for system in built {
         for package in system.platform.packages.values() {
             let name = &package.name;
-            super::copy_folder(&system.folder.join(name), &workspace.join(name))?;
+            output::copy_folder(&system.folder.join(name), &workspace.join(name))?;
             manifest += &format!("{name} = {{ path = \"../{name}\", version = \"={VERSION}\" }}\n");
             names.push(name);
         }

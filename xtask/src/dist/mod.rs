@@ -2,18 +2,16 @@
 
 mod command;
 mod crates;
+mod output;
 mod platform;
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 use ggml_hip_build::tree::{self, Tree};
 
-use crate::util;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use self::output::{VERSION, archive};
+pub use self::output::{cli, folder};
 
 /// Make a release's files: the crates, the ready-built libraries and the command. It publishes nothing.
 #[derive(Debug, Default, clap::Args)]
@@ -40,17 +38,6 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// One of `platforms`, `workspace` and `release`, or of the folders for work in between.
-pub fn folder(name: &str) -> PathBuf {
-    util::workspace().join("target/dist").join(name)
-}
-
-/// The command that the platform step built.
-pub fn cli() -> PathBuf {
-    let name = format!("llama-hip{}", std::env::consts::EXE_SUFFIX);
-    folder("cargo").join("release").join(name)
-}
-
 fn release() -> Result<()> {
     let (workspace, release) = (folder("workspace"), folder("release"));
     tree::remove(&release)?;
@@ -68,20 +55,4 @@ fn release() -> Result<()> {
     tree::write(&release.join("SHA256SUMS"), &sums)?;
     eprintln!("{sums}The release is in {}", release.display());
     Ok(())
-}
-
-/// In the format that the name of `to` ends in. Windows' own tar writes ZIP too.
-fn archive(folder: &Path, to: &Path) -> Result<()> {
-    util::run(
-        Command::new("tar")
-            .current_dir(folder.parent().unwrap_or(folder))
-            .args(["--auto-compress", "-cf"])
-            .arg(to)
-            .arg(folder.file_name().unwrap_or_default()),
-    )
-}
-
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    let names = tree::list(from)?;
-    Ok(Tree::read(from, &names)?.mirror(&Tree::read(to, &names)?)?)
 }

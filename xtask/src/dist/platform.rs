@@ -14,7 +14,8 @@ use ggml_hip_layout::os::{PICTURES, RPC, stem};
 use ggml_hip_layout::part::{BIN, Role, VULKAN};
 use ggml_hip_layout::{c_runtime, files, folder, pack};
 
-use super::{VERSION, command};
+use super::command;
+use super::output::{self, VERSION};
 use crate::util;
 
 /// Each target that a release serves, and its name in packages and archives.
@@ -140,7 +141,7 @@ fn write_package(
         package.packs.insert((*name).into(), tree::sha256(&bytes));
         files::write(&folder.join(package.file_name(name)), &bytes)?;
     }
-    super::copy_folder(&bundle.join("licenses"), &folder.join("licenses"))?;
+    output::copy_folder(&bundle.join("licenses"), &folder.join("licenses"))?;
 
     let what = if part == CORE {
         "llama.cpp for any processor"
