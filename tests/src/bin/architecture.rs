@@ -150,7 +150,16 @@ impl Sweep<'_> {
     /// An answer that quotes its prompt for a while has some drafts accepted, and some rejected.
     fn drafts(&mut self) -> Result<bool> {
         let (engine, prompt) = (self.engine(1)?, self.text(80));
-        let quotes = [&prompt[10..24], &self.text(2), &prompt[40..50]].concat();
+        // Of odd and even lengths, so that not every quote ends where a short draft does.
+        let other = self.text(2);
+        let quotes = [
+            &prompt[10..24],
+            &other,
+            &prompt[30..43],
+            &other,
+            &prompt[50..62],
+        ]
+        .concat();
         let options = answer(quotes.len() + 2).replay(quotes);
         let usage = self.ask(&engine, &prompt, options)?.usage;
         Ok((1..usage.drafted_tokens).contains(&usage.accepted_tokens))
