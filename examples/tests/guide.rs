@@ -1,6 +1,6 @@
 //! Runs each program of docs/guide.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -65,6 +65,8 @@ fn mcp_agent_uses_a_servers_tool_and_hears_its_error() {
 #[cfg(unix)]
 #[test]
 fn desktop_streams_asks_stops_and_outlives_its_worker() {
+    use std::io::{Read, Write};
+
     let folder = tempfile::tempdir().unwrap();
     ScriptedModel::saying(tool_call("add_note", json!({"text": "Buy milk"})))
         .after("refused", "As you wish.")
