@@ -28,7 +28,7 @@ jobs:
           dnf install --assumeyes zstd
           curl --proto '=https' --tlsv1.2 --silent --show-error --fail https://sh.rustup.rs | sh -s -- -y --profile minimal
           printf '%s\n' "$HOME/.cargo/bin" /opt/python/cp312-cp312/bin >>"$GITHUB_PATH"
-      - run: cargo xtask dist platform
+      - run: cargo xtask dist platform --no-cross
       - uses: actions/upload-artifact@v4
         with:
           name: platform-${{ matrix.arch }}-linux

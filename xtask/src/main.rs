@@ -5,6 +5,7 @@ mod bindings;
 mod blas;
 mod build_time;
 mod compare;
+mod cross;
 mod debian;
 mod demo;
 mod dist;
@@ -51,8 +52,7 @@ enum Task {
     Bindings(bindings::Args),
     Pin(pin::Args),
     Dist(dist::Args),
-    /// Build a project from `dist`'s crates in a root with only Rust, and ship it as one file (needs root).
-    Prebuilt,
+    Prebuilt(shipping::prebuilt::Args),
     /// Build and run projects outside the checkout, from the packaged crates and from a git URL.
     Projects,
     /// Build for gfx1103 with real ROCm: the machine's, else Debian's in a chroot (needs root).
@@ -97,7 +97,7 @@ fn main() -> ExitCode {
         Task::Bindings(args) => bindings::run(args),
         Task::Pin(args) => pin::run(args),
         Task::Dist(args) => dist::run(args),
-        Task::Prebuilt => shipping::prebuilt::run(),
+        Task::Prebuilt(args) => shipping::prebuilt::run(args),
         Task::Projects => projects::run(),
         Task::Rocm => rocm::run(),
         Task::Blas => blas::run(),

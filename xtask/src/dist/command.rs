@@ -10,6 +10,7 @@ use ggml_hip_build::tree;
 use ggml_hip_layout::files::{self, file_name};
 
 use super::output::{self, VERSION};
+use crate::cross::Cross;
 use crate::{tools, util};
 
 const PACKAGE: &str = "--package=llama-hip-cli";
@@ -30,10 +31,13 @@ pub fn archive_name(system: &str) -> String {
 }
 
 /// Builds the command and its libraries from source, and returns their bundle.
-pub fn bundle(system: &str) -> Result<PathBuf> {
+pub fn bundle(system: &str, cross: Option<&Cross>) -> Result<PathBuf> {
     tools::ensure()?;
+    let build = ["build", "--release", "--locked", PACKAGE];
     let mut cargo = util::cargo();
-    cargo.args(["build", "--release", "--locked", PACKAGE, "--target-dir"]);
+    cargo.args(build);
+    let mut cargo = cross.map_or(cargo, |cross| cross.cargo(&build));
+    cargo.arg("--target-dir");
     cargo.arg(output::folder("cargo")).envs([
         ("GGML_CPU", "portable"),
         ("GGML_HIP", "off"),
@@ -45,17 +49,12 @@ pub fn bundle(system: &str) -> Result<PathBuf> {
     for name in FOREIGN {
         cargo.env_remove(name);
     }
-    util::run(&mut cargo)?;
+    let program = util::executable(&util::messages(&mut cargo)?)?;
 
     let bundle = output::folder("bundle").join(format!("llama-hip-{VERSION}-{system}"));
     tree::remove(&bundle)?;
     let mut cli = Command::new(output::cli());
-    util::output(
-        cli.arg("bundle")
-            .arg(output::cli())
-            .arg("--out")
-            .arg(&bundle),
-    )?;
+    util::output(cli.arg("bundle").arg(program).arg("--out").arg(&bundle))?;
     Ok(bundle)
 }
 

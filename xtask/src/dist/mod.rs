@@ -18,11 +18,14 @@ pub use self::output::{cli, folder};
 pub struct Args {
     /// Do only this step.
     step: Option<Step>,
+    /// Build only for this machine's own processor. On x86-64 Linux, ARM is otherwise cross-compiled too.
+    #[arg(long)]
+    no_cross: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Step {
-    /// Build this system's libraries and command, into `target/dist/platforms`.
+    /// Build the libraries and the command, into `target/dist/platforms`.
     Platform,
     /// Make the release from every system's folder there.
     Release,
@@ -30,7 +33,7 @@ enum Step {
 
 pub fn run(args: Args) -> Result<()> {
     if args.step != Some(Step::Release) {
-        platform::build(&folder("platforms"))?;
+        platform::build_all(&folder("platforms"), !args.no_cross)?;
     }
     if args.step != Some(Step::Platform) {
         release()?;

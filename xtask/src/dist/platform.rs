@@ -16,12 +16,14 @@ use ggml_hip_layout::{c_runtime, files, folder, pack};
 
 use super::command;
 use super::output::{self, VERSION};
+use crate::cross::{ARM, Cross};
 use crate::util;
 
+const X86_LINUX: &str = "x86_64-unknown-linux-gnu";
 /// Each target that a release serves, and its name in packages and archives.
 const TARGETS: [(&str, &str); 3] = [
-    ("x86_64-unknown-linux-gnu", "x86_64-linux"),
-    ("aarch64-unknown-linux-gnu", "aarch64-linux"),
+    (X86_LINUX, "x86_64-linux"),
+    (ARM, "aarch64-linux"),
     ("x86_64-pc-windows-msvc", "x86_64-windows"),
 ];
 const DESCRIPTION: &str = "platform.json";
@@ -42,17 +44,26 @@ impl Built {
     }
 }
 
-pub fn build(platforms: &Path) -> Result<()> {
-    let host = util::output(Command::new("rustc").args(["--print", "host-tuple"]))?;
-    let &(triple, name) = (TARGETS.iter().find(|(triple, _)| *triple == host))
-        .with_context(|| format!("a release has nothing for {host}"))?;
+/// This machine's own comes first, since its command bundles the other.
+pub fn build_all(platforms: &Path, may_cross: bool) -> Result<()> {
     which::which("zstd").context("the packages are compressed with zstd\nfix: install it")?;
+    let host = util::output(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    let arm = (may_cross && host == X86_LINUX)
+        .then(Cross::arm)
+        .transpose()?;
+    build(platforms, &host, None)?;
+    arm.map_or(Ok(()), |cross| build(platforms, ARM, Some(&cross)))
+}
+
+fn build(platforms: &Path, triple: &str, cross: Option<&Cross>) -> Result<()> {
+    let &(_, name) = (TARGETS.iter().find(|target| target.0 == triple))
+        .with_context(|| format!("a release has nothing for {triple}"))?;
     let out = platforms.join(triple);
     tree::remove(&out)?;
     fs::create_dir_all(&out)?;
 
     let sources = sources()?;
-    let bundle = command::bundle(name)?;
+    let bundle = command::bundle(name, cross)?;
     let dir = bundle.join(BIN);
     let manifest = folder::read_manifest(&dir)?.context("the bundle has no manifest")?;
     let mut symbol_versions = Vec::new();

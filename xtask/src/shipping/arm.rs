@@ -1,31 +1,32 @@
 //! The aarch64 build, cross-compiled and run under qemu.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::cross::Cross;
 use super::{COMPLETE, bundle, check_reference, executable, place_model};
+use crate::cross::Cross;
 use crate::{debian, tools, util};
 
-const ARMV8_0: &str = "cortex-a53";
+pub(super) const QEMU: &str = "qemu-user";
+pub(super) const ARMV8_0: &str = "cortex-a53";
 const ARMV8_2: &str = "neoverse-n1";
 
 pub fn run() -> Result<()> {
     tools::ensure()?;
-    debian::install_on_host(&["g++-aarch64-linux-gnu", "qemu-user"])?;
-    let cross = Cross::ensure("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc")?;
+    let cross = Cross::arm()?;
     let scratch = util::scratch("arm")?;
     let (folder, model) = (scratch.join("bundle"), scratch.join("model.gguf"));
     bundle(&executable(&mut cross.cargo(&COMPLETE))?, &folder)?;
     place_model(&model)?;
 
+    debian::install_on_host(&[QEMU])?;
     let on = |processor| {
-        let mut qemu = Command::new("qemu-aarch64");
-        qemu.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", processor]);
-        qemu.arg(folder.join("bin/complete")).arg(&model);
+        let mut qemu = emulated(processor, &folder.join("bin/complete"));
+        qemu.arg(&model);
         qemu
     };
     // Emulated floating point takes seconds a token.
@@ -46,4 +47,10 @@ pub fn run() -> Result<()> {
     );
     eprintln!("ok: a manifest for Armv8.2 refuses {ARMV8_0}");
     Ok(())
+}
+
+pub(super) fn emulated(processor: &str, program: &Path) -> Command {
+    let mut qemu = Command::new("qemu-aarch64");
+    (qemu.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", processor])).arg(program);
+    qemu
 }

@@ -1,7 +1,6 @@
 //! Lanes that bundle a program and run it somewhere else: under Wine, under qemu, or without ROCm.
 
 pub mod arm;
-mod cross;
 mod msvc_mode;
 pub mod portable;
 pub mod prebuilt;

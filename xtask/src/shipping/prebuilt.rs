@@ -10,9 +10,10 @@ use ggml_hip_layout::files::{self, file_name};
 
 use super::registry::Registry;
 use super::vulkan::{LAVAPIPE, ON_LAVAPIPE};
-use super::{check_reference, place_model_with, single_file};
-use crate::debian::Root;
-use crate::{build_time, dist, util};
+use super::{arm, check_reference, executable, place_model_with, single_file};
+use crate::cross::Cross;
+use crate::debian::{self, Root};
+use crate::{build_time, dist, tools, util};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Rust's linker, and the driver.
@@ -30,6 +31,14 @@ const START: &str = r#"fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 "#;
 
+/// Build a project from `dist`'s crates in a root with only Rust, and ship it as one file (needs root).
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Also time that build from source, with no cache (20 CPU-minutes).
+    #[arg(long)]
+    from_source: bool,
+}
+
 struct Lane {
     root: Root,
     scratch: PathBuf,
@@ -37,7 +46,7 @@ struct Lane {
     registry: Registry,
 }
 
-pub fn run() -> Result<()> {
+pub fn run(args: Args) -> Result<()> {
     dist::run(dist::Args::default())?;
     let lane = Lane::new()?;
     let model = lane.scratch.join("model.gguf");
@@ -58,6 +67,13 @@ pub fn run() -> Result<()> {
     check_reference(usize::MAX, complete)?;
 
     single_file::check(&built.join("outside"), &built.join("start"), &model)?;
+    if cfg!(target_arch = "x86_64") {
+        lane.check_arm(&model)?;
+    }
+    if args.from_source {
+        let ratio = minutes / lane.time_from_source()?;
+        eprintln!("Ready-built libraries take {ratio:.2} of that time");
+    }
     lane.check_bad_downloads()?;
     lane.check_vendoring()?;
     lane.check_install(&model)
@@ -112,6 +128,50 @@ impl Lane {
         let mut cargo = self.command(&["GGML_VULKAN=on"], Path::new("cargo"));
         cargo.args(arguments);
         cargo
+    }
+
+    /// Has this machine's `cargo` build that project, with a cache and a target folder that are new.
+    fn on_host(&self, mut cargo: Command, name: &str) -> Command {
+        cargo
+            .current_dir(self.scratch.join("project"))
+            .env("CARGO_HOME", self.scratch.join("home/.cargo"))
+            .env("CARGO_TARGET_DIR", self.scratch.join(name))
+            .env("LLAMA_HIP_CACHE", self.scratch.join(name).join("cache"))
+            .envs([("GGML_VULKAN", "on"), ("GGML_HIP", "off")]);
+        cargo
+    }
+
+    fn time_from_source(&self) -> Result<f64> {
+        // The registry has only a release's crates, and not those that carry the shaders' tools.
+        let cache = self.scratch.join("from-source/cache");
+        fs::create_dir_all(&cache)?;
+        util::run(
+            Command::new("ln")
+                .arg("-s")
+                .arg(util::cache()?.join("src"))
+                .arg(cache),
+        )?;
+        let mut cargo = self.on_host(util::cargo(), "from-source");
+        cargo
+            .args(["build", "--release"])
+            .env("PATH", tools::search_path()?)
+            .envs([("GGML_PREBUILT", "off"), ("CCACHE_DISABLE", "1")]);
+        build_time::cpu_minutes("the same from source", &mut [cargo])
+    }
+
+    fn check_arm(&self, model: &Path) -> Result<()> {
+        debian::install_on_host(&[arm::QEMU])?;
+        let build = Cross::arm()?.cargo(&["build", "--bin=outside"]);
+        let program = executable(&mut self.on_host(build, "arm"))?;
+        let compiled = files::list(&self.scratch.join("arm/cache/build"));
+        ensure!(compiled.is_empty(), "it compiled {compiled:?}");
+        check_reference(1, || {
+            let mut qemu = arm::emulated(arm::ARMV8_0, &program);
+            qemu.arg(model);
+            qemu
+        })?;
+        eprintln!("ok: a build for ARM takes its packages, and runs under qemu");
+        Ok(())
     }
 
     /// Deletes the cache and Cargo's copies of the ready-built packages, and names the core's archive.

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::cross::Cross;
+use crate::cross::Cross;
 use crate::debian::{self, Root};
 use crate::{tools, util};
 

@@ -7,7 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use ggml_hip_build::tree;
 
-use crate::util;
+use crate::{debian, util};
+
+pub const ARM: &str = "aarch64-unknown-linux-gnu";
 
 pub struct Cross {
     target: &'static str,
@@ -17,6 +19,14 @@ pub struct Cross {
 }
 
 impl Cross {
+    /// Installs Debian's compiler for it, unless the machine has one.
+    pub fn arm() -> Result<Self> {
+        if which::which("aarch64-linux-gnu-g++").is_err() {
+            debian::install_on_host(&["g++-aarch64-linux-gnu"])?;
+        }
+        Self::ensure(ARM, "aarch64-linux-gnu-gcc")
+    }
+
     pub fn ensure(target: &'static str, linker: &'static str) -> Result<Self> {
         let has_target = std_dir(&util::sysroot()?, target).is_dir();
         let added = || {
