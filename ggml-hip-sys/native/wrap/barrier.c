@@ -1,6 +1,6 @@
 // ggml's threads meet after every operation, and upstream's spin until the last has come. While other
 // programs keep the cores busy, they spin through the very time that the last one is waiting for.
-// These sleep instead, once a wait has shown that the cores are shared. If most of their time still
+// These sleep instead, once a wait has shown that the cores are shared. If much of their time still
 // goes on waiting, fewer of them work.
 
 struct ggml_threadpool;
@@ -45,13 +45,15 @@ enum {
     // In milliseconds: how long the cores then count as shared.
     MEMORY = 100,
     SPINS_BETWEEN_CLOCKS = 32,
+    // These seldom wait long for a core, so they are tried before one alone is. But they may take turns on one.
+    FEW_THREADS = 2,
 };
 
 static atomic_int sleepers;
 // When the last long wait ended, in milliseconds that wrap round.
 static atomic_int last_long_wait = -MEMORY;
 
-// The microseconds of all long waits since the last review.
+// The microseconds of all long waits since the last review, and with few threads of all in which one slept.
 static atomic_int stalled;
 
 static bool are_cores_shared(int64_t now) {
@@ -68,7 +70,7 @@ static bool has_passed_soon(struct ggml_threadpool * pool, int round) {
     return false;
 }
 
-static void wait_for_others(struct ggml_threadpool * pool, int round) {
+static void wait_for_others(struct ggml_threadpool * pool, int round, int threads) {
     if (has_passed_soon(pool, round)) {
         return;
     }
@@ -91,6 +93,8 @@ static void wait_for_others(struct ggml_threadpool * pool, int round) {
     const int64_t ended = ggml_time_us();
     if (ended - began >= LONG_WAIT) {
         atomic_store(&last_long_wait, (int) (ended / 1000));
+    }
+    if (ended - began >= LONG_WAIT || threads <= FEW_THREADS) {
         atomic_fetch_add(&stalled, (int) MIN(ended - began, 100 * LONG_WAIT));
     }
 }
@@ -102,7 +106,7 @@ void lh_barrier(struct ggml_threadpool * pool) {
     }
     const int round = atomic_load(&pool->n_barrier_passed);
     if (atomic_fetch_add(&pool->n_barrier, 1) < threads - 1) {
-        wait_for_others(pool, round);
+        wait_for_others(pool, round, threads);
         return;
     }
     atomic_store_explicit(&pool->n_barrier, 0, memory_order_relaxed);
@@ -122,8 +126,6 @@ enum {
     REVIEW_PERIOD = 50000,
     // Longer operations outlast the wait for a core, and gain from every thread.
     SHORT_OPERATION = 100,
-    // Two seldom wait for a core at every step.
-    FEWEST_THREADS = 2,
     // More threads are tried again after this many times the time that they lost.
     PATIENCE = 30,
 };
@@ -142,8 +144,8 @@ static void review(int threads, int nodes, int64_t began, int64_t ended) {
     atomic_store(&stalled, 0);
     atomic_store(&time_since_review, 0);
     atomic_store(&nodes_since_review, 0);
-    if (lost > period / 2 && (period - lost) / MAX(nodes, 1) < SHORT_OPERATION) {
-        atomic_store(&thread_limit, MAX(threads / 4, FEWEST_THREADS));
+    if (lost > (threads > FEW_THREADS ? period / 2 : 2 * period / 5) && (period - lost) / MAX(nodes, 1) < SHORT_OPERATION) {
+        atomic_store(&thread_limit, threads > FEW_THREADS ? MAX(threads / 4, FEW_THREADS) : 1);
         atomic_store(&next_try, (int) ((unsigned) now + PATIENCE * (period / 1000)));
     } else if ((int) ((unsigned) now - (unsigned) atomic_load(&next_try)) >= 0) {
         atomic_store(&thread_limit, MIN(2 * atomic_load(&thread_limit), GGML_MAX_N_THREADS));
@@ -153,7 +155,7 @@ static void review(int threads, int nodes, int64_t began, int64_t ended) {
 GGML_BACKEND_API enum ggml_status ggml_graph_compute(struct ggml_cgraph * graph, struct ggml_cplan * plan);
 
 enum ggml_status ggml_graph_compute(struct ggml_cgraph * graph, struct ggml_cplan * plan) {
-    if (plan->n_threads <= FEWEST_THREADS) {
+    if (plan->n_threads == 1) {
         return lh_compute_with_all_threads(graph, plan);
     }
     struct ggml_cplan limited = *plan;
