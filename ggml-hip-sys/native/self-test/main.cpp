@@ -11,21 +11,18 @@
 #include "rates.h"
 #include "report.h"
 #include "system.h"
+#include "threads.h"
 #include "trials.h"
 
 #include "ggml-cpu.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <sstream>
 #include <thread>
 
 using std::filesystem::path;
 
 namespace {
-
-constexpr unsigned most_threads = 8;
 
 // A library that is missing shows here, when its importer does not load.
 ggml_backend_reg_t load(const path & module) {
@@ -102,12 +99,29 @@ void run_copies(ggml_backend_dev_t device, const suite & copies) {
     try_copies(second, first);
 }
 
+// A Vulkan driver compiles each kernel at its first use, on the thread that asks.
+void compile_ahead(ggml_backend_t gpu, const std::vector<suite> & suites) {
+    std::vector<product_kind> kinds;
+    for (const auto & suite : suites) {
+        if (suite.kind == "products" || suite.kind == "routing") {
+            kinds.push_back({ ggml_type(suite.numbers.at(0)), suite.kind == "routing" });
+        }
+    }
+    const auto module = ggml_backend_dev_backend_reg(ggml_backend_get_device(gpu));
+    if (!kinds.empty() && ggml_backend_reg_name(module) == std::string("Vulkan")) {
+        compile_products(gpu, kinds);
+    }
+}
+
 void run_in_order(ggml_backend_dev_t device, ggml_backend_reg_t cpu_module, const std::vector<suite> & suites) {
     const auto cpu = open_cpu(cpu_module);
     ggml_backend_t gpu = nullptr;
     for (const auto & suite : suites) {
         report("suite");
-        gpu = gpu ? gpu : open_device(device);
+        if (!gpu) {
+            gpu = open_device(device);
+            compile_ahead(gpu, suites);
+        }
         if (suite.kind == "copies") {
             run_copies(device, suite);
         } else if (suite.kind == "products" || suite.kind == "routing") {
@@ -124,7 +138,7 @@ void run_in_order(ggml_backend_dev_t device, ggml_backend_reg_t cpu_module, cons
     }
 }
 
-// A Vulkan driver compiles each kernel at its first use, on the thread that asks.
+// So threads share that wait here too.
 void run_at_once(ggml_backend_dev_t device, ggml_backend_reg_t cpu_module, const std::vector<suite> & suites) {
     std::vector<check> checks;
     for (const auto & suite : suites) {
@@ -132,18 +146,9 @@ void run_at_once(ggml_backend_dev_t device, ggml_backend_reg_t cpu_module, const
         const auto more = checks_of(suite);
         checks.insert(checks.begin(), more.begin(), more.end());
     }
-    std::atomic<size_t> next = 0;
-    std::vector<std::future<void>> threads(std::clamp(std::thread::hardware_concurrency(), 1u, most_threads));
-    for (auto & thread : threads) {
-        thread = std::async(std::launch::async, [&, gpu = open_device(device), cpu = open_cpu(cpu_module)] {
-            for (size_t i; (i = next++) < checks.size();) {
-                compare_with_cpu(checks[i], gpu, cpu);
-            }
-        });
-    }
-    for (auto & thread : threads) {
-        thread.get();
-    }
+    share_among_threads(checks.size(), [&] {
+        return [&, gpu = open_device(device), cpu = open_cpu(cpu_module)](size_t index) { compare_with_cpu(checks[index], gpu, cpu); };
+    });
 }
 
 void run(const std::vector<path> & arguments) {

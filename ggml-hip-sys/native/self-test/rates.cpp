@@ -2,10 +2,12 @@
 
 #include "report.h"
 #include "system.h"
+#include "threads.h"
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <deque>
 #include <numeric>
 
 namespace {
@@ -74,25 +76,20 @@ double time_trip_unless_busy(ggml_backend_t gpu) {
 // Weights that stay on the back end while graphs come and go.
 class products {
 public:
-    products(ggml_backend_t backend, ggml_type type, bool are_experts) : backend(backend), are_experts(are_experts) {
-        for (size_t bytes = 0; bytes < cycled_bytes && matrices.size() < 16; bytes += ggml_nbytes(matrices.back())) {
+    products(ggml_backend_t backend, ggml_type type, bool are_experts, size_t least_bytes = cycled_bytes) :
+        backend(backend), are_experts(are_experts) {
+        for (size_t bytes = 0; bytes < least_bytes && matrices.size() < 16; bytes += ggml_nbytes(matrices.back())) {
             matrices.push_back(are_experts ? owner.tiled(type, expert_width, expert_inner, experts) : owner.tiled(type, width, inner));
         }
         owner.load(backend, matrices.front());
     }
 
     // Reports it, and gives the time of one run.
-    double time(int64_t tokens, double seconds = 0.02) {
+    double time(int64_t tokens, double seconds = 0.01) {
         report("trying", "timing " + std::to_string(tokens) + " tokens");
         const size_t count = tokens > 32 ? 1 : are_experts ? 16 : matrices.size();
         graph g;
-        auto * x = are_experts ? g.tiled(GGML_TYPE_F32, expert_width, 1, tokens) : g.tiled(GGML_TYPE_F32, width, tokens);
-        ggml_tensor * last = nullptr;
-        for (size_t i = 0; i < count; ++i) {
-            auto * matrix = matrices[i % matrices.size()];
-            last = g.also(are_experts ? ggml_mul_mat_id(g, matrix, x, g.choices(chosen, tokens, experts)) : ggml_mul_mat(g, matrix, x));
-        }
-        const double spent = time_of(g, backend, last, seconds);
+        const double spent = time_of(g, backend, multiply(g, tokens, count), seconds);
         if (spent > 0) {
             const double weights = double(count) * (are_experts ? chosen * expert_width * expert_inner : width * inner);
             found(std::to_string(tokens), spent / weights * 1e9);
@@ -100,7 +97,27 @@ public:
         return spent;
     }
 
+    // Has the kernel for that many tokens compiled, through another of the device's back ends.
+    void rehearse(ggml_backend_t other, int64_t tokens) const {
+        graph g;
+        if (g.load(other, multiply(g, tokens, 1))) {
+            g.start();
+            ggml_backend_synchronize(other);
+        }
+    }
+
 private:
+    // Gives the last of `count` products.
+    ggml_tensor * multiply(graph & g, int64_t tokens, size_t count) const {
+        auto * x = are_experts ? g.tiled(GGML_TYPE_F32, expert_width, 1, tokens) : g.tiled(GGML_TYPE_F32, width, tokens);
+        ggml_tensor * last = nullptr;
+        for (size_t i = 0; i < count; ++i) {
+            auto * matrix = matrices[i % matrices.size()];
+            last = g.also(are_experts ? ggml_mul_mat_id(g, matrix, x, g.choices(chosen, tokens, experts)) : ggml_mul_mat(g, matrix, x));
+        }
+        return last;
+    }
+
     ggml_backend_t backend;
     bool are_experts;
     graph owner;
@@ -109,12 +126,30 @@ private:
 
 } // namespace
 
+void compile_products(ggml_backend_t gpu, const std::vector<product_kind> & kinds) {
+    report("trying", "compiling the kernels to time");
+    std::deque<products> all;
+    for (const auto & [type, are_experts] : kinds) {
+        all.emplace_back(gpu, type, are_experts, 1);
+    }
+    // The slowest to compile come first. Larger batches have the same kernels.
+    std::vector<int64_t> sizes{ batches[1], batches[0] };
+    sizes.insert(sizes.end(), std::rbegin(few_tokens), std::rend(few_tokens));
+    share_among_threads(sizes.size() * all.size(), [&] {
+        return [&, own = ggml_backend_ptr(ggml_backend_dev_init(ggml_backend_get_device(gpu), nullptr))](size_t index) {
+            if (own) {
+                all[index % all.size()].rehearse(own.get(), sizes[index / all.size()]);
+            }
+        };
+    });
+}
+
 void time_products(ggml_backend_t gpu, ggml_type type, bool are_experts) {
     time_trip_unless_busy(gpu);
     products timed(gpu, type, are_experts);
     for (const auto tokens : batches) {
         // An idle GPU needs a moment to raise its clock.
-        if (timed.time(tokens, tokens == batches[0] ? 0.1 : 0.02) > slowest_batch) {
+        if (timed.time(tokens, tokens == batches[0] ? 0.1 : 0.01) > slowest_batch) {
             break;
         }
     }

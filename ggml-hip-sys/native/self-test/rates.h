@@ -10,3 +10,11 @@ void time_products(ggml_backend_t gpu, ggml_type type, bool are_experts);
 void time_link(ggml_backend_t gpu);
 // `host-TYPE-THREADS`: as `products`, for one token and for a few.
 void time_host(ggml_backend_t cpu, ggml_type type, int threads);
+
+struct product_kind {
+    ggml_type type;
+    bool are_experts;
+};
+
+// Has the kernels that `time_products` will use compiled, on several threads at once.
+void compile_products(ggml_backend_t gpu, const std::vector<product_kind> & kinds);
