@@ -96,7 +96,7 @@ impl Job {
         let max_tokens = options.max_tokens.or(defaults.max_tokens);
         // The last token is never evaluated, so it needs no place in the context.
         let room = limit + 1 - prompt.len();
-        let cancel_handle = (options.cancel.as_ref()).map_or_else(Cancel::new, Cancel::child);
+        let cancel_handle = options.child_flag();
         let cancel = cancel_handle.child();
         // A stop string for a constrained answer must not end the reasoning before it.
         let (format_stops, answer_stops) = match rules {

@@ -256,8 +256,13 @@ impl GenerateOptions {
     /// The same with a flag of its own, which is also raised with any that it had.
     #[cfg(any(feature = "engine", feature = "json"))]
     pub(crate) fn with_own_flag(&self) -> (Self, Cancel) {
-        let cancel = self.cancel.as_ref().map_or_else(Cancel::new, Cancel::child);
+        let cancel = self.child_flag();
         (self.clone().cancel(&cancel), cancel)
+    }
+
+    /// A flag that is raised with the caller's, and that raises no other.
+    pub(super) fn child_flag(&self) -> Cancel {
+        self.cancel.as_ref().map_or_else(Cancel::new, Cancel::child)
     }
 
     /// These, and `base` where they say nothing. Stop strings and biases add up.

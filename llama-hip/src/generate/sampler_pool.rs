@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::lock::lock;
+
 /// Waking a thread can take longer than its work. So helpers get up this long before the batch is
 /// expected to end, and stay up for as long after that.
 const LEAD: Duration = Duration::from_millis(1);
@@ -113,7 +115,7 @@ impl<T, U> WorkQueue<T, U> {
     fn work_through(&self, work: impl Fn(T) -> U) {
         let places = self.places.wait();
         while let Some(place) = places.get(self.next.fetch_add(1, Ordering::Relaxed)) {
-            let mut place = place.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut place = lock(place);
             place.1 = place.0.take().map(&work);
         }
     }

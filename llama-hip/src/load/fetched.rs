@@ -43,7 +43,7 @@ impl Fetched {
 }
 
 /// Fetches its files, and gives the model's and any projector's.
-pub(crate) fn locate(
+pub(super) fn locate(
     source: &Source,
     wants_projector: bool,
     options: &ModelOptions,

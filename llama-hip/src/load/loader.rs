@@ -46,6 +46,15 @@ pub(crate) fn load(source: Source, options: &ModelOptions) -> Result<(Loaded, Op
     }
 }
 
+/// Fetches all that a load needs, since a worker stays offline, and gives the model's header.
+#[cfg(feature = "worker")]
+pub(crate) fn fetch(source: &Source, options: &ModelOptions) -> Result<crate::ModelInfo> {
+    let mut info = Fetched::new(source, options)?.info;
+    locate_draft(options)?;
+    info.add_defaults(source.0.defaults()?);
+    Ok(info)
+}
+
 /// Where a load would put the model now.
 pub(crate) fn placement(source: Source, options: &ModelOptions) -> Result<Placement> {
     let name = source.to_string();

@@ -16,6 +16,6 @@ mod rope;
 mod tests;
 
 #[cfg(feature = "worker")]
-pub(crate) use self::fetched::locate;
+pub(crate) use self::loader::fetch;
 pub(crate) use self::loader::{load, placement};
 pub(crate) use self::planned::Loaded;

@@ -11,6 +11,8 @@ use std::cell::Cell;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use crate::lock::lock;
+
 /// How long a new call stands back for a module that waits to be loaded. Not for ever: a running
 /// call, which the module waits for, may itself be waiting for the new one.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -56,7 +58,7 @@ impl Registry {
     }
 
     fn holders(&self) -> MutexGuard<'_, Holders> {
-        self.holders.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.holders)
     }
 
     fn enter(&self, access: Access) {
@@ -112,7 +114,7 @@ fn holding<T>(access: Option<Access>, work: impl FnOnce() -> T) -> T {
 /// Upstream measures a projector through statics that it does not guard.
 pub(super) fn reading_projector() -> MutexGuard<'static, ()> {
     static READING: Mutex<()> = Mutex::new(());
-    READING.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&READING)
 }
 
 /// Runs `call`, which must not panic, while no module is being loaded.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use ggml_hip_layout::os::PICTURES;
 use ggml_hip_sys::LoadError;
@@ -12,6 +12,7 @@ use ggml_hip_sys::raw::pictures_bindings::{self as raw, Pictures};
 
 use super::context_params::flash_attention_type;
 use super::{BackendDevice, Context, ContextParams, Failure, Model, Native, c_path, locks};
+use crate::lock::lock;
 use crate::{Cancel, Token};
 
 #[derive(Clone)]
@@ -208,7 +209,7 @@ impl ImageChunks {
             model,
         } = &*self.projector;
         let mut numbers = vec![0.0; count * model.input_width()];
-        let _encoding = encoding.lock().unwrap_or_else(PoisonError::into_inner);
+        let _encoding = lock(encoding);
         // SAFETY: both are live, we have the lock, and the shim checks the size.
         model.native.check(|_| unsafe {
             let (room, size) = (numbers.as_mut_ptr(), numbers.len());

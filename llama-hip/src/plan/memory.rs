@@ -1,12 +1,13 @@
 //! A model's memory plan, and the contexts that are made under it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::estimator::SMALLEST_CONTEXT;
 use super::layout::Layout;
 use super::state_buffer::{CachePolicy, StateBuffer};
 use super::tracker::MemoryTracker;
+use crate::lock::lock;
 use crate::native::{self, Context, ContextParams, Decoder};
 use crate::weights::Files;
 use crate::weights::Weights;
@@ -51,7 +52,7 @@ impl MemoryPlan {
 
     /// Keeps a context whose sequences are empty, or none, and gives the one that was kept.
     pub(crate) fn swap_idle(&self, context: Option<(Context, Lease)>) -> Option<(Context, Lease)> {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = lock(&self.idle);
         std::mem::replace(&mut idle, context)
     }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::layout::Layout;
 use super::limits::{Limits, less, plus};
 use crate::device::{self, Host};
+use crate::lock::lock;
 use crate::native::{ContextParams, Purpose};
 use crate::{MetadataValue, ModelInfo, Shortfall};
 
@@ -48,7 +49,7 @@ impl MemoryTracker {
 
     /// By the numbers of their leases.
     pub(crate) fn alive(&self) -> MutexGuard<'_, BTreeMap<u64, ContextParams>> {
-        self.alive.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.alive)
     }
 
     /// Comes before any measurement of the context, which would abort.

@@ -1,12 +1,13 @@
 //! A model's compiled templates.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use llama_hip_schema::json::check_size;
 use llama_hip_schema::on_deep_stack;
 
 use super::amend;
 use super::compiled::{CompiledTemplate, MessagePattern};
+use crate::lock::lock;
 use crate::native::{self, Budget, Template};
 use crate::weights::Weights;
 use crate::{Error, Result};
@@ -23,7 +24,7 @@ impl LastTemplate {
         source: &str,
         compile: impl FnOnce() -> Result<Arc<CompiledTemplate>>,
     ) -> Result<Arc<CompiledTemplate>> {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.0);
         if let Some((_, template)) = last.as_ref().filter(|(cached, _)| cached == source) {
             return Ok(Arc::clone(template));
         }

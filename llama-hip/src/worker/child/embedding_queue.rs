@@ -3,7 +3,7 @@
 //! and never wait for the end of a large one.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::texts::{self, Texts};
 use crate::Diagnostic;
+use crate::lock::lock;
 use crate::worker::PoolingOutput;
 use crate::worker::error::RequestError;
 use crate::{Cancel, Model};
@@ -71,7 +72,7 @@ impl EmbeddingQueue {
 
     /// Without those that are done, or whose clients have gone.
     fn waiting(&self) -> MutexGuard<'_, VecDeque<Pending>> {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock(&self.waiting);
         waiting.retain(|request| request.texts.len() > 0 && !request.parts.is_closed());
         waiting
     }

@@ -1,8 +1,9 @@
 //! The engine, which a model that is made for embeddings gets only when it is asked to generate.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use crate::Diagnostic;
+use crate::lock::lock;
 use crate::worker::error::{ErrorKind, RequestError};
 use crate::{Engine, EngineOptions, Error, Model};
 
@@ -31,7 +32,7 @@ impl LazyEngine {
 
     /// Allocates the engine, unless that has been done. A lack of memory is tried again next time.
     pub fn start(&self) -> crate::Result<Option<&Engine>> {
-        let _alone = self.starting.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&self.starting);
         if self.engine.get().is_none() {
             let engine = match Engine::new(&self.model, &self.options) {
                 Err(Error::Unsupported { .. }) => None,

@@ -13,7 +13,7 @@ use crate::worker::direct::{Call, Description};
 use crate::worker::supervisor::WorkerCommand;
 use crate::{
     Cancel, Diagnostic, Engine, EngineOptions, Error, Model, ModelInfo, ModelOptions, Result,
-    Source, ToSource,
+    ToSource,
 };
 
 const MOST_SECONDS: u64 = 365 * 24 * 3600;
@@ -59,7 +59,7 @@ impl Engine {
                 "call `llama_hip::run_if_worker()` at the start of `main`",
             )));
         }
-        let info = fetch(&source, model)?;
+        let info = crate::load::fetch(&source, model)?;
         if options.worker {
             return start_worker(config, info, options);
         }
@@ -86,22 +86,6 @@ impl Engine {
             move || Self::load(source, &model, &options).inspect(|it| it.model().mark_async());
         SerialExecutor::default().run(cancel, load).await
     }
-}
-
-/// Fetches all that a load needs, since a worker stays offline, and gives the model's header.
-fn fetch(source: &Source, options: &ModelOptions) -> Result<ModelInfo> {
-    let wants_projector = cfg!(feature = "pictures") && !options.skips_projector;
-    let (path, _) = crate::load::locate(
-        source,
-        wants_projector && options.projector.is_none(),
-        options,
-    )?;
-    if let Some(draft) = &options.draft {
-        crate::load::locate(&Source::parse(&draft.0)?, false, options)?;
-    }
-    let mut info = llama_hip_models::gguf::validate(&path)?;
-    info.add_defaults(source.0.defaults()?);
-    Ok(info)
 }
 
 fn start_worker(config: WorkerConfig, info: ModelInfo, options: &EngineOptions) -> Result<Engine> {

@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 
 use bytes::Bytes;
 
 use super::sizes::MIB;
 use crate::Diagnostic;
+use crate::lock::lock;
 use crate::worker::error::{ErrorKind, RequestError};
 use crate::worker::wire::Frame;
 
@@ -94,7 +95,7 @@ impl Outboxes {
     }
 
     fn accounts(&self) -> MutexGuard<'_, Accounts> {
-        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.accounts)
     }
 
     /// Fails if the outbox is gone or has been emptied, before the change or because of it.
