@@ -25,7 +25,9 @@ pub fn round(number: usize, programs: &Programs, args: &Args, results: &mut Resu
             "auto"
         };
         let mut sides = vec![(Side::Ours, ours(programs, args, case, speculate))];
-        if matches!(case, Case::Edit | Case::Prose | Case::Draft) {
+        if matches!(case, Case::Edit | Case::Prose | Case::Draft)
+            || case == Case::Prompt && args.also_without_drafts
+        {
             sides.push((
                 Side::Other("--speculate off"),
                 ours(programs, args, case, "off"),

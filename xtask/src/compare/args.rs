@@ -60,6 +60,9 @@ pub struct Args {
     /// The length of each conversation or long prompt in those.
     #[arg(long, default_value_t = 6000)]
     pub conversation_tokens: usize,
+    /// Also time `prompt` with `--speculate off`, which shows what a draft head costs there.
+    #[arg(long)]
+    pub also_without_drafts: bool,
     /// Flags for our server, such as `--memory-budget 11GiB`.
     #[arg(
         long,

@@ -1,5 +1,6 @@
 //! How fast a server reads and writes. The first of each case's requests is its warm-up.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -51,30 +52,41 @@ pub fn generate(
 ) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     for &streams in streams {
-        figures.extend(repeat(
-            &format!("{name} x{streams} t/s"),
-            repetitions,
-            |round| {
-                let started = Instant::now();
-                let client = |stream| {
-                    let mut request = request(round * streams + stream, SHORT_WORDS, GENERATED);
-                    request["temperature"] = temperature.into();
-                    count(&server.post(CHAT, &request)?.0, "/completion_tokens")
-                };
-                let tokens = std::thread::scope(|scope| {
-                    let clients = Vec::from_iter(
-                        (0..streams).map(|stream| scope.spawn(move || client(stream))),
-                    );
-                    let ended = clients
-                        .into_iter()
-                        .map(|it| it.join().ok().context("a client panicked")?);
-                    ended.sum::<Result<f64>>()
-                })?;
-                Ok(tokens / started.elapsed().as_secs_f64())
-            },
-        )?);
+        for round in 0..=repetitions {
+            let started = Instant::now();
+            let answers =
+                answer_at_once(server, round * streams..(round + 1) * streams, temperature)?;
+            let seconds = started.elapsed().as_secs_f64();
+            let tokens = answers.iter().map(|it| count(it, "/completion_tokens"));
+            let tokens = tokens.sum::<Result<f64>>()?;
+            let accepted: f64 = answers.iter().filter_map(accepted_tokens).sum();
+            let test = |unit| format!("{name} x{streams} {unit}");
+            if round > 0 {
+                figures.push(figure(test("t/s"), tokens / seconds, None));
+                let each_pass = figure(test("tokens a pass"), tokens / (tokens - accepted), None);
+                figures.extend((accepted > 0.0).then_some(each_pass));
+            }
+        }
     }
     Ok(figures)
+}
+
+fn answer_at_once(server: &Server, seeds: Range<usize>, temperature: f32) -> Result<Vec<Value>> {
+    let client = |seed| {
+        let mut request = request(seed, SHORT_WORDS, GENERATED);
+        request["temperature"] = temperature.into();
+        Ok(server.post(CHAT, &request)?.0)
+    };
+    std::thread::scope(|scope| {
+        let clients = Vec::from_iter(seeds.map(|seed| scope.spawn(move || client(seed))));
+        let answers = clients.into_iter().map(|it| it.join().ok());
+        answers.map(|it| it.context("a client panicked")?).collect()
+    })
+}
+
+/// Ours is in the usage, and llama-server's in its timings.
+fn accepted_tokens(answer: &Value) -> Option<f64> {
+    (answer["usage"]["accepted_tokens"].as_f64()).or(answer["timings"]["draft_n_accepted"].as_f64())
 }
 
 pub fn depth(server: &Server, tokens: usize, repetitions: usize) -> Result<Vec<Figure>> {
