@@ -21,8 +21,8 @@ join(llama-hip-common jinja common/jinja/[l-v]*.cpp)
 join(llama-hip-common sampling
     common/sampling.cpp common/speculative.cpp common/ngram-*.cpp common/reasoning-budget.cpp common/llguidance.cpp)
 
-join(llama memory src/llama-memory*.cpp src/llama-kv-cache*.cpp)
-join(llama context src/llama-context.cpp src/llama-graph.cpp src/llama-batch.cpp src/llama-adapter.cpp)
+join(llama memory src/llama-memory*.cpp src/llama-kv-cache-*.cpp)
+join(llama context src/llama-context.cpp src/llama-batch.cpp src/llama-adapter.cpp)
 join(llama models-1 src/models/[a-f]*.cpp)
 join(llama models-2 src/models/[g-l]*.cpp)
 join(llama models-3 src/models/[m-o]*.cpp)

@@ -1,7 +1,6 @@
 #include "../wrap/context.h"
+#include "../wrap/pacing.h"
 #include "guard.h"
-
-#include <utility>
 
 using namespace lh;
 
@@ -30,12 +29,20 @@ bool lh_decode(llama_context * context, const llama_batch * batch) {
     return guard([&] { return check_decoding(llama_decode(context, *batch)); });
 }
 
-bool lh_decode_by_layer(llama_context * context, const llama_batch * batch, ggml_abort_callback should_stop, void * data) {
-    return guard([&] { return check_decoding(decode_by_layer(context, *batch, should_stop, data)); });
+bool lh_decode_paced(llama_context * context, const llama_batch * batch, float share, ggml_abort_callback should_stop,
+                     void * data, lh_pending_save * const * saves, size_t count, float * hidden_states, size_t hidden_size) {
+    return guard([&] {
+        const pacing pacing{ share, should_stop, data, { saves, saves + count }, hidden_states, hidden_size };
+        return check_decoding(decode_paced(context, *batch, pacing));
+    });
+}
+
+bool lh_context_skips_foreign_cells(const llama_context * context) {
+    return skips_foreign_cells(context);
 }
 
 bool lh_context_skip_foreign_cells(llama_context * context, bool skips) {
-    return std::exchange(skips_foreign_cells(context), skips);
+    return guard([&] { return require(skip_foreign_cells(context, skips), "failed to allocate memory for the computation"); });
 }
 
 bool lh_context_scale_rope(llama_context * context, uint32_t tokens) {
@@ -65,42 +72,52 @@ bool lh_sequence_copy(llama_context * context, llama_seq_id from, llama_seq_id t
     });
 }
 
-static bool save_state(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size,
-                       llama_state_seq_flags part) {
+static llama_state_seq_flags extent(bool is_checkpoint) {
+    return is_checkpoint ? LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY : LLAMA_STATE_SEQ_FLAGS_NONE;
+}
+
+bool lh_sequence_size(llama_context * context, llama_seq_id sequence, bool is_checkpoint, size_t * size) {
     return guard([&] {
-        *size = data ? llama_state_seq_get_data_ext(context, data, *size, sequence, part)
-                     : llama_state_seq_get_size_ext(context, sequence, part);
+        *size = llama_state_seq_get_size_ext(context, sequence, extent(is_checkpoint));
         return require(*size > 0, "the state cannot be saved");
     });
 }
 
-static bool restore_state(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size,
-                          llama_state_seq_flags part) {
+bool lh_sequence_restore(llama_context * context, llama_seq_id sequence, bool is_checkpoint, const uint8_t * data, size_t size) {
     return guard([&] {
-        return require(llama_state_seq_set_data_ext(context, data, size, sequence, part) == size,
+        return require(llama_state_seq_set_data_ext(context, data, size, sequence, extent(is_checkpoint)) == size,
                        "the state does not match");
     });
 }
 
-bool lh_sequence_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {
-    return save_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_NONE);
-}
-
-bool lh_sequence_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
-    return restore_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_NONE);
+static lh_pending_save begin_part(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t size, size_t from,
+                                  size_t to, bool is_checkpoint) {
+    require(to <= size, "the part lies outside the state");
+    auto save = begin_save(context, sequence, extent(is_checkpoint), data, from, to);
+    require(save.size == size, "the state has changed");
+    return save;
 }
 
 bool lh_sequence_save_part(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t size, size_t from, size_t to) {
     return guard([&] {
-        require(to <= size, "the part lies outside the state");
-        return require(save_part(context, sequence, data, from, to) == size, "the state has changed");
+        auto save = begin_part(context, sequence, data, size, from, to, false);
+        finish(save);
+        return true;
     });
 }
 
-bool lh_checkpoint_save(llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size) {
-    return save_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+lh_pending_save * lh_sequence_save_begin(llama_context * context, llama_seq_id sequence, bool is_checkpoint, uint8_t * data,
+                                         size_t size) {
+    return guard([&] { return new lh_pending_save(begin_part(context, sequence, data, size, 0, size, is_checkpoint)); });
 }
 
-bool lh_checkpoint_restore(llama_context * context, llama_seq_id sequence, const uint8_t * data, size_t size) {
-    return restore_state(context, sequence, data, size, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+bool lh_pending_save_finish(lh_pending_save * save) {
+    return guard([&] {
+        finish(*save);
+        return true;
+    });
+}
+
+void lh_pending_save_free(lh_pending_save * save) {
+    delete save;
 }

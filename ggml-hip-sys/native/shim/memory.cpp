@@ -42,8 +42,8 @@ bool lh_measure(const char * path, const llama_model_params * model, const llama
             memory_of(type).weights += apart ? bytes.model : 0;
             memory_of(type).head += bytes.context + bytes.compute;
         }
-        // A batch's hidden states, and their copy that waits for the head.
-        memory[count - 1].head += 2 * sizeof(float) * context->n_batch * llama_model_n_embd_out(weights.get());
+        // A batch's hidden states, their copy, and those that wait for the head.
+        memory[count - 1].head += 3 * sizeof(float) * context->n_batch * llama_model_n_embd_out(weights.get());
         return true;
     });
 }

@@ -113,15 +113,21 @@ LH_API ggml_backend_buffer_type_t lh_cpu_buffer_type(void);
 
 // Contexts
 
+typedef struct lh_pending_save lh_pending_save;
+
 LH_API struct llama_context * lh_context_new(struct llama_model * model, const struct llama_context_params * params);
 LH_API bool lh_context_set_adapters(struct llama_context * context, struct llama_adapter_lora ** adapters,
                                     float * scales, size_t count);
 // Starts the batch, which may still be running on a GPU when this returns.
 LH_API bool lh_decode(struct llama_context * context, const struct llama_batch * batch);
-// The same, but it waits for each layer, and fails as soon as `should_stop`.
-LH_API bool lh_decode_by_layer(struct llama_context * context, const struct llama_batch * batch,
-                               ggml_abort_callback should_stop, void * data);
-// Sets whether attention skips the other sequences' cells in a shared cache, and gives what it did before.
+// The same, but it waits before each `share` of it, unless that is 0, and fails once `should_stop`. It copies each layer of
+// `saves` before it overwrites that. `hidden_states` gets the first `hidden_size` numbers of the last batch's, for which
+// neither batch may have more than one output.
+LH_API bool lh_decode_paced(struct llama_context * context, const struct llama_batch * batch, float share,
+                            ggml_abort_callback should_stop, void * data, lh_pending_save * const * saves, size_t count,
+                            float * hidden_states, size_t hidden_size);
+// Whether attention skips the other sequences' cells in a shared cache. It never fails.
+LH_API bool lh_context_skips_foreign_cells(const struct llama_context * context);
 // Only a context that did so when it was new may have `skips`.
 LH_API bool lh_context_skip_foreign_cells(struct llama_context * context, bool skips);
 // Gives later batches the rope factors of a text of `tokens`, and not those of the context's size.
@@ -135,17 +141,19 @@ LH_API const float * lh_token_embedding(struct llama_context * context, int32_t 
 // Drops the sequence's tokens from `position` on. Fails where the model's memory cannot do that.
 LH_API bool lh_sequence_truncate(struct llama_context * context, llama_seq_id sequence, llama_pos position);
 LH_API bool lh_sequence_copy(struct llama_context * context, llama_seq_id from, llama_seq_id to);
-// With NULL `data`, only sets `size`.
-LH_API bool lh_sequence_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
-LH_API bool lh_sequence_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
-                                size_t size);
-// Writes only the bytes `from` to `to` of a state of `size`, to their places in `data`.
+// A checkpoint is the part of a state that cannot be rewound: recurrent layers, and those with a sliding window.
+LH_API bool lh_sequence_size(struct llama_context * context, llama_seq_id sequence, bool is_checkpoint, size_t * size);
+LH_API bool lh_sequence_restore(struct llama_context * context, llama_seq_id sequence, bool is_checkpoint,
+                                const uint8_t * data, size_t size);
+// Writes only the bytes `from` to `to` of a whole state of `size`, to their places in `data`.
 LH_API bool lh_sequence_save_part(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t size,
                                   size_t from, size_t to);
-// Saving and restoring for the part of a state that cannot be rewound: recurrent layers, and those with a sliding window.
-LH_API bool lh_checkpoint_save(struct llama_context * context, llama_seq_id sequence, uint8_t * data, size_t * size);
-LH_API bool lh_checkpoint_restore(struct llama_context * context, llama_seq_id sequence, const uint8_t * data,
-                                  size_t size);
+// Begins to write a state of `size` to `data`. Until that is finished, the context's memory may change only by
+// `lh_sequence_truncate`, and by an `lh_decode_paced` that is given the result.
+LH_API lh_pending_save * lh_sequence_save_begin(struct llama_context * context, llama_seq_id sequence, bool is_checkpoint,
+                                                uint8_t * data, size_t size);
+LH_API bool lh_pending_save_finish(lh_pending_save * save);
+LH_API void lh_pending_save_free(lh_pending_save * save);
 
 // Speculative decoding
 
@@ -158,7 +166,7 @@ LH_API struct llama_context * lh_head_new(struct llama_context * context, struct
                                           const struct llama_context_params * params);
 // Starts a batch in which each token comes with the hidden state of the one before it. Either all of its tokens
 // want output or none does, since the architectures differ in the hidden states that they give otherwise.
-LH_API bool lh_head_decode(struct llama_context * head, const struct llama_batch * batch, const float * hidden_states);
+LH_API bool lh_head_decode(struct llama_context * head, const struct llama_batch * batch, const float * const * hidden_states);
 // Waits for the batch of a head or of its model, and gives the hidden states in the batch's order.
 LH_API const float * lh_hidden_states(struct llama_context * context);
 

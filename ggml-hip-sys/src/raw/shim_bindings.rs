@@ -80,6 +80,11 @@ impl Default for lh_head {
 }
 #[repr(C)]
 #[derive(Debug)]
+pub struct lh_pending_save {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug)]
 pub struct lh_grammar {
     _unused: [u8; 0],
 }
@@ -194,12 +199,18 @@ function_table! {
         count: usize,
     ) -> bool;
     pub fn lh_decode(context: *mut llama_context, batch: *const llama_batch) -> bool;
-    pub fn lh_decode_by_layer(
+    pub fn lh_decode_paced(
         context: *mut llama_context,
         batch: *const llama_batch,
+        share: f32,
         should_stop: ggml_abort_callback,
         data: *mut ffi::c_void,
+        saves: *const *mut lh_pending_save,
+        count: usize,
+        hidden_states: *mut f32,
+        hidden_size: usize,
     ) -> bool;
+    pub fn lh_context_skips_foreign_cells(context: *const llama_context) -> bool;
     pub fn lh_context_skip_foreign_cells(context: *mut llama_context, skips: bool) -> bool;
     pub fn lh_context_scale_rope(context: *mut llama_context, tokens: u32) -> bool;
     pub fn lh_logits(context: *mut llama_context, index: i32) -> *mut f32;
@@ -215,15 +226,16 @@ function_table! {
         from: llama_seq_id,
         to: llama_seq_id,
     ) -> bool;
-    pub fn lh_sequence_save(
+    pub fn lh_sequence_size(
         context: *mut llama_context,
         sequence: llama_seq_id,
-        data: *mut u8,
+        is_checkpoint: bool,
         size: *mut usize,
     ) -> bool;
     pub fn lh_sequence_restore(
         context: *mut llama_context,
         sequence: llama_seq_id,
+        is_checkpoint: bool,
         data: *const u8,
         size: usize,
     ) -> bool;
@@ -235,18 +247,15 @@ function_table! {
         from: usize,
         to: usize,
     ) -> bool;
-    pub fn lh_checkpoint_save(
+    pub fn lh_sequence_save_begin(
         context: *mut llama_context,
         sequence: llama_seq_id,
+        is_checkpoint: bool,
         data: *mut u8,
-        size: *mut usize,
-    ) -> bool;
-    pub fn lh_checkpoint_restore(
-        context: *mut llama_context,
-        sequence: llama_seq_id,
-        data: *const u8,
         size: usize,
-    ) -> bool;
+    ) -> *mut lh_pending_save;
+    pub fn lh_pending_save_finish(save: *mut lh_pending_save) -> bool;
+    pub fn lh_pending_save_free(save: *mut lh_pending_save);
     pub fn lh_architecture_is_recurrent(architecture: *const ffi::c_char) -> bool;
     pub fn lh_architecture_has_rollback(architecture: *const ffi::c_char) -> bool;
     pub fn lh_head_new(
@@ -257,7 +266,7 @@ function_table! {
     pub fn lh_head_decode(
         head: *mut llama_context,
         batch: *const llama_batch,
-        hidden_states: *const f32,
+        hidden_states: *const *const f32,
     ) -> bool;
     pub fn lh_hidden_states(context: *mut llama_context) -> *const f32;
     pub fn lh_grammar_new(vocab: *const llama_vocab, gbnf: *const ffi::c_char) -> *mut lh_grammar;

@@ -18,7 +18,7 @@ pub(crate) struct Work {
     /// The weights that cost a token as much as attending to one earlier token.
     attention: f64,
     /// The operations that are too small to count by their weights.
-    nodes: f64,
+    pub(crate) nodes: f64,
 }
 
 impl Work {

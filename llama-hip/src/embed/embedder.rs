@@ -242,7 +242,7 @@ impl<'a> Embedder<'a> {
             &self.batch,
             Interrupt {
                 cancel: Some(self.cancel),
-                is_by_layer: false,
+                part: None,
             },
         );
         self.batch.clear();

@@ -418,3 +418,65 @@ fn the_batch_and_the_back_end_follow_the_rates() {
     };
     assert_eq!(plan(&[SWAPPED], Backend::Auto), ("vulkan".into(), 2048));
 }
+
+/// An H200's, whose fast link makes a cache gain least.
+fn fast_rates(_: &str) -> Rates {
+    let curve = |points: &[(f64, f64)]| Curve::new(points.into()).unwrap();
+    Rates {
+        are_measured: true,
+        dense: curve(&[
+            (1.0, 4e-4),
+            (512.0, 6.07e-3),
+            (1024.0, 11.8e-3),
+            (2048.0, 23.04e-3),
+            (4096.0, 45.26e-3),
+        ]),
+        experts: curve(&[
+            (1.0, 7e-4),
+            (512.0, 0.02),
+            (1024.0, 0.0285),
+            (2048.0, 0.0457),
+            (4096.0, 0.079),
+        ]),
+        cpu: curve(&[(1.0, 9e-3), (8.0, 0.1)]),
+        pinned_upload: 55e9,
+        mapped_upload: 8e9,
+        trip: 25e-6,
+        node: 1.8e-6,
+    }
+}
+
+const FAST: Machine = Machine {
+    cards: &[Card {
+        rates: fast_rates,
+        ..RX_7900_XTX
+    }],
+    ..MACHINES[3]
+};
+
+#[test]
+fn the_largest_batch_is_only_for_a_model_that_gains_much_from_it() {
+    let batch = |model: Synthetic| {
+        let placed = FAST.place(&model.small_vocabulary().sparse_file(), ModelOptions::new());
+        placed.unwrap().0.batch_size()
+    };
+    assert_eq!(
+        [Synthetic::qwen3_8b(), Synthetic::qwen3_30b_a3b()].map(batch),
+        [2048, 4096]
+    );
+}
+
+/// With ten layers' experts fixed on the GPU, a context of 32,768 would leave a cache of under 2 GiB.
+#[test]
+fn no_experts_are_fixed_where_a_long_context_would_take_their_cache() {
+    let file = Synthetic::qwen3_30b_a3b().sparse_file();
+    let options = ModelOptions::new().memory_budget(11 << 30);
+    let (placement, _) = FAST.place(&file, options).unwrap();
+    assert_eq!(
+        (
+            placement.cpu_expert_layers(),
+            placement.expert_cache_bytes() >> 30
+        ),
+        (48, 8)
+    );
+}

@@ -2,15 +2,15 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
-use std::sync::{Arc, PoisonError};
 
 use ggml_hip_sys::raw;
 
-use super::{Batch, ContextParams, Failure, Model, Native, Pooled, Pooling};
+use super::pending_save::{OnSaved, PendingSave};
+use super::{ContextParams, Extent, Failure, Model, Native, Pooled, Pooling};
 use crate::Cancel;
-
-const LOOKUPS_PER_THREAD: usize = 128;
+use crate::lock::lock;
 
 struct ThreadPool(Native, NonNull<raw::ggml_threadpool>);
 
@@ -24,42 +24,36 @@ impl Drop for ThreadPool {
 
 pub(crate) struct Context {
     pointer: NonNull<raw::llama_context>,
-    sequences: usize,
-    max_outputs: usize,
-    threads: usize,
-    all_on_gpu: bool,
+    pub(super) sequences: usize,
+    pub(super) max_outputs: usize,
+    pub(super) threads: usize,
+    pub(super) all_on_gpu: bool,
     can_skip_foreign_cells: bool,
     /// The batch indices that have output after the last `decode`.
-    outputs: Vec<i32>,
+    pub(super) outputs: Vec<i32>,
     /// What [`scale_rope`](Self::scale_rope) was last given.
     rope_tokens: Option<usize>,
+    /// A batch of tokens copies them on its way, and whatever else changes the memory finishes them first.
+    pub(super) saves: Vec<PendingSave>,
     /// Shared, not boxed, since C++ holds its address while `self` moves.
-    watched: Arc<Watched>,
+    pub(super) watched: Arc<Watched>,
     /// `None` where the CPU only looks up embeddings: a pool's threads would all wake for each token.
     pool: Option<ThreadPool>,
-    model: Arc<Model>,
+    pub(super) model: Arc<Model>,
 }
 
 // SAFETY: llama.cpp ties no context to a thread: its GPU back ends select their device on each call.
 unsafe impl Send for Context {}
 
-/// What may end a batch early.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Interrupt<'a> {
-    pub(crate) cancel: Option<&'a Cancel>,
-    /// A GPU heeds it only if it is waited for after each layer, which pays in a long batch.
-    pub(crate) is_by_layer: bool,
-}
-
 #[derive(Default)]
-struct Watched {
+pub(super) struct Watched {
     /// Null outside `start`.
-    cancel: AtomicPtr<Cancel>,
+    pub(super) cancel: AtomicPtr<Cancel>,
     /// Kept here, as the `Cancel` may be reset before `start` returns.
-    has_aborted: AtomicBool,
+    pub(super) has_aborted: AtomicBool,
 }
 
-unsafe extern "C" fn is_cancelled(watched: *mut c_void) -> bool {
+pub(super) unsafe extern "C" fn is_cancelled(watched: *mut c_void) -> bool {
     // SAFETY: this is `Context::watched`, which outlives the context. It points at a `Cancel` only
     // during `start`, which borrows that, and returns after all work on the CPU is done.
     let (watched, cancel) = unsafe {
@@ -136,7 +130,7 @@ impl Context {
             abort_callback_data: Arc::as_ptr(&watched).cast_mut().cast(),
             ..params.to_raw(model.native)
         };
-        let _creating = (model.creating_context.lock()).unwrap_or_else(PoisonError::into_inner);
+        let _creating = lock(&model.creating_context);
         let mut context = Self {
             pointer: model.native.pointer(|shim| create(shim, &raw_params))?,
             can_skip_foreign_cells: false,
@@ -144,14 +138,17 @@ impl Context {
             max_outputs: raw_params.n_outputs_max as usize,
             outputs: Vec::new(),
             rope_tokens: None,
+            saves: Vec::new(),
             watched,
             pool: None,
             threads: params.threads,
             all_on_gpu: params.all_on_gpu,
             model: Arc::clone(model),
         };
-        context.can_skip_foreign_cells = context.skip_foreign_cells(false);
-        context.skip_foreign_cells(true);
+        // SAFETY: the context is live.
+        let skips =
+            |shim: &raw::Shim| unsafe { shim.lh_context_skips_foreign_cells(context.raw()) };
+        context.can_skip_foreign_cells = model.native.call(skips);
         Ok(context)
     }
 
@@ -174,7 +171,7 @@ impl Context {
         self.model.native
     }
 
-    fn llama(&self) -> &'static raw::Llama {
+    pub(super) fn llama(&self) -> &'static raw::Llama {
         self.model.native.llama()
     }
 
@@ -211,12 +208,12 @@ impl Context {
         self.can_skip_foreign_cells
     }
 
-    /// For later batches, where it can. A GPU's kernel for that is slower for each cell. Gives what it did before.
-    pub(crate) fn skip_foreign_cells(&mut self, skips: bool) -> bool {
+    /// For later batches, where it can. A GPU's kernel for that is slower for each cell.
+    pub(crate) fn skip_foreign_cells(&mut self, skips: bool) -> Result<(), Failure> {
         let skips = skips && self.can_skip_foreign_cells;
         // SAFETY: the context is live and ours alone, and is asked for nothing that it cannot do.
         (self.native())
-            .call(|shim| unsafe { shim.lh_context_skip_foreign_cells(self.raw(), skips) })
+            .check(|shim| unsafe { shim.lh_context_skip_foreign_cells(self.raw(), skips) })
     }
 
     /// Whether it predicts the next token from remembered ones.
@@ -251,103 +248,6 @@ impl Context {
         }
         self.rope_tokens = Some(tokens);
         Ok(())
-    }
-
-    fn prepare_for(&mut self, batch: &Batch) -> Result<(), Failure> {
-        self.outputs.clear();
-        // llama.cpp aborts on each of these.
-        if batch.len() > self.batch_limit()
-            || batch.outputs().count() > self.max_outputs
-            || batch.sequences().any(|sequence| sequence >= self.sequences)
-        {
-            return Err(Failure::new("the batch does not fit the context"));
-        }
-        if self.all_on_gpu {
-            // Each further thread is started for this batch alone.
-            let threads = batch
-                .len()
-                .div_ceil(LOOKUPS_PER_THREAD)
-                .clamp(1, self.threads) as i32;
-            // SAFETY: the context is live, and has no pool to outnumber.
-            let limit = |_: &raw::Shim| unsafe {
-                self.llama()
-                    .llama_set_n_threads(self.raw(), threads, threads)
-            };
-            self.model.native.call(limit);
-        }
-        Ok(())
-    }
-
-    /// Starts the batch. A GPU may still be computing it on return.
-    pub(crate) fn decode(
-        &mut self,
-        batch: &Batch,
-        interrupt: Interrupt<'_>,
-    ) -> Result<(), Failure> {
-        self.prepare_for(batch)?;
-        let (context, watched) = (self.raw(), Arc::as_ptr(&self.watched).cast_mut().cast());
-        batch.with_raw(|batch| {
-            // SAFETY: the context is live and ours alone, and has `watched`; llama.cpp copies what it
-            // needs from the batch.
-            self.start(interrupt.cancel, |shim| unsafe {
-                match interrupt.is_by_layer {
-                    true => shim.lh_decode_by_layer(context, batch, Some(is_cancelled), watched),
-                    false => shim.lh_decode(context, batch),
-                }
-            })
-        })?;
-        self.outputs.extend(batch.outputs());
-        Ok(())
-    }
-
-    /// Starts a draft head's batch. Each token comes with the hidden state of the one before it.
-    pub(super) fn decode_after(&mut self, batch: &Batch, states: &[f32]) -> Result<(), Failure> {
-        self.prepare_for(batch)?;
-        if states.len() != batch.len() * self.hidden_width() {
-            return Err(Failure::new("the hidden states do not fit the batch"));
-        }
-        let context = self.raw();
-        batch.with_raw(|batch| {
-            // SAFETY: the context is live and ours alone, and each token has a state, which llama.cpp copies.
-            self.start(None, |shim| unsafe {
-                shim.lh_head_decode(context, batch, states.as_ptr())
-            })
-        })?;
-        self.outputs.extend(batch.outputs());
-        Ok(())
-    }
-
-    /// Waits for the last batch, and gives its first `count` hidden states.
-    ///
-    /// # Safety
-    ///
-    /// That batch gave at least so many: see `lh_head_new`.
-    pub(super) unsafe fn hidden_states(&mut self, count: usize) -> Result<&[f32], Failure> {
-        // SAFETY: the context is live.
-        let find = |shim: &raw::Shim| unsafe { shim.lh_hidden_states(self.raw()).cast_mut() };
-        let first = self.native().pointer(find)?;
-        // SAFETY: they lie in a host buffer that only a call through `&mut self` touches again.
-        Ok(unsafe { std::slice::from_raw_parts(first.as_ptr(), count * self.hidden_width()) })
-    }
-
-    /// Runs a shim function that starts a batch.
-    pub(super) fn start(
-        &mut self,
-        cancel: Option<&Cancel>,
-        decode: impl FnOnce(&raw::Shim) -> bool,
-    ) -> Result<(), Failure> {
-        self.outputs.clear();
-        let watched = &self.watched;
-        let cancel = cancel.map_or(ptr::null(), ptr::from_ref);
-        watched.cancel.store(cancel.cast_mut(), Ordering::Release);
-        let decoded = self.model.native.check(decode);
-        self.model.progress.fetch_add(1, Ordering::Relaxed);
-        watched.cancel.store(ptr::null_mut(), Ordering::Release);
-        let is_cancelled = watched.has_aborted.swap(false, Ordering::AcqRel);
-        decoded.map_err(|failure| Failure {
-            is_cancelled,
-            ..failure
-        })
     }
 
     /// Waits for the last batch, and gives the logits of each token in it that wanted output.
@@ -407,10 +307,29 @@ impl Context {
     /// Makes the empty sequence `to` a copy of `from`. The data has moved when this returns.
     pub(crate) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         let (from, to) = (self.sequence_id(from)?, self.sequence_id(to)?);
+        self.finish_saves();
         // SAFETY: the sequences are in range, and the context is live.
         self.model
             .native
             .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to) })
+    }
+
+    /// Begins to save a state of `size` to the start of `state`. The sequence may then go on, or be emptied.
+    pub(super) fn begin_save(
+        &mut self,
+        (sequence, extent): (usize, Extent),
+        (state, size): (Vec<u8>, usize),
+        on_saved: OnSaved,
+    ) -> Result<(), Failure> {
+        let (own, sequence) = ((self.native(), self.raw()), self.sequence_id(sequence)?);
+        // SAFETY: the sequence is in range, and the context keeps the result.
+        let save = unsafe { PendingSave::begin(own, (sequence, extent), (state, size), on_saved) }?;
+        self.saves.push(save);
+        Ok(())
+    }
+
+    pub(super) fn finish_saves(&mut self) {
+        self.saves.drain(..).for_each(PendingSave::finish);
     }
 
     /// The oldest position that every layer still remembers.

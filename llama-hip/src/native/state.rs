@@ -1,31 +1,17 @@
 //! A sequence's state, as bytes.
 
-use std::ptr;
-
-use super::{Context, Failure};
-
-/// How much of a state is meant.
-#[derive(Clone, Copy)]
-pub(crate) enum Extent {
-    Whole,
-    /// What cannot be rewound: recurrent layers, and those with a sliding window.
-    Checkpoint,
-}
+use super::{Context, Extent, Failure};
 
 impl Context {
-    /// The bytes that [`save`](Self::save) needs.
+    /// The bytes that its state takes.
     pub(super) fn saved_size(&mut self, sequence: usize, extent: Extent) -> Result<usize, Failure> {
-        self.write_state(sequence, extent, None)
-    }
-
-    /// Fills `state`, which has the [`saved_size`](Self::saved_size).
-    pub(super) fn save(
-        &mut self,
-        sequence: usize,
-        extent: Extent,
-        state: &mut [u8],
-    ) -> Result<(), Failure> {
-        self.write_state(sequence, extent, Some(state)).map(drop)
+        let (sequence, mut size) = (self.sequence_id(sequence)?, 0);
+        let is_checkpoint = extent == Extent::Checkpoint;
+        // SAFETY: the sequence is in range.
+        self.native().check(|shim| unsafe {
+            shim.lh_sequence_size(self.raw(), sequence, is_checkpoint, &mut size)
+        })?;
+        Ok(size)
     }
 
     /// Fills `start` from `from` on. It is the beginning of a whole state of `size`.
@@ -50,25 +36,6 @@ impl Context {
         })
     }
 
-    fn write_state(
-        &mut self,
-        sequence: usize,
-        extent: Extent,
-        state: Option<&mut [u8]>,
-    ) -> Result<usize, Failure> {
-        let (native, sequence) = (self.native(), self.sequence_id(sequence)?);
-        let save = match extent {
-            Extent::Whole => native.runtime().shim().lh_sequence_save,
-            Extent::Checkpoint => native.runtime().shim().lh_checkpoint_save,
-        };
-        let (data, mut size) = state.map_or((ptr::null_mut(), 0), |state| {
-            (state.as_mut_ptr(), state.len())
-        });
-        // SAFETY: the sequence is in range, and `data` is null or has `size` writable bytes.
-        native.check(|_| unsafe { save(self.raw(), sequence, data, &mut size) })?;
-        Ok(size)
-    }
-
     pub(super) fn restore(
         &mut self,
         sequence: usize,
@@ -76,11 +43,11 @@ impl Context {
         state: &[u8],
     ) -> Result<(), Failure> {
         let (native, sequence) = (self.native(), self.sequence_id(sequence)?);
-        let restore = match extent {
-            Extent::Whole => native.runtime().shim().lh_sequence_restore,
-            Extent::Checkpoint => native.runtime().shim().lh_checkpoint_restore,
-        };
+        self.finish_saves();
+        let (is_checkpoint, size) = (extent == Extent::Checkpoint, state.len());
         // SAFETY: the sequence is in range, and llama.cpp bounds its reads by the length.
-        native.check(|_| unsafe { restore(self.raw(), sequence, state.as_ptr(), state.len()) })
+        native.check(|shim| unsafe {
+            shim.lh_sequence_restore(self.raw(), sequence, is_checkpoint, state.as_ptr(), size)
+        })
     }
 }

@@ -7,6 +7,12 @@ use crate::native::ContextParams;
 const UPLOADING: usize = 32;
 /// What running streams may have to wait, less a margin for the estimate.
 const LONGEST_PAUSE: f64 = 0.2;
+/// What a cancel may have to wait. A hybrid's batch takes a fifth longer than its estimate.
+const LONGEST_PART: f64 = 0.15;
+/// A wait that nobody notices.
+const INSTANT: f64 = 0.05;
+/// This is the host's work, and was measured with CUDA's graphs.
+const RESHAPING_A_NODE: f64 = 30e-6;
 
 /// The weights on the host. Shares are of the whole model's.
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,9 +81,11 @@ impl SpeedModel {
         (sizes.find(|&tokens| self.seconds(tokens, depth) <= LONGEST_PAUSE)).unwrap_or(LEAST)
     }
 
-    /// Whether a batch, and the one that is queued behind it, would delay a cancel by more than a moment.
-    pub(crate) fn is_long(&self, tokens: usize, depth: usize) -> bool {
-        tokens > ContextParams::DRAFT_ROWS && 2.0 * self.seconds(tokens, depth) > LONGEST_PAUSE
+    /// The share of a batch that the GPU may get at once. `None` if all of it, and the batch that is queued
+    /// behind it, delay a cancel only for a moment.
+    pub(crate) fn part(&self, tokens: usize, depth: usize) -> Option<f32> {
+        let seconds = (tokens > ContextParams::DRAFT_ROWS).then(|| self.seconds(tokens, depth))?;
+        (2.0 * seconds > LONGEST_PAUSE).then(|| (LONGEST_PART / seconds) as f32)
     }
 
     /// The tokens of a prompt that take as long as one more batch does.
@@ -85,6 +93,17 @@ impl SpeedModel {
         let usual = ContextParams::USUAL_BATCH;
         let each = self.work.seconds(&self.rates, usual, 0) / usual as f64;
         (self.seconds(2 * UPLOADING, 0) / each) as usize
+    }
+
+    /// The tokens of a prompt that the GPU reads before anybody notices.
+    pub(crate) fn tokens_in_an_instant(&self) -> usize {
+        let mut counts = (0..=ContextParams::USUAL_BATCH).rev().step_by(UPLOADING);
+        (counts.find(|&tokens| self.seconds(tokens, 0) < INSTANT)).unwrap_or(0)
+    }
+
+    /// The seconds to set up a batch of another shape than the last, and to record its graph again.
+    pub(crate) fn reshaping(&self) -> f64 {
+        self.work.nodes * RESHAPING_A_NODE
     }
 
     /// So that the CPU and the uploads finish together, in steps of five.

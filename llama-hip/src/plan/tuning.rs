@@ -11,9 +11,9 @@ use crate::{ModelInfo, ModelOptions, Result};
 
 const BATCHES: [usize; 4] = [ContextParams::USUAL_BATCH, 1024, 2048, 4096];
 const SAFE_BATCH: usize = 2048;
-/// What twice the batch loses where the rates do not look: in attention's mask, and in activations
-/// that no longer stay in the GPU's caches.
-const DOUBLING: f64 = 1.05;
+/// What the largest batch loses where the rates do not look: in activations that no longer stay in the GPU's
+/// caches. Half of it loses a quarter of that.
+const LARGEST_LOSS: f64 = 0.06;
 /// A smaller gain is within the error of the rates.
 const WORTHWHILE: f64 = 1.01;
 
@@ -92,7 +92,8 @@ impl Tuner<'_> {
         else {
             return Ok(usual);
         };
-        let each_token = |batch| speed.seconds(batch, 0) / batch as f64;
+        let loss = |batch| LARGEST_LOSS * (batch as f64 / BATCHES[3] as f64).powi(2);
+        let each_token = |batch| speed.seconds(batch, 0) * (1.0 + loss(batch)) / batch as f64;
         let mut gainful = vec![BATCHES[0]];
         // That uploads pay for a large batch is certain, but kernels differ from card to card.
         let is_whole = usual.is_offloaded(usual.layers);
@@ -103,7 +104,7 @@ impl Tuner<'_> {
         };
         for batch in BATCHES.into_iter().filter(|&batch| batch <= largest) {
             let last = gainful[gainful.len() - 1];
-            if each_token(batch) * DOUBLING.powi((batch / last).ilog2() as i32) < each_token(last) {
+            if each_token(batch) * WORTHWHILE < each_token(last) {
                 gainful.push(batch);
             }
         }
@@ -156,12 +157,24 @@ impl Tuner<'_> {
             &self.info.tensors().expert_blocks,
             self.bytes_for_each_block(),
         );
-        let room =
-            fixed.limits.aims()[0].saturating_sub(fixed.needs_with(fixed.first_context())[0]);
+        let room_beside =
+            |context| fixed.limits.aims()[0].saturating_sub(fixed.needs_with(context)[0]);
+        let first = fixed.first_context();
+        let agents = (AGENTS_CONTEXT / first.parts())
+            .max(first.cells_each())
+            .min(fixed.context.cells_each());
+        let [room, late_room] = [first, first.sized(first.sequences, agents)].map(room_beside);
+        let cache =
+            |room: u64, moved: usize| (room + moved as u64 * each).min(given.unwrap_or(u64::MAX));
         let with_cache = |moved: usize| {
-            let cache = (room + moved as u64 * each).min(given.unwrap_or(u64::MAX));
-            let speed = self.speed(&fixed, moved, cache);
-            (cache >= each && (speed.host.is_pinned || given.is_some())).then_some((moved, speed))
+            let speed = self.speed(&fixed, moved, cache(room, moved));
+            (cache(room, moved) >= each && (speed.host.is_pinned || given.is_some()))
+                .then_some((moved, speed))
+        };
+        // The context takes from the cache as it grows, and too small a cache loses far more than too many layers in it.
+        let late_pass = |moved| {
+            self.speed(&fixed, moved, cache(late_room, moved))
+                .seconds(1, 0)
         };
         let mut choices = (0..=blocks.len() - fixed.cpu_expert_layers).filter_map(with_cache);
         let best = match given {
@@ -170,7 +183,7 @@ impl Tuner<'_> {
                 .find(|it| it.1.host.cache_bytes >= bytes as f64)
                 .or(choices.next_back()),
             None => choices
-                .min_by(|a, b| a.1.seconds(1, 0).total_cmp(&b.1.seconds(1, 0)))
+                .min_by(|a, b| late_pass(a.0).total_cmp(&late_pass(b.0)))
                 .filter(|it| {
                     it.1.seconds(1, 0) * WORTHWHILE < self.speed(&fixed, 0, 0).seconds(1, 0)
                 }),

@@ -3,7 +3,9 @@
 use llama_hip::{Cancel, Constraint, Error, FinishReason, GenerateOptions};
 use tests::{Finished, Synthetic};
 
-use crate::support::{greedy, largest_difference, letters, load, load_with, message, on_cpu, tiny};
+use crate::support::{
+    exactly, greedy, largest_difference, letters, load, load_with, message, on_cpu, tiny,
+};
 
 /// Makes the model write exactly `text`.
 fn forcing(text: &str) -> GenerateOptions {
@@ -266,4 +268,28 @@ fn options_do_the_same_after_a_trip_through_json() {
         (after.tokens, after.logprobs),
         (before.tokens, before.logprobs)
     );
+}
+
+/// A long batch gets its attention mask from our code, and a short one from llama.cpp's.
+#[test]
+fn a_prompt_has_the_same_logits_in_long_batches_as_in_short_ones() {
+    let prompt = letters(700);
+    let models = [
+        Synthetic::llama(),
+        Synthetic::sliding_window(),
+        Synthetic::delta_hybrid(),
+    ];
+    for (model, has_flash_attention) in models.iter().flat_map(|it| [(it, false), (it, true)]) {
+        let model = model.clone().weights(tests::WeightType::F32);
+        let [short, long] = [32, 256].map(|batch| {
+            let options = exactly(on_cpu()).flash_attention(has_flash_attention);
+            let model = load_with(
+                &model.clone().context_length(1024),
+                options.batch_size(batch),
+            );
+            model.session().unwrap().logits(&prompt).unwrap().to_vec()
+        });
+        let difference = largest_difference(&short, &long);
+        assert!(difference < 2e-3, "{difference} for {model:?}");
+    }
 }

@@ -47,6 +47,18 @@ fn a_head_is_asked_as_long_as_it_is_right() {
 }
 
 #[test]
+fn one_that_is_never_right_takes_no_row_in_later_replies() {
+    let options = greedy(100).ignore_end(true).presence_penalty(0.01);
+    let model = load(&hybrid(0.0).vocabulary_size(4096));
+    let mut session = model.session().unwrap();
+    let [first, second] = ["Hello", "Goodbye"].map(|prompt| {
+        let usage = session.complete(prompt, &options).output().usage;
+        usage.drafts.head.drafted
+    });
+    assert!(first > 0 && second == 0, "{first}, and then {second}");
+}
+
+#[test]
 fn it_drafts_for_several_requests_at_once() {
     let model = load(&hybrid(1.0));
     let engine = Engine::new(&model, &EngineOptions::new().parallel(3)).unwrap();

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::rope_factors::RopeFactors;
 use super::sequences::{MemoryKind, Sequences};
 use crate::native::{Batch, Failure, Interrupt};
-use crate::plan::SpeedModel;
 use crate::{Cancel, Token};
 
 /// Fewer cells of other sequences cost less than the kernel that skips them.
@@ -60,25 +59,23 @@ impl BatchBuilder {
         cancel: Option<&Cancel>,
     ) -> Result<(), Failure> {
         let starts = || self.starts(to).into_values();
-        let is_long =
-            |speed: &SpeedModel| speed.is_long(self.batch.len(), starts().max().unwrap_or(0));
-        let is_by_layer =
-            cancel.is_some() && to.model.plan().layout().speed.as_ref().is_some_and(is_long);
+        let part = (to.model.plan().layout().speed.as_ref())
+            .filter(|_| cancel.is_some())
+            .and_then(|speed| speed.part(self.batch.len(), starts().max().unwrap_or(0)));
         // A recurrent state is changed in place, and a cancel sets it back to a checkpoint.
         let cancel =
-            cancel.filter(|_| is_by_layer || !starts().any(|start| is_irreversible(to, start)));
-        let interrupt = Interrupt {
-            cancel,
-            is_by_layer,
-        };
-        if to.lease.params().is_pooled && to.lease.params().on_gpu {
+            cancel.filter(|_| part.is_some() || !starts().any(|start| is_irreversible(to, start)));
+        let interrupt = Interrupt { cancel, part };
+        let params = to.lease.params();
+        let skips = (params.is_pooled && params.on_gpu).then(|| {
             let held: usize = to.records.iter().map(|record| record.len()).sum();
             let own = self.batch.sequences().map(|it| to.records[it].len()).min();
-            let skips = held - own.unwrap_or(held) >= WORTH_SKIPPING;
-            (to.context().into_iter()).for_each(|context| context.skip_foreign_cells(skips));
-        }
-        let decoded = (to.context_with(self.factors))
-            .and_then(|context| context.decode(&self.batch, interrupt));
+            held - own.unwrap_or(held) >= WORTH_SKIPPING
+        });
+        let decoded = to.context_with(self.factors).and_then(|context| {
+            skips.map_or(Ok(()), |skips| context.skip_foreign_cells(skips))?;
+            context.decode(&self.batch, interrupt)
+        });
         if let Err(failure) = &decoded {
             for (sequence, start) in self.starts(to) {
                 to.rewind(sequence, if failure.is_cancelled { start } else { 0 });

@@ -19,12 +19,13 @@ pub(super) struct CheckpointSchedule {
 impl CheckpointSchedule {
     /// `None` for a model that needs no checkpoints.
     pub(super) fn new(sequences: &Sequences) -> Option<Self> {
+        let gap = match sequences.memory {
+            MemoryKind::Complete => return None,
+            MemoryKind::Window(window) => (window / 4).clamp(GAPS.0, GAPS.1),
+            MemoryKind::Recurrent => GAPS.0,
+        };
         Some(Self {
-            gap: match sequences.memory {
-                MemoryKind::Complete => return None,
-                MemoryKind::Window(window) => (window / 4).clamp(GAPS.0, GAPS.1),
-                MemoryKind::Recurrent => GAPS.0,
-            },
+            gap: gap.max(sequences.costs.fewest_saved),
             marks: vec![BTreeSet::new(); sequences.records.len()],
         })
     }
@@ -73,7 +74,7 @@ fn take(
             None => return None,
         }
     };
-    let state = sequences.save(sequence, Extent::Checkpoint, (room, size))?;
+    let state = sequences.begin_save(sequence, Extent::Checkpoint, (room, size))?;
     (sequences.records[sequence].checkpoints).push(Checkpoint { length, state });
     Some(())
 }

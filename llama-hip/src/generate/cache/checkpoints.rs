@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::plan::StateBuffer;
+use super::saved_state::SavedState;
 
 /// What one sequence keeps. A second checkpoint may exceed the bytes.
 const MOST: usize = 16;
@@ -11,7 +11,7 @@ const MOST_BYTES: usize = 1 << 30;
 pub(super) struct Checkpoint {
     /// The number of tokens before it.
     pub(super) length: usize,
-    pub(super) state: StateBuffer,
+    pub(super) state: SavedState,
 }
 
 /// By their lengths. The copies of a sequence share them.
@@ -34,7 +34,7 @@ impl Checkpoints {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.kept.iter().map(|kept| kept.state.capacity()).sum()
+        self.kept.iter().map(|kept| kept.state.capacity).sum()
     }
 
     pub(super) fn truncate(&mut self, length: usize) {

@@ -3,6 +3,7 @@
 use super::sequence_record::SequenceRecord;
 use crate::Token;
 use crate::model::LocalModel;
+use crate::plan::SpeedModel;
 
 /// Fewer tokens cost about one pass over the weights, which their prompt makes anyway.
 pub(super) const WORTH_COPYING: usize = 32;
@@ -14,13 +15,18 @@ pub(super) struct CopyCost {
     parameters: u64,
     operations_a_byte: u64,
     is_on_gpu: bool,
+    /// Fewer are not worth saving a state for: evaluating them again delays a request no more than the copy would.
+    pub(super) fewest_saved: usize,
 }
 
 impl CopyCost {
     pub(super) fn of(model: &LocalModel) -> Self {
         let (on_cpu, on_gpu) = OPERATIONS_A_BYTE;
         let is_on_gpu = model.plan().context.on_gpu;
+        let speed = model.plan().layout().speed.as_ref();
         Self {
+            fewest_saved: (speed.filter(|speed| speed.is_measured()))
+                .map_or(0, SpeedModel::tokens_in_an_instant),
             is_on_gpu,
             parameters: model.info().parameter_count(),
             operations_a_byte: if is_on_gpu { on_gpu } else { on_cpu },
@@ -42,6 +48,11 @@ impl CopyCost {
         self.is_on_gpu
             && 2 * record.overlap(prompt) > record.len()
             && self.missed_tokens(record, prompt) < 2 * WORTH_COPYING
+    }
+
+    /// Whether to save a state of `bytes`, of which `tokens` may be wanted again.
+    pub(super) fn favour_saving(self, tokens: usize, bytes: usize) -> bool {
+        tokens >= self.fewest_saved && self.favour_copying(tokens, bytes)
     }
 
     /// Whether to copy a state of `bytes`, if that saves evaluating `tokens`.

@@ -261,7 +261,7 @@ impl KvCacheManager {
         let size = (self.sequences.saved_size(from, Extent::Whole))
             .filter(|&size| self.sequences.costs.favour_copying(gain, 2 * size))?;
         let room = self.prompt_cache.evict(&self.sequences.lease, size)?;
-        let state = self.sequences.save(from, Extent::Whole, (room, size))?;
+        let state = self.sequences.save(from, (room, size))?;
         let record = self.sequences.records[from].clone();
         self.take_over(to, record, state.bytes(), tokens);
         Some(())
@@ -315,6 +315,9 @@ impl KvCacheManager {
     ) -> usize {
         self.queue.factors = self.factors(sequence);
         let start = self.tokens(sequence).len();
+        if whole.len() - start >= LONG_PROMPT && self.sequences.lease.params().on_gpu {
+            self.prompt_cache.expect(&mut self.sequences, whole.len());
+        }
         let checkpoint = (self.schedule.as_mut()).and_then(|schedule| {
             schedule.advance(&mut self.sequences, &mut self.prompt_cache, sequence)
         });

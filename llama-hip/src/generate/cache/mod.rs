@@ -13,8 +13,13 @@ mod kv_cache;
 mod pool;
 mod prompt_cache;
 mod rope_factors;
+#[cfg(test)]
+mod save_tests;
+mod saved_state;
 mod sequence_record;
 mod sequences;
+mod spare_buffer;
+mod state_size;
 
 pub(crate) use self::kv_cache::CacheRetention;
 pub(crate) use self::kv_cache::KvCacheManager;

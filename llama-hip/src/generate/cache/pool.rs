@@ -113,12 +113,13 @@ impl Pool {
         prompt: &[Token],
     ) {
         let new_tokens = prompt.len() - sequences.records[sequence].overlap(prompt);
-        for other in self
-            .idle()
-            .filter(|&other| self.idle_cells_cost && other != sequence)
-        {
+        for other in self.idle().filter(|&other| other != sequence) {
             let record = &sequences.records[other];
-            if record.len() - record.overlap(prompt) >= WORTH_CLEARING
+            // Even a back end that can skip other cells is slower at that.
+            let gains = self.idle_cells_cost
+                || sequences.lease.params().on_gpu && 2 * new_tokens > record.len();
+            if gains
+                && record.len() - record.overlap(prompt) >= WORTH_CLEARING
                 && (prompt_cache.holds(record)
                     || new_tokens >= LONG_PROMPT && prompt_cache.keep_all(sequences, other))
             {

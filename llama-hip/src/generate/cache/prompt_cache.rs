@@ -1,7 +1,10 @@
 //! The prompt cache: conversations that have left their slots, in RAM.
 
+use super::saved_state::SavedState;
 use super::sequence_record::SequenceRecord;
 use super::sequences::Sequences;
+use super::spare_buffer::SpareBuffer;
+use super::state_size::StateSize;
 use crate::Token;
 use crate::native::Extent;
 use crate::plan::{CachePolicy, Lease, StateBuffer};
@@ -15,7 +18,13 @@ const NOTICEABLE_TOKENS: usize = 256;
 /// What is saved between two looks at the queue: a few milliseconds' worth.
 const SLICE_BYTES: usize = 4 << 20;
 
-pub(super) struct Entry {
+struct Entry {
+    record: SequenceRecord,
+    state: SavedState,
+}
+
+/// An entry that is being restored.
+pub(super) struct Loan {
     pub(super) record: SequenceRecord,
     pub(super) state: StateBuffer,
 }
@@ -30,7 +39,7 @@ struct Unfinished {
 
 impl Entry {
     fn bytes(&self) -> usize {
-        self.state.capacity() + self.record.checkpoints.bytes()
+        self.state.capacity + self.record.checkpoints.bytes()
     }
 }
 
@@ -39,8 +48,9 @@ pub(super) struct PromptCache {
     policy: CachePolicy,
     /// The least recently used first.
     entries: Vec<Entry>,
-    /// Of the last entry that left. New pages would take longer to map than to fill.
-    spare: Option<StateBuffer>,
+    /// Of the last entry that left, or made for a conversation that will come.
+    spare: Option<SpareBuffer>,
+    state_size: StateSize,
     unfinished: Option<Unfinished>,
 }
 
@@ -55,6 +65,7 @@ impl PromptCache {
             },
             entries: Vec::new(),
             spare: None,
+            state_size: StateSize::default(),
             unfinished: None,
         }
     }
@@ -72,7 +83,9 @@ impl PromptCache {
     /// Whether a sequence's conversation would be copied here before it is replaced.
     pub(super) fn would_keep(&self, sequences: &Sequences, sequence: usize) -> bool {
         let record = &sequences.records[sequence];
-        self.limit > 0 && record.len() >= NOTICEABLE_TOKENS && !self.holds(record)
+        self.limit > 0
+            && record.len() >= NOTICEABLE_TOKENS.max(sequences.costs.fewest_saved)
+            && !self.holds(record)
     }
 
     /// Keeps the conversation that `prompt` is about to replace in a sequence, and lends the entry
@@ -82,7 +95,7 @@ impl PromptCache {
         sequences: &mut Sequences,
         sequence: usize,
         prompt: &[Token],
-    ) -> Option<Entry> {
+    ) -> Option<Loan> {
         let wanted = self.take_best(sequences, sequence, prompt);
         let record = &sequences.records[sequence];
         if !record.is_continued_by(prompt) {
@@ -94,16 +107,38 @@ impl PromptCache {
                 wanted.as_ref().map_or(0, Entry::bytes),
             );
         }
-        wanted
+        let Entry { record, state } = wanted?;
+        sequences.finish_saves();
+        let state = state.into_buffer()?;
+        Some(Loan { record, state })
     }
 
     /// Takes back what [`exchange`](Self::exchange) lent, unless `prompt` goes on with it.
-    pub(super) fn take_back(&mut self, entry: Entry, prompt: &[Token]) {
-        if entry.record.is_continued_by(prompt) {
-            self.spare = Some(entry.state);
+    pub(super) fn take_back(&mut self, Loan { record, state }: Loan, prompt: &[Token]) {
+        if record.is_continued_by(prompt) {
+            self.spare = Some(SpareBuffer::used(state));
         } else {
-            self.entries.push(entry);
+            let state = SavedState::complete(state);
+            self.entries.push(Entry { record, state });
         }
+    }
+
+    /// Has other threads make RAM ready for a conversation of `tokens`, unless an entry would have to make way.
+    pub(super) fn expect(&mut self, sequences: &mut Sequences, tokens: usize) -> Option<()> {
+        let left = Some(self.left_of(self.limit)).filter(|&left| left > 0)?;
+        let size = self.state_size.expected(sequences, tokens)?;
+        // A larger one stays, or two prompts that take turns would each replace the other's.
+        if self
+            .spare
+            .as_ref()
+            .is_none_or(|spare| spare.capacity < size)
+            && with_margin(size) <= left
+        {
+            self.spare = None;
+            let buffer = sequences.lease.store(with_margin(size), self.policy)?;
+            self.spare = SpareBuffer::map(buffer, size, sequences.lease.params().threads);
+        }
+        Some(())
     }
 
     /// Says whether it now holds the sequence's conversation.
@@ -144,7 +179,7 @@ impl PromptCache {
         } else {
             self.entries.push(Entry {
                 record: sequences.records[sequence].clone(),
-                state: unfinished.state,
+                state: SavedState::complete(unfinished.state),
             });
         }
         Some(())
@@ -155,7 +190,7 @@ impl PromptCache {
         self.spare = self
             .unfinished
             .take()
-            .map(|it| it.state)
+            .map(|it| SpareBuffer::used(it.state))
             .or(self.spare.take());
     }
 
@@ -173,7 +208,7 @@ impl PromptCache {
             .map_or(0, |(reach, _)| reach);
         let in_slots = sequences.reach(sequence, prompt).max(elsewhere);
         let gain = reach.saturating_sub(in_slots);
-        let bytes = self.entries[index].state.bytes().len();
+        let bytes = self.entries[index].state.size;
         (sequences.costs.favour_copying(gain, bytes)).then(|| self.entries.remove(index))
     }
 
@@ -189,7 +224,7 @@ impl PromptCache {
             let room = self.room_for(sequences, sequence, lost, taken)?;
             self.entries.push(Entry {
                 record: sequences.records[sequence].clone(),
-                state: sequences.save(sequence, Extent::Whole, room)?,
+                state: sequences.begin_save(sequence, Extent::Whole, room)?,
             });
         }
         Some(())
@@ -209,31 +244,39 @@ impl PromptCache {
         let size = sequences.saved_size(sequence, Extent::Whole)?;
         let record = &sequences.records[sequence];
         let limit = (self.limit.checked_sub(taken + record.checkpoints.bytes()))
-            .filter(|&limit| size <= limit && sequences.costs.favour_copying(lost, size))?;
-        (self.entries).retain(|entry| {
-            entry.record.factors() != record.factors()
-                || !entry.record.is_continued_by(record.tokens())
-        });
+            .filter(|&limit| size <= limit && sequences.costs.favour_saving(lost, size))?;
+        let is_outdated = |entry: &mut Entry| {
+            entry.record.factors() == record.factors()
+                && entry.record.is_continued_by(record.tokens())
+        };
+        for outdated in self.entries.extract_if(.., is_outdated) {
+            let spare = outdated.state.into_buffer().map(SpareBuffer::used);
+            self.spare = spare.filter(|it| it.suits(size)).or(self.spare.take());
+        }
         Some((self.room(&sequences.lease, size, limit)?, size))
     }
 
     /// Room for one more state of `size`, with which all take at most `limit`. The oldest make way.
     fn room(&mut self, lease: &Lease, size: usize, limit: usize) -> Option<StateBuffer> {
-        // With a margin, it can be used again for a conversation that has grown.
-        let capacity = (size + size / 8).min(limit);
+        let capacity = with_margin(size).min(limit);
         loop {
-            let left = limit.saturating_sub(self.entries.iter().map(Entry::bytes).sum());
-            let fits =
-                |spare: &StateBuffer| (size..=left.min(2 * size)).contains(&spare.capacity());
-            let spare = self.spare.take().filter(fits);
+            let left = self.left_of(limit);
+            let spare = (self.spare).take_if(|it| it.suits(size) || it.capacity + capacity > left);
+            let spare = spare.filter(|it| it.suits(size) && it.capacity <= left);
             let new = || (capacity <= left).then(|| lease.store(capacity, self.policy))?;
             if self.entries.len() < MOST_ENTRIES
-                && let Some(room) = spare.or_else(new)
+                && let Some(room) = spare.and_then(SpareBuffer::take).or_else(new)
             {
                 return Some(room);
             }
-            self.spare = Some(self.take_oldest()?.state);
+            if self.spare.take().is_none() {
+                self.spare = (self.take_oldest()?.state.into_buffer()).map(SpareBuffer::used);
+            }
         }
+    }
+
+    fn left_of(&self, limit: usize) -> usize {
+        limit.saturating_sub(self.entries.iter().map(Entry::bytes).sum())
     }
 
     fn take_oldest(&mut self) -> Option<Entry> {
@@ -254,4 +297,9 @@ impl PromptCache {
         self.entries.clear();
         (self.spare, self.unfinished) = (None, None);
     }
+}
+
+/// So that a buffer can be used again for a conversation that has grown.
+fn with_margin(size: usize) -> usize {
+    size + size / 8
 }

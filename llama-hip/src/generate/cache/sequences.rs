@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::checkpoints::Checkpoint;
 use super::copy_cost::CopyCost;
 use super::rope_factors::RopeFactors;
+use super::saved_state::SavedState;
 use super::sequence_record::SequenceRecord;
 use crate::media::cells;
 use crate::model::LocalModel;
@@ -248,7 +249,10 @@ impl Sequences {
     fn fall_back(&mut self, sequence: usize, length: usize) {
         let checkpoint = self.records[sequence].checkpoints.within(length).cloned();
         let mut restore = |checkpoint: Arc<Checkpoint>| {
-            (self.context()?).restore(sequence, Extent::Checkpoint, checkpoint.state.bytes())?;
+            self.finish_saves();
+            let state = checkpoint.state.bytes();
+            let state = state.ok_or_else(|| Failure::new("a checkpoint was not saved"))?;
+            (self.context()?).restore(sequence, Extent::Checkpoint, state)?;
             self.truncate(sequence, checkpoint.length)
         };
         if checkpoint.is_none_or(|checkpoint| restore(checkpoint).inspect_err(report).is_err()) {
@@ -279,13 +283,14 @@ impl Sequences {
             0 => params.sized(count, sizes.doubled(tokens)),
             // Each cell takes from the experts.
             _ => (self.model.plan().layout())
-                .with_expert_cache(params.sized(count, sizes.least(tokens + tokens / 8))),
+                .with_expert_cache(params.sized(count, sizes.least(tokens + tokens / 16))),
         };
         let mut change = |params| self.lease.change(params, state_bytes);
         let can_carry = change(roomy).or_else(|_| change(least))?;
 
         let carried = (0..count).filter(|_| can_carry);
         let states: Vec<_> = carried.map(|sequence| self.state(sequence)).collect();
+        self.finish_saves();
         // The old one goes first: both may not fit.
         self.context = None;
         self.may_roll_back.clear();
@@ -325,15 +330,29 @@ impl Sequences {
         self.context().ok()?.saved_size(sequence, extent).ok()
     }
 
-    /// Fills `room` with the `size` bytes that [`saved_size`](Self::saved_size) gave.
+    /// Fills `room` with the `size` bytes of a whole state, as [`saved_size`](Self::saved_size) gave them.
     pub(super) fn save(
         &mut self,
         sequence: usize,
-        extent: Extent,
         (mut room, size): (StateBuffer, usize),
     ) -> Option<StateBuffer> {
-        let saved = (self.context().ok()?).save(sequence, extent, room.resized(size));
+        let saved = (self.context().ok()?).save(sequence, room.resized(size));
         saved.inspect_err(report).ok().map(|()| room)
+    }
+
+    /// The same for any state, which the next batch copies on its way.
+    pub(super) fn begin_save(
+        &mut self,
+        sequence: usize,
+        extent: Extent,
+        room: (StateBuffer, usize),
+    ) -> Option<SavedState> {
+        let begun = SavedState::begin(self.context().ok()?, (sequence, extent), room);
+        begun.inspect_err(report).ok()
+    }
+
+    pub(super) fn finish_saves(&mut self) {
+        self.context.iter_mut().for_each(Decoder::finish_saves);
     }
 
     /// A whole state that is soon gone again, and so has no place in the plan.
@@ -341,7 +360,7 @@ impl Sequences {
         let size = self.saved_size(sequence, Extent::Whole)?;
         let mut state = vec![0; size + self.records[sequence].factors().tag().len()];
         state.truncate(size);
-        let saved = (self.context().ok()?).save(sequence, Extent::Whole, &mut state);
+        let saved = (self.context().ok()?).save(sequence, &mut state);
         saved.inspect_err(report).ok().map(|()| state)
     }
 

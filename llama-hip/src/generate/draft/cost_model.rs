@@ -23,7 +23,7 @@ pub(super) struct CostModel {
     outside_a_tile: f32,
     /// Takes the place of those two on a GPU that was measured: each number of rows from one on.
     measured: Option<[f32; ContextParams::DRAFT_ROWS]>,
-    /// For a batch of another shape than the last, whose graph must be built again.
+    /// For a batch of another shape than the last, whose graph must be built and recorded again.
     reshaping: f32,
     /// The least that a draft model's pass takes, however small it is. A head's takes half that, as it has few layers.
     least_pass: f32,
@@ -34,7 +34,7 @@ impl CostModel {
         row: 0.14,
         outside_a_tile: 1.0,
         measured: None,
-        reshaping: 0.3,
+        reshaping: 0.9,
         least_pass: 0.2,
     };
 
@@ -47,7 +47,7 @@ impl CostModel {
                 1.0
             },
             measured: None,
-            reshaping: 0.05,
+            reshaping: 0.15,
             least_pass: 0.02,
         }
     }
@@ -58,6 +58,7 @@ impl CostModel {
         };
         Self {
             measured: Some(std::array::from_fn(pass)),
+            reshaping: (speed.reshaping() / speed.seconds(1, 0)) as f32,
             ..Self::GPU
         }
     }

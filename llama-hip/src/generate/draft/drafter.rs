@@ -5,6 +5,7 @@ use super::draft_head::HeadProposer;
 use super::draft_model::DraftModel;
 use super::proposer::{DecodePass, DraftingJob, Proposer, Terms};
 use super::repetition::NgramProposer;
+use super::track_record::TrackRecord;
 use super::usage::Source;
 use crate::generate::cache::KvCacheManager;
 use crate::model::LocalModel;
@@ -15,12 +16,14 @@ use crate::{Result, Token};
 const LENGTHS: &[usize] = &[1, 3, 7, 11, 15];
 /// A steady source keeps its length for long, and so has a finer choice.
 const STEADY_LENGTHS: &[usize] = &[1, 2, 3, 4, 5, 6, 7];
-/// The steps that it is expected to keep a new length for.
-const STEADY_STEPS: f32 = 10.0;
+/// The steps that a new length is expected to last, from any other source and from a steady one.
+const LASTING_STEPS: (f32, f32) = (3.0, 20.0);
 
 pub(crate) struct Drafter {
     cost: CostModel,
     proposers: Vec<Box<dyn Proposer>>,
+    /// By source.
+    track_records: [TrackRecord; Source::COUNT],
     last_length: usize,
 }
 
@@ -42,6 +45,7 @@ impl Drafter {
         Ok(Self {
             cost,
             proposers,
+            track_records: Default::default(),
             last_length: 0,
         })
     }
@@ -53,9 +57,30 @@ impl Drafter {
         jobs: &mut [DraftingJob<'_>],
         cache: &mut KvCacheManager,
     ) -> Option<(Source, Vec<Vec<Token>>)> {
+        for (source, record) in self.track_records.iter_mut().enumerate() {
+            let verdicts = jobs.iter().filter_map(|job| job.state.verdict);
+            record.record(verdicts.filter(|it| it.0 as usize == source).map(|it| it.1));
+        }
+        let drafted = self.best_drafts(pass, jobs, cache);
+        let probed = drafted.is_none().then(|| self.probe(pass, jobs, cache));
+        if let Some((source, drafts)) = drafted.as_ref().or(probed.flatten().as_ref()) {
+            (jobs.iter_mut().zip(drafts))
+                .for_each(|(job, draft)| job.state.await_verdict(*source, draft));
+        }
+        drafted
+    }
+
+    fn best_drafts(
+        &mut self,
+        pass: DecodePass,
+        jobs: &[DraftingJob<'_>],
+        cache: &mut KvCacheManager,
+    ) -> Option<(Source, Vec<Vec<Token>>)> {
         let last_length = std::mem::take(&mut self.last_length);
         let mut offers = Vec::from_iter(self.proposers.iter_mut().filter_map(|proposer| {
-            let terms = proposer.terms(pass, jobs, cache)?;
+            let is_failing = self.track_records[proposer.source() as usize].is_failing();
+            let terms =
+                (proposer.terms(pass, jobs, cache)).filter(|it| !(it.is_steady && is_failing))?;
             let expected = |length| jobs.iter().map(|job| proposer.expected(job, length)).sum();
             let (gain, length) = best_length(pass, self.cost, (terms, last_length), expected);
             (length > 0).then_some((gain, length, proposer))
@@ -69,9 +94,24 @@ impl Drafter {
             ))
         })?;
         self.last_length = length;
-        (jobs.iter_mut().zip(&drafts))
-            .for_each(|(job, draft)| job.state.await_verdict(source, draft));
         Some((source, drafts))
+    }
+
+    /// One token from a steady source that has been missing. It takes no row, so the batch keeps its shape.
+    fn probe(
+        &mut self,
+        pass: DecodePass,
+        jobs: &[DraftingJob<'_>],
+        cache: &mut KvCacheManager,
+    ) -> Option<(Source, Vec<Vec<Token>>)> {
+        self.proposers.iter_mut().find_map(|proposer| {
+            let (source, terms) = (proposer.source(), proposer.terms(pass, jobs, cache)?);
+            let is_due = terms.is_steady
+                && pass.room > 0
+                && !jobs.is_empty()
+                && self.track_records[source as usize].is_due_for_a_probe();
+            Some((source, is_due.then(|| proposer.propose(jobs, 1, cache))??))
+        })
     }
 }
 
@@ -82,12 +122,13 @@ fn best_length(
     (terms, last_length): (Terms, usize),
     accepted: impl Fn(usize) -> f32,
 ) -> (f32, usize) {
+    let (lengths, lasting_steps) = match terms.is_steady {
+        false => (LENGTHS, LASTING_STEPS.0),
+        true => (STEADY_LENGTHS, LASTING_STEPS.1),
+    };
     let gain = |length: usize| {
         let tokens = 1.0 + accepted(length) / pass.jobs as f32;
-        let reshapes = match terms.is_steady {
-            true => f32::from(length != last_length) / STEADY_STEPS,
-            false => 1.0,
-        };
+        let reshapes = f32::from(length != last_length) / lasting_steps;
         tokens
             / cost.factor(
                 pass.rows,
@@ -96,18 +137,16 @@ fn best_length(
                 reshapes,
             )
     };
-    let lengths = if terms.is_steady {
-        STEADY_LENGTHS
-    } else {
-        LENGTHS
-    };
-    (lengths.iter().map(|&length| length.min(pass.room)))
-        .filter(|length| pass.rows + length * pass.slots <= ContextParams::DRAFT_ROWS)
-        .map(|length| (gain(length), length))
-        .fold(
-            (1.0, 0),
-            |best, next| if next.0 > best.0 { next } else { best },
-        )
+    (lengths
+        .iter()
+        .chain([&last_length])
+        .map(|&length| length.min(pass.room)))
+    .filter(|length| pass.rows + length * pass.slots <= ContextParams::DRAFT_ROWS)
+    .map(|length| (gain(length), length))
+    .fold(
+        (1.0, 0),
+        |best, next| if next.0 > best.0 { next } else { best },
+    )
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ mod ngrams;
 mod proposer;
 mod repetition;
 mod state;
+mod track_record;
 mod usage;
 
 pub(super) use self::drafter::Drafter;

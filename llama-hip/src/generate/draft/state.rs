@@ -23,6 +23,8 @@ pub(crate) struct DraftState {
     rates: [AcceptanceRate; Source::COUNT],
     /// The last draft, until the truth is known.
     proposed: (Source, Vec<Token>),
+    /// Whether the first token of the draft before that was right, if the last step had one.
+    pub(super) verdict: Option<(Source, bool)>,
 }
 
 fn class(length: usize) -> usize {
@@ -37,6 +39,7 @@ impl DraftState {
             by_length: EXPECTED.map(|(_, chance)| AcceptanceRate::expecting(chance)),
             rates: [AcceptanceRate::expecting(EXPECTED_OF_A_MODEL); Source::COUNT],
             proposed: Default::default(),
+            verdict: None,
         }
     }
 
@@ -45,6 +48,8 @@ impl DraftState {
         let known = self.ngrams.len();
         self.rates.iter_mut().for_each(AcceptanceRate::fade);
         let (source, draft) = std::mem::take(&mut self.proposed);
+        let first = draft.first().zip(text.get(known));
+        self.verdict = first.map(|(drafted, chosen)| (source, drafted == chosen));
         for (draft_token, &token) in draft.into_iter().zip(&text[known..]) {
             self.rates[source as usize].record(draft_token == token);
             if draft_token != token {

@@ -1,6 +1,7 @@
 //! The tokens of one sequence that the model has evaluated, and its draft head has not.
 
 use crate::Token;
+use crate::native::ContextParams;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Backlog {
@@ -56,7 +57,30 @@ impl Backlog {
 
     /// Forgets the tokens, and goes on at `position`.
     pub(super) fn restart(&mut self, position: usize) {
-        *self = Self::at(position, self.last_state().to_vec());
+        self.states.drain(..self.states.len() - self.width());
+        self.tokens.clear();
+        self.start = position;
+    }
+
+    /// Moves its states into the memory of `spare`, which gets its own, if that is larger.
+    pub(super) fn take_if_larger(&mut self, spare: &mut Vec<f32>) {
+        if spare.capacity() > self.states.capacity() {
+            self.trade(spare);
+        }
+    }
+
+    /// The other way round. It then keeps no more than a reply needs between two drafts.
+    pub(super) fn give_if_larger(&mut self, spare: &mut Vec<f32>) {
+        if spare.capacity() < self.states.capacity() {
+            self.trade(spare);
+        }
+        self.states
+            .shrink_to(ContextParams::DRAFT_ROWS * self.width());
+    }
+
+    fn trade(&mut self, spare: &mut Vec<f32>) {
+        spare.clone_from(&self.states);
+        std::mem::swap(spare, &mut self.states);
     }
 
     /// Drops the tokens from `position` on. Says whether the head has none of those.

@@ -4,15 +4,23 @@
 //! It lags behind the model, and catches up only for a draft or a full batch. So it never evaluates
 //! a rejected token, and costs next to nothing while its drafts do not pay.
 
+use std::sync::{Arc, OnceLock};
+
 use super::backlog::Backlog;
 use crate::Token;
-use crate::native::{Batch, Context, Failure, NextToken};
+use crate::native::{Batch, Context, ContextParams, Failure, Interrupt, NextToken};
 
 pub(super) struct Head {
     pub(super) context: Context,
     pub(super) backlogs: Vec<Backlog>,
     /// Those of the model's running batch, each with the index of its hidden state.
     running: Vec<(usize, NextToken)>,
+    /// Lent to the backlog of a long batch, since new pages would cost more than the head's work on it.
+    spare: Vec<f32>,
+    /// For the hidden states of the running batch, where they are copied during the next.
+    copied: Vec<f32>,
+    /// Each gets its sequence's end once the running batch is collected.
+    wanted_ends: Vec<(usize, Arc<OnceLock<Backlog>>)>,
 }
 
 impl Head {
@@ -20,6 +28,9 @@ impl Head {
         Self {
             backlogs: vec![Backlog::at(0, vec![0.0; context.hidden_width()]); sequences],
             running: Vec::new(),
+            spare: Vec::new(),
+            copied: Vec::new(),
+            wanted_ends: Vec::new(),
             context,
         }
     }
@@ -38,17 +49,68 @@ impl Head {
 
     /// Waits for that batch, and takes its hidden states. This must come before the model starts another.
     pub(super) fn collect(&mut self, model: &mut Context) -> Result<(), Failure> {
-        let Some(&(last, _)) = self.running.last() else {
-            return Ok(());
+        let states = match self.running_rows() {
+            0 => &[],
+            // SAFETY: `running` has the indices of hidden states that the model's last batch gives.
+            rows => unsafe { model.hidden_states(rows) }?,
         };
-        let width = model.hidden_width();
-        // SAFETY: `running` has the indices of hidden states that the model's last batch gives.
-        let states = unsafe { model.hidden_states(last + 1) }?;
+        self.take(states);
+        Ok(())
+    }
+
+    /// Starts the model's `next` batch, and collects a long one meanwhile, so that a GPU need not wait for that.
+    /// `None`, and neither is done, if the running one must be collected first.
+    pub(super) fn collect_during(
+        &mut self,
+        model: &mut Context,
+        next: &Batch,
+        interrupt: Interrupt<'_>,
+    ) -> Option<Result<(), Failure>> {
+        if self.running.len() <= ContextParams::DRAFT_ROWS || !model.keeps_hidden_states_for(next) {
+            return None;
+        }
+        let mut copied = std::mem::take(&mut self.copied);
+        let size = self.running_rows() * model.hidden_width();
+        copied.resize(size.max(copied.len()), 0.0);
+        // SAFETY: the model keeps its last batch's hidden states, of which `running` has the indices.
+        let started = unsafe { model.decode_keeping(next, interrupt, &mut copied[..size]) };
+        self.take(&copied);
+        self.copied = copied;
+        Some(started)
+    }
+
+    fn running_rows(&self) -> usize {
+        self.running.last().map_or(0, |&(last, _)| last + 1)
+    }
+
+    fn take(&mut self, states: &[f32]) {
+        let width = self.context.hidden_width();
+        if let Some((_, entry)) = self.running.get(ContextParams::DRAFT_ROWS) {
+            self.backlogs[entry.sequence].take_if_larger(&mut self.spare);
+        }
         for (index, entry) in self.running.drain(..) {
             let state = &states[index * width..][..width];
             self.backlogs[entry.sequence].push(entry.token, entry.position, state);
         }
-        Ok(())
+        for (sequence, end) in self.wanted_ends.drain(..) {
+            let backlog = &self.backlogs[sequence];
+            end.get_or_init(|| Backlog::at(backlog.end(), backlog.last_state().to_vec()));
+        }
+    }
+
+    /// A sequence's next position and last hidden state, which are there once the running batch is collected.
+    pub(super) fn end_of(&mut self, sequence: usize) -> Arc<OnceLock<Backlog>> {
+        let end = Arc::default();
+        self.wanted_ends.push((sequence, Arc::clone(&end)));
+        end
+    }
+
+    /// Gives those that are wanted now, before a sequence changes.
+    pub(super) fn settle_ends(&mut self, model: &mut Context) -> Result<(), Failure> {
+        match self.wanted_ends.is_empty() {
+            true => Ok(()),
+            false => self.collect(model),
+        }
     }
 
     /// Whether enough is waiting for a batch that is worth its overhead.
@@ -58,26 +120,23 @@ impl Head {
 
     /// Evaluates all that was collected.
     pub(super) fn catch_up(&mut self) -> Result<(), Failure> {
-        let (mut batch, mut states) = (Batch::default(), Vec::new());
         let has_cache = !self.context.shares_cache();
-        for (sequence, backlog) in self.backlogs.iter_mut().enumerate() {
-            for (token, position, state) in backlog.entries().filter(|_| has_cache) {
+        let backlogs = self.backlogs.iter().enumerate().filter(|_| has_cache);
+        let entries =
+            backlogs.flat_map(|(sequence, it)| it.entries().map(move |it| (sequence, it)));
+        for entries in Vec::from_iter(entries).chunks(self.context.batch_limit()) {
+            let (mut batch, mut states) = (Batch::default(), Vec::new());
+            for &(sequence, (token, position, state)) in entries {
                 batch.push(token, position, sequence, false);
-                states.extend(state);
-                if batch.len() == self.context.batch_limit() {
-                    self.context.decode_after(&batch, &states)?;
-                    batch.clear();
-                    states.clear();
-                }
+                states.push(state);
             }
-            if backlog.len() > 0 {
-                backlog.restart(backlog.end());
-            }
+            self.context.decode_after(&batch, &states)?;
         }
-        match batch.len() {
-            0 => Ok(()),
-            _ => self.context.decode_after(&batch, &states),
+        for backlog in self.backlogs.iter_mut().filter(|it| it.len() > 0) {
+            backlog.restart(backlog.end());
+            backlog.give_if_larger(&mut self.spare);
         }
+        Ok(())
     }
 
     pub(super) fn truncate(&mut self, sequence: usize, position: usize) -> Result<(), Failure> {
@@ -113,7 +172,8 @@ impl Head {
                 let token = draft.last().copied().unwrap_or(start.token);
                 batch.push(token, start.position + stride * step, start.sequence, true);
             }
-            self.context.decode_after(&batch, &states)?;
+            let each = Vec::from_iter(states.chunks_exact(self.context.hidden_width()));
+            self.context.decode_after(&batch, &each)?;
             let rows = self.context.logits()?;
             let Some(tokens) = rows
                 .iter()

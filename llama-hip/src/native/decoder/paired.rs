@@ -62,14 +62,14 @@ impl Decoder {
         })
     }
 
-    /// Has `start` start a batch, which `follow` then shows to the head.
-    fn start(
+    /// Has `follow` show the head a batch that has just been started.
+    fn show_to_head(
         &mut self,
-        start: impl FnOnce(&mut Context) -> Result<(), Failure>,
+        started: Result<(), Failure>,
         follow: impl FnOnce(&mut Head),
     ) -> Result<(), Failure> {
-        self.with_head(Head::collect);
-        start(&mut self.context)?;
+        self.context.finish_saves();
+        started?;
         // Only now, so that a GPU is at work while the head's batches are made ready.
         self.with_head(|head, _| {
             follow(head);
@@ -88,10 +88,13 @@ impl Decoder {
         batch: &Batch,
         interrupt: Interrupt<'_>,
     ) -> Result<(), Failure> {
-        self.start(
-            |context| context.decode(batch, interrupt),
-            |head| head.follow(batch.entries()),
-        )
+        let head = self.head.as_mut();
+        let started = head.and_then(|it| it.collect_during(&mut self.context, batch, interrupt));
+        let started = started.unwrap_or_else(|| {
+            self.with_head(Head::collect);
+            self.context.decode(batch, interrupt)
+        });
+        self.show_to_head(started, |head| head.follow(batch.entries()))
     }
 
     /// Starts a batch of `piece` alone, whose part begins at `position`.
@@ -120,10 +123,10 @@ impl Decoder {
                 },
             ))
         };
-        self.start(
-            |context| context.decode_picture(piece, (sequence, position), cancel),
-            |head| head.follow_cells(piece.cells.clone().enumerate().filter_map(blank)),
-        )
+        self.with_head(Head::collect);
+        let started = (self.context).decode_picture(piece, (sequence, position), cancel);
+        let kept = piece.cells.clone().enumerate().filter_map(blank);
+        self.show_to_head(started, |head| head.follow_cells(kept))
     }
 
     /// Waits for the last batch, and gives the logits of each token in it that wanted output.
@@ -135,15 +138,18 @@ impl Decoder {
         self.context.scale_rope(tokens)
     }
 
-    pub(crate) fn skip_foreign_cells(&mut self, skips: bool) {
-        self.context.skip_foreign_cells(skips);
-        self.with_head(|head, _| Ok(head.context.skip_foreign_cells(skips)));
+    pub(crate) fn skip_foreign_cells(&mut self, skips: bool) -> Result<(), Failure> {
+        self.with_head(|head, _| head.context.skip_foreign_cells(skips));
+        self.context.skip_foreign_cells(skips)
     }
 
     /// Drops a sequence's tokens from `position` on. Every model can do that for zero.
     pub(crate) fn truncate(&mut self, sequence: usize, position: usize) -> Result<(), Failure> {
         self.context.truncate(sequence, position)?;
-        self.with_head(|head, _| head.truncate(sequence, position));
+        self.with_head(|head, context| {
+            head.settle_ends(context)?;
+            head.truncate(sequence, position)
+        });
         Ok(())
     }
 

@@ -9,10 +9,12 @@
 //!
 //! Numbers are little-endian, and the integers have 64 bits.
 
+use std::sync::OnceLock;
+
 use super::backlog::Backlog;
 use super::head::Head;
 use super::paired::Decoder;
-use crate::native::{Context, Extent, Failure};
+use crate::native::{Extent, Failure};
 
 const INTEGER: usize = 8;
 
@@ -33,14 +35,15 @@ impl Decoder {
     fn parts(&mut self, sequence: usize, extent: Extent) -> Result<Parts, Failure> {
         let model = self.context.saved_size(sequence, extent)?;
         let of_head = self.with_head(|head, context| {
-            head.collect(context)?;
-            let size = match extent {
-                Extent::Whole if !head.context.shares_cache() => {
+            let mut size = 0;
+            // A checkpoint must not wait for the running batch, and so gets its end later.
+            if extent == Extent::Whole {
+                head.collect(context)?;
+                if !head.context.shares_cache() {
                     head.catch_up()?;
-                    head.context.saved_size(sequence, extent)?
+                    size = head.context.saved_size(sequence, extent)?;
                 }
-                _ => 0,
-            };
+            }
             Ok((size, write_end(&head.backlogs[sequence])))
         });
         let (head, mut rest) = of_head.unwrap_or_default();
@@ -54,19 +57,8 @@ impl Decoder {
     }
 
     /// Fills `state`, which has the [`saved_size`](Self::saved_size).
-    pub(crate) fn save(
-        &mut self,
-        sequence: usize,
-        extent: Extent,
-        state: &mut [u8],
-    ) -> Result<(), Failure> {
-        self.write(
-            sequence,
-            extent,
-            (state.len(), 0),
-            state,
-            |context, _, room, _| context.save(sequence, extent, room),
-        )
+    pub(crate) fn save(&mut self, sequence: usize, state: &mut [u8]) -> Result<(), Failure> {
+        self.save_part(sequence, state.len(), state, 0)
     }
 
     /// Fills `start` from `from` on. It is the beginning of a whole state of `size`.
@@ -77,23 +69,49 @@ impl Decoder {
         start: &mut [u8],
         from: usize,
     ) -> Result<(), Failure> {
-        self.write(
-            sequence,
-            Extent::Whole,
-            (size, from),
-            start,
-            |context, size, room, from| context.save_part(sequence, size, room, from),
-        )
+        self.write(sequence, Extent::Whole, (size, from), start)
     }
 
-    /// Has `save` write each context's share of `start`, given the size of its part and where to begin.
+    /// Begins to save a state of `size` to the start of `state`, which the next batch finishes on its way.
+    /// The sequence may go on, or be emptied, at once.
+    pub(crate) fn begin_save(
+        &mut self,
+        sequence: usize,
+        extent: Extent,
+        (mut state, size): (Vec<u8>, usize),
+        on_saved: impl FnOnce(Vec<u8>) + Send + 'static,
+    ) -> Result<(), Failure> {
+        let of_model = self.context.saved_size(sequence, extent)?;
+        let whole = (state.get_mut(..size))
+            .ok_or_else(|| Failure::new("the state does not fit its buffer"))?;
+        self.write(sequence, extent, (size, of_model), whole)?;
+        let head = self.head.as_mut().filter(|_| extent == Extent::Checkpoint);
+        let end = head.map(|head| head.end_of(sequence));
+        let complete = move |mut state: Vec<u8>| match end.as_deref().map(OnceLock::get) {
+            None => on_saved(state),
+            Some(Some(end)) => {
+                let end = write_end(end);
+                state[of_model..][..end.len()].copy_from_slice(&end);
+                on_saved(state);
+            }
+            // The head has failed.
+            Some(None) => {}
+        };
+        (self.context).begin_save((sequence, extent), (state, of_model), Box::new(complete))
+    }
+
+    pub(crate) fn finish_saves(&mut self) {
+        self.with_head(Head::collect);
+        self.context.finish_saves();
+    }
+
+    /// Fills `start` from `from` on. Of a checkpoint, that must be past the model's part.
     fn write(
         &mut self,
         sequence: usize,
         extent: Extent,
         (size, mut from): (usize, usize),
         mut start: &mut [u8],
-        save: impl Fn(&mut Context, usize, &mut [u8], usize) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let parts = self.parts(sequence, extent)?;
         if parts.size() != size || start.len() > size {
@@ -106,7 +124,7 @@ impl Decoder {
         for (context, size) in [(&mut self.context, parts.model)].into_iter().chain(head) {
             let room = (start.split_off_mut(..size.min(start.len()))).unwrap_or_default();
             if from < room.len() {
-                save(context, size, room, from)?;
+                context.save_part(sequence, size, room, from)?;
             }
             from = from.saturating_sub(size);
         }
