@@ -34,9 +34,14 @@ pub fn archive_name(system: &str) -> String {
 pub fn bundle(system: &str, cross: Option<&Cross>) -> Result<PathBuf> {
     tools::ensure()?;
     let build = ["build", "--release", "--locked", PACKAGE];
-    let mut cargo = util::cargo();
-    cargo.args(build);
-    let mut cargo = cross.map_or(cargo, |cross| cross.cargo(&build));
+    let mut cargo = match cross {
+        Some(cross) => cross.cargo(&build),
+        None => {
+            let mut cargo = util::cargo();
+            cargo.args(build);
+            cargo
+        }
+    };
     cargo.arg("--target-dir");
     cargo.arg(output::folder("cargo")).envs([
         ("GGML_CPU", "portable"),

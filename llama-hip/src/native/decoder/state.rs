@@ -29,6 +29,11 @@ impl Parts {
     fn size(&self) -> usize {
         self.model + self.head + self.rest.len()
     }
+
+    fn expect_size(self, size: usize) -> Result<Self, Failure> {
+        let is_same = self.size() == size;
+        (is_same.then_some(self)).ok_or_else(|| Failure::new("the state has changed"))
+    }
 }
 
 impl Decoder {
@@ -69,7 +74,12 @@ impl Decoder {
         start: &mut [u8],
         from: usize,
     ) -> Result<(), Failure> {
-        self.write(sequence, Extent::Whole, (size, from), start)
+        let parts = self.parts(sequence, Extent::Whole)?.expect_size(size)?;
+        let (model, rest) = start.split_at_mut(parts.model.min(start.len()));
+        if from < model.len() {
+            self.context.save_part(sequence, parts.model, model, from)?;
+        }
+        self.write_after_model(sequence, &parts, rest, from.saturating_sub(parts.model))
     }
 
     /// Begins to save a state of `size` to the start of `state`, which the next batch finishes on its way.
@@ -81,10 +91,11 @@ impl Decoder {
         (mut state, size): (Vec<u8>, usize),
         on_saved: impl FnOnce(Vec<u8>) + Send + 'static,
     ) -> Result<(), Failure> {
-        let of_model = self.context.saved_size(sequence, extent)?;
-        let whole = (state.get_mut(..size))
+        let parts = self.parts(sequence, extent)?.expect_size(size)?;
+        let of_model = parts.model;
+        let rest = (state.get_mut(of_model..size))
             .ok_or_else(|| Failure::new("the state does not fit its buffer"))?;
-        self.write(sequence, extent, (size, of_model), whole)?;
+        self.write_after_model(sequence, &parts, rest, 0)?;
         let head = self.head.as_mut().filter(|_| extent == Extent::Checkpoint);
         let end = head.map(|head| head.end_of(sequence));
         let complete = move |mut state: Vec<u8>| match end.as_deref().map(OnceLock::get) {
@@ -101,34 +112,24 @@ impl Decoder {
     }
 
     pub(crate) fn finish_saves(&mut self) {
-        self.with_head(Head::collect);
+        self.with_head(Head::settle_ends);
         self.context.finish_saves();
     }
 
-    /// Fills `start` from `from` on. Of a checkpoint, that must be past the model's part.
-    fn write(
+    /// Fills `start` from `from` on. It is the beginning of what follows the model's part.
+    fn write_after_model(
         &mut self,
         sequence: usize,
-        extent: Extent,
-        (size, mut from): (usize, usize),
-        mut start: &mut [u8],
+        parts: &Parts,
+        start: &mut [u8],
+        from: usize,
     ) -> Result<(), Failure> {
-        let parts = self.parts(sequence, extent)?;
-        if parts.size() != size || start.len() > size {
-            return Err(Failure::new("the state has changed"));
+        let (cache, rest) = start.split_at_mut(parts.head.min(start.len()));
+        if let Some(head) = self.head.as_mut().filter(|_| from < cache.len()) {
+            head.context.save_part(sequence, parts.head, cache, from)?;
         }
-        let head = self
-            .head
-            .as_mut()
-            .map(|head| (&mut head.context, parts.head));
-        for (context, size) in [(&mut self.context, parts.model)].into_iter().chain(head) {
-            let room = (start.split_off_mut(..size.min(start.len()))).unwrap_or_default();
-            if from < room.len() {
-                context.save_part(sequence, size, room, from)?;
-            }
-            from = from.saturating_sub(size);
-        }
-        start.copy_from_slice(&parts.rest[..start.len()]);
+        let known = parts.rest.get(..rest.len());
+        rest.copy_from_slice(known.ok_or_else(|| Failure::new("the part lies outside the state"))?);
         Ok(())
     }
 
