@@ -1,6 +1,5 @@
 #include "head.h"
 
-#include "../src/llama-batch.h"
 #include "../wrap/head.h"
 #include "guard.h"
 
@@ -33,20 +32,7 @@ llama_context * lh_head_new(llama_context * context, llama_model * head, const l
 }
 
 bool lh_head_decode(llama_context * head, const llama_batch * batch, const float * const * hidden_states) {
-    return guard([&] {
-        const size_t width = llama_model_n_embd_out(llama_get_model(head));
-        const llama_batch_ext_ptr entries(llama_batch_ext_init(head));
-        // Growing step by step would take longer than a GPU does over the batch.
-        entries->state.reserve(batch->n_tokens * width);
-        for (int32_t index = 0; index < batch->n_tokens; ++index) {
-            require(llama_batch_ext_add_token(entries.get(), batch->seq_id[index][0], batch->token[index]) == index &&
-                        llama_batch_ext_set_pos(entries.get(), index, batch->pos + index) &&
-                        llama_batch_ext_set_embd_state(entries.get(), index, { hidden_states[index], 1, width }) &&
-                        llama_batch_ext_set_output_logits(entries.get(), index, batch->logits[index]),
-                    "the head's batch is invalid");
-        }
-        return require(llama_process(head, LLAMA_PROCESS_TYPE_DECODE, entries.get()) == 0, "the head's computation failed");
-    });
+    return guard([&] { return require(decode_head(head, *batch, hidden_states) == 0, "the head's computation failed"); });
 }
 
 const float * lh_hidden_states(llama_context * context) {

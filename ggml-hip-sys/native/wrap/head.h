@@ -13,6 +13,9 @@ LLAMA_API bool has_rollback(const char * architecture);
 // Throws unless `head` can draft for `model`. Upstream aborts on most mismatches.
 LLAMA_API void check_head(const llama_model * model, const llama_model * head);
 
+// `llama_decode`, for tokens that each come with a hidden state. Without outputs, only the head's memory is computed.
+LLAMA_API int32_t decode_head(llama_context * head, llama_batch batch, const float * const * hidden_states);
+
 // Allocates now what a change of the context's outputs would have its next batch allocate.
 LLAMA_API void reserve(llama_context * context);
 

@@ -2,12 +2,12 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex};
 
 use ggml_hip_sys::raw;
 
-use super::pending_save::{OnSaved, PendingSave};
+use super::pending_save::{Destination, PendingSave};
 use super::{ContextParams, Extent, Failure, Model, Native, Pooled, Pooling};
 use crate::Cancel;
 use crate::lock::lock;
@@ -314,16 +314,15 @@ impl Context {
             .check(|shim| unsafe { shim.lh_sequence_copy(self.raw(), from, to) })
     }
 
-    /// Begins to save a state of `size` to the start of `state`. The sequence may then go on, or be emptied.
+    /// Begins to save a state of `size` as the next part of `to`. The sequence may then go on, or be emptied.
     pub(super) fn begin_save(
         &mut self,
         (sequence, extent): (usize, Extent),
-        (state, size): (Vec<u8>, usize),
-        on_saved: OnSaved,
+        (to, size): (&Arc<Mutex<Destination>>, usize),
     ) -> Result<(), Failure> {
         let (own, sequence) = ((self.native(), self.raw()), self.sequence_id(sequence)?);
         // SAFETY: the sequence is in range, and the context keeps the result.
-        let save = unsafe { PendingSave::begin(own, (sequence, extent), (state, size), on_saved) }?;
+        let save = unsafe { PendingSave::begin(own, (sequence, extent), (Arc::clone(to), size)) }?;
         self.saves.push(save);
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! Saving a state while the next batch runs, so that the copy delays nobody.
 
+use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::{Arc, Mutex};
 
 use ggml_hip_sys::raw;
 
 use super::{Failure, Native};
+use crate::lock::lock;
 
 /// How much of a state is meant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,20 +17,59 @@ pub(crate) enum Extent {
     Checkpoint,
 }
 
-/// Gets the buffer back, once it holds the whole state.
-pub(crate) type OnSaved = Box<dyn FnOnce(Vec<u8>) + Send>;
+/// The buffer of one state, of which a model and its draft head each write a part.
+pub(super) struct Destination {
+    /// The shim holds addresses in these bytes.
+    state: Vec<u8>,
+    /// The parts that are not yet begun.
+    unclaimed: Range<usize>,
+    unwritten: usize,
+    on_saved: Option<Box<dyn FnOnce(Vec<u8>) + Send>>,
+}
+
+impl Destination {
+    /// `on_saved` gets `state` back once its first `size` bytes are written.
+    pub(super) fn new(
+        state: Vec<u8>,
+        size: usize,
+        on_saved: impl FnOnce(Vec<u8>) + Send + 'static,
+    ) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self {
+            unclaimed: 0..size.min(state.len()),
+            unwritten: size,
+            state,
+            on_saved: Some(Box::new(on_saved)),
+        }))
+    }
+
+    /// The next `size` bytes, which nothing else is given.
+    fn claim(&mut self, size: usize) -> Result<*mut u8, Failure> {
+        if size == 0 || size > self.unclaimed.len() {
+            return Err(Failure::new("the state does not fit its buffer"));
+        }
+        let part = self.state.as_mut_ptr().wrapping_add(self.unclaimed.start);
+        self.unclaimed.start += size;
+        Ok(part)
+    }
+
+    fn count_written(&mut self, size: usize) {
+        self.unwritten -= size;
+        if let Some(on_saved) = self.on_saved.take_if(|_| self.unwritten == 0) {
+            on_saved(std::mem::take(&mut self.state));
+        }
+    }
+}
 
 /// Its context owns it, and finishes it before the memory changes in any other way than the shim allows.
 pub(super) struct PendingSave {
     native: Native,
     pointer: NonNull<raw::lh_pending_save>,
-    /// The shim holds the address of these bytes.
-    state: Vec<u8>,
-    on_saved: Option<OnSaved>,
+    destination: Arc<Mutex<Destination>>,
+    size: usize,
 }
 
 impl PendingSave {
-    /// Begins to write the first `size` bytes of `state`.
+    /// Begins to write the next `size` bytes of `destination`.
     ///
     /// # Safety
     ///
@@ -35,27 +77,21 @@ impl PendingSave {
     pub(super) unsafe fn begin(
         (native, context): (Native, *mut raw::llama_context),
         (sequence, extent): (raw::llama_seq_id, Extent),
-        (mut state, size): (Vec<u8>, usize),
-        on_saved: OnSaved,
+        (destination, size): (Arc<Mutex<Destination>>, usize),
     ) -> Result<Self, Failure> {
-        if size > state.len() {
-            return Err(Failure::new("the state does not fit its buffer"));
-        }
+        let (part, is_checkpoint) = (
+            lock(&destination).claim(size)?,
+            extent == Extent::Checkpoint,
+        );
         // SAFETY: the caller's promise, and the bytes neither move nor are read until this is finished.
         let pointer = native.pointer(|shim| unsafe {
-            shim.lh_sequence_save_begin(
-                context,
-                sequence,
-                extent == Extent::Checkpoint,
-                state.as_mut_ptr(),
-                size,
-            )
+            shim.lh_sequence_save_begin(context, sequence, is_checkpoint, part, size)
         })?;
         Ok(Self {
             native,
             pointer,
-            state,
-            on_saved: Some(on_saved),
+            destination,
+            size,
         })
     }
 
@@ -64,13 +100,12 @@ impl PendingSave {
     }
 
     /// If the rest cannot be copied, the state is lost, which costs time and no answer.
-    pub(super) fn finish(mut self) {
+    pub(super) fn finish(self) {
         // SAFETY: the context and the bytes are live.
         let finish = |shim: &raw::Shim| unsafe { shim.lh_pending_save_finish(self.raw()) };
-        match (self.native.check(finish), self.on_saved.take()) {
-            (Ok(()), Some(on_saved)) => on_saved(std::mem::take(&mut self.state)),
-            (Ok(()), None) => {}
-            (Err(failure), _) => {
+        match self.native.check(finish) {
+            Ok(()) => lock(&self.destination).count_written(self.size),
+            Err(failure) => {
                 tracing::warn!(target: "llama_hip", "a state was not saved: {}", failure.reason)
             }
         }

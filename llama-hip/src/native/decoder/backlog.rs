@@ -48,11 +48,22 @@ impl Backlog {
 
     /// Tokens that do not lead up to `position` are dropped.
     pub(super) fn push(&mut self, token: Token, position: usize, state: &[f32]) {
+        self.extend([token], position).copy_from_slice(state);
+    }
+
+    /// The same for several from `position` on. Gives the room for their states.
+    pub(super) fn extend(
+        &mut self,
+        tokens: impl IntoIterator<Item = Token>,
+        position: usize,
+    ) -> &mut [f32] {
         if position != self.end() {
             self.restart(position);
         }
-        self.tokens.push(token);
-        self.states.extend(state);
+        let (width, filled) = (self.width(), self.states.len());
+        self.tokens.extend(tokens);
+        self.states.resize((self.len() + 1) * width, 0.0);
+        &mut self.states[filled..]
     }
 
     /// Forgets the tokens, and goes on at `position`.

@@ -17,8 +17,6 @@ pub(super) struct Head {
     running: Vec<(usize, NextToken)>,
     /// Lent to the backlog of a long batch, since new pages would cost more than the head's work on it.
     spare: Vec<f32>,
-    /// For the hidden states of the running batch, where they are copied during the next.
-    copied: Vec<f32>,
     /// Each gets its sequence's end once the running batch is collected.
     wanted_ends: Vec<(usize, Arc<OnceLock<Backlog>>)>,
 }
@@ -29,7 +27,6 @@ impl Head {
             backlogs: vec![Backlog::at(0, vec![0.0; context.hidden_width()]); sequences],
             running: Vec::new(),
             spare: Vec::new(),
-            copied: Vec::new(),
             wanted_ends: Vec::new(),
             context,
         }
@@ -49,16 +46,22 @@ impl Head {
 
     /// Waits for that batch, and takes its hidden states. This must come before the model starts another.
     pub(super) fn collect(&mut self, model: &mut Context) -> Result<(), Failure> {
-        let states = match self.running_rows() {
-            0 => &[],
+        let states = match self.running.last() {
+            None => &[],
             // SAFETY: `running` has the indices of hidden states that the model's last batch gives.
-            rows => unsafe { model.hidden_states(rows) }?,
+            Some(&(last, _)) => unsafe { model.hidden_states(last + 1) }?,
         };
-        self.take(states);
+        let width = self.context.hidden_width();
+        self.lend_spare();
+        for (index, entry) in self.running.drain(..) {
+            let state = &states[index * width..][..width];
+            self.backlogs[entry.sequence].push(entry.token, entry.position, state);
+        }
+        self.give_ends();
         Ok(())
     }
 
-    /// Starts the model's `next` batch, and collects a long one meanwhile, so that a GPU need not wait for that.
+    /// Starts the model's `next` batch, and collects a lone prompt's meanwhile, so that a GPU need not wait for that.
     /// `None`, and neither is done, if the running one must be collected first.
     pub(super) fn collect_during(
         &mut self,
@@ -66,32 +69,34 @@ impl Head {
         next: &Batch,
         interrupt: Interrupt<'_>,
     ) -> Option<Result<(), Failure>> {
-        if self.running.len() <= ContextParams::DRAFT_ROWS || !model.keeps_hidden_states_for(next) {
-            return None;
-        }
-        let mut copied = std::mem::take(&mut self.copied);
-        let size = self.running_rows() * model.hidden_width();
-        copied.resize(size.max(copied.len()), 0.0);
-        // SAFETY: the model keeps its last batch's hidden states, of which `running` has the indices.
-        let started = unsafe { model.decode_keeping(next, interrupt, &mut copied[..size]) };
-        self.take(&copied);
-        self.copied = copied;
+        let first = (self.lone_prompt()).filter(|_| model.keeps_hidden_states_for(next))?;
+        self.lend_spare();
+        let tokens = self.running.drain(..).map(|(_, entry)| entry.token);
+        let states = self.backlogs[first.sequence].extend(tokens, first.position);
+        // SAFETY: the model keeps its last batch's hidden states, of which the first were those tokens'.
+        let started = unsafe { model.decode_keeping(next, interrupt, states) };
+        self.give_ends();
         Some(started)
     }
 
-    fn running_rows(&self) -> usize {
-        self.running.last().map_or(0, |&(last, _)| last + 1)
+    /// The first token of the running batch, if that is long, and all of it follows on from there.
+    fn lone_prompt(&self) -> Option<NextToken> {
+        let &(_, first) = self.running.first()?;
+        let follows = |(place, &(index, entry)): (usize, &(usize, NextToken))| {
+            (index, entry.sequence, entry.position)
+                == (place, first.sequence, first.position + place)
+        };
+        let is_long = self.running.len() > ContextParams::DRAFT_ROWS;
+        (is_long && self.running.iter().enumerate().all(follows)).then_some(first)
     }
 
-    fn take(&mut self, states: &[f32]) {
-        let width = self.context.hidden_width();
+    fn lend_spare(&mut self) {
         if let Some((_, entry)) = self.running.get(ContextParams::DRAFT_ROWS) {
             self.backlogs[entry.sequence].take_if_larger(&mut self.spare);
         }
-        for (index, entry) in self.running.drain(..) {
-            let state = &states[index * width..][..width];
-            self.backlogs[entry.sequence].push(entry.token, entry.position, state);
-        }
+    }
+
+    fn give_ends(&mut self) {
         for (sequence, end) in self.wanted_ends.drain(..) {
             let backlog = &self.backlogs[sequence];
             end.get_or_init(|| Backlog::at(backlog.end(), backlog.last_state().to_vec()));

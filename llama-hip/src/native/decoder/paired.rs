@@ -68,7 +68,7 @@ impl Decoder {
         started: Result<(), Failure>,
         follow: impl FnOnce(&mut Head),
     ) -> Result<(), Failure> {
-        self.context.finish_saves();
+        self.finish_copying();
         started?;
         // Only now, so that a GPU is at work while the head's batches are made ready.
         self.with_head(|head, _| {

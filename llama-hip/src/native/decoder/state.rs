@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 use super::backlog::Backlog;
 use super::head::Head;
 use super::paired::Decoder;
+use crate::native::pending_save::Destination;
 use crate::native::{Extent, Failure};
 
 const INTEGER: usize = 8;
@@ -71,15 +72,21 @@ impl Decoder {
         &mut self,
         sequence: usize,
         size: usize,
-        start: &mut [u8],
-        from: usize,
+        mut start: &mut [u8],
+        mut from: usize,
     ) -> Result<(), Failure> {
         let parts = self.parts(sequence, Extent::Whole)?.expect_size(size)?;
-        let (model, rest) = start.split_at_mut(parts.model.min(start.len()));
-        if from < model.len() {
-            self.context.save_part(sequence, parts.model, model, from)?;
+        let head = (self.head.as_mut()).map(|head| (&mut head.context, parts.head));
+        for (context, size) in [(&mut self.context, parts.model)].into_iter().chain(head) {
+            let room = (start.split_off_mut(..size.min(start.len()))).unwrap_or_default();
+            if from < room.len() {
+                context.save_part(sequence, size, room, from)?;
+            }
+            from = from.saturating_sub(size);
         }
-        self.write_after_model(sequence, &parts, rest, from.saturating_sub(parts.model))
+        let rest = parts.rest.get(..start.len());
+        start.copy_from_slice(rest.ok_or_else(|| Failure::new("the part lies outside the state"))?);
+        Ok(())
     }
 
     /// Begins to save a state of `size` to the start of `state`, which the next batch finishes on its way.
@@ -92,45 +99,39 @@ impl Decoder {
         on_saved: impl FnOnce(Vec<u8>) + Send + 'static,
     ) -> Result<(), Failure> {
         let parts = self.parts(sequence, extent)?.expect_size(size)?;
-        let of_model = parts.model;
-        let rest = (state.get_mut(of_model..size))
-            .ok_or_else(|| Failure::new("the state does not fit its buffer"))?;
-        self.write_after_model(sequence, &parts, rest, 0)?;
+        let copied = parts.model + parts.head;
+        (state.get_mut(copied..size))
+            .ok_or_else(|| Failure::new("the state does not fit its buffer"))?
+            .copy_from_slice(&parts.rest);
         let head = self.head.as_mut().filter(|_| extent == Extent::Checkpoint);
         let end = head.map(|head| head.end_of(sequence));
         let complete = move |mut state: Vec<u8>| match end.as_deref().map(OnceLock::get) {
             None => on_saved(state),
             Some(Some(end)) => {
                 let end = write_end(end);
-                state[of_model..][..end.len()].copy_from_slice(&end);
+                state[copied..][..end.len()].copy_from_slice(&end);
                 on_saved(state);
             }
             // The head has failed.
             Some(None) => {}
         };
-        (self.context).begin_save((sequence, extent), (state, of_model), Box::new(complete))
+        let to = Destination::new(state, copied, complete);
+        (self.context).begin_save((sequence, extent), (&to, parts.model))?;
+        match self.head.as_mut().filter(|_| parts.head > 0) {
+            Some(head) => (head.context).begin_save((sequence, extent), (&to, parts.head)),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn finish_saves(&mut self) {
         self.with_head(Head::settle_ends);
-        self.context.finish_saves();
+        self.finish_copying();
     }
 
-    /// Fills `start` from `from` on. It is the beginning of what follows the model's part.
-    fn write_after_model(
-        &mut self,
-        sequence: usize,
-        parts: &Parts,
-        start: &mut [u8],
-        from: usize,
-    ) -> Result<(), Failure> {
-        let (cache, rest) = start.split_at_mut(parts.head.min(start.len()));
-        if let Some(head) = self.head.as_mut().filter(|_| from < cache.len()) {
-            head.context.save_part(sequence, parts.head, cache, from)?;
-        }
-        let known = parts.rest.get(..rest.len());
-        rest.copy_from_slice(known.ok_or_else(|| Failure::new("the part lies outside the state"))?);
-        Ok(())
+    /// A checkpoint's end must have been collected.
+    pub(super) fn finish_copying(&mut self) {
+        self.context.finish_saves();
+        (self.head.iter_mut()).for_each(|head| head.context.finish_saves());
     }
 
     /// A whole state needs an empty sequence. One that was saved without this head leaves the head to start from there.
