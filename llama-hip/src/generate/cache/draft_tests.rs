@@ -18,14 +18,15 @@ fn hybrid() -> Synthetic {
 }
 
 fn load(model: &Gguf, head: Option<&Gguf>) -> LocalModel {
+    load_on(Device::Cpu, model, head)
+}
+
+fn load_on(device: Device, model: &Gguf, head: Option<&Gguf>) -> LocalModel {
     let folder = tempfile::tempdir().unwrap();
     let [path, beside] = ["m.gguf", "mtp-m.gguf"].map(|name| folder.path().join(name));
     model.write(&path).unwrap();
     head.iter().for_each(|head| head.write(&beside).unwrap());
-    let options = ModelOptions::new()
-        .device(Device::Cpu)
-        .threads(1)
-        .mmap(false);
+    let options = ModelOptions::new().device(device).threads(1).mmap(false);
     (options
         .kv_cache(KvCache::F32)
         .flash_attention(false)
@@ -77,6 +78,22 @@ fn the_head_drafts_what_upstreams_driver_does() {
         .weights(WeightType::F32)
         .with_head_apart();
     assert_eq!(fresh_drafts(&load(&model, Some(&head)), &text), OF_GEMMA);
+}
+
+/// Of the six that [`drafts`] gives.
+fn equal_drafts(one: &[Token], other: &[Token]) -> usize {
+    let pairs = one.chunks(LENGTH).zip(other.chunks(LENGTH));
+    pairs.filter(|(one, other)| one == other).count()
+}
+
+/// Each back end has its own way to skip the part of the head's graph that a prompt does not need.
+#[test]
+#[ignore = "needs a GPU"]
+fn on_a_gpu_it_drafts_as_on_the_cpu() {
+    let [on_gpu, on_cpu] = [Device::Gpu, Device::Cpu]
+        .map(|device| fresh_drafts(&load_on(device, &hybrid().gguf(), None), &letters(1, 100)));
+    // Rounding may turn a near tie.
+    assert!(equal_drafts(&on_gpu, &on_cpu) >= 4, "{on_gpu:?} {on_cpu:?}");
 }
 
 #[test]
@@ -137,7 +154,7 @@ fn a_state_without_the_heads_part_serves_but_changes_its_drafts() {
     let mut cache = pool(&model, 1);
     cache.restore(0, plain.save(0).unwrap());
     assert_eq!(cache.tokens(0), &text[..99]);
-    assert_ne!(drafts(&mut cache, 0, &text), fresh_drafts(&model, &text));
+    assert!(equal_drafts(&drafts(&mut cache, 0, &text), &fresh_drafts(&model, &text)) < 4);
 }
 
 /// Three sequences of 20 tokens, of which the second has then tried a draft.
