@@ -164,8 +164,7 @@ LH_API bool lh_architecture_has_rollback(const char * architecture);
 // From now on `context` gives the hidden state of each token, or of each output if the head shares its KV cache.
 LH_API struct llama_context * lh_head_new(struct llama_context * context, struct llama_model * head,
                                           const struct llama_context_params * params);
-// Starts a batch in which each token comes with the hidden state of the one before it. Either all of its tokens
-// want output or none does, since the architectures differ in the hidden states that they give otherwise.
+// Starts a batch in which each token comes with the hidden state of the one before it.
 LH_API bool lh_head_decode(struct llama_context * head, const struct llama_batch * batch, const float * const * hidden_states);
 // Waits for the batch of a head or of its model, and gives the hidden states in the batch's order.
 LH_API const float * lh_hidden_states(struct llama_context * context);

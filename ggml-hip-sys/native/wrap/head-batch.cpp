@@ -65,6 +65,17 @@ template <typename Input> const Input * exactly(const llm_graph_input_i & input)
     return typeid(input) == typeid(Input) ? static_cast<const Input *>(&input) : nullptr;
 }
 
+// Most architectures give every token's hidden state, of which upstream would take the first few for the outputs'.
+void pick_hidden_states(llm_graph_result & built, int64_t width, ggml_tensor * outputs) {
+    const auto context = built.get_ctx();
+    const int64_t rows = built.t_h_nextn ? ggml_nelements(built.t_h_nextn) / width : 0;
+    if (!ggml_is_empty(outputs) && rows > ggml_nelements(outputs)) {
+        built.t_h_nextn = ggml_get_rows(context, ggml_reshape_2d(context, built.t_h_nextn, width, rows), outputs);
+        ggml_set_output(built.t_h_nextn);
+        ggml_build_forward_expand(built.get_gf(), built.t_h_nextn);
+    }
+}
+
 void adapt_head_graph(llm_graph_result & built, const llm_graph_params & params) {
     if (!hidden_states) {
         return;
@@ -76,6 +87,8 @@ void adapt_head_graph(llm_graph_result & built, const llm_graph_params & params)
         const auto attention = exactly<llm_graph_input_attn_kv>(*input);
         if (const auto tokens = exactly<llm_graph_input_embd_h>(*input)) {
             input = std::make_unique<input_with_hidden_states>(*tokens);
+        } else if (const auto outputs = exactly<llm_graph_input_out_ids>(*input)) {
+            pick_hidden_states(built, outputs->hparams.n_embd_out(), outputs->out_ids);
         } else if (attention && !is_read(built.get_gf(), attention->self_attn_mask.raw)) {
             input = std::make_unique<input_without_mask>(*attention);
         }

@@ -253,7 +253,7 @@ impl Job {
         &self.draft
     }
 
-    /// Takes as much of `draft` as leaves room for one more token, up to the model's end or a token
+    /// Takes as much of `draft` as is of use, up to the model's end or a token
     /// that only a draft model has. Says how much that is.
     pub(super) fn try_draft(&mut self, source: Source, draft: Vec<Token>) -> usize {
         self.draft_source = source;
@@ -261,7 +261,11 @@ impl Job {
             (token as usize) < self.tokenizer.len()
                 && self.tokenizer.kind(token) != TokenKind::EndOfGeneration
         };
-        let room = self.end - self.sequence.len() - 1;
+        let room = match source {
+            // Its batches all have one shape, and another for the last would cost more than the rows do.
+            Source::Head => draft.len(),
+            Source::Ngram | Source::Model => self.end - self.sequence.len() - 1,
+        };
         self.draft = draft.into_iter().take(room).take_while(is_usable).collect();
         self.draft.len()
     }

@@ -88,8 +88,8 @@ impl TokenChooser {
     }
 
     /// Picks from the row before `draft`, and from the row after each part of it that the picks
-    /// confirm. No pick knows of the draft, so each is what it would be without one. `room` is larger
-    /// than the draft.
+    /// confirm. No pick knows of the draft, so each is what it would be without one. They give from one to
+    /// `room` tokens.
     pub(super) fn choose_along(
         &mut self,
         rows: &mut [&mut [f32]],
@@ -101,7 +101,8 @@ impl TokenChooser {
             let pick = self.pick(rows[start], room - start);
             confirmed = (pick.as_ref().ok())
                 .filter(|pick| !pick.is_complete && draft[start..].starts_with(&pick.tokens))
-                .map(|pick| start + pick.tokens.len());
+                .map(|pick| start + pick.tokens.len())
+                .filter(|&next| next < room);
             picks.push(pick);
         }
         picks

@@ -90,10 +90,32 @@ fn equal_drafts(one: &[Token], other: &[Token]) -> usize {
 #[test]
 #[ignore = "needs a GPU"]
 fn on_a_gpu_it_drafts_as_on_the_cpu() {
-    let [on_gpu, on_cpu] = [Device::Gpu, Device::Cpu]
-        .map(|device| fresh_drafts(&load_on(device, &hybrid().gguf(), None), &letters(1, 100)));
+    let [on_gpu, on_cpu] = [Device::Gpu, Device::Cpu].map(|device| {
+        let mut cache = pool(&load_on(device, &hybrid().gguf(), None), 1);
+        drafts(&mut cache, 0, &letters(1, 97));
+        drafts(&mut cache, 0, &letters(1, 100))
+    });
     // Rounding may turn a near tie.
     assert!(equal_drafts(&on_gpu, &on_cpu) >= 4, "{on_gpu:?} {on_cpu:?}");
+}
+
+#[test]
+fn passes_of_one_size_draft_the_same_up_to_the_last_cell() {
+    let model = load(&hybrid().gguf(), None);
+    let [mut plain, mut even] = [false, true].map(|all_on_gpu| {
+        let mut params = model.plan().context;
+        params.all_on_gpu = all_on_gpu;
+        KvCacheManager::new(&model, params.sized(1, 256), CacheRetention::Prompts(None)).unwrap()
+    });
+    let text = letters(1, 256 - LENGTH);
+    // From nothing to catch up on to more than a pass holds.
+    for length in [200, 201, 203, 206, 210, 215, 221, 247, 248, 249, 252, 253] {
+        assert_eq!(
+            drafts(&mut even, 0, &text[..length]),
+            drafts(&mut plain, 0, &text[..length]),
+            "{length}"
+        );
+    }
 }
 
 #[test]

@@ -10,9 +10,14 @@ use super::backlog::Backlog;
 use crate::Token;
 use crate::native::{Batch, Context, ContextParams, Failure, Interrupt, NextToken};
 
+/// Beyond this, some GPUs' products take a much slower kernel.
+const MOST_EVEN_ROWS: usize = 8;
+
 pub(super) struct Head {
     pub(super) context: Context,
     pub(super) backlogs: Vec<Backlog>,
+    /// How many ways its cells are divided.
+    parts: usize,
     /// Those of the model's running batch, each with the index of its hidden state.
     running: Vec<(usize, NextToken)>,
     /// Lent to the backlog of a long batch, since new pages would cost more than the head's work on it.
@@ -22,9 +27,10 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub(super) fn new(context: Context, sequences: usize) -> Self {
+    pub(super) fn new(context: Context, params: ContextParams) -> Self {
         Self {
-            backlogs: vec![Backlog::at(0, vec![0.0; context.hidden_width()]); sequences],
+            backlogs: vec![Backlog::at(0, vec![0.0; context.hidden_width()]); params.sequences],
+            parts: params.parts(),
             running: Vec::new(),
             spare: Vec::new(),
             wanted_ends: Vec::new(),
@@ -153,8 +159,9 @@ impl Head {
         (self.context.truncate(sequence, position)).or_else(|_| self.context.truncate(sequence, 0))
     }
 
-    /// Only after [`catch_up`](Self::catch_up).
+    /// Only after [`collect`](Self::collect).
     pub(super) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
+        self.catch_up()?;
         self.backlogs[to] = self.backlogs[from].clone();
         self.context.copy(from, to)
     }
@@ -166,19 +173,26 @@ impl Head {
         length: usize,
         choose: impl Fn(&[f32]) -> Option<Token>,
     ) -> Result<Vec<Vec<Token>>, Failure> {
+        let even_rows = self.even_rows(starts, length);
+        let fits_first_pass = |start: &NextToken| {
+            let backlog = &self.backlogs[start.sequence];
+            backlog.end() == start.position && Some(backlog.len()) < even_rows
+        };
+        if !starts.iter().all(fits_first_pass) {
+            self.catch_up()?;
+        }
         let mut drafts = vec![Vec::new(); starts.len()];
         let last_state = |start: &NextToken| self.backlogs[start.sequence].last_state();
         let mut states: Vec<_> = starts.iter().flat_map(last_state).copied().collect();
         // One that shares the model's cache adds nothing to it.
         let stride = usize::from(!self.context.shares_cache());
         for step in 0..length {
-            let mut batch = Batch::default();
-            for (start, draft) in starts.iter().zip(&drafts) {
-                let token = draft.last().copied().unwrap_or(start.token);
-                batch.push(token, start.position + stride * step, start.sequence, true);
-            }
-            let each = Vec::from_iter(states.chunks_exact(self.context.hidden_width()));
-            self.context.decode_after(&batch, &each)?;
+            let next = (starts.iter().zip(&drafts)).map(|(start, draft)| NextToken {
+                token: draft.last().copied().unwrap_or(start.token),
+                position: start.position + stride * step,
+                sequence: start.sequence,
+            });
+            self.start_pass(&Vec::from_iter(next), &states, even_rows)?;
             let rows = self.context.logits()?;
             let Some(tokens) = rows
                 .iter()
@@ -188,12 +202,55 @@ impl Head {
                 break;
             };
             (drafts.iter_mut().zip(tokens)).for_each(|(draft, token)| draft.push(token));
-            // SAFETY: each token of that batch was an output.
+            // SAFETY: that batch had an output for each of `starts`.
             unsafe { self.context.hidden_states(starts.len()) }?.clone_into(&mut states);
         }
         for start in starts {
             self.context.truncate(start.sequence, start.position)?;
         }
         Ok(drafts)
+    }
+
+    /// On a GPU, a new graph costs more than a few rows do. So a lone sequence's passes all have one size:
+    /// that of a first one, with all of the last draft to catch up on.
+    fn even_rows(&self, starts: &[NextToken], length: usize) -> Option<usize> {
+        let (rows, [start]) = (length + 2, starts) else {
+            return None;
+        };
+        let has_cells = start.position + length + rows <= self.context.cells() / self.parts;
+        let pays =
+            self.context.all_on_gpu && !self.context.shares_cache() && rows <= MOST_EVEN_ROWS;
+        (pays && has_cells).then_some(rows)
+    }
+
+    /// Starts a batch in which each of `next` follows its backlog, and is an output. Fillers bring it to `even_rows`.
+    fn start_pass(
+        &mut self,
+        next: &[NextToken],
+        states: &[f32],
+        even_rows: Option<usize>,
+    ) -> Result<(), Failure> {
+        let (mut batch, mut each) = (Batch::default(), Vec::new());
+        for (next, state) in next
+            .iter()
+            .zip(states.chunks_exact(self.context.hidden_width()))
+        {
+            for (token, position, state) in self.backlogs[next.sequence].entries() {
+                batch.push(token, position, next.sequence, false);
+                each.push(state);
+            }
+            // The fillers repeat it, and so need no other experts.
+            for place in 0..even_rows.map_or(1, |rows| rows - batch.len()) {
+                batch.push(next.token, next.position + place, next.sequence, place == 0);
+                each.push(state);
+            }
+        }
+        self.context.decode_after(&batch, &each)?;
+        for next in next.iter().filter(|_| even_rows.is_some()) {
+            let backlog = &mut self.backlogs[next.sequence];
+            backlog.restart(backlog.end());
+            self.context.truncate(next.sequence, next.position + 1)?;
+        }
+        Ok(())
     }
 }

@@ -31,7 +31,7 @@ impl Decoder {
             .flatten()
             .and_then(|head| head.inspect_err(report).ok());
         Self {
-            head: head.map(|head| Box::new(Head::new(head, params.sequences))),
+            head: head.map(|head| Box::new(Head::new(head, params))),
             context,
         }
     }
@@ -48,18 +48,6 @@ impl Decoder {
         let outcome = work(self.head.as_mut()?, &mut self.context);
         self.head.take_if(|_| outcome.is_err());
         outcome.inspect_err(report).ok()
-    }
-
-    /// The same, once the head has evaluated all that the model has.
-    pub(super) fn with_current_head<T>(
-        &mut self,
-        work: impl FnOnce(&mut Head) -> Result<T, Failure>,
-    ) -> Option<T> {
-        self.with_head(|head, context| {
-            head.collect(context)?;
-            head.catch_up()?;
-            work(head)
-        })
     }
 
     /// Has `follow` show the head a batch that has just been started.
@@ -157,7 +145,7 @@ impl Decoder {
     pub(crate) fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         self.with_head(Head::collect);
         self.context.copy(from, to)?;
-        self.with_current_head(|head| head.copy(from, to));
+        self.with_head(|head, _| head.copy(from, to));
         Ok(())
     }
 
@@ -168,7 +156,10 @@ impl Decoder {
         length: usize,
         choose: impl Fn(&[f32]) -> Option<Token>,
     ) -> Option<Vec<Vec<Token>>> {
-        self.with_current_head(|head| head.draft(starts, length, choose))
+        self.with_head(|head, context| {
+            head.collect(context)?;
+            head.draft(starts, length, choose)
+        })
     }
 }
 
