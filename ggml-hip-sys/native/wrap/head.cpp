@@ -27,11 +27,31 @@ void check_assistant(const llama_model & model, const llama_model & head) {
     }
 }
 
+// A sound model may have a block that llama.cpp has no head's graph for.
+bool has_graph(const llama_model & head) {
+    const auto & its = head.hparams;
+    const auto & layer = head.layers[its.n_layer()];
+    switch (head.arch) {
+        case LLM_ARCH_MIMO2:
+            return layer.wqkv && layer.ffn_gate;
+        case LLM_ARCH_DEEPSEEK2:
+        case LLM_ARCH_DEEPSEEK32:
+        case LLM_ARCH_GLM_DSA:
+        case LLM_ARCH_XING4_0:
+            return its.is_mla() && its.n_lora_q > 0 && its.f_attn_temp_scale == 0 && layer.ffn_gate_inp;
+        default:
+            return true;
+    }
+}
+
 void check_block(const llama_model & model, const llama_model & head) {
     const auto & its = head.hparams;
     expect(head.arch == model.arch, "it is for another architecture");
     // An architecture that has no graph for its head never loads it.
     expect(its.n_layer_nextn > 0 && head.layers[its.n_layer()].nextn.eh_proj, "llama.cpp cannot run this architecture's head");
+    const auto & own = head.layers[its.n_layer()].nextn;
+    expect(own.enorm && own.hnorm, "it lacks a norm for its inputs");
+    expect(has_graph(head), "llama.cpp cannot run a head of this form");
     const bool may_have_several = head.arch == LLM_ARCH_STEP35 || head.arch == LLM_ARCH_MIMO2 || head.arch == LLM_ARCH_HY_V3 ||
                                   head.arch == LLM_ARCH_DEEPSEEK41;
     expect(its.n_layer_nextn == 1 || may_have_several, "it has several blocks, and llama.cpp takes one for this architecture");

@@ -70,6 +70,10 @@ fn check(model: &Path, saved: &Path) -> Result<String> {
         let was_used = check(&mut sweep).map_err(|error| format!("{name}: {error}"))?;
         outcomes.push(format!("{}{name}", if was_used { "" } else { "no " }));
     }
+    if model.info().has_draft_head() {
+        let was_used = sweep.head().map_err(|error| format!("head: {error}"))?;
+        outcomes.push(if was_used { "head" } else { "no head" }.into());
+    }
     Ok(outcomes.join(", "))
 }
 
@@ -163,6 +167,13 @@ impl Sweep<'_> {
         let options = answer(quotes.len() + 2).replay(quotes);
         let usage = self.ask(&engine, &prompt, options)?.usage;
         Ok((1..usage.drafted_tokens).contains(&usage.accepted_tokens))
+    }
+
+    /// The head is random, so nearly all of its drafts are taken back.
+    fn head(&mut self) -> Result<bool> {
+        let (engine, prompt) = (self.engine(1)?, self.text(300));
+        let usage = self.ask(&engine, &prompt, answer(8))?.usage;
+        Ok(usage.drafts.head.drafted > 0)
     }
 
     fn growth(&mut self) -> Result<bool> {
