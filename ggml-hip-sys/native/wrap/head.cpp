@@ -27,7 +27,7 @@ void check_assistant(const llama_model & model, const llama_model & head) {
     }
 }
 
-// A sound model may have a block that llama.cpp has no head's graph for.
+// These architectures allow blocks that their head's graph aborts on.
 bool has_graph(const llama_model & head) {
     const auto & its = head.hparams;
     const auto & layer = head.layers[its.n_layer()];
