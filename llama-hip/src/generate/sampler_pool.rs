@@ -1,7 +1,7 @@
 //! Threads that sample a batch's rows side by side, since a GPU waits meanwhile.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::lock::lock;
@@ -96,7 +96,7 @@ impl<T, U> WorkQueue<T, U> {
     fn publish(&self, items: Vec<T>) {
         let place = |item| Mutex::new((Some(item), None));
         (self.places).get_or_init(|| items.into_iter().map(place).collect());
-        drop(self.sleep_lock.lock());
+        drop(lock(&self.sleep_lock));
         self.wake.notify_all();
     }
 
@@ -104,10 +104,7 @@ impl<T, U> WorkQueue<T, U> {
     fn await_items(&self, due: Option<Instant>) {
         let Some(due) = due else { return };
         let nap = due.saturating_duration_since(Instant::now() + LEAD);
-        let sleep_lock = self
-            .sleep_lock
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let sleep_lock = lock(&self.sleep_lock);
         drop((self.wake).wait_timeout_while(sleep_lock, nap, |()| self.places.get().is_none()));
         spin(due + LEAD, || self.places.get().is_some());
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use ggml_hip_sys::raw;
 
-use super::pending_save::{Destination, PendingSave};
+use super::pending_save::{PendingSave, SaveBuffer};
 use super::{ContextParams, Extent, Failure, Model, Native, Pooled, Pooling};
 use crate::Cancel;
 use crate::lock::lock;
@@ -318,7 +318,7 @@ impl Context {
     pub(super) fn begin_save(
         &mut self,
         (sequence, extent): (usize, Extent),
-        (to, size): (&Arc<Mutex<Destination>>, usize),
+        (to, size): (&Arc<Mutex<SaveBuffer>>, usize),
     ) -> Result<(), Failure> {
         let (own, sequence) = ((self.native(), self.raw()), self.sequence_id(sequence)?);
         // SAFETY: the sequence is in range, and the context keeps the result.

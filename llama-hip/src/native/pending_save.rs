@@ -18,7 +18,7 @@ pub(crate) enum Extent {
 }
 
 /// The buffer of one state, of which a model and its draft head each write a part.
-pub(super) struct Destination {
+pub(super) struct SaveBuffer {
     /// The shim holds addresses in these bytes.
     state: Vec<u8>,
     /// The parts that are not yet begun.
@@ -27,7 +27,7 @@ pub(super) struct Destination {
     on_saved: Option<Box<dyn FnOnce(Vec<u8>) + Send>>,
 }
 
-impl Destination {
+impl SaveBuffer {
     /// `on_saved` gets `state` back once its first `size` bytes are written.
     pub(super) fn new(
         state: Vec<u8>,
@@ -64,7 +64,7 @@ impl Destination {
 pub(super) struct PendingSave {
     native: Native,
     pointer: NonNull<raw::lh_pending_save>,
-    destination: Arc<Mutex<Destination>>,
+    destination: Arc<Mutex<SaveBuffer>>,
     size: usize,
 }
 
@@ -77,7 +77,7 @@ impl PendingSave {
     pub(super) unsafe fn begin(
         (native, context): (Native, *mut raw::llama_context),
         (sequence, extent): (raw::llama_seq_id, Extent),
-        (destination, size): (Arc<Mutex<Destination>>, usize),
+        (destination, size): (Arc<Mutex<SaveBuffer>>, usize),
     ) -> Result<Self, Failure> {
         let (part, is_checkpoint) = (
             lock(&destination).claim(size)?,

@@ -24,7 +24,7 @@ struct Entry {
 }
 
 /// An entry that is being restored.
-pub(super) struct Loan {
+pub(super) struct LentEntry {
     pub(super) record: SequenceRecord,
     pub(super) state: StateBuffer,
 }
@@ -95,7 +95,7 @@ impl PromptCache {
         sequences: &mut Sequences,
         sequence: usize,
         prompt: &[Token],
-    ) -> Option<Loan> {
+    ) -> Option<LentEntry> {
         let wanted = self.take_best(sequences, sequence, prompt);
         let record = &sequences.records[sequence];
         if !record.is_continued_by(prompt) {
@@ -110,11 +110,11 @@ impl PromptCache {
         let Entry { record, state } = wanted?;
         sequences.finish_saves();
         let state = state.into_buffer()?;
-        Some(Loan { record, state })
+        Some(LentEntry { record, state })
     }
 
     /// Takes back what [`exchange`](Self::exchange) lent, unless `prompt` goes on with it.
-    pub(super) fn take_back(&mut self, Loan { record, state }: Loan, prompt: &[Token]) {
+    pub(super) fn take_back(&mut self, LentEntry { record, state }: LentEntry, prompt: &[Token]) {
         if record.is_continued_by(prompt) {
             self.spare = Some(SpareBuffer::used(state));
         } else {

@@ -11,7 +11,7 @@ use crate::Token;
 use crate::native::{Batch, Context, ContextParams, Failure, Interrupt, NextToken};
 
 /// Beyond this, some GPUs' products take a much slower kernel.
-const MOST_EVEN_ROWS: usize = 8;
+const MOST_PADDED_ROWS: usize = 8;
 
 pub(super) struct Head {
     pub(super) context: Context,
@@ -173,10 +173,10 @@ impl Head {
         length: usize,
         choose: impl Fn(&[f32]) -> Option<Token>,
     ) -> Result<Vec<Vec<Token>>, Failure> {
-        let even_rows = self.even_rows(starts, length);
+        let padded_rows = self.padded_rows(starts, length);
         let fits_first_pass = |start: &NextToken| {
             let backlog = &self.backlogs[start.sequence];
-            backlog.end() == start.position && Some(backlog.len()) < even_rows
+            backlog.end() == start.position && Some(backlog.len()) < padded_rows
         };
         if !starts.iter().all(fits_first_pass) {
             self.catch_up()?;
@@ -192,7 +192,7 @@ impl Head {
                 position: start.position + stride * step,
                 sequence: start.sequence,
             });
-            self.start_pass(&Vec::from_iter(next), &states, even_rows)?;
+            self.start_pass(&Vec::from_iter(next), &states, padded_rows)?;
             let rows = self.context.logits()?;
             let Some(tokens) = rows
                 .iter()
@@ -213,22 +213,22 @@ impl Head {
 
     /// On a GPU, a new graph costs more than a few rows do. So a lone sequence's passes all have one size:
     /// that of a first one, with all of the last draft to catch up on.
-    fn even_rows(&self, starts: &[NextToken], length: usize) -> Option<usize> {
+    fn padded_rows(&self, starts: &[NextToken], length: usize) -> Option<usize> {
         let (rows, [start]) = (length + 2, starts) else {
             return None;
         };
         let has_cells = start.position + length + rows <= self.context.cells() / self.parts;
         let pays =
-            self.context.all_on_gpu && !self.context.shares_cache() && rows <= MOST_EVEN_ROWS;
+            self.context.all_on_gpu && !self.context.shares_cache() && rows <= MOST_PADDED_ROWS;
         (pays && has_cells).then_some(rows)
     }
 
-    /// Starts a batch in which each of `next` follows its backlog, and is an output. Fillers bring it to `even_rows`.
+    /// Starts a batch in which each of `next` follows its backlog, and is an output. Fillers bring it to `padded_rows`.
     fn start_pass(
         &mut self,
         next: &[NextToken],
         states: &[f32],
-        even_rows: Option<usize>,
+        padded_rows: Option<usize>,
     ) -> Result<(), Failure> {
         let (mut batch, mut each) = (Batch::default(), Vec::new());
         for (next, state) in next
@@ -240,13 +240,13 @@ impl Head {
                 each.push(state);
             }
             // The fillers repeat it, and so need no other experts.
-            for place in 0..even_rows.map_or(1, |rows| rows - batch.len()) {
+            for place in 0..padded_rows.map_or(1, |rows| rows - batch.len()) {
                 batch.push(next.token, next.position + place, next.sequence, place == 0);
                 each.push(state);
             }
         }
         self.context.decode_after(&batch, &each)?;
-        for next in next.iter().filter(|_| even_rows.is_some()) {
+        for next in next.iter().filter(|_| padded_rows.is_some()) {
             let backlog = &mut self.backlogs[next.sequence];
             backlog.restart(backlog.end());
             self.context.truncate(next.sequence, next.position + 1)?;

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 use super::backlog::Backlog;
 use super::head::Head;
 use super::paired::Decoder;
-use crate::native::pending_save::Destination;
+use crate::native::pending_save::SaveBuffer;
 use crate::native::{Extent, Failure};
 
 const INTEGER: usize = 8;
@@ -115,7 +115,7 @@ impl Decoder {
             // The head has failed.
             Some(None) => {}
         };
-        let to = Destination::new(state, copied, complete);
+        let to = SaveBuffer::new(state, copied, complete);
         (self.context).begin_save((sequence, extent), (&to, parts.model))?;
         match self.head.as_mut().filter(|_| parts.head > 0) {
             Some(head) => (head.context).begin_save((sequence, extent), (&to, parts.head)),
