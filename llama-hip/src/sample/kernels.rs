@@ -114,10 +114,10 @@ pub(super) fn survey(logits: &[f32], anchor: f32, scale: f32) -> Survey {
     let mut best = [f32::NEG_INFINITY; LANES];
     let (mut probability, mut weight) = ([0.0; LANES], [0.0; LANES]);
     for_each_group(logits, |_, group| {
-        for executor in 0..LANES {
-            best[executor] = larger(best[executor], group[executor]);
-            probability[executor] += rough_exp(group[executor] - anchor);
-            weight[executor] += rough_exp((group[executor] - anchor) * scale);
+        for lane in 0..LANES {
+            best[lane] = larger(best[lane], group[lane]);
+            probability[lane] += rough_exp(group[lane] - anchor);
+            weight[lane] += rough_exp((group[lane] - anchor) * scale);
         }
     });
     Survey {
@@ -131,10 +131,10 @@ pub(super) fn survey(logits: &[f32], anchor: f32, scale: f32) -> Survey {
 fn sum_weights(logits: &[f32], floor: f32, weight: impl Fn(f32) -> f32) -> Mass {
     let (mut all, mut from_floor) = ([0.0; LANES], [0.0; LANES]);
     for_each_group(logits, |_, group| {
-        for executor in 0..LANES {
-            let weight = weight(group[executor]);
-            all[executor] += weight;
-            from_floor[executor] += if group[executor] >= floor {
+        for lane in 0..LANES {
+            let weight = weight(group[lane]);
+            all[lane] += weight;
+            from_floor[lane] += if group[lane] >= floor {
                 weight
             } else {
                 0.0
@@ -151,8 +151,8 @@ fn sum_weights(logits: &[f32], floor: f32, weight: impl Fn(f32) -> f32) -> Mass 
 #[inline(always)]
 fn fold_lanes(mut lanes: [f32; LANES], join: impl Fn(f32, f32) -> f32) -> f32 {
     for half in [16, 8, 4, 2, 1] {
-        for executor in 0..half {
-            lanes[executor] = join(lanes[executor], lanes[executor + half]);
+        for lane in 0..half {
+            lanes[lane] = join(lanes[lane], lanes[lane + half]);
         }
     }
     lanes[0]
