@@ -142,6 +142,9 @@ impl GenerateOptions {
     }
 
     /// Makes sampling repeatable. By default each generation has a new seed.
+    ///
+    /// Logits depend slightly on a batch's size. So other requests, and earlier ones that left a
+    /// cached prompt or changed the length of drafts, can still tip a close choice.
     pub fn seed(mut self, seed: u64) -> Self {
         self.sampling.seed = Some(seed);
         self

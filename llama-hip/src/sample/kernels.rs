@@ -134,11 +134,7 @@ fn sum_weights(logits: &[f32], floor: f32, weight: impl Fn(f32) -> f32) -> Mass 
         for lane in 0..LANES {
             let weight = weight(group[lane]);
             all[lane] += weight;
-            from_floor[lane] += if group[lane] >= floor {
-                weight
-            } else {
-                0.0
-            };
+            from_floor[lane] += if group[lane] >= floor { weight } else { 0.0 };
         }
     });
     Mass {

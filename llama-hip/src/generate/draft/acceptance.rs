@@ -1,22 +1,41 @@
 //! How often a kind of draft has been accepted of late.
 
-/// How many outcomes the expectation counts for.
-const EXPECTED_WEIGHT: f32 = 4.0;
-/// What each outcome leaves of the weight of those before it.
-const FADING: f32 = 0.97;
-/// The same for a step with no outcome.
+/// What a step with no outcome leaves of the weight of those before it.
 const IDLE_FADING: f32 = 0.998;
+
+/// How soon an estimate follows its outcomes.
+#[derive(Clone, Copy)]
+pub(super) struct Smoothing {
+    /// How many outcomes the expectation counts for.
+    expected_weight: f32,
+    /// What each outcome leaves of the weight of those before it.
+    fading: f32,
+}
+
+impl Smoothing {
+    pub(super) const QUICK: Self = Self {
+        expected_weight: 4.0,
+        fading: 0.97,
+    };
+    /// For a source whose batches keep their shape. A run of luck must not change that, as a new graph can cost four passes.
+    pub(super) const STEADY: Self = Self {
+        expected_weight: 16.0,
+        fading: 0.99,
+    };
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct AcceptanceRate {
+    smoothing: Smoothing,
     expected: f32,
     hits: f32,
     tries: f32,
 }
 
 impl AcceptanceRate {
-    pub(super) fn expecting(chance: f32) -> Self {
+    pub(super) fn expecting(chance: f32, smoothing: Smoothing) -> Self {
         Self {
+            smoothing,
             expected: chance,
             hits: 0.0,
             tries: 0.0,
@@ -24,12 +43,13 @@ impl AcceptanceRate {
     }
 
     pub(super) fn chance(self) -> f32 {
-        (self.hits + self.expected * EXPECTED_WEIGHT) / (self.tries + EXPECTED_WEIGHT)
+        let weight = self.smoothing.expected_weight;
+        (self.hits + self.expected * weight) / (self.tries + weight)
     }
 
     pub(super) fn record(&mut self, is_hit: bool) {
-        self.hits = self.hits * FADING + f32::from(is_hit);
-        self.tries = self.tries * FADING + 1.0;
+        self.hits = self.hits * self.smoothing.fading + f32::from(is_hit);
+        self.tries = self.tries * self.smoothing.fading + 1.0;
     }
 
     /// Moves back towards the expectation, so that what has failed is tried again in time.

@@ -38,6 +38,14 @@ impl CostModel {
         least_pass: 0.2,
     };
 
+    /// As measured on an H200, where rows are nearly free, and a new graph is dear.
+    #[cfg(test)]
+    pub(super) const FAST_GPU: Self = Self {
+        row: 0.03,
+        reshaping: 3.0,
+        ..Self::GPU
+    };
+
     pub(super) fn cpu(bytes_a_weight: f32) -> Self {
         Self {
             row: CPU_ROW / bytes_a_weight.min(2.0),

@@ -2,13 +2,14 @@
 //!
 //! Each `Proposer` states how likely its tokens are to be accepted and what they cost to make, and the
 //! [`Drafter`] weighs that against the cost of their rows. Only tokens go into this, and never a clock:
-//! logits depend slightly on a batch's size, and a seed must repeat its text.
+//! logits depend slightly on a batch's size, and a run with the same seeds must repeat its text.
 
 mod acceptance;
 mod cost_model;
 mod draft_head;
 mod draft_model;
 mod drafter;
+mod length;
 mod ngrams;
 mod proposer;
 mod repetition;

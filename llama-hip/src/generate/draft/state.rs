@@ -1,6 +1,6 @@
 //! What one job has learnt about its drafts.
 
-use super::acceptance::AcceptanceRate;
+use super::acceptance::{AcceptanceRate, Smoothing};
 use super::ngrams::NgramIndex;
 use super::usage::Source;
 use crate::Token;
@@ -14,13 +14,16 @@ const EXPECTED: [(usize, f32); 6] = [
     (16, 0.92),
     (32, 0.96),
 ];
-const EXPECTED_OF_A_MODEL: f32 = 0.75;
+pub(super) const EXPECTED_OF_A_MODEL: f32 = 0.75;
+/// How much of the last reply's difference from that is expected of the head again. Not all, so that it is tried anew once it has stopped paying.
+const CARRIED_OVER: f32 = 0.75;
 
 pub(crate) struct DraftState {
     ngrams: NgramIndex,
     by_length: [AcceptanceRate; EXPECTED.len()],
     /// By source.
     rates: [AcceptanceRate; Source::COUNT],
+    has_drafted: bool,
     /// The last draft, until the truth is known.
     proposed: (Source, Vec<Token>),
     /// Whether the first token of the draft before that was right, if the last step had one.
@@ -34,12 +37,25 @@ fn class(length: usize) -> usize {
 impl DraftState {
     /// `prompt` is not empty.
     pub(crate) fn new(prompt: &[Token]) -> Self {
+        let expecting = |chance| AcceptanceRate::expecting(chance, Smoothing::QUICK);
         Self {
             ngrams: NgramIndex::new(prompt),
-            by_length: EXPECTED.map(|(_, chance)| AcceptanceRate::expecting(chance)),
-            rates: [AcceptanceRate::expecting(EXPECTED_OF_A_MODEL); Source::COUNT],
+            by_length: EXPECTED.map(|(_, chance)| expecting(chance)),
+            rates: [expecting(EXPECTED_OF_A_MODEL); Source::COUNT],
+            has_drafted: false,
             proposed: Default::default(),
             verdict: None,
+        }
+    }
+
+    /// At its first step, it expects of the head about what the `latest` job found. At later ones, it is that job.
+    pub(super) fn share_head_chance(&mut self, latest: &mut f32) {
+        let rate = &mut self.rates[Source::Head as usize];
+        if std::mem::replace(&mut self.has_drafted, true) {
+            *latest = rate.chance();
+        } else {
+            let expected = EXPECTED_OF_A_MODEL + CARRIED_OVER * (*latest - EXPECTED_OF_A_MODEL);
+            *rate = AcceptanceRate::expecting(expected, Smoothing::STEADY);
         }
     }
 
