@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// In single precision, another split into batches moves a log-probability by less than this.
-const TOLERANCE: f32 = 2e-3;
+const TOLERANCE: f32 = 1e-4;
 /// The first size of a context that grows.
 const FIRST_SIZE: usize = 4096;
 
@@ -327,6 +327,13 @@ fn check_with(mut seeing: Seeing, head: Option<&Gguf>, architecture: &str) -> Ve
     usages
 }
 
+/// The CPU rounds GELU's input to half precision, so with it another split into batches moves the results far more.
+fn without_gelu(mut seeing: Seeing) -> Seeing {
+    let tensors = seeing.model.tensors.iter_mut();
+    (tensors.filter(|it| it.name.contains("ffn_down"))).for_each(|it| it.set_values(|_, _| 0.0));
+    seeing
+}
+
 #[track_caller]
 fn assert_drafted(usages: &[Usage]) {
     let is_partly_right =
@@ -369,7 +376,7 @@ fn with_pictures_on_a_grid() {
 
 #[test]
 fn with_a_sliding_window() {
-    let seeing = Seeing::at_once(Synthetic::sliding_window());
+    let seeing = without_gelu(Seeing::at_once(Synthetic::sliding_window()));
     assert_drafted(&check(seeing, "gemma3"));
 }
 
@@ -415,7 +422,7 @@ fn with_a_draft_head_that_shares_the_cache() {
         .width(64)
         .weights(tests::WeightType::F32);
     let head = model.clone().layers(2).with_head_apart().1;
-    let usages = check_with(Seeing::at_once(model), Some(&head), "gemma4");
+    let usages = check_with(without_gelu(Seeing::at_once(model)), Some(&head), "gemma4");
     assert!(usages.iter().any(|usage| usage.drafts.head.drafted > 0));
 }
 
