@@ -2,12 +2,15 @@
 
 /// A source that is right half of the time does this once in a thousand.
 const MISSES_OF_A_FAILURE: usize = 10;
+/// Before its first hit, fewer will do: it can be so unlucky only once.
+const FIRST_MISSES_OF_A_FAILURE: usize = 5;
 /// The steps between two tries of one that fails.
 const PROBE_INTERVAL: usize = 128;
 
 /// Over all requests.
 #[derive(Clone, Copy, Default)]
 pub(super) struct TrackRecord {
+    has_hit: bool,
     misses_in_a_row: usize,
     idle_steps: usize,
 }
@@ -16,14 +19,17 @@ impl TrackRecord {
     /// A step counts once, since requests that are alike miss together.
     pub(super) fn record(&mut self, hits: impl IntoIterator<Item = bool>) {
         match hits.into_iter().max() {
-            Some(true) => self.misses_in_a_row = 0,
+            Some(true) => (self.has_hit, self.misses_in_a_row) = (true, 0),
             Some(false) => self.misses_in_a_row += 1,
             None => {}
         }
     }
 
     pub(super) fn is_failing(self) -> bool {
-        self.misses_in_a_row >= MISSES_OF_A_FAILURE
+        match self.has_hit {
+            true => self.misses_in_a_row >= MISSES_OF_A_FAILURE,
+            false => self.misses_in_a_row >= FIRST_MISSES_OF_A_FAILURE,
+        }
     }
 
     /// Counts a step without its drafts, and says whether to ask it for a token that is only compared with the model's.
@@ -49,7 +55,11 @@ fn a_source_that_only_misses_is_probed_now_and_then_until_it_hits() {
         }
     }
     assert!(record.is_failing());
-    assert_eq!(probes, MISSES_OF_A_FAILURE - 1 + 10);
+    assert_eq!(probes, FIRST_MISSES_OF_A_FAILURE - 1 + 10);
     record.record([false, true]);
     assert!(!record.is_failing() && !record.is_due_for_a_probe());
+    for misses in 1..=MISSES_OF_A_FAILURE {
+        record.record([false]);
+        assert_eq!(record.is_failing(), misses == MISSES_OF_A_FAILURE);
+    }
 }
