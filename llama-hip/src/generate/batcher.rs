@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::cache::{CacheRetention, KvCacheManager, RopeFactors};
 use super::draft::{DecodePass, Drafter};
 use super::job::is_last;
-use super::prefill::PrefillPolicy;
+use super::prefill::{PrefillPolicy, Streams};
 use super::slots::SlotAllocator;
 use super::token_budget::{self, TokenDemand};
 use super::{FinishReason, Job, JobUpdate};
@@ -218,10 +218,10 @@ impl Batcher {
         self.is_busy = self.show_picture(updates);
         let mut demands = self.demands();
         self.keep_one_set_of_factors(&mut demands);
-        let is_streaming = demands.iter().any(|demand| !demand.is_prompt);
+        let streams = self.streams_among(&demands);
         let depth = (demands.iter().map(|it| self.cache.tokens(it.slot).len())).sum();
         let batch = self.cache.batch_limit();
-        let prompt_room = self.prefill.room(&mut demands, is_streaming, batch, depth);
+        let prompt_room = self.prefill.room(&mut demands, streams, batch, depth);
         let shares = token_budget::divide(
             &demands,
             self.slots.len(),
@@ -362,6 +362,17 @@ impl Batcher {
             .iter()
             .filter_map(demand)
             .collect()
+    }
+
+    fn streams_among(&mut self, demands: &[TokenDemand]) -> Streams {
+        let prompts = demands.iter().filter(|it| it.is_prompt).map(|it| it.slot);
+        if demands.iter().all(|demand| demand.is_prompt) {
+            Streams::None
+        } else if self.cache.begin_saves(prompts) {
+            Streams::BehindASave
+        } else {
+            Streams::Running
+        }
     }
 
     /// A LongRoPE model's short texts and long texts cannot share a batch, and so take turns.

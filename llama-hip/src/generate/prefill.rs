@@ -9,6 +9,15 @@ use crate::plan::SpeedModel;
 /// the most tokens of prompts in one, while all requests read prompts and while some generate.
 const CPU_PROMPT_TOKENS: (usize, usize) = (128, 32);
 
+/// Who waits for a batch, besides its prompts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Streams {
+    None,
+    Running,
+    /// They also wait while the batch copies a state to RAM.
+    BehindASave,
+}
+
 pub(super) struct PrefillPolicy {
     speed: Option<SpeedModel>,
     is_shared_cpu: bool,
@@ -39,10 +48,11 @@ impl PrefillPolicy {
     pub(super) fn room(
         &mut self,
         demands: &mut Vec<TokenDemand>,
-        is_streaming: bool,
+        waiting: Streams,
         batch: usize,
         depth: usize,
     ) -> usize {
+        let is_streaming = waiting != Streams::None;
         let Some(speed) = &self.speed else {
             return match (self.is_shared_cpu, is_streaming) {
                 (false, _) => batch,
@@ -55,6 +65,9 @@ impl PrefillPolicy {
             return batch;
         }
         let short = speed.short_batch(batch, depth);
+        if waiting == Streams::BehindASave {
+            return short / 4;
+        }
         if is_streaming {
             let generated: usize = streams.iter().map(|it| it.tokens).sum();
             return short.saturating_sub(generated).max(short / 4);
@@ -89,24 +102,32 @@ fn a_long_batch_has_one_prompt_and_never_a_running_stream() {
         is_shared_cpu: false,
         favours_oldest: false,
     };
-    let mut divide = |tokens: &[usize], depth| {
+    let mut divide = |tokens: &[usize], waiting, depth| {
         let demand = |(slot, &tokens): (usize, &usize)| TokenDemand {
             slot,
             tokens,
             is_prompt: tokens > 1,
         };
         let mut demands = Vec::from_iter(tokens.iter().enumerate().map(demand));
-        let room = policy.room(&mut demands, tokens.contains(&1), 4096, depth);
+        let room = policy.room(&mut demands, waiting, 4096, depth);
         (room, Vec::from_iter(demands.iter().map(|it| it.slot)))
     };
-    assert_eq!(divide(&[9000], 0), (4096, vec![0]));
-    assert_eq!(divide(&[9000, 8000, 300], 0), (4096, vec![2]));
-    assert_eq!(divide(&[9000, 8000, 300], 0), (4096, vec![0]));
-    assert_eq!(divide(&[20, 30], 0), (4096, vec![0, 1]));
+    assert_eq!(divide(&[9000], Streams::None, 0), (4096, vec![0]));
+    assert_eq!(
+        divide(&[9000, 8000, 300], Streams::None, 0),
+        (4096, vec![2])
+    );
+    assert_eq!(
+        divide(&[9000, 8000, 300], Streams::None, 0),
+        (4096, vec![0])
+    );
+    assert_eq!(divide(&[20, 30], Streams::None, 0), (4096, vec![0, 1]));
     let rooms = [0, 60_000].map(|depth| {
-        let (room, slots) = divide(&[1, 9000], depth);
+        let (room, slots) = divide(&[1, 9000], Streams::Running, depth);
         assert!(slots.len() == 2 && speed.seconds(room + 1, depth) < 0.25);
         room
     });
     assert!(rooms[0] > rooms[1], "{rooms:?}");
+    let (room, _) = divide(&[1, 9000], Streams::BehindASave, 0);
+    assert!(room > 0 && speed.seconds(room + 1, 0) < 0.1, "{room}");
 }

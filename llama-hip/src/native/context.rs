@@ -327,6 +327,11 @@ impl Context {
         Ok(())
     }
 
+    /// Whether the next batch has a state to copy on its way.
+    pub(crate) fn is_saving(&self) -> bool {
+        !self.saves.is_empty()
+    }
+
     pub(super) fn finish_saves(&mut self) {
         self.saves.drain(..).for_each(PendingSave::finish);
     }

@@ -299,6 +299,19 @@ impl KvCacheManager {
         self.sequences.records[sequence].factors()
     }
 
+    /// Begins the checkpoint that is due, if any is, and gives the length at which the next one is.
+    fn advance_checkpoints(&mut self, sequence: usize) -> Option<usize> {
+        (self.schedule.as_mut()?).advance(&mut self.sequences, &mut self.prompt_cache, sequence)
+    }
+
+    /// Begins the checkpoints that are due in `prompts`, and says whether the next batch has any state to copy.
+    pub(crate) fn begin_saves(&mut self, prompts: impl IntoIterator<Item = usize>) -> bool {
+        for sequence in prompts {
+            self.advance_checkpoints(sequence);
+        }
+        self.sequences.context().is_ok_and(|it| it.is_saving())
+    }
+
     /// Adds up to `count` of the new tokens in `whole` to the next batch, and stops before a
     /// checkpoint. Says whether that reached the end, in which case the batch gives logits for it.
     pub(crate) fn queue(&mut self, sequence: usize, whole: &[Token], count: usize) -> bool {
@@ -318,9 +331,7 @@ impl KvCacheManager {
         if whole.len() - start >= LONG_PROMPT && self.sequences.lease.params().on_gpu {
             self.prompt_cache.expect(&mut self.sequences, whole.len());
         }
-        let checkpoint = (self.schedule.as_mut()).and_then(|schedule| {
-            schedule.advance(&mut self.sequences, &mut self.prompt_cache, sequence)
-        });
+        let checkpoint = self.advance_checkpoints(sequence);
         let end = (whole.len().min(start + count)).min(checkpoint.unwrap_or(usize::MAX));
         for (position, &token) in whole.iter().enumerate().take(end).skip(start) {
             (self.queue).push(&mut self.sequences, sequence, token, position >= first_row);

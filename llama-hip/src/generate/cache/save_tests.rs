@@ -3,6 +3,7 @@
 use tests::{Head, Synthetic};
 
 use super::sequences::Sequences;
+use super::{CacheRetention, KvCacheManager};
 use crate::native::{Batch, Extent, Failure, Interrupt};
 use crate::plan::{CachePolicy, StateBuffer};
 use crate::{Cancel, Device, ModelOptions, Token};
@@ -112,4 +113,23 @@ fn a_checkpoint_is_whole_after_the_batch_that_follows_it() {
         });
         assert!(plain.bytes() == overtaken.bytes(), "{model:?}");
     }
+}
+
+#[test]
+fn only_a_batch_that_follows_a_checkpoints_place_has_a_state_to_copy() {
+    let options = ModelOptions::new().device(Device::Cpu).threads(1);
+    let model = options.load(&*Synthetic::hybrid().file()).unwrap();
+    let model = model.local().unwrap();
+    let retention = CacheRetention::Checkpoints;
+    let mut cache = KvCacheManager::new(&model, model.plan().context, retention).unwrap();
+    let prompt = Vec::from_iter(100..160);
+    cache.reuse(0, &prompt).unwrap();
+    cache.begin(0, &prompt);
+    let mut copying_from = Vec::new();
+    while cache.tokens(0).len() < prompt.len() {
+        copying_from.extend(cache.begin_saves([0]).then(|| cache.tokens(0).len()));
+        cache.queue(0, &prompt, 10);
+        cache.submit(None).unwrap();
+    }
+    assert_eq!(copying_from, [28, 56]);
 }
