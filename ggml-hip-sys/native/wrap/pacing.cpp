@@ -12,15 +12,19 @@
 
 namespace {
 
+// By upstream's two names for a layer's output. A graph with neither goes as one slice.
+bool ends_layer(const ggml_tensor & node) {
+    return (std::strncmp(node.name, "l_out", 5) == 0 || std::strncmp(node.name, "l_last", 6) == 0) && !node.view_src;
+}
+
 class paced_batch {
 public:
     paced_batch(llama_context * context, const lh::pacing & pacing) :
         pacing(pacing),
         context(context),
         hidden_states(pacing.hidden_size > 0 ? context->get_embeddings_nextn() : nullptr),
-        layers(llama_model_n_layer(llama_get_model(context))),
-        layers_left(layers),
-        layers_in_a_part(std::max(1, int32_t(layers * std::clamp(pacing.share, 0.0f, 1.0f)))),
+        layers_left(llama_model_n_layer(llama_get_model(context))),
+        layers_in_a_part(std::max(1, int32_t(layers_left * std::clamp(pacing.share, 0.0f, 1.0f)))),
         must_wait(pacing.share > 0) {
         const auto scheduler = context->get_sched();
         for (int index = 0; index < ggml_backend_sched_get_n_backends(scheduler); ++index) {
@@ -50,14 +54,15 @@ public:
 private:
     ggml_status compute(ggml_backend_t backend, ggml_cgraph * graph) {
         const bool is_cpu = ggml_backend_dev_type(backend->device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+        // As a rule it only looks up the tokens, and a GPU has yet to get its work.
+        const bool is_prelude = std::exchange(is_first_graph, false) && is_cpu && ggml_backend_sched_get_n_splits(context->get_sched()) > 1;
         ggml_cgraph slice = *graph;
         slice.n_nodes = slice.n_leafs = slice.size = 0;
         slice.uid = 0;
         for (const auto end = graph->nodes + graph->n_nodes; (slice.nodes += slice.n_nodes) < end;) {
             const bool waits = !is_cpu && std::exchange(must_wait, false);
             slice.n_nodes = take(slice.nodes, end);
-            // The CPU's first graph only looks up the tokens.
-            const bool copies = hidden_states && (!is_cpu || layers_left < layers);
+            const bool copies = hidden_states && !is_prelude;
             if (waits || copies) {
                 lh::wait(context);
             }
@@ -82,8 +87,7 @@ private:
         for (auto node = first; node < end; ++node) {
             save(*node);
             std::for_each_n((*node)->src, GGML_MAX_SRC, [&](const ggml_tensor * source) { save(source); });
-            const bool ends_layer = std::strncmp((*node)->name, "l_out", 5) == 0 && !(*node)->view_src;
-            if (ends_layer && --layers_left != 0) {
+            if (ends_layer(**node) && --layers_left != 0) {
                 // Counted from the end, so that the last part is whole: the host prepares the next batch during that.
                 must_wait |= pacing.share > 0 && layers_left % layers_in_a_part == 0;
                 if (must_wait || !pacing.saves.empty()) {
@@ -105,8 +109,8 @@ private:
     llama_context * context;
     const float * hidden_states;
     std::unordered_map<ggml_backend_t, decltype(ggml_backend_i::graph_compute)> originals;
-    int32_t layers, layers_left, layers_in_a_part;
-    bool must_wait;
+    int32_t layers_left, layers_in_a_part;
+    bool must_wait, is_first_graph = true;
 };
 
 } // namespace
