@@ -3,7 +3,9 @@
 #include "ggml-cpp.h"
 #include "llama.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <random>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -12,14 +14,29 @@ namespace {
 
 // Room to outgrow a context's first size.
 constexpr uint32_t CONTEXT_LENGTH = 8192;
+// With fewer, its drafts would not pay.
+constexpr uint32_t LAYERS_WITH_A_HEAD = 8;
 
 const std::set<std::string> WITH_HEADS = {
-    "bailingmoe3", "cohere2moe", "deepseek2", "deepseek32", "glm-dsa", "glm4moe", "glm5-next", "hy_v3",
-    "mellum", "mimo2", "qwen35", "qwen35moe", "qwen3next", "qwen4exp", "xing4_0",
+    "bailingmoe3", "cohere2moe", "deepseek2", "deepseek32", "deepseek4", "glm-dsa", "glm4moe", "glm5-next", "hy_v3",
+    "mellum", "mimo2", "nemotron_h_moe", "qwen35", "qwen35moe", "qwen3next", "qwen4exp", "xing4_0",
 };
 
 bool ends_with(const std::string & text, const std::string & end) {
     return text.size() >= end.size() && text.compare(text.size() - end.size(), end.size(), end) == 0;
+}
+
+// DeepSeek 4 looks for these in its file before it makes a head, and so a random model has none. The result holds their data.
+ggml_context * add_head_inputs(gguf_context * file, ggml_context * tensors) {
+    const int64_t width = ggml_get_tensor(tensors, "token_embd.weight")->ne[0];
+    const auto added = ggml_init({ size_t(3 * width * width) * sizeof(float), nullptr, false });
+    std::mt19937 random(1);
+    for (const std::string name : { "eh_proj", "enorm", "hnorm" }) {
+        const auto tensor = name == "eh_proj" ? ggml_new_tensor_2d(added, GGML_TYPE_F32, 2 * width, width) : ggml_new_tensor_1d(added, GGML_TYPE_F32, width);
+        std::generate_n(ggml_get_data_f32(tensor), ggml_nelements(tensor), [&] { return std::normal_distribution(0.0f, 0.3f)(random); });
+        gguf_add_tensor(file, ggml_format_name(tensor, "blk.%u.nextn.%s.weight", LAYERS_WITH_A_HEAD - 1, name.c_str()));
+    }
+    return added;
 }
 
 // `corrections` replace the metadata that upstream saves.
@@ -55,6 +72,7 @@ void save_twice(const llama_model * model, const std::filesystem::path & path, c
             gguf_add_tensor(copy.get(), ggml_get_tensor(data, name.c_str()));
         }
     }
+    const ggml_context_ptr inputs(corrections && architecture == "deepseek4" ? add_head_inputs(copy.get(), data) : nullptr);
     if (!gguf_write_to_file(copy.get(), path.c_str(), false)) {
         throw std::runtime_error("cannot write " + path.string());
     }
@@ -81,8 +99,12 @@ void save_all(const llama_model * model, std::filesystem::path path) {
     save_twice(model, path);
     const auto name = path.stem().string(), architecture = name.substr(0, name.rfind('-'));
     if (WITH_HEADS.count(architecture) > 0) {
-        // The last layer becomes the head, and has attention in each hybrid. With fewer, its drafts would not pay.
-        const auto metadata = get_gguf_ctx(llama_arch_from_string(architecture), ends_with(name, "-moe"), 8);
+        // The last layer becomes the head, and has attention in each hybrid.
+        const auto metadata = get_gguf_ctx(llama_arch_from_string(architecture), ends_with(name, "-moe") || ends_with(architecture, "_moe"), LAYERS_WITH_A_HEAD);
+        if (architecture == "deepseek4") {
+            const uint32_t ratios[LAYERS_WITH_A_HEAD] = { 0, 0, 4, 128, 4, 128, 4, 0 };
+            gguf_set_arr_data(metadata.get(), "deepseek4.attention.compress_ratios", GGUF_TYPE_UINT32, ratios, std::size(ratios));
+        }
         gguf_set_val_u32(metadata.get(), (architecture + ".nextn_predict_layers").c_str(), 1);
         const auto with_head = get_model(metadata.get(), nullptr, /* seed */ 1, /* deviation */ 0.3f, {});
         // Upstream saves no values for the head's layer in its lists, and so cannot load its own file.

@@ -10,8 +10,8 @@ use ggml_hip_build::tree;
 use crate::{tools, util, vendor};
 
 /// One or more with each kind of memory, and each that has failed before.
-const SAMPLE: &str =
-    "^(llama|gemma3|mamba2|qwen35|deepseek2|glm-dsa|kimi-linear|plamo2|hrm_text|cogvlm|dream)$";
+const SAMPLE: &str = "^(llama|gemma3|mamba2|qwen35|qwen4exp|deepseek2|glm-dsa|kimi-linear|plamo2|hrm_text|cogvlm|dream)$";
+const HEAD_TEST: &str = "generate::cache::draft_tests::so_does_the_head_of_a_given_model";
 
 /// Check that every architecture gives the logits of a fresh evaluation, from each cache.
 #[derive(Debug, clap::Args)]
@@ -27,11 +27,17 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     tools::ensure()?;
     // The checker is built along with these tests, and so is up to date after a run of them.
-    let build = ["test", "--no-run", "--workspace", "--test=api"];
-    let mut messages = util::messages(util::cargo().args(build))?;
+    let build = ["test", "--no-run", "--workspace", "--lib", "--test=api"];
+    let messages = util::messages(util::cargo().args(build))?;
     let libraries = util::library_dir(&messages)?;
-    messages.retain(|message| message["target"]["name"] == "architecture");
-    let checker = util::executable(&messages)?;
+    let executable = |name: &str| {
+        let its = messages.iter().filter(|it| it["target"]["name"] == name);
+        util::executable(&Vec::from_iter(its.cloned()))
+    };
+    let checkers = Checkers {
+        logits: executable("architecture")?,
+        unit_tests: executable("llama_hip")?,
+    };
 
     let work = util::scratch("architectures")?;
     let folder = work.join("models");
@@ -52,7 +58,7 @@ pub fn run(args: Args) -> Result<()> {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(name) = next() {
-                    if !check(&checker, &folder, name) {
+                    if !checkers.check(&folder, name) {
                         failed
                             .lock()
                             .iter_mut()
@@ -75,21 +81,46 @@ pub fn run(args: Args) -> Result<()> {
     Ok(tree::remove(&work)?)
 }
 
-fn check(checker: &Path, folder: &Path, name: &str) -> bool {
-    let files = [folder.join(name), folder.join("saved").join(name)];
-    let mut command = Command::new(checker);
+struct Checkers {
+    logits: PathBuf,
+    /// Only these can see what a head drafts.
+    unit_tests: PathBuf,
+}
+
+impl Checkers {
+    fn check(&self, folder: &Path, name: &str) -> bool {
+        let files = [folder.join(name), folder.join("saved").join(name)];
+        let mut outcome = outcome_of(Command::new(&self.logits).args(&files));
+        if let Ok(checked) = &outcome
+            && checked.ends_with(", head")
+        {
+            let mut test = Command::new(&self.unit_tests);
+            test.args(["--ignored", "--exact", HEAD_TEST])
+                .env("LLAMA_HIP_TEST_MODEL", &files[0]);
+            outcome = match outcome_of(&mut test) {
+                Ok(said) if said.contains(" 1 passed") => outcome,
+                Ok(said) | Err(said) => Err(said),
+            };
+        }
+        match &outcome {
+            Ok(checked) => println!("ok     {name:32} {checked}"),
+            Err(fault) => println!("FAILED {name:32} {fault}"),
+        }
+        outcome.is_ok()
+    }
+}
+
+/// What it said, as an error if it failed.
+fn outcome_of(command: &mut Command) -> Result<String, String> {
     // An abort would otherwise start a debugger.
-    let (passed, said) = match command.env("GGML_NO_BACKTRACE", "1").args(files).output() {
-        Ok(output) if output.stdout.is_empty() => (false, output.stderr),
-        Ok(output) => (output.status.success(), output.stdout),
-        Err(error) => (false, error.to_string().into()),
-    };
-    let verdict = if passed { "ok" } else { "FAILED" };
-    println!(
-        "{verdict:6} {name:32} {}",
-        String::from_utf8_lossy(&said).trim()
-    );
-    passed
+    let output = command.env("GGML_NO_BACKTRACE", "1").output();
+    let output = output.map_err(|error| error.to_string())?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    match (output.stdout.is_empty(), output.status.success()) {
+        (true, _) => Err(text(&output.stderr)),
+        (false, false) => Err(text(&output.stdout)),
+        (false, true) => Ok(text(&output.stdout)),
+    }
 }
 
 /// Links with our own core, which takes seconds where upstream's build would take minutes.

@@ -2,6 +2,8 @@
 //!
 //! The head is random, so its drafts depend on every hidden state and on its own KV cache.
 
+use std::path::Path;
+
 use tests::{Gguf, Head, Rng, Synthetic, WeightType};
 
 use super::{CacheRetention, KvCacheManager};
@@ -26,6 +28,10 @@ fn load_on(device: Device, model: &Gguf, head: Option<&Gguf>) -> LocalModel {
     let [path, beside] = ["m.gguf", "mtp-m.gguf"].map(|name| folder.path().join(name));
     model.write(&path).unwrap();
     head.iter().for_each(|head| head.write(&beside).unwrap());
+    load_file(device, &path)
+}
+
+fn load_file(device: Device, path: &Path) -> LocalModel {
     let options = ModelOptions::new().device(device).threads(1).mmap(false);
     (options
         .kv_cache(KvCache::F32)
@@ -97,6 +103,27 @@ fn on_a_gpu_it_drafts_as_on_the_cpu() {
     });
     // Rounding may turn a near tie.
     assert!(equal_drafts(&on_gpu, &on_cpu) >= 4, "{on_gpu:?} {on_cpu:?}");
+}
+
+/// A long prompt's hidden states reach the head in another way than a few tokens' do.
+fn assert_drafts_as_in_steps(model: &LocalModel) {
+    let (text, mut in_steps) = (letters(1, 150), pool(model, 1));
+    for length in (6..text.len()).step_by(6) {
+        drafts(&mut in_steps, 0, &text[..length]);
+    }
+    assert_eq!(drafts(&mut in_steps, 0, &text), fresh_drafts(model, &text));
+}
+
+#[test]
+fn it_drafts_the_same_after_a_prompt_in_steps() {
+    assert_drafts_as_in_steps(&load(&hybrid().gguf(), None));
+}
+
+#[test]
+#[ignore = "`cargo xtask architectures` runs it for each model with a head"]
+fn so_does_the_head_of_a_given_model() {
+    let path = std::env::var_os("LLAMA_HIP_TEST_MODEL").expect("LLAMA_HIP_TEST_MODEL is not set");
+    assert_drafts_as_in_steps(&load_file(Device::Cpu, path.as_ref()));
 }
 
 #[test]
