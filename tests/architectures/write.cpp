@@ -1,5 +1,6 @@
 // Upstream's `test-llama-archs`, which here saves each model twice: as it is in saved/, and in a
-// form whose logits depend on a long context. Where llama.cpp can run a draft head, a model with one follows.
+// form whose logits depend on a long context. Where llama.cpp can run a draft head, a model with one follows,
+// and a copy of that whose head lacks a tensor.
 #include "ggml-cpp.h"
 #include "llama.h"
 
@@ -9,6 +10,7 @@
 #include <set>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace {
 
@@ -24,6 +26,21 @@ const std::set<std::string> WITH_HEADS = {
 
 bool ends_with(const std::string & text, const std::string & end) {
     return text.size() >= end.size() && text.compare(text.size() - end.size(), end.size(), end) == 0;
+}
+
+std::pair<gguf_context_ptr, ggml_context_ptr> read_gguf(const std::filesystem::path & path) {
+    ggml_context * tensors = nullptr;
+    gguf_context_ptr file(gguf_init_from_file(path.c_str(), { false, &tensors }));
+    if (!file) {
+        throw std::runtime_error("cannot read " + path.string());
+    }
+    return { std::move(file), ggml_context_ptr(tensors) };
+}
+
+void write_gguf(const gguf_context * file, const std::filesystem::path & path) {
+    if (!gguf_write_to_file(file, path.c_str(), false)) {
+        throw std::runtime_error("cannot write " + path.string());
+    }
 }
 
 // DeepSeek 4 looks for these in its file before it makes a head, and so a random model has none. The result holds their data.
@@ -45,12 +62,7 @@ void save_twice(const llama_model * model, const std::filesystem::path & path, c
     std::filesystem::create_directories(saved.parent_path());
     llama_model_save_to_file(model, saved.c_str());
 
-    ggml_context * data = nullptr;
-    const gguf_context_ptr original(gguf_init_from_file(saved.c_str(), { false, &data }));
-    const ggml_context_ptr tensors(data);
-    if (!original) {
-        throw std::runtime_error("cannot read " + saved.string());
-    }
+    const auto [original, tensors] = read_gguf(saved);
     const gguf_context_ptr copy(gguf_init_empty());
     gguf_set_kv(copy.get(), original.get());
     const std::string architecture = gguf_get_val_str(copy.get(), gguf_find_key(copy.get(), "general.architecture"));
@@ -69,13 +81,24 @@ void save_twice(const llama_model * model, const std::filesystem::path & path, c
         const bool is_scale = (ends_with(name, ".scale") || ends_with(name, ".input_scale")) &&
                               gguf_find_tensor(original.get(), weight.c_str()) >= 0 && name.find("_gate_inp.") == name.npos;
         if (!is_scale) {
-            gguf_add_tensor(copy.get(), ggml_get_tensor(data, name.c_str()));
+            gguf_add_tensor(copy.get(), ggml_get_tensor(tensors.get(), name.c_str()));
         }
     }
-    const ggml_context_ptr inputs(corrections && architecture == "deepseek4" ? add_head_inputs(copy.get(), data) : nullptr);
-    if (!gguf_write_to_file(copy.get(), path.c_str(), false)) {
-        throw std::runtime_error("cannot write " + path.string());
+    const ggml_context_ptr inputs(corrections && architecture == "deepseek4" ? add_head_inputs(copy.get(), tensors.get()) : nullptr);
+    write_gguf(copy.get(), path);
+}
+
+void copy_with_damaged_head(const std::filesystem::path & from, const std::filesystem::path & to) {
+    const auto [original, tensors] = read_gguf(from);
+    const gguf_context_ptr copy(gguf_init_empty());
+    gguf_set_kv(copy.get(), original.get());
+    const auto left_out = "blk." + std::to_string(LAYERS_WITH_A_HEAD - 1) + ".ffn_down";
+    for (int64_t index = 0; index < gguf_get_n_tensors(original.get()); ++index) {
+        if (const std::string name = gguf_get_tensor_name(original.get(), index); name.rfind(left_out, 0) != 0) {
+            gguf_add_tensor(copy.get(), ggml_get_tensor(tensors.get(), name.c_str()));
+        }
     }
+    write_gguf(copy.get(), to);
 }
 
 void save_all(const llama_model * model, std::filesystem::path path);
@@ -110,6 +133,7 @@ void save_all(const llama_model * model, std::filesystem::path path) {
         // Upstream saves no values for the head's layer in its lists, and so cannot load its own file.
         save_twice(with_head.get(), path.replace_extension("head.gguf"), metadata.get());
         std::filesystem::copy_file(path, path.parent_path() / "saved" / path.filename(), std::filesystem::copy_options::overwrite_existing);
+        copy_with_damaged_head(path, std::filesystem::path(path).replace_extension("damaged.gguf"));
     }
 }
 

@@ -27,6 +27,14 @@ void check_assistant(const llama_model & model, const llama_model & head) {
     }
 }
 
+// Some architectures load each of these only if it is there, and then use it unchecked.
+bool has_feed_forward(const llama_layer & layer) {
+    if (!layer.ffn_gate_inp) {
+        return layer.ffn_up && layer.ffn_down;
+    }
+    return (layer.ffn_up_exps || layer.ffn_gate_up_exps) && layer.ffn_down_exps && !layer.ffn_up_shexp == !layer.ffn_down_shexp;
+}
+
 // These architectures allow blocks that their head's graph aborts on.
 bool has_graph(const llama_model & head) {
     const auto & its = head.hparams;
@@ -48,9 +56,9 @@ void check_block(const llama_model & model, const llama_model & head) {
     const auto & its = head.hparams;
     expect(head.arch == model.arch, "it is for another architecture");
     // An architecture that has no graph for its head never loads it.
-    expect(its.n_layer_nextn > 0 && head.layers[its.n_layer()].nextn.eh_proj, "llama.cpp cannot run this architecture's head");
-    const auto & own = head.layers[its.n_layer()].nextn;
-    expect(own.enorm && own.hnorm, "it lacks a norm for its inputs");
+    expect(its.n_layer_nextn > 0 && head.layers[its.n_layer()].nextn.eh_proj,
+           "it lacks its eh_proj tensor, or llama.cpp cannot run this architecture's head");
+    expect(has_feed_forward(head.layers[its.n_layer()]), "it lacks a tensor of its feed-forward network");
     expect(has_graph(head), "llama.cpp cannot run a head of this form");
     const bool may_have_several = head.arch == LLM_ARCH_STEP35 || head.arch == LLM_ARCH_MIMO2 || head.arch == LLM_ARCH_HY_V3 ||
                                   head.arch == LLM_ARCH_DEEPSEEK41;

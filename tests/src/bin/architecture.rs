@@ -2,6 +2,7 @@
 //! `cargo xtask architectures` runs it for each model, in a process that may die.
 //!
 //! `architecture MODEL SAVED` also loads SAVED, and prints what was checked.
+//! A MODEL with a draft head has a copy beside it, `*.damaged.gguf`, whose head lacks a tensor.
 
 use std::env;
 use std::error::Error;
@@ -46,7 +47,8 @@ fn check(model: &Path, saved: &Path) -> Result<String> {
     let options = ModelOptions::new().device(Device::Cpu).threads(1);
     options.clone().load(saved)?;
     let options = options.kv_cache(KvCache::F32).flash_attention(false);
-    let model = options.load(model)?;
+    let damaged = model.with_extension("damaged.gguf");
+    let model = options.clone().load(model)?;
     if DIFFUSION.contains(&model.info().architecture()) {
         return match model.session() {
             Err(error) if error.message().contains("diffusion") => Ok("refused: diffusion".into()),
@@ -71,6 +73,8 @@ fn check(model: &Path, saved: &Path) -> Result<String> {
         outcomes.push(format!("{}{name}", if was_used { "" } else { "no " }));
     }
     if model.info().has_draft_head() {
+        let outcome = sweep.damaged_head(options, &damaged);
+        outcome.map_err(|error| format!("damaged head: {error}"))?;
         let was_used = sweep.head().map_err(|error| format!("head: {error}"))?;
         outcomes.push(if was_used { "head" } else { "no head" }.into());
     }
@@ -174,6 +178,22 @@ impl Sweep<'_> {
         let (engine, prompt) = (self.engine(1)?, self.text(300));
         let usage = self.ask(&engine, &prompt, answer(8))?.usage;
         Ok(usage.drafts.head.drafted > 0)
+    }
+
+    /// It is left out, and the logits are the sound model's.
+    fn damaged_head(&mut self, options: ModelOptions, path: &Path) -> Result<()> {
+        let engine = Engine::new(&options.load(path)?, &EngineOptions::new())?;
+        let prompt = self.text(20);
+        match self
+            .ask(&engine, &prompt, answer(8))?
+            .usage
+            .drafts
+            .head
+            .drafted
+        {
+            0 => Ok(()),
+            _ => Err("it drafted".into()),
+        }
     }
 
     fn growth(&mut self) -> Result<bool> {

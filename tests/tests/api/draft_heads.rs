@@ -150,20 +150,28 @@ fn one_that_cannot_serve_changes_no_token_and_the_log_says_why() {
     });
 }
 
-/// llama.cpp checks the shape even of a tensor that it skips, so such a file cannot load at all.
 #[test]
-fn so_it_is_with_a_damaged_one_in_the_models_file_unless_it_is_misshapen() {
+fn so_it_is_with_a_damaged_one_in_the_models_file() {
     const PROJECTION: &str = "blk.8.nextn.eh_proj.weight";
-    let folder = tempfile::tempdir().unwrap();
-    let expected = answer(&load(&hybrid(1.0))).tokens;
-    let [mut garbled, mut stripped, mut misshapen] = [(); 3].map(|()| hybrid(1.0).gguf());
-    garbled.tensor(PROJECTION).set_values(|_, _| f32::NAN);
-    (stripped.tensors).retain(|tensor| !tensor.name.starts_with("blk.8."));
-    for (name, gguf) in [("garbled.gguf", garbled), ("stripped.gguf", stripped)] {
-        let model = on_cpu().load(write(folder.path(), name, &gguf)).unwrap();
-        assert_eq!(answer(&model).tokens, expected, "{name}");
-    }
-    misshapen.tensor(PROJECTION).shape = vec![128, 256];
-    let refused = on_cpu().load(write(folder.path(), "misshapen.gguf", &misshapen));
-    assert!(refused.unwrap_err().message().contains(PROJECTION));
+    in_child(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let expected = answer(&load(&hybrid(1.0))).tokens;
+        let log_after = |edit: &dyn Fn(&mut Gguf)| {
+            let mut gguf = hybrid(1.0).gguf();
+            edit(&mut gguf);
+            let path = write(folder.path(), "m.gguf", &gguf);
+            let (output, log) = logged(|| answer(&on_cpu().load(&path).unwrap()));
+            assert_eq!(output.tokens, expected, "{log}");
+            log
+        };
+        let without = |part| log_after(&|it| it.tensors.retain(|it| !it.name.contains(part)));
+        log_after(&|it| it.tensor(PROJECTION).set_values(|_, _| f32::NAN));
+        without("blk.8.");
+        let misshapen = log_after(&|it| it.tensor(PROJECTION).shape = vec![128, 256]);
+        let lacking = ["eh_proj", "hnorm", "blk.8.ffn_down"].map(|part| (without(part), part));
+        for (log, reason) in lacking.into_iter().chain([(misshapen, PROJECTION)]) {
+            let says_why = |line: &str| line.contains("is not used") && line.contains(reason);
+            assert!(log.lines().any(says_why), "{reason}: {log}");
+        }
+    });
 }

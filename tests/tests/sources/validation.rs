@@ -147,6 +147,12 @@ fn impossible_hyperparameters_are_refused() {
             "must be finite and not negative",
         );
     }
+    refuses(
+        llama()
+            .set("general.architecture", "deepseek2")
+            .set("deepseek2.attention.temperature_scale", 0.1f32),
+        "no attention.temperature_length",
+    );
     let experts = llama().set("llama.expert_count", 8u32);
     refuses(experts.clone(), "expert_used_count is 0");
     refuses(

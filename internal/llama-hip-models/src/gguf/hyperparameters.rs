@@ -74,6 +74,7 @@ impl Hyperparameters<'_> {
         for name in ["head_count", "head_count_kv", "key_length", "value_length"] {
             self.within(&format!("attention.{name}"), 0..=MAX_EXTENT)?;
         }
+        self.check_temperature()?;
         let single = |name| {
             self.metadata
                 .integer(&self.key(name))
@@ -88,6 +89,20 @@ impl Hyperparameters<'_> {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// Other architectures have a default for the length.
+    fn check_temperature(&self) -> Result<(), String> {
+        let [scale, length] = [
+            "attention.temperature_scale",
+            "attention.temperature_length",
+        ];
+        let is_scaled = (self.metadata.float(&self.key(scale))).is_some_and(|scale| scale != 0.0);
+        let needs_length = is_scaled && matches!(self.architecture, "deepseek2" | "mistral4");
+        if needs_length && self.largest(length) == 0 {
+            return Err(format!("it has an {scale}, and no {length}"));
+        }
+        Ok(())
     }
 
     fn check_experts(&self) -> Result<(), String> {
